@@ -1,0 +1,65 @@
+"""The numbers that a formula or a set of arrays boils down to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import pandas as pd
+
+from hdstats._typing import Floats, Indices
+
+
+@dataclass(frozen=True)
+class RandomDesign:
+    """The random effects of one grouping factor."""
+
+    factor: str
+    levels: pd.Index  # the subjects' labels; every one has a row
+    codes: Indices  # each row's position in `levels`
+    Z: Floats  # rows x random effects
+    names: tuple[str, ...]  # of Z's columns
+    blocks: tuple[tuple[int, ...], ...]  # a partition of Z's columns; only those in one block may correlate
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Rows to predict. A missing cell is NaN in the entries that depend on it."""
+
+    index: pd.Index
+    X: Floats  # rows x requested columns; a requested intercept is a column of ones
+    offset: Floats | None
+    Z: Floats | None  # None unless random effects were requested
+    codes: Indices | None  # position in the training `levels`: -1 for a new subject, -2 for a missing label
+
+
+class Encoder(Protocol):
+    """Turns new data into numbers the way the training data were. Encoders pickle."""
+
+    def new_rows(self, data: Any, columns: Indices, *, random: bool, **extras: Any) -> NewRows:
+        """Encode ``columns`` (positions in ``Design.names``), reading only the variables they need."""
+
+    def new_design(self, data: Any, columns: Indices, **extras: Any) -> "Design":
+        """Encode an independent sample, response included, whose ``names`` are just ``columns``."""
+
+
+@dataclass(frozen=True)
+class Design:
+    """A model's data: finite, float64, and in the user's row order."""
+
+    response: str
+    y: Floats  # for a binomial response, the proportion of successes
+    trials: Floats | None  # successes + failures, where the response gave both
+    classes: tuple[Any, Any] | None  # the labels coded as (0, 1), where the response had labels
+    X: Floats  # without the intercept's column; C- or F-contiguous; may be the user's own array
+    intercept: bool
+    names: Sequence[str]  # one per coefficient: "Intercept" if there is one, then X's columns
+    terms: Sequence[str]  # the term of each coefficient
+    penalty_weights: Floats  # one per coefficient; 0 where it is not penalized
+    weights: Floats | None  # precision weights, positive
+    freq_weights: Floats | None  # repeats of each row, positive whole numbers
+    offset: Floats | None
+    random: RandomDesign | None
+    index: pd.Index  # the user's labels of the rows that were kept
+    dropped: Mapping[str, int]  # rows left out, by reason: {"no response": 3}
+    notes: tuple[str, ...]  # whole sentences for the summary
+    encoder: Encoder
