@@ -1,0 +1,44 @@
+"""Rebuild the bundled tables from their sources. README.md gives the commands."""
+
+import argparse
+import io
+import subprocess
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+
+# write.csv keeps 15 digits, and the ages need 17.
+EXPORT_PBCSEQ = """
+table <- survival::pbcseq
+table[] <- lapply(table, function(column) if (is.double(column)) sprintf("%.17g", column) else column)
+write.csv(table, row.names = FALSE)
+"""
+
+
+def pbcseq() -> pd.DataFrame:
+    exported = subprocess.check_output(["Rscript", "-e", EXPORT_PBCSEQ])
+    return pd.read_csv(io.BytesIO(exported), dtype_backend="numpy_nullable")
+
+
+def khan(wheel: Path) -> pd.DataFrame:
+    def stacked(part: str) -> pd.DataFrame:
+        files = [zipfile.Path(wheel, f"ISLP/data/Khan_{part}{split}.csv") for split in ("train", "test")]
+        # Cells stay strings, so that every digit is copied as it is.
+        return pd.concat(
+            [pd.read_csv(io.BytesIO(f.read_bytes()), dtype=str) for f in files], ignore_index=True
+        )
+
+    genes = stacked("x").rename(columns=lambda name: f"G{int(name.removeprefix('V')):04}")
+    return pd.concat([stacked("y").set_axis(["Y"], axis=1), genes], axis=1)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("islp_wheel", type=Path)
+    wheel = parser.parse_args().islp_wheel
+    for name, table in {"pbcseq": pbcseq(), "khan": khan(wheel)}.items():
+        # A fixed time stamp makes the files reproducible.
+        compression = {"method": "gzip", "mtime": 0}
+        path = Path(__file__).with_name(f"{name}.csv.gz")
+        table.to_csv(path, index=False, lineterminator="\n", compression=compression)
