@@ -1,0 +1,112 @@
+"""A design from a response and a matrix."""
+
+from typing import Any
+
+import numpy as np
+
+from hdstats.design.array_encoder import ArrayEncoder, build_design, row_table
+from hdstats.design.coefficients import INTERCEPT, Coefficients, refuse_repeated_names
+from hdstats.design.matrices import array_matrix, equal_columns, frame_or_array, numbered, table_matrix
+from hdstats.design.records import Design
+from hdstats.design.rows import check_missing_policy
+from hdstats.design.table import Table
+from hdstats.design.vectors import RowVectors
+
+
+def design_from_arrays(
+    y: Any,
+    X: Any,
+    *,
+    binomial: bool = False,
+    intercept: bool = True,
+    groups: Any = None,
+    exog_re: Any = None,
+    unpenalized: Any = None,
+    penalty_weights: Any = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    missing: str = "raise",
+) -> Design:
+    """Check a response and a matrix of predictors, and gather them in a design.
+
+    pandas objects are aligned by index; everything else is taken by position. Where ``X`` is a data
+    frame, ``groups`` and the weights and offsets may name its columns, which then are not predictors.
+
+    Parameters
+    ----------
+    y : array_like
+        The response.
+    X : array_like or DataFrame
+        The predictors, without a column for the intercept. Unnamed columns are ``x0, x1, ...``.
+        A contiguous float64 array is not copied unless rows are dropped.
+    binomial : bool
+        Whether ``y`` holds two classes, proportions, or two columns of successes and failures.
+    intercept : bool
+        Whether the model has an intercept.
+    groups : array_like, optional
+        Each row's subject, for a mixed model.
+    exog_re : array_like or DataFrame, optional
+        The random-effects columns, used as given. The default is a random intercept.
+    unpenalized : str or list of str or int, optional
+        Names or positions of columns of ``X``, or names joined by ``+``.
+    penalty_weights : dict, Series or array_like, optional
+        Multipliers of the penalty, by name or one for each column.
+    weights, freq_weights, offset, exposure : array_like, optional
+        Precision weights, repeats of each row, an offset, and an exposure whose log joins the offset.
+    missing : {"raise", "drop"}
+        What to do with rows that lack a predictor. Rows without a response are always dropped.
+
+    Returns
+    -------
+    Design
+
+    Examples
+    --------
+    >>> design = design_from_arrays([1.0, 2.0, 4.0], [[1, 0], [2, 1], [3, 0]], unpenalized=[1])
+    >>> design.names, design.penalty_weights
+    (('Intercept', 'x0', 'x1'), array([0., 1., 0.]))
+    """
+    check_missing_policy(missing)
+    if groups is None and exog_re is not None:
+        raise ValueError("exog_re needs groups=, the subject of each row.")
+    arguments = {"weights": weights, "freq_weights": freq_weights, "offset": offset, "exposure": exposure}
+    source = frame_or_array("X", X)
+    table = row_table(source, X, [y, groups, exog_re, *arguments.values()])
+    if isinstance(source, Table):
+        roles = {value for value in (y, groups, *arguments.values()) if isinstance(value, str)}
+        columns = [name for name in source.names if name not in roles]
+        matrix = table_matrix(source, columns)
+    else:
+        source = source[:, None] if source.ndim == 1 else source
+        columns = numbered("x", source.shape[1])  # type: ignore[assignment]
+        matrix = array_matrix(source, columns)
+    intercept = bool(intercept)
+    names = (INTERCEPT, *columns) if intercept else tuple(columns)
+    if isinstance(source, Table):
+        refuse_repeated_names(names)
+
+    encoder = ArrayEncoder(
+        names=names,
+        intercept=intercept,
+        by_name=isinstance(source, Table),
+        positions=np.arange(len(columns)),
+        width=len(columns),
+        penalty_weights=np.ones(len(names)),
+        binomial=binomial,
+        missing=missing,
+    )
+    design = build_design(encoder, y, matrix, table, RowVectors.read(table, arguments), groups, exog_re)
+
+    def sum_of_names(fragment: str) -> list[int]:
+        return [coefficients.position(name.strip().strip("`")) for name in fragment.split("+")]
+
+    coefficients = Coefficients(names, names, intercept, sum_of_names)
+    random_columns = [] if design.random is None else design.random.Z.T
+    slopes = [j + intercept for column in random_columns for j in equal_columns(design.X, column)]
+    # The design and its encoder share this array.
+    design.penalty_weights[:] = coefficients.penalty_weights(
+        penalty_weights, unpenalized, slopes, by_position=True
+    )
+    return design

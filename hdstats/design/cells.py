@@ -1,0 +1,114 @@
+"""What one column holds: numbers, labels or gaps."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hdstats._typing import Floats, Indices, Mask
+from hdstats.design.messages import in_formula, quote, show
+
+Cells = Any  # a 1-D numpy array or pandas extension array
+
+_NUMBER = r"[-+−]?[$€£]?(\d[\d.,' ]*|[.,]\d+)([eE][-+]?\d+)?\s*%?"
+_WRITTEN_NUMBER = re.compile(_NUMBER)
+_NUMBER_OR_LIMIT = re.compile(rf"[<>≤≥=~]*\s*{_NUMBER}")
+_NOT_RECORDED = re.compile(r"[-.?*–—]+|#?n[./]?[ad]\.?|nan|null|missing|#\w+.*", re.IGNORECASE)
+_DTYPE_OF_OBJECTS = {
+    "boolean": np.bool_,
+    "integer": np.int64,
+    "floating": np.float64,
+    "mixed-integer-float": np.float64,
+    "decimal": np.float64,
+    "empty": np.float64,
+}
+
+
+def is_plain(cells: Cells) -> bool:
+    """Whether numpy can do arithmetic on the cells as they are."""
+    return type(cells) is np.ndarray and cells.dtype.kind in "biuf"
+
+
+def is_numeric(cells: Cells) -> bool:
+    return cells.dtype.kind in "biuf"
+
+
+def is_categorical(cells: Cells) -> bool:
+    return isinstance(cells.dtype, pd.CategoricalDtype)
+
+
+def missing_cells(cells: Cells) -> Mask:
+    """NaN, None, NA, NaT, and text that is empty or only spaces."""
+    if cells.dtype.kind == "f":  # nullable and Arrow floats can hold NaN beside their own NA
+        return np.isnan(as_numbers("", cells))
+    missing = np.asarray(pd.isna(cells))
+    if cells.dtype.kind in "OUT":
+        texts = np.asarray(cells, dtype=object).tolist()
+        return missing | np.array([isinstance(text, str) and not text.strip() for text in texts], dtype=bool)
+    return missing
+
+
+def observed(cells: Cells, rows: Indices) -> Cells:
+    """The cells of ``rows``, none of them missing, in the dtype they would have in a table without gaps."""
+    taken = cells[rows]
+    if is_categorical(taken) or taken.dtype.kind in "mM":
+        return taken
+    values = np.asarray(taken)
+    if values.dtype.kind in "OUST":
+        values = values.astype(object, copy=False)
+        try:
+            return values.astype(_DTYPE_OF_OBJECTS.get(pd.api.types.infer_dtype(values), object), copy=False)
+        except OverflowError:  # identifiers too long for int64
+            return values
+    if is_plain(cells) and cells.dtype.kind == "f" and np.isnan(cells).any() and is_whole(values):
+        return values.astype(np.int64)  # a gap is what made pandas read these as floats
+    return values
+
+
+def is_whole(values: Floats) -> bool:
+    return bool(((values == np.rint(values)) & (np.abs(values) < 2.0**62)).all())
+
+
+def as_numbers(name: str, cells: Cells, advice: str = "") -> Floats:
+    """The cells as float64, with NaN for a gap. The result may be the user's own array."""
+    if is_plain(cells):
+        return cells.astype(np.float64, copy=False)
+    if is_numeric(cells):
+        return cells.to_numpy(dtype=np.float64, na_value=np.nan)
+    rows = np.flatnonzero(~missing_cells(cells))
+    numbers = np.full(len(cells), np.nan)
+    if len(rows):
+        values = observed(np.asarray(cells) if is_categorical(cells) else cells, rows)
+        if not is_numeric(values):
+            distinct = distinct_values(name, values)
+            refuse_numbers_as_text(name, distinct, offer_factor=False)
+            raise ValueError(f"{name!r} must be numeric, but holds {quote(distinct)}. {advice}".strip())
+        numbers[rows] = values
+    return numbers
+
+
+def distinct_values(name: str, values: Cells) -> list[Any]:
+    try:
+        return list(dict.fromkeys(values.tolist()))
+    except TypeError:
+        nested = next(value for value in values if not pd.api.types.is_hashable(value))
+        raise TypeError(
+            f"{name!r} must hold one number or label in a cell, but has {show(nested)}."
+        ) from None
+
+
+def refuse_numbers_as_text(name: str, distinct: list[Any], *, offer_factor: bool = True) -> None:
+    """Refuse text that is mostly numbers: as a factor it would fit without complaint, and mean nothing."""
+    texts = [text for value in distinct if not _NOT_RECORDED.fullmatch(text := str(value).strip())]
+    numbers = [text for text in texts if _NUMBER_OR_LIMIT.fullmatch(text)]
+    # Limits alone ("<65", ">=65") are the names of classes.
+    if 2 * len(numbers) <= len(texts) or not any(map(_WRITTEN_NUMBER.fullmatch, numbers)):
+        return
+    unreadable = pd.isna(pd.to_numeric(np.array(distinct, dtype=object), errors="coerce"))
+    culprits = [value for value, bad in zip(distinct, unreadable, strict=True) if bad] or distinct
+    factor = f" If it is a factor, write C({in_formula(name)})." if offer_factor else ""
+    raise ValueError(
+        f"{name!r} looks numeric but holds text: {quote(culprits)}. Convert it with pandas.to_numeric, "
+        f"or read the file with na_values= or decimal=.{factor}"
+    )

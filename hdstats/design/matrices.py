@@ -1,0 +1,85 @@
+"""Matrices given as arrays or as frames of numbers."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from hdstats._typing import Floats, Indices
+from hdstats.design.cells import as_numbers
+from hdstats.design.table import Table, as_array, as_table, is_frame
+
+_USE_A_FORMULA = "Code it as numbers, or use a formula, which codes factors for you."
+
+
+def frame_or_array(argument: str, values: Any) -> Table | np.ndarray:
+    """A table where the columns have names, else an array of one or two dimensions."""
+    if scipy.sparse.issparse(values):
+        raise TypeError(
+            f"{argument} is a sparse matrix, which is not supported yet. Pass {argument}.toarray()."
+        )
+    if isinstance(values, pd.Series) and values.name is not None:
+        values = values.to_frame()
+    if is_frame(values):
+        return as_table(values)
+    array = as_array(values)
+    if array.ndim not in (1, 2):
+        found = f"has shape {array.shape}" if array.ndim else f"is {values!r}"
+        raise ValueError(f"{argument} must be a matrix with a row for each observation, but {found}.")
+    return array
+
+
+@lru_cache(maxsize=4)
+def numbered(prefix: str, count: int) -> tuple[str, ...]:
+    return tuple([f"{prefix}{j}" for j in range(count)])
+
+
+def table_matrix(table: Table, names: Sequence[str]) -> Floats:
+    """The named columns as a contiguous matrix: the frame's own memory, where that is one already."""
+    if len(names) > 1 and names == table.names and _is_one_array(table):
+        return array_matrix(table.frame.to_numpy(), names)
+    matrix = np.empty((len(table), len(names)), order="F")
+    for column, name in zip(matrix.T, names, strict=True):
+        column[:] = as_numbers(name, table[name], _USE_A_FORMULA)
+    return matrix
+
+
+def _is_one_array(table: Table) -> bool:
+    first, last = table[table.names[0]], table[table.names[-1]]
+    base = getattr(first, "base", None)
+    return (
+        base is not None and base is getattr(last, "base", None) and set(table.frame.dtypes) == {first.dtype}
+    )
+
+
+def array_matrix(array: np.ndarray, names: Sequence[str]) -> Floats:
+    """A contiguous float64 matrix: ``array`` itself, where it is one already."""
+    if array.dtype.kind in "biuf":
+        usable = (array.flags.c_contiguous or array.flags.f_contiguous) and array.flags.aligned
+        return array.astype(np.float64, order="K" if usable else "F", copy=not usable)
+    matrix = np.empty(array.shape, order="F")
+    for j, name in enumerate(names):
+        matrix[:, j] = as_numbers(name, array[:, j], _USE_A_FORMULA)
+    return matrix
+
+
+def take_rows(matrix: Floats, rows: Indices) -> Floats:
+    if len(rows) == len(matrix):
+        return matrix
+    # `take` would first make a C-ordered copy of the whole of an F-ordered matrix.
+    return matrix.T.take(rows, axis=1).T if matrix.flags.f_contiguous else matrix.take(rows, axis=0)
+
+
+def equal_columns(X: Floats, column: Floats) -> Indices:
+    """The columns of X that equal ``column``. Nearly all are ruled out by the first rows looked at."""
+    candidates = np.arange(X.shape[1])
+    rows = np.argsort(-np.abs(column))  # zeros last: in sparse data they rule out little
+    start = 0
+    while len(candidates) and start < len(rows):
+        batch = rows[start : start + min(2 * start + 1, max(1, 2**16 // len(candidates)))]
+        candidates = candidates[(X[np.ix_(batch, candidates)] == column[batch, None]).all(axis=0)]
+        start += len(batch)
+    return candidates

@@ -1,0 +1,130 @@
+"""Which rows a fit uses. One mask serves the response, the predictors and everything else."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+
+from hdstats._typing import Floats, Indices, Mask
+from hdstats.design.cells import Cells, as_numbers, is_numeric, is_plain, missing_cells
+from hdstats.design.messages import listing, show
+from hdstats.design.table import Table
+from hdstats.design.vectors import WEIGHTS, RowVectors
+
+Block = tuple[Sequence[str], Floats]  # names, and rows x columns with NaN for a gap
+
+BLOCK_CELLS = 2**16  # small enough to stay in cache, and to add nothing to peak memory
+
+
+@dataclass(frozen=True)
+class KeptRows:
+    positions: Indices
+    dropped: dict[str, int]
+
+
+def check_missing_policy(missing: str) -> None:
+    if missing == "impute":
+        raise ValueError(
+            "missing='impute' is not available yet. Fill the gaps beforehand, or use missing='drop'."
+        )
+    if missing not in ("raise", "drop"):
+        raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}.")
+
+
+def gap_block(name: str, cells: Cells) -> Block:
+    return [name], _with_nan(cells)[:, None]
+
+
+def table_blocks(table: Table, names: Sequence[str]) -> Iterator[Block]:
+    width = max(1, BLOCK_CELLS // max(1, len(table)))
+    for start in range(0, len(names), width):
+        chunk = names[start : start + width]
+        columns = [cells if is_plain(cells := table[name]) else _with_nan(cells) for name in chunk]
+        yield chunk, np.concatenate(columns, dtype=np.float64).reshape(len(chunk), len(table)).T
+
+
+def matrix_blocks(matrix: Floats, names: Sequence[str]) -> Iterator[Block]:
+    """Blocks of a matrix for `keep_rows`. A matrix without gaps costs one pass, and yields one column."""
+    with np.errstate(all="ignore"):
+        finite = np.isfinite(matrix @ np.ones(matrix.shape[1])).all()
+    width = max(1, BLOCK_CELLS // max(1, len(matrix)))
+    if finite:
+        yield names[:1], matrix[:, :1]
+        return
+    for start in range(0, len(names), width):
+        yield names[start : start + width], matrix[:, start : start + width]
+
+
+def _with_nan(cells: Cells) -> Floats:
+    return as_numbers("", cells) if is_numeric(cells) else np.where(missing_cells(cells), np.nan, 0.0)
+
+
+def refuse_infinity(names: Sequence[str], block: Floats, index: pd.Index) -> None:
+    infinite = np.isinf(block)
+    if infinite.any():
+        row, column = np.argwhere(infinite)[0]
+        raise ValueError(
+            f"{names[column]!r} holds {block[row, column]} in row {show(index[row])}. "
+            "Correct the value, or make it NaN to have it treated as missing."
+        )
+
+
+def keep_rows(
+    response: str,
+    no_response: Mask,
+    no_trials: Mask | None,
+    vectors: RowVectors,
+    predictors: Iterable[Block],
+    missing: str,
+) -> KeptRows:
+    """Drop the rows that carry no information, then apply the ``missing`` policy to the others."""
+    index = vectors.index
+    reasons = {"no response": no_response}
+    for argument in WEIGHTS:
+        if argument in vectors.values:
+            reasons["zero weight"] = reasons.get("zero weight", False) | (vectors.values[argument] == 0)
+    if no_trials is not None:
+        reasons["no trials"] = no_trials
+    informative = ~np.logical_or.reduce(list(reasons.values()))
+
+    others = (([vectors.describe(argument)], values[:, None]) for argument, values in vectors.values.items())
+    incomplete, blank, counts = _find_gaps(chain(predictors, others), informative, index)
+    if counts and missing == "raise":
+        worst_first = sorted(counts.items(), key=lambda item: -item[1])
+        raise ValueError(
+            f"{np.count_nonzero(incomplete):,} of {np.count_nonzero(informative):,} rows have missing values: "
+            f"{listing((f'{name!r} ({count:,})' for name, count in worst_first), 10)}. "
+            'Pass missing="drop" to leave those rows out, or fill the gaps first.'
+        )
+
+    kept = np.ones(len(index), dtype=bool)
+    dropped = {}
+    for reason, mask in {"blank": blank & no_response, **reasons, "missing values": incomplete}.items():
+        if count := int(np.count_nonzero(mask & kept)):
+            dropped[reason] = count
+            kept &= ~mask
+    if not kept.any():
+        why = ", ".join(f"{reason}: {count:,}" for reason, count in dropped.items()) or "the data are empty"
+        raise ValueError(f"No rows are left to model {response!r} ({why}). Check the data.")
+    return KeptRows(np.flatnonzero(kept), dropped)
+
+
+def _find_gaps(
+    blocks: Iterable[Block], informative: Mask, index: pd.Index
+) -> tuple[Mask, Mask, dict[str, int]]:
+    """The informative rows with a gap, the rows that are all gaps, and the former's gaps by column."""
+    incomplete = np.zeros(len(index), dtype=bool)
+    blank = np.ones(len(index), dtype=bool)
+    counts: dict[str, int] = {}
+    for names, block in blocks:
+        gaps = ~np.isfinite(block)
+        blank &= gaps.all(axis=1)
+        gaps &= informative[:, None]
+        if gaps.any():
+            refuse_infinity(names, np.where(gaps, block, 0.0), index)
+            incomplete |= gaps.any(axis=1)
+            by_column = gaps.sum(axis=0)
+            counts.update((names[j], int(by_column[j])) for j in np.flatnonzero(by_column))
+    return incomplete, blank, counts

@@ -1,0 +1,126 @@
+"""The user's data as named columns, read by position and never copied or changed."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from hdstats.design.cells import Cells
+from hdstats.design.messages import quote, suggest
+
+
+class Table:
+    """Columns by name. Names are the labels as text, so a column labelled 7 is ``"7"``."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame = frame
+        self.index = frame.index
+        self.names: list[str] = list(map(str, frame.columns.tolist()))
+        self._positions = dict(zip(self.names, range(len(self.names)), strict=True))
+        self._repeated = set(repeated(self.names)) if len(self._positions) < len(self.names) else set()
+        self._read: dict[str, Cells] = {}
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._positions or name in self._read
+
+    def __getitem__(self, name: str) -> Cells:
+        cells = self._read.get(name)
+        if cells is None:
+            if name not in self._positions:
+                raise ValueError(f"The data have no column {name!r}. {suggest(name, self.names)}")
+            if name in self._repeated:
+                raise ValueError(f"The data have several columns named {name!r}. Rename or drop all but one.")
+            # Every public accessor builds a Series or a block manager for each column, which takes ten
+            # times as long on the one-block-per-column frames that read_csv makes.
+            cells = self._read[name] = self.frame._get_column_array(self._positions[name])
+        return cells
+
+    def attach(self, name: str, cells: Cells) -> None:
+        """Make a vector from outside the frame readable by name. It is not listed in ``names``."""
+        self._read[name] = cells
+
+
+def repeated(names: Any) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def is_frame(data: Any) -> bool:
+    return isinstance(data, pd.DataFrame | Mapping) or nw.dependencies.is_into_dataframe(data)
+
+
+def as_table(data: Any) -> Table:
+    """Wrap a pandas, polars or Arrow frame, or a dict of columns."""
+    if isinstance(data, pd.DataFrame):
+        return Table(data)
+    if isinstance(data, Mapping):
+        one_row = not any(map(pd.api.types.is_list_like, data.values()))
+        try:
+            return Table(pd.DataFrame([data] if one_row else dict(data), copy=False))
+        except ValueError as error:
+            shapes = {np.shape(column): name for name, column in data.items()}
+            found = ", ".join(f"{name!r} has shape {shape}" for shape, name in shapes.items())
+            raise ValueError(f"The data must be 1-D columns of one length, but {found}.") from error
+    if is_frame(data):
+        return Table(nw.from_native(data, eager_only=True).to_pandas())
+    raise TypeError(
+        f"data must be a data frame (pandas, polars or Arrow) or a dict of columns, "
+        f"not {type(data).__name__}. Read a file, or collect a lazy frame, first."
+    )
+
+
+def align(argument: str, values: Any, index: pd.Index) -> Any:
+    """Put a Series or DataFrame in the order of ``index``; other values are taken by position."""
+    if not isinstance(values, pd.Series | pd.DataFrame) or values.index.equals(index):
+        return values
+    advice = "Give it the data's index, or pass .to_numpy() to match rows by position."
+    if not (index.is_unique and values.index.is_unique):
+        labels = values.index if index.is_unique else index
+        twice = quote(labels[labels.duplicated()].unique())
+        raise ValueError(
+            f"{argument} cannot be aligned with the data: index labels repeat ({twice}). {advice}"
+        )
+    positions = values.index.get_indexer(index)
+    if (positions < 0).any():
+        raise ValueError(
+            f"{argument} has no row for the index labels {quote(index[positions < 0])}. {advice}"
+        )
+    return values.iloc[positions]
+
+
+def as_array(values: Any) -> np.ndarray:
+    """An array in which masked entries are missing, and in which a list's numbers have not become text."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(values.mask, np.nan if values.dtype.kind in "biuf" else None, values.data)  # type: ignore[arg-type]
+    return np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+
+
+def read_vector(argument: str, values: Any, index: pd.Index) -> Cells:
+    """One value for each row of ``index``."""
+    values = align(argument, values, index)
+    if nw.dependencies.is_into_series(values) and not isinstance(values, pd.Series):
+        values = nw.from_native(values, series_only=True).to_pandas()
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(getattr(values, "dtype", None), pd.api.extensions.ExtensionDtype):
+        cells = pd.array(values, copy=False)
+    else:
+        cells = as_array(values)
+    if cells.shape not in ((len(index),), (len(index), 1)):
+        found = f"has shape {cells.shape}" if cells.ndim else f"is {values!r}"
+        raise ValueError(f"{argument} must have one value for each of the {len(index):,} rows, but {found}.")
+    return cells[:, 0] if cells.ndim == 2 else cells
+
+
+def column_or_vector(argument: str, values: Any, table: Table) -> Cells:
+    """The column that ``values`` names, or else ``values`` in the table's row order."""
+    if not isinstance(values, str):
+        return read_vector(argument, values, table.index)
+    if values not in table:
+        raise ValueError(f"{argument}={values!r} is not a column of the data. {suggest(values, table.names)}")
+    return table[values]

@@ -1,0 +1,187 @@
+"""A design from a formula and a table."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hdstats.design.cells import as_numbers, is_numeric
+from hdstats.design.coefficients import Coefficients, NotInModelError, refuse_repeated_names
+from hdstats.design.records import Design
+from hdstats.design.rows import check_missing_policy
+from hdstats.design.table import Table, as_table
+from hdstats.design.vectors import RowVectors
+from hdstats.formula.bars import check_bars, grouping_factor, random_terms
+from hdstats.formula.code import Code
+from hdstats.formula.columns import Layout, Planner, Reader
+from hdstats.formula.encoder import FormulaEncoder, settle_rows
+from hdstats.formula.expressions import Scope, variables_of
+from hdstats.formula.limits import SizeLimit
+from hdstats.formula.syntax import parse_formula, parse_fragment
+from hdstats.formula.terms import Expander, Factor, Term, substitute, term_key, term_label
+
+
+def design_from_formula(
+    formula: str,
+    data: Any,
+    *,
+    binomial: bool = False,
+    mixed: bool = False,
+    unpenalized: Any = None,
+    penalty_weights: Any = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    missing: str = "raise",
+    context: Mapping[str, Any] | None = None,
+) -> Design:
+    """Check a table and code it as a formula says.
+
+    Parameters
+    ----------
+    formula : str
+        formulaic's notation, with ``.``, ``cols()``, ``offset()``, ``cbind()`` and lme4's bars.
+    data : DataFrame or dict
+        A pandas, polars or Arrow frame, or a dict of columns. It is not changed.
+    binomial : bool
+        Whether the response holds two classes, proportions, or ``cbind(successes, failures)``.
+    mixed : bool
+        Whether the formula must have bars, or must not.
+    unpenalized : str or list of str, optional
+        A formula fragment, or names of terms or coefficients.
+    penalty_weights : dict, Series or array_like, optional
+        Multipliers of the penalty, by the name of a term or coefficient, or one for each column.
+    weights, freq_weights, offset, exposure : str, Series or array_like, optional
+        Precision weights, repeats of each row, an offset, and an exposure whose log joins the offset.
+        A string names a column, and a Series is aligned by index.
+    missing : {"raise", "drop"}
+        What to do with rows that lack a predictor. Rows without a response are always dropped.
+    context : mapping, optional
+        Variables and functions that the formula may use. The data's columns come first.
+
+    Returns
+    -------
+    Design
+
+    Examples
+    --------
+    >>> data = {"y": [1.0, 2.0, 4.0], "arm": ["a", "b", "b"], "g1": [0, 1, 2], "g2": [2, 0, 1]}
+    >>> design = design_from_formula("y ~ arm + cols('g*')", data, unpenalized="arm")
+    >>> design.names, design.penalty_weights
+    (('Intercept', 'arm[T.b]', 'g1', 'g2'), array([0., 0., 1., 1.]))
+    """
+    check_missing_policy(missing)
+    parts = parse_formula(formula)
+    check_bars(parts.bars, mixed)
+    table = as_table(data)
+    scope = Scope(table, {} if context is None else context)
+    limit = SizeLimit(len(table), len(table.names))
+    arguments = {"weights": weights, "freq_weights": freq_weights, "offset": offset, "exposure": exposure}
+    vectors = RowVectors.read(table, arguments)
+
+    response = scope.bind(parts.response)
+    offsets = [scope.bind(value) for value in parts.offsets]
+    group = tuple(map(scope.bind, grouping_factor(parts.bars, Expander([], scope.bind, limit))))
+    roles = set(
+        chain(*map(variables_of, [response, *offsets, *group]), _columns_of(arguments, vectors, table))
+    )
+    expander = Expander([name for name in table.names if name not in roles], scope.bind, limit)
+    fixed = _code_factors_once(expander.terms(parts.fixed, intercept=True), expander, scope)
+    effects = [expander.terms(bar.effects, intercept=True) for bar in parts.bars]
+    factors = dict.fromkeys(chain.from_iterable(chain(fixed, *effects)))
+    if parts.response in factors:
+        raise ValueError(
+            f"The response {str(response)!r} is also a predictor. Remove it from the right of ~."
+        )
+
+    sources = [factor if isinstance(factor, str) else scope.bind(factor) for factor in factors]
+    kept = settle_rows(table, response, [*sources, *offsets, *group], vectors, binomial, missing)
+    reader = Reader(table, kept.positions)
+    planner = Planner(scope, reader, factors, expander.written)
+    layout = planner.layout(fixed)
+    refuse_repeated_names(layout.names)
+
+    names, terms = tuple(layout.names), tuple(layout.labels)
+    finder = _TermFinder(fixed, layout, scope, limit)
+    coefficients = Coefficients(names, terms, fixed[:1] == [()], finder.fragment)
+    slopes = [j for term in chain(*effects) if term for j in finder.find(term) or []]
+    encoder = FormulaEncoder(
+        response=response,
+        recipes=layout.recipes,
+        names=names,
+        terms=terms,
+        penalty_weights=coefficients.penalty_weights(penalty_weights, unpenalized, slopes, by_position=False),
+        offsets=offsets,
+        random=random_terms(parts.bars, effects, group, planner) if mixed else None,
+        binomial=binomial,
+        missing=missing,
+    )
+    return encoder.design(reader, vectors, kept.dropped, planner.notes())
+
+
+def _columns_of(arguments: Mapping[str, Any], vectors: RowVectors, table: Table) -> Iterable[str]:
+    """The columns that serve as weights or offsets, whether passed as ``"w"`` or as ``data["w"]``."""
+    for argument, value in arguments.items():
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, pd.Series) and (name := str(value.name)) in table and is_numeric(table[name]):
+            if np.array_equal(as_numbers(name, table[name]), vectors.values[argument], equal_nan=True):
+                yield name
+
+
+def _declared_factors(factors: Iterable[Factor], scope: Scope) -> dict[str, Code]:
+    """``C(g)`` by the name ``g``, for each such factor."""
+    codes = (factor for factor in factors if isinstance(factor, Code))
+    return {column: code for code in codes if (column := getattr(scope.bind(code), "factor_of", None))}
+
+
+def _code_factors_once(terms: list[Term], expander: Expander, scope: Scope) -> list[Term]:
+    """In ``C(g) + .``, the ``g`` that the dot sweeps in is the same factor."""
+    if not _declared_factors(expander.written, scope):
+        return terms
+    declared = _declared_factors(dict.fromkeys(chain.from_iterable(terms)), scope)
+    return substitute(terms, {name: code for name, code in declared.items() if name not in expander.written})
+
+
+class _TermFinder:
+    """Finds the columns of a term however its factors are ordered, and of ``C(g)`` by the name ``g``."""
+
+    def __init__(self, terms: Sequence[Term], layout: Layout, scope: Scope, limit: SizeLimit) -> None:
+        self.terms, self.layout, self.scope, self.limit = terms, layout, scope, limit
+
+    @cached_property
+    def _factors(self) -> dict[Factor, None]:
+        return dict.fromkeys(chain.from_iterable(self.terms))
+
+    @cached_property
+    def _declared(self) -> dict[str, Code]:
+        return _declared_factors(self._factors, self.scope)
+
+    @cached_property
+    def _columns(self) -> dict[Hashable, list[int]]:
+        columns: dict[Hashable, list[int]] = {term_key(term): [] for term in self.terms}
+        for position, term in enumerate(self.layout.terms):
+            columns[term_key(term)].append(position)
+        return columns
+
+    def find(self, term: Term) -> list[int] | None:
+        if term_key(term) not in self._columns:
+            (term,) = substitute([term], self._declared)
+        return self._columns.get(term_key(term))
+
+    def fragment(self, text: str) -> list[int]:
+        in_model = [
+            name for name in self.scope.table.names if name in self._factors or name in self._declared
+        ]
+        expander = Expander(in_model, lambda factor: None, self.limit)
+        positions = []
+        for term in expander.terms(parse_fragment(text), intercept=False):
+            found = self.find(term)
+            if found is None:
+                raise NotInModelError(term_label(term))
+            positions += found
+        return positions

@@ -1,0 +1,185 @@
+"""Reading a table through a formula: for a fit, and again in the same way for new data."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from hdstats._typing import Floats, Indices
+from hdstats.design.coefficients import split_intercept
+from hdstats.design.labels import MISSING
+from hdstats.design.records import Design, NewRows
+from hdstats.design.response import Classes, code_response, has_no_trials
+from hdstats.design.rows import KeptRows, keep_rows, refuse_infinity, table_blocks
+from hdstats.design.subjects import Labels, Subjects, random_design
+from hdstats.design.table import Table, as_table
+from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors, read_again, refuse_unknown
+from hdstats.formula.codings import NumericCoding
+from hdstats.formula.columns import Reader, Recipe, recipe_variables
+from hdstats.formula.expressions import Source, variables_of
+from hdstats.formula.functions import Categorical
+from hdstats.formula.values import Basis, evaluate, evaluate_cells, has_gap
+
+
+@dataclass(frozen=True)
+class RandomTerms:
+    """The bars of a formula."""
+
+    group: tuple[Source, ...]
+    recipes: list[Recipe]
+    names: tuple[str, ...]
+    blocks: tuple[tuple[int, ...], ...]
+
+    def labels(self, table: Table, rows: Indices) -> list[Labels]:
+        variables = []
+        for source in self.group:
+            value = evaluate(source, table, rows)
+            if isinstance(value, Basis):
+                raise ValueError(f"The grouping factor {str(source)!r} must be one column of labels.")
+            declared = isinstance(value, Categorical)
+            name = getattr(source, "factor_of", None) or str(source)
+            variables.append(Labels(name, value.values if declared else value, declared))
+        return variables
+
+
+@dataclass(frozen=True)
+class FormulaEncoder:
+    """The `Encoder` of a design made from a formula. It holds codings and names, and no data."""
+
+    response: Source
+    recipes: list[Recipe]  # one for each coefficient, the intercept's included
+    names: Sequence[str]
+    terms: Sequence[str]
+    penalty_weights: Floats
+    offsets: list[Source]
+    random: RandomTerms | None
+    binomial: bool
+    missing: str
+    classes: Classes | None = None
+    vector_columns: Mapping[str, str | None] = field(default_factory=dict)
+    subjects: Subjects | None = None
+
+    @property
+    def intercept(self) -> bool:
+        return self.recipes[:1] == [()]
+
+    def new_rows(self, data: Any, columns: Indices, *, random: bool, **extras: Any) -> NewRows:
+        """Encode rows to predict. The extras are ``offset`` and ``exposure``."""
+        refuse_unknown(extras, OFFSETS)
+        table = as_table(data)
+        reader = Reader(table, np.arange(len(table)))
+        Z = codes = None
+        if random and self.random and self.subjects:
+            codes = _locate_subjects(self.random, self.subjects, table)
+            Z = _read_new(reader, self.random.recipes)
+        X = _read_new(reader, [self.recipes[j] for j in columns])
+        offset = self._offset(reader, read_again(table, self.vector_columns, extras, OFFSETS))
+        return NewRows(table.index, X, offset, Z, codes)
+
+    def new_design(self, data: Any, columns: Indices, **extras: Any) -> Design:
+        """Encode an independent sample. The extras are those of `new_rows`, and the weights."""
+        refuse_unknown(extras, WEIGHTS + OFFSETS)
+        split_intercept(columns, self.intercept)
+        narrowed = replace(
+            self,
+            recipes=[self.recipes[j] for j in columns],
+            names=tuple(self.names[j] for j in columns),
+            terms=tuple(self.terms[j] for j in columns),
+            penalty_weights=self.penalty_weights[np.asarray(columns, dtype=np.intp)],
+        )
+        table = as_table(data)
+        vectors = read_again(table, self.vector_columns, extras, WEIGHTS + OFFSETS)
+        sources = [*recipe_variables(narrowed.recipes), *self.offsets]
+        if self.random:
+            sources += [*recipe_variables(self.random.recipes), *self.random.group]
+        kept = settle_rows(table, self.response, sources, vectors, self.binomial, self.missing)
+        return narrowed.design(Reader(table, kept.positions), vectors, kept.dropped, ())
+
+    def design(
+        self, reader: Reader, vectors: RowVectors, dropped: Mapping[str, int], notes: tuple[str, ...]
+    ) -> Design:
+        """The design on the reader's rows, with an encoder that remembers its classes and subjects."""
+        table, rows = reader.table, reader.rows
+        outcomes = evaluate_cells(self.response, table, rows)
+        response = code_response(str(self.response), outcomes, binomial=self.binomial, classes=self.classes)
+        weights, freq_weights = vectors.take("weights", rows), vectors.take("freq_weights", rows)
+        offset = self._offset(reader, vectors)
+        random = subjects = None
+        if bars := self.random:
+            Z = np.ascontiguousarray(reader.matrix(bars.recipes))
+            random, subjects = random_design(
+                bars.labels(table, rows), Z, bars.names, bars.blocks, freq_weights
+            )
+        return Design(
+            response=response.name,
+            y=response.y,
+            trials=response.trials,
+            classes=response.classes,
+            X=reader.matrix(self.recipes[self.intercept :]),
+            intercept=self.intercept,
+            names=self.names,
+            terms=self.terms,
+            penalty_weights=self.penalty_weights,
+            weights=weights,
+            freq_weights=freq_weights,
+            offset=offset,
+            random=random,
+            index=table.index[rows] if dropped else table.index,
+            dropped=dropped,
+            notes=notes,
+            encoder=replace(
+                self, classes=response.classes, vector_columns=vectors.columns, subjects=subjects
+            ),
+        )
+
+    def _offset(self, reader: Reader, vectors: RowVectors) -> Floats | None:
+        parts = [NumericCoding(source, [""]).read(reader.table, reader.rows)[:, 0] for source in self.offsets]
+        return vectors.total_offset(reader.rows, parts)
+
+
+def settle_rows(
+    table: Table,
+    response: Source,
+    sources: Iterable[Source],
+    vectors: RowVectors,
+    binomial: bool,
+    missing: str,
+) -> KeptRows:
+    """Choose the rows from the raw columns, before a transform can spread a gap or hide one."""
+    no_response = has_gap(table, [response])
+    no_trials = None
+    if binomial and not isinstance(response, str) and not no_response.all():
+        answered = np.flatnonzero(~no_response)
+        if (counts := evaluate_cells(response.untrained(), table, answered)).ndim == 2:
+            no_trials = np.zeros(len(table), dtype=bool)
+            no_trials[answered] = has_no_trials(counts)
+    names: dict[str, None] = {}
+    for source in sources:
+        if isinstance(source, str):
+            names[source] = None
+        else:
+            names.update(dict.fromkeys(source.variables))
+    return keep_rows(
+        str(response), no_response, no_trials, vectors, table_blocks(table, list(names)), missing
+    )
+
+
+def _read_new(reader: Reader, recipes: list[Recipe]) -> Floats:
+    for names, block in table_blocks(reader.table, recipe_variables(recipes)):
+        refuse_infinity(names, block, reader.table.index)
+    return reader.matrix(recipes)
+
+
+def _locate_subjects(bars: RandomTerms, subjects: Subjects, table: Table) -> Indices:
+    absent = [name for source in bars.group for name in variables_of(source) if name not in table]
+    if absent:
+        raise ValueError(
+            f"The new data lack the grouping column {absent[0]!r}. Add it, "
+            "or pass population=True to predict without random effects."
+        )
+    codes = np.full(len(table), MISSING, dtype=np.intp)
+    rows = np.flatnonzero(~has_gap(table, bars.group))
+    if len(rows):
+        codes[rows] = subjects.locate(bars.labels(table, rows))
+    return codes

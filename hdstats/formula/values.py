@@ -1,0 +1,87 @@
+"""The values of one column or expression, in one of three forms: numbers, a basis, or labels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.materializers import FactorValues
+from formulaic.utils.cast import as_columns
+
+from hdstats._typing import Floats, Indices, Mask
+from hdstats.design.cells import Cells, as_numbers, is_numeric, missing_cells, observed
+from hdstats.design.messages import quote, show
+from hdstats.design.table import Table, read_vector
+from hdstats.formula.expressions import Source, variables_of
+from hdstats.formula.functions import Categorical
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Several numeric columns, as from a spline."""
+
+    matrix: Floats
+    suffixes: list[str]
+    redundant: int | None  # the column to drop beside an intercept, if together they span one
+
+
+def has_gap(table: Table, sources: Iterable[Source]) -> Mask:
+    gaps = np.zeros(len(table), dtype=bool)
+    for source in sources:
+        for name in variables_of(source):
+            gaps |= missing_cells(table[name])
+    return gaps
+
+
+def evaluate(source: Source, table: Table, rows: Indices) -> Cells | Basis | Categorical:
+    """Evaluate on rows without gaps, and refuse any result that is missing or infinite."""
+    if isinstance(source, str):
+        return _complete(source, table[source], table, rows, rows)
+    value = source.evaluate(table, rows)
+    metadata = getattr(value, "__formulaic_metadata__", None)
+    if isinstance(value, Categorical):
+        return replace(value, values=_vector(source, value.values, table, rows))
+    if not (isinstance(value, dict) or len(getattr(value, "shape", ())) == 2):
+        values = _vector(source, value, table, rows)
+        return Categorical(values) if metadata and metadata.kind.value == "categorical" else values
+    columns = {key: column for key, column in as_columns(value).items() if not str(key).startswith("__")}
+    numbers = [as_numbers(source.label, _vector(source, column, table, rows)) for column in columns.values()]
+    return Basis(
+        np.array(numbers).reshape(len(columns), len(rows)).T,
+        [(metadata.format if metadata else "[{field}]").format(name="", field=key) for key in columns],
+        list(columns).index(metadata.drop_field) if metadata and metadata.spans_intercept else None,
+    )
+
+
+def evaluate_cells(source: Source, table: Table, rows: Indices) -> Cells:
+    """Evaluate to a plain vector, or to a matrix where there are several columns."""
+    value = evaluate(source, table, rows)
+    if isinstance(value, Basis):
+        return value.matrix[:, 0] if value.matrix.shape[1] == 1 else value.matrix
+    return value.values if isinstance(value, Categorical) else value
+
+
+def _vector(source: Source, value: Any, table: Table, rows: Indices) -> Cells:
+    value = value.__wrapped__ if isinstance(value, FactorValues) else value
+    cells = read_vector(f"The term {str(source)!r}", value, pd.RangeIndex(len(rows)))
+    return _complete(source, cells, table, rows, np.arange(len(rows)))
+
+
+def _complete(source: Source, cells: Cells, table: Table, rows: Indices, positions: Indices) -> Cells:
+    """The cells at ``positions``, which stand for the table's ``rows``."""
+    invalid = np.zeros(len(rows), dtype=bool) if isinstance(source, str) else missing_cells(cells)
+    if not invalid.any():
+        cells = observed(cells, positions)
+        invalid = np.isinf(cells) if is_numeric(cells) else invalid
+    if invalid.any():
+        row = rows[invalid.argmax()]
+        inputs = ", ".join(
+            f"{name} = {show(table[name][row])}" for name in dict.fromkeys(variables_of(source))
+        )
+        raise ValueError(
+            f"{str(source)!r} gives {quote(cells[invalid][:1])} in {np.count_nonzero(invalid):,} of {len(rows):,} "
+            f"rows, first in row {show(table.index[row])}, where {inputs}. "
+            "Change the term, or correct or leave out those rows."
+        )
+    return cells
