@@ -17,7 +17,7 @@ from hdstats.design.records import Design, NewRows
 from hdstats.design.response import Classes, code_response, has_no_trials
 from hdstats.design.rows import gap_block, keep_rows, matrix_blocks, refuse_infinity
 from hdstats.design.subjects import Labels, Subjects, random_design
-from hdstats.design.table import Table, align, column_or_vector, is_frame
+from hdstats.design.table import Table, align, as_array, column_or_vector
 from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors, read_again, refuse_unknown
 
 
@@ -190,14 +190,15 @@ def build_design(
 
 
 def _name_of(values: Any, default: str) -> str:
+    if isinstance(values, pd.DataFrame):
+        return str(values.columns[0]) if values.shape[1] == 1 else default
     name = values if isinstance(values, str) else getattr(values, "name", None)
     return default if name is None or name == "" else str(name)
 
 
 def _read_response(y: Any, table: Table) -> tuple[Cells, Mask]:
     """One column of cells, or a matrix of counts; and the rows that lack them."""
-    source = frame_or_array("y", y) if is_frame(y) or isinstance(y, np.ndarray | list | tuple) else None
-    shape = source.frame.shape if isinstance(source, Table) else np.shape(source)
+    shape = as_array(y).shape if isinstance(y, list | tuple) else getattr(y, "shape", ())
     if len(shape) == 2 and shape[1] > 1:
         counts, _ = _read_matrix("y", "y", y, table.index, None)
         return counts, np.asarray(np.isnan(counts).any(axis=1))

@@ -1,5 +1,6 @@
 """A design from a response and a matrix."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -76,11 +77,11 @@ def design_from_arrays(
     table = row_table(source, X, [y, groups, exog_re, *arguments.values()])
     if isinstance(source, Table):
         roles = {value for value in (y, groups, *arguments.values()) if isinstance(value, str)}
-        columns = [name for name in source.names if name not in roles]
+        columns: Sequence[str] = [name for name in source.names if name not in roles]
         matrix = table_matrix(source, columns)
     else:
         source = source[:, None] if source.ndim == 1 else source
-        columns = numbered("x", source.shape[1])  # type: ignore[assignment]
+        columns = numbered("x", source.shape[1])
         matrix = array_matrix(source, columns)
     intercept = bool(intercept)
     names = (INTERCEPT, *columns) if intercept else tuple(columns)
@@ -103,7 +104,7 @@ def design_from_arrays(
         return [coefficients.position(name.strip().strip("`")) for name in fragment.split("+")]
 
     coefficients = Coefficients(names, names, intercept, sum_of_names)
-    random_columns = [] if design.random is None else design.random.Z.T
+    random_columns = [] if design.random is None else list(design.random.Z.T)
     slopes = [j + intercept for column in random_columns for j in equal_columns(design.X, column)]
     # The design and its encoder share this array.
     design.penalty_weights[:] = coefficients.penalty_weights(

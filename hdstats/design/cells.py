@@ -14,6 +14,7 @@ Cells = Any  # a 1-D numpy array or pandas extension array
 _NUMBER = r"[-+−]?[$€£]?(\d[\d.,' ]*|[.,]\d+)([eE][-+]?\d+)?\s*%?"
 _WRITTEN_NUMBER = re.compile(_NUMBER)
 _NUMBER_OR_LIMIT = re.compile(rf"[<>≤≥=~]*\s*{_NUMBER}")
+_NUMBER_WITH_UNIT = re.compile(rf"[<>≤≥=~]*\s*{_NUMBER}\D{{0,12}}")
 _NOT_RECORDED = re.compile(r"[-.?*–—]+|#?n[./]?[ad]\.?|nan|null|missing|#\w+.*", re.IGNORECASE)
 _DTYPE_OF_OBJECTS = {
     "boolean": np.bool_,
@@ -101,9 +102,10 @@ def distinct_values(name: str, values: Cells) -> list[Any]:
 def refuse_numbers_as_text(name: str, distinct: list[Any], *, offer_factor: bool = True) -> None:
     """Refuse text that is mostly numbers: as a factor it would fit without complaint, and mean nothing."""
     texts = [text for value in distinct if not _NOT_RECORDED.fullmatch(text := str(value).strip())]
-    numbers = [text for text in texts if _NUMBER_OR_LIMIT.fullmatch(text)]
-    # Limits alone ("<65", ">=65") are the names of classes.
-    if 2 * len(numbers) <= len(texts) or not any(map(_WRITTEN_NUMBER.fullmatch, numbers)):
+    # A few limits ("<65", ">=65") or doses ("5 mg", "10 mg") are the names of classes; many are measurements.
+    is_many = len(texts) > 20
+    numbers = list(filter((_NUMBER_WITH_UNIT if is_many else _NUMBER_OR_LIMIT).fullmatch, texts))
+    if 2 * len(numbers) <= len(texts) or not (is_many or any(map(_WRITTEN_NUMBER.fullmatch, numbers))):
         return
     unreadable = pd.isna(pd.to_numeric(np.array(distinct, dtype=object), errors="coerce"))
     culprits = [value for value, bad in zip(distinct, unreadable, strict=True) if bad] or distinct

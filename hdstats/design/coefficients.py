@@ -75,6 +75,11 @@ class Coefficients:
             raise ValueError(
                 f"{argument} names {error.label!r}, which is not in the model. {advice}"
             ) from None
+        except ValueError as error:
+            advice = suggest(label, [*self.terms, *self.names])
+            raise ValueError(
+                f"{argument} has {label!r}, which is not a name in the model. {advice} As a formula: {error}"
+            ) from None
 
     def penalty_weights(
         self, weights: Any, unpenalized: Any, random_slopes: Iterable[int], *, by_position: bool

@@ -4,7 +4,6 @@ from numbers import Number
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from hdstats._typing import Indices
 from hdstats.design.cells import Cells, distinct_values, is_categorical
@@ -32,8 +31,8 @@ def refuse_variant_spellings(name: str, levels: list[Any]) -> None:
         first = seen.setdefault(_fold(label), label)
         if first is not label:
             raise ValueError(
-                f"{name!r} has both {show(first)} and {show(label)}. If they mean the same, spell them alike. "
-                f"If they differ, C({in_formula(name)}) or a categorical dtype takes them as written."
+                f"{name!r} has both {show(first)} and {show(label)}. If they are one, spell them alike. "
+                f"If they are two, C({in_formula(name)}) or a categorical dtype takes them as written."
             )
 
 
@@ -63,7 +62,7 @@ def _refuse_near_misses(name: str, levels: list[Any], unseen: list[Any]) -> None
 
 
 def _fold(label: Any) -> str:
-    return str(label).strip().casefold().removesuffix(" 00:00:00" if isinstance(label, pd.Timestamp) else "")
+    return str(label).strip().casefold().removesuffix(" 00:00:00")  # a date, however it is stored
 
 
 def _as_number(label: Any) -> float | None:

@@ -94,7 +94,7 @@ def keep_rows(
     if counts and missing == "raise":
         worst_first = sorted(counts.items(), key=lambda item: -item[1])
         raise ValueError(
-            f"{np.count_nonzero(incomplete):,} of {np.count_nonzero(informative):,} rows have missing values: "
+            f"{incomplete.sum():,} of {informative.sum():,} rows have missing values: "
             f"{listing((f'{name!r} ({count:,})' for name, count in worst_first), 10)}. "
             'Pass missing="drop" to leave those rows out, or fill the gaps first.'
         )
@@ -126,5 +126,5 @@ def _find_gaps(
             refuse_infinity(names, np.where(gaps, block, 0.0), index)
             incomplete |= gaps.any(axis=1)
             by_column = gaps.sum(axis=0)
-            counts.update((names[j], int(by_column[j])) for j in np.flatnonzero(by_column))
+            counts.update((names[j], int(by_column[j])) for j in np.flatnonzero(by_column).tolist())
     return incomplete, blank, counts

@@ -101,11 +101,11 @@ def _refuse_collinear(Z: Floats, names: tuple[str, ...]) -> None:
         raise ValueError(f"The random effect {names[lengths.argmin()]!r} is zero in every row. Remove it.")
     # R's diagonal is each unit column's distance from the span of those before it.
     distances = np.zeros(len(names))
-    distances[: len(Z)] = np.abs(np.linalg.qr(Z / lengths, mode="r").diagonal())
+    distances[: len(Z)] = np.abs(np.diagonal(np.linalg.qr(Z / lengths, mode="r")))
     if (distances < 1e-12).any():
         first = int(np.argmax(distances < 1e-12))
         hint = " Each bar has its own intercept unless it starts with 0, as in (0 + x | g)."
         raise ValueError(
-            f"The random effect {names[first]!r} is collinear with {quote(names[:first])}, so their variances "
-            f"cannot be told apart. Remove it.{hint if names[first] in names[:first] else ''}"
+            f"The random effect {names[first]!r} is collinear with {quote(names[:first])}, so their "
+            f"variances cannot be told apart. Remove it.{hint if names[first] in names[:first] else ''}"
         )

@@ -1,14 +1,14 @@
 """The user's data as named columns, read by position and never copied or changed."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from hdstats.design.cells import Cells
+from hdstats.design.cells import Cells, is_plain
 from hdstats.design.messages import quote, suggest
 
 
@@ -22,6 +22,7 @@ class Table:
         self._positions = dict(zip(self.names, range(len(self.names)), strict=True))
         self._repeated = set(repeated(self.names)) if len(self._positions) < len(self.names) else set()
         self._read: dict[str, Cells] = {}
+        self.plain: dict[str, np.ndarray] = {}  # the columns read so far that numpy can use as they are
 
     def __len__(self) -> int:
         return len(self.index)
@@ -39,6 +40,8 @@ class Table:
             # Every public accessor builds a Series or a block manager for each column, which takes ten
             # times as long on the one-block-per-column frames that read_csv makes.
             cells = self._read[name] = self.frame._get_column_array(self._positions[name])
+            if is_plain(cells):
+                self.plain[name] = cells
         return cells
 
     def attach(self, name: str, cells: Cells) -> None:
@@ -46,7 +49,7 @@ class Table:
         self._read[name] = cells
 
 
-def repeated(names: Any) -> list[str]:
+def repeated(names: Iterable[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
 
 
@@ -107,7 +110,8 @@ def read_vector(argument: str, values: Any, index: pd.Index) -> Cells:
         values = nw.from_native(values, series_only=True).to_pandas()
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
-    if isinstance(getattr(values, "dtype", None), pd.api.extensions.ExtensionDtype):
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, pd.api.extensions.ExtensionDtype) or getattr(dtype, "kind", "") in ("m", "M"):
         cells = pd.array(values, copy=False)
     else:
         cells = as_array(values)

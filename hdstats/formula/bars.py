@@ -7,7 +7,7 @@ from hdstats.formula.columns import Planner, Recipe
 from hdstats.formula.encoder import RandomTerms
 from hdstats.formula.expressions import Source
 from hdstats.formula.syntax import Bar
-from hdstats.formula.terms import Expander, Term, term_key, term_label
+from hdstats.formula.terms import Expander, Term, Terms, term_key, term_label
 
 
 def check_bars(bars: Sequence[Bar], mixed: bool) -> None:
@@ -24,7 +24,7 @@ def check_bars(bars: Sequence[Bar], mixed: bool) -> None:
 
 def grouping_factor(bars: Sequence[Bar], expander: Expander) -> Term:
     """The one factor that all the bars group by; empty if there are no bars."""
-    groups = {}
+    groups: Terms = {}
     for bar in bars:
         terms = expander.terms(bar.group, intercept=False)
         if not terms or () in terms:
@@ -33,8 +33,8 @@ def grouping_factor(bars: Sequence[Bar], expander: Expander) -> Term:
             groups.setdefault(term_key(term), term)
     if len(groups) > 1:
         raise ValueError(
-            f"The formula has {len(groups)} grouping factors ({quote(map(term_label, groups.values()))}), but "
-            "only one is supported. Keep one, and enter the others as fixed effects. "
+            f"The formula has {len(groups)} grouping factors ({quote(map(term_label, groups.values()))}), "
+            "but only one is supported. Keep one, and enter the others as fixed effects. "
             "(1 | a/b) stands for two, a and a:b; (1 | a:b) is one."
         )
     return next(iter(groups.values()), ())

@@ -6,7 +6,6 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from hdstats.design.cells import as_numbers, is_numeric
 from hdstats.design.coefficients import Coefficients, NotInModelError, refuse_repeated_names
@@ -128,9 +127,12 @@ def _columns_of(arguments: Mapping[str, Any], vectors: RowVectors, table: Table)
     for argument, value in arguments.items():
         if isinstance(value, str):
             yield value
-        elif isinstance(value, pd.Series) and (name := str(value.name)) in table and is_numeric(table[name]):
-            if np.array_equal(as_numbers(name, table[name]), vectors.values[argument], equal_nan=True):
-                yield name
+        elif (
+            (name := str(getattr(value, "name", ""))) in table
+            and is_numeric(table[name])
+            and np.array_equal(as_numbers(name, table[name]), vectors.values[argument], equal_nan=True)
+        ):
+            yield name
 
 
 def _declared_factors(factors: Iterable[Factor], scope: Scope) -> dict[str, Code]:
@@ -173,11 +175,16 @@ class _TermFinder:
             (term,) = substitute([term], self._declared)
         return self._columns.get(term_key(term))
 
+    def _refuse_unknown(self, factor: Factor) -> None:
+        """Removed names are checked too, or the misspelt ``age-group`` would be read as ``age``."""
+        if factor not in self._factors and factor not in self._declared:
+            raise NotInModelError(str(factor))
+
     def fragment(self, text: str) -> list[int]:
         in_model = [
             name for name in self.scope.table.names if name in self._factors or name in self._declared
         ]
-        expander = Expander(in_model, lambda factor: None, self.limit)
+        expander = Expander(in_model, self._refuse_unknown, self.limit)
         positions = []
         for term in expander.terms(parse_fragment(text), intercept=False):
             found = self.find(term)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import encode_contrasts
+from formulaic.transforms import encode_contrasts  # type: ignore[import-untyped]
 
 from hdstats._typing import Floats, Indices
 from hdstats.design.cells import Cells, as_numbers, is_categorical, is_numeric, refuse_numbers_as_text
@@ -46,8 +46,8 @@ class NumericCoding:
             numbers = cells if cells.ndim == 2 else as_numbers(str(self.source), cells)[:, None]
             if numbers.shape[1] != len(self.suffixes):
                 raise ValueError(
-                    f"{str(self.source)!r} gives {numbers.shape[1]} columns, but gave {len(self.suffixes)} in "
-                    "the fit. Use a function whose columns do not depend on the data."
+                    f"{str(self.source)!r} gives {numbers.shape[1]} columns where the model needs "
+                    f"{len(self.suffixes)}. Use an expression that always gives that many."
                 )
             matrix[complete] = numbers
         return matrix
@@ -134,7 +134,7 @@ def _implied_levels(name: str, values: Cells, swept: bool) -> list[Any]:
         refuse_numbers_as_text(name, levels)
     if swept and _is_identifier(len(levels), len(values), declared):
         raise ValueError(
-            f"{name!r} looks like an identifier: it has {len(levels):,} distinct values in {len(values):,} rows "
+            f"{name!r} looks like an identifier: it has {len(levels):,} values in {len(values):,} rows "
             f"({quote(levels, 3)}). {remove}, or name it in the formula if it is a factor."
         )
     if not declared:

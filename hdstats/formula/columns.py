@@ -2,21 +2,22 @@
 
 from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import chain, product
+from functools import lru_cache
+from itertools import chain, filterfalse, groupby, product
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.design.cells import as_numbers, is_plain
+from hdstats.design.cells import as_numbers
 from hdstats.design.coefficients import INTERCEPT
 from hdstats.design.messages import quote
+from hdstats.design.rows import BLOCK_CELLS
 from hdstats.design.table import Table
 from hdstats.formula.codings import Coding, FactorCoding, learn_coding
 from hdstats.formula.expressions import Scope, variables_of
-from hdstats.formula.full_rank import new_pieces
+from hdstats.formula.full_rank import Piece, new_pieces
 from hdstats.formula.limits import SizeLimit
 from hdstats.formula.terms import Factor, Term, term_key, term_label
 
@@ -30,6 +31,7 @@ class Coded(NamedTuple):
 
 
 Recipe = tuple[str | Coded, ...]  # what to multiply; a str is a numeric column of the data
+Choices = tuple[tuple[Any, ...], tuple[str, ...]]  # the columns that a factor offers, and their names
 
 
 @dataclass
@@ -41,6 +43,23 @@ class Layout:
     labels: list[str] = field(default_factory=list)  # of each column's term
     terms: list[Term] = field(default_factory=list)  # of each column
 
+    def add_plain(self, terms: list[Any]) -> None:
+        """Add terms made of numeric columns alone. Each is its own recipe."""
+        labels = [":".join(term) if term else INTERCEPT for term in terms]
+        self.recipes += terms
+        self.names += labels
+        self.labels += labels
+        self.terms += terms
+
+    def add_product(self, term: Term, factors: list[Choices]) -> None:
+        """Add every product of one column from each factor. The first varies fastest, as in formulaic."""
+        parts, names = zip(*reversed(factors), strict=True)
+        self.recipes += [recipe[::-1] for recipe in product(*parts)]
+        self.names += [":".join(name[::-1]) for name in product(*names)]
+        added = len(self.names) - len(self.terms)
+        self.labels += [term_label(term)] * added
+        self.terms += [term] * added
+
 
 class Reader:
     """Computes columns on some rows of a table, evaluating each factor once."""
@@ -51,27 +70,32 @@ class Reader:
 
     def matrix(self, recipes: Sequence[Recipe]) -> Floats:
         """Fill an F-ordered matrix in place, so that nothing else of its size is ever allocated."""
-        table = self.table
-        rows = None if len(self.rows) == len(table) else self.rows
+        plain, rows = self.table.plain, self.rows
+        all_rows = len(rows) == len(self.table)
+        coded = lru_cache(maxsize=32)(self._coded)  # the same few dummies multiply thousands of columns
 
-        def read(part: str | Coded) -> np.ndarray:
-            if not isinstance(part, str):
-                return self._coded(*part)
-            cells = table[part]
-            if not is_plain(cells):
-                return as_numbers(part, cells[self.rows], "It was numeric in the fit.")
-            return cells if rows is None else cells[rows]
+        def read(part: Any) -> np.ndarray:
+            if part in plain:
+                return plain[part] if all_rows else plain[part][rows]
+            if isinstance(part, Coded):
+                return coded(*part)
+            return as_numbers(part, self.table[part][rows], "It was numeric in the fit.")
 
-        matrix = np.empty((len(self.rows), len(recipes)), order="F")
-        try:
-            with np.errstate(all="ignore", over="raise"):
-                for column, recipe in zip(matrix.T, recipes, strict=True):
-                    column[...] = read(recipe[0]) if recipe else 1.0
-                    for part in recipe[1:]:
-                        column *= read(part)
-        except FloatingPointError:
-            culprits = quote(recipe_variables([recipe]))
-            raise ValueError(f"The product of {culprits} is too large for float64. Rescale them.") from None
+        matrix = np.empty((len(rows), len(recipes)), order="F")
+        by_column, ones = matrix.T, np.ones(len(rows))
+        width = max(1, BLOCK_CELLS // max(1, len(rows)))
+        for start in range(0, len(recipes), width):
+            chunk, block = recipes[start : start + width], by_column[start : start + width]
+            for depth in range(max(1, *map(len, chunk))):
+                parts = [read(recipe[depth]) if depth < len(recipe) else ones for recipe in chunk]
+                if depth == 0:
+                    np.concatenate(parts, out=block.reshape(-1))
+                    continue
+                with np.errstate(all="ignore"):
+                    block *= np.concatenate(parts, dtype=np.float64).reshape(block.shape)
+                if (overflowed := np.isinf(block).any(axis=1)).any():
+                    culprits = quote(recipe_variables([chunk[int(overflowed.argmax())]]))
+                    raise ValueError(f"The product of {culprits} is too large for float64. Rescale them.")
         return matrix
 
     def _coded(self, coding: Coding, reduced: bool, position: int) -> Floats:
@@ -96,57 +120,59 @@ class Planner:
         self.limit = SizeLimit(len(reader.rows), len(scope.table.names))
         self.codings: dict[Factor, Coding] = {}  # plain numeric columns have none
         table = scope.table
-        for factor in factors:
-            if isinstance(factor, str) and is_plain(table[factor]):
-                continue
+        self._choices: dict[tuple[Factor, bool], Choices] = {}
+        for factor in filterfalse(table.plain.__contains__, factors):
             if learned := learn_coding(scope.bind(factor), table, reader.rows, swept=factor not in written):
                 self.codings[factor], reader.values[learned[0]] = learned
 
     def notes(self) -> tuple[str, ...]:
         return tuple(
-            f"The factor {str(factor)!r} has only one level ({quote(coding.levels)}), so it has no effect to estimate."
+            f"The factor {str(factor)!r} has only one level ({quote(coding.levels)}), "
+            "so it has no effect to estimate."
             for factor, coding in self.codings.items()
             if isinstance(coding, FactorCoding) and len(coding.levels) == 1
         )
 
     def layout(self, terms: Sequence[Term]) -> Layout:
         """Lay out terms that are in order of degree."""
-        codings = self.codings
-        options = cache(self._options)
-        plain = codings.keys().isdisjoint
-        plans: dict[Term, list[list[tuple[list[Any], list[str]]]]] = {}
-        # A term of plain columns comes before any that contains it, so all can be entered at once.
-        spanned: set[Hashable] = set(map(term_key, filter(plain, terms))) if codings else set()
-        for term in terms if codings else ():
-            if not plain(term):
-                spans = tuple([factor in codings and codings[factor].spans_intercept for factor in term])
-                pieces = new_pieces(term, spans, spanned)
-                plans[term] = [[options(term[k], reduced) for k, reduced in piece] for piece in pieces]
-        widths = (prod([len(names) for _, names in piece]) for plan in plans.values() for piece in plan)
-        self.limit.check(len(terms) - len(plans) + sum(widths))
-
+        pieces = self._pieces(terms)
         layout = Layout()
-        for term in terms:
-            if term not in plans:
-                layout.recipes.append(term)  # type: ignore[arg-type]
-                layout.names.append(label := ":".join(term) if term else INTERCEPT)  # type: ignore[arg-type]
-                layout.labels.append(label)
-                layout.terms.append(term)
+        for has_codings, run in groupby(terms, pieces.__contains__):
+            if not has_codings:
+                layout.add_plain(list(run))
                 continue
-            for piece in plans[term]:
-                # The first factor varies fastest, as in formulaic and R.
-                parts, names = zip(*reversed(piece), strict=True)
-                layout.recipes += [recipe[::-1] for recipe in product(*parts)]
-                layout.names += [":".join(name[::-1]) for name in product(*names)]
-            added = len(layout.names) - len(layout.terms)
-            layout.labels += [term_label(term)] * added
-            layout.terms += [term] * added
+            for term in run:
+                for piece in pieces[term]:
+                    layout.add_product(term, [self._columns(term[k], reduced) for k, reduced in piece])
         return layout
 
-    def _options(self, factor: Factor, reduced: bool) -> tuple[list[Any], list[str]]:
-        """The columns that one factor offers to a product, and their names."""
+    def _pieces(self, terms: Sequence[Term]) -> dict[Term, tuple[Piece, ...]]:
+        """The pieces of each term that is not a product of plain columns, once their size is known to fit."""
+        if not self.codings:
+            self.limit.check(len(terms))
+            return {}
+        is_plain_term = self.codings.keys().isdisjoint
+        spanning = {factor for factor, coding in self.codings.items() if coding.spans_intercept}
+        # A term of plain columns comes before any that contains it, so all can be entered at once.
+        spanned: set[Hashable] = set(map(term_key, filter(is_plain_term, terms)))
+        width = len(spanned)
+        pieces = {}
+        for term in filterfalse(is_plain_term, terms):
+            spans = tuple(map(spanning.__contains__, term))
+            if len(term) > 10:
+                self.limit.check(2 ** sum(spans))
+            pieces[term] = new_pieces(term, spans, spanned)
+            for piece in pieces[term]:
+                width += prod([len(self._columns(term[k], reduced)[1]) for k, reduced in piece])
+        self.limit.check(width)
+        return pieces
+
+    def _columns(self, factor: Factor, reduced: bool) -> Choices:
         if factor not in self.codings:
-            return [factor], [str(factor)]
-        coding = self.codings[factor]
-        names = coding.names(reduced)
-        return [Coded(coding, reduced, position) for position in names], list(names.values())
+            return (factor,), (str(factor),)
+        if (factor, reduced) not in self._choices:
+            coding = self.codings[factor]
+            names = coding.names(reduced)
+            parts = tuple(Coded(coding, reduced, position) for position in names)
+            self._choices[factor, reduced] = parts, tuple(names.values())
+        return self._choices[factor, reduced]

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hdstats._typing import Floats, Indices
 from hdstats.design.coefficients import split_intercept
@@ -19,7 +21,7 @@ from hdstats.formula.codings import NumericCoding
 from hdstats.formula.columns import Reader, Recipe, recipe_variables
 from hdstats.formula.expressions import Source, variables_of
 from hdstats.formula.functions import Categorical
-from hdstats.formula.values import Basis, evaluate, evaluate_cells, has_gap
+from hdstats.formula.values import Basis, evaluate, evaluate_cells, evaluate_response, has_gap
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class FormulaEncoder:
     def new_rows(self, data: Any, columns: Indices, *, random: bool, **extras: Any) -> NewRows:
         """Encode rows to predict. The extras are ``offset`` and ``exposure``."""
         refuse_unknown(extras, OFFSETS)
-        table = as_table(data)
+        table = as_table(data.to_frame().T if isinstance(data, pd.Series) else data)  # a Series is one row
         reader = Reader(table, np.arange(len(table)))
         Z = codes = None
         if random and self.random and self.subjects:
@@ -101,7 +103,7 @@ class FormulaEncoder:
     ) -> Design:
         """The design on the reader's rows, with an encoder that remembers its classes and subjects."""
         table, rows = reader.table, reader.rows
-        outcomes = evaluate_cells(self.response, table, rows)
+        outcomes = evaluate_response(self.response, table, rows)
         response = code_response(str(self.response), outcomes, binomial=self.binomial, classes=self.classes)
         weights, freq_weights = vectors.take("weights", rows), vectors.take("freq_weights", rows)
         offset = self._offset(reader, vectors)
@@ -154,12 +156,7 @@ def settle_rows(
         if (counts := evaluate_cells(response.untrained(), table, answered)).ndim == 2:
             no_trials = np.zeros(len(table), dtype=bool)
             no_trials[answered] = has_no_trials(counts)
-    names: dict[str, None] = {}
-    for source in sources:
-        if isinstance(source, str):
-            names[source] = None
-        else:
-            names.update(dict.fromkeys(source.variables))
+    names = dict.fromkeys(chain.from_iterable(map(variables_of, sources)))
     return keep_rows(
         str(response), no_response, no_trials, vectors, table_blocks(table, list(names)), missing
     )

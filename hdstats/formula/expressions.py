@@ -3,6 +3,7 @@
 import ast
 import builtins
 import copy
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -28,7 +29,8 @@ from hdstats.design.table import Table, read_vector
 from hdstats.formula.code import Code, parse_python
 from hdstats.formula.functions import FACTOR_MAKERS, FUNCTIONS
 
-_ALWAYS_OURS = {*FACTOR_MAKERS, "I", "cbind", "np"}
+_ALWAYS_OURS = {*FACTOR_MAKERS, "I", "cbind"}
+_OPTIONS = {"bins", "contrasts", "knots", "levels"}  # never columns, even if as long as the data
 
 
 class _Input(NamedTuple):
@@ -86,7 +88,8 @@ class Expression:
         name = source.column
         values = observed(table[name], rows)
         if source.as_written:
-            return pd.Series(values.astype(np.int64) if values.dtype.kind == "i" else values, name=name)
+            is_small_integer = values.dtype.kind in "iu" and values.dtype.itemsize < 8
+            return pd.Series(values.astype(np.int64) if is_small_integer else values, name=name)
         if self.was_numeric.setdefault(name, is_numeric(values)):
             return pd.Series(as_numbers(name, values, "It was numeric in the fit."), name=name)
         if is_numeric(values):
@@ -144,7 +147,7 @@ class Scope:
 
     def unknown(self, name: str) -> ValueError:
         names = self.table.names
-        split = [column for column in names if not column.isidentifier() and name in column]
+        split = [column for column in names if not column.isidentifier() and name in _words(column)]
         if split:
             advice = f"For the column {split[0]!r}, write `{split[0]}` with the backticks."
         else:
@@ -167,7 +170,9 @@ class _Binder(ast.NodeTransformer):
             node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
         }
         self.as_written: set[ast.AST] = set()
-        self.options = {node.value for node in nodes if isinstance(node, ast.keyword)}
+        self.options = {
+            node.value for node in nodes if isinstance(node, ast.keyword) and node.arg in _OPTIONS
+        }
         is_factor = _called(tree) in ("C", "factor")
         tree = self.visit(tree)
         if is_factor and tree.args and getattr(tree.args[0], "id", None) in self.expression.inputs:
@@ -229,7 +234,8 @@ class _Binder(ast.NodeTransformer):
         if hasattr(builtins, name):
             return ast.Name(name)
         raise ValueError(
-            f"{self.expression.label!r} calls {name!r}, which is not a known function. {suggest(name, FUNCTIONS)}"
+            f"{self.expression.label!r} calls {name!r}, which is not a known function. "
+            f"{suggest(name, FUNCTIONS)}"
         )
 
     def _column(self, column: str, node: ast.AST) -> ast.Name:
@@ -247,6 +253,10 @@ class _Binder(ast.NodeTransformer):
         if getattr(value.load() if isinstance(value, _Named) else value, "__is_stateful_transform__", False):
             self.expression.states[name] = {}
         return ast.Name(name)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[\w.]+", name)
 
 
 def _called(node: ast.AST) -> str | None:

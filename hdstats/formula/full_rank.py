@@ -16,7 +16,7 @@ Piece = tuple[tuple[int, bool], ...]  # (position in the term, whether that fact
 
 
 def new_pieces(term: Term, spans_intercept: tuple[bool, ...], spanned: set[Hashable]) -> tuple[Piece, ...]:
-    """The pieces that ``term`` contributes. ``spanned`` holds the `term_key` of each earlier one, and grows."""
+    """The pieces that ``term`` contributes. They join the earlier ones' keys in ``spanned``."""
     fresh = []
     for piece in _all_pieces(spans_intercept):
         key = term_key(tuple([term[position] for position, _ in piece]))

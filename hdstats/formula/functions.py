@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from formulaic.transforms import TRANSFORMS, stateful_transform
+from formulaic.transforms import TRANSFORMS, stateful_transform  # type: ignore[import-untyped]
 
 
 @dataclass(frozen=True)
@@ -20,16 +20,24 @@ class Categorical:
 
 def C(values: Any, contrasts: Any = None, *, levels: Any = None, spans_intercept: bool = True) -> Categorical:
     """formulaic's ``C``, with the arguments kept as data so that the coding can be stored."""
-    return Categorical(values, contrasts, levels, spans_intercept)
+    return Categorical(values, contrasts, None if levels is None else list(levels), spans_intercept)
 
 
 def hashed(values: Any, levels: int, contrasts: Any = None, *, spans_intercept: bool = False) -> Categorical:
-    buckets = np.asarray(TRANSFORMS["hashed"](values, levels).__wrapped__)  # type: ignore[operator]
+    buckets = np.asarray(TRANSFORMS["hashed"](values, levels).__wrapped__)
     return Categorical(buckets, contrasts, range(levels), spans_intercept, keep_unused=True)
 
 
 def cbind(*columns: Any) -> np.ndarray:
     return np.column_stack(np.broadcast_arrays(*columns))
+
+
+@stateful_transform
+def poly(x: Any, degree: int = 1, raw: bool = False, *, _state: Any = None) -> Any:
+    """formulaic's ``poly``, which on too few distinct values would scale rounding errors up to a column."""
+    if not (_state or raw) and degree >= (distinct := len(np.unique(x))):
+        raise ValueError(f"the degree must be less than the number of distinct values, {distinct}")
+    return TRANSFORMS["poly"](x, degree, raw, _state=_state)
 
 
 @stateful_transform
@@ -64,6 +72,7 @@ FUNCTIONS: dict[str, Any] = {
     "exp10": lambda x: 10.0**x,  # formulaic's raises x to the tenth power
     "log1p": np.log1p,
     "ns": ns,
+    "poly": poly,
     "sqrt": np.sqrt,
     "TRUE": True,
     "FALSE": False,

@@ -18,6 +18,6 @@ class SizeLimit:
         if columns > allowed:
             raise ValueError(
                 f"The formula asks for {columns:,} columns, which on {self.rows:,} rows take "
-                f"{8 * columns * self.rows / 2**30:,.1f} GiB. The limit for these data is {allowed:,} columns. "
+                f"{8 * columns * self.rows / 2**30:,.1f} GiB. The limit here is {allowed:,} columns. "
                 "Use fewer interactions or levels, or build the matrix yourself and pass it as an array."
             )

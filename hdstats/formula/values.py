@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.materializers import FactorValues
-from formulaic.utils.cast import as_columns
+from formulaic.materializers import FactorValues  # type: ignore[import-untyped]
+from formulaic.utils.cast import as_columns  # type: ignore[import-untyped]
 
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.design.cells import Cells, as_numbers, is_numeric, missing_cells, observed
+from hdstats.design.labels import find_levels
 from hdstats.design.messages import quote, show
 from hdstats.design.table import Table, read_vector
 from hdstats.formula.expressions import Source, variables_of
@@ -56,7 +57,20 @@ def evaluate(source: Source, table: Table, rows: Indices) -> Cells | Basis | Cat
 
 def evaluate_cells(source: Source, table: Table, rows: Indices) -> Cells:
     """Evaluate to a plain vector, or to a matrix where there are several columns."""
+    return _cells(evaluate(source, table, rows))
+
+
+def evaluate_response(source: Source, table: Table, rows: Indices) -> Cells:
+    """As `evaluate_cells`, but ``C(y, levels=[...])`` keeps its order, which says what a success is."""
     value = evaluate(source, table, rows)
+    if not isinstance(value, Categorical):
+        return _cells(value)
+    listed = [] if value.levels is None else value.levels
+    levels = dict.fromkeys([*listed, *find_levels(str(source), value.values)])
+    return pd.Categorical(np.asarray(value.values), list(levels))
+
+
+def _cells(value: Cells | Basis | Categorical) -> Cells:
     if isinstance(value, Basis):
         return value.matrix[:, 0] if value.matrix.shape[1] == 1 else value.matrix
     return value.values if isinstance(value, Categorical) else value
@@ -80,7 +94,7 @@ def _complete(source: Source, cells: Cells, table: Table, rows: Indices, positio
             f"{name} = {show(table[name][row])}" for name in dict.fromkeys(variables_of(source))
         )
         raise ValueError(
-            f"{str(source)!r} gives {quote(cells[invalid][:1])} in {np.count_nonzero(invalid):,} of {len(rows):,} "
+            f"{str(source)!r} gives {quote(cells[invalid][:1])} in {invalid.sum():,} of {len(rows):,} "
             f"rows, first in row {show(table.index[row])}, where {inputs}. "
             "Change the term, or correct or leave out those rows."
         )
