@@ -1,0 +1,1 @@
+"""The compiled solver. It sees standardized columns and plain arrays, never names or units."""

@@ -1,0 +1,16 @@
+from hdstats._core.working_set cimport WorkingSet
+
+
+cdef class FaceFactor:
+    cdef WorkingSet working
+    cdef Py_ssize_t size, edition
+    cdef Py_ssize_t[::1] column_at, position_of, newcomers, slots
+    cdef double[::1] bends, vector
+    cdef double[::1, :] L
+
+    cdef int match(self, const char* on_face, const double* bends) except -1 nogil
+    cdef void append(self, const Py_ssize_t* slots, Py_ssize_t count, const double* bends) noexcept nogil
+    cdef void vacate(self, Py_ssize_t position) noexcept nogil
+    cdef void delete(self, Py_ssize_t column) noexcept nogil
+    cdef void compact(self) noexcept nogil
+    cdef void solve(self, const double* right, double* out) noexcept nogil

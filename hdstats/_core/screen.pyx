@@ -1,0 +1,156 @@
+"""Decides which blocks belong in the working set, and proves that the others are rightly 0."""
+
+import numpy as np
+
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.math cimport fabs, sqrt
+from libc.stdlib cimport qsort
+from libc.string cimport memcpy
+
+from hdstats._core.penalty cimport Penalty
+from hdstats._core.working_set cimport WorkingSet
+
+# Predicted pulls, as fractions of the threshold, at which a block joins and leaves the working set.
+cdef double JOINS = 0.95, LEAVES = 0.85
+
+
+cdef int strongest_first(const void* left, const void* right) noexcept nogil:
+    cdef const Suspect* a = <const Suspect*>left
+    cdef const Suspect* b = <const Suspect*>right
+    if a.ratio != b.ratio:
+        return -1 if a.ratio > b.ratio else 1
+    return -1 if a.block < b.block else 1
+
+
+cdef class Screen:
+    """Keeps the last two surveys: the gradient over all columns, at the levels `level` and `earlier_level`.
+
+    A mixed model's metric moves on after a block is measured. A block's `trust` is a lower bound on
+    the ratio of the present metric to that one, so it need only be measured again when that matters.
+    """
+
+    def __init__(self, WorkingSet working, Penalty penalty):
+        self.working, self.penalty = working, penalty
+        self.gradient, self.earlier_gradient, self.scratch = np.zeros((3, working.matrix.n_columns))
+        self.residual, self.trust = np.zeros(working.n), np.ones(penalty.n_blocks)
+        self.suspects = <Suspect*>PyMem_Malloc(penalty.n_blocks * sizeof(Suspect))
+        if self.suspects == NULL:
+            raise MemoryError
+
+    def __dealloc__(self):
+        PyMem_Free(self.suspects)
+
+    cdef bint holds(self, Py_ssize_t block) noexcept nogil:
+        return self.working.slot_of[self.penalty.members[self.penalty.starts[block]]] >= 0
+
+    cdef int admit(self, Py_ssize_t block) except -1 nogil:
+        cdef Py_ssize_t i
+        for i in range(self.penalty.starts[block], self.penalty.starts[block + 1]):
+            self.working.add(self.penalty.members[i])
+        if self.working.loss.adaptive:
+            self.penalty.measure(block)
+            self.trust[block] = 1
+        return 0
+
+    cdef void dismiss(self, Py_ssize_t block) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.penalty.starts[block + 1] - 1, self.penalty.starts[block] - 1, -1):
+            self.working.remove(self.penalty.members[i])
+
+    cdef bint is_zero(self, Py_ssize_t block) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.penalty.starts[block], self.penalty.starts[block + 1]):
+            if self.working.beta[self.working.slot_of[self.penalty.members[i]]] != 0:
+                return False
+        return True
+
+    cdef double exact_pull(self, Py_ssize_t block) noexcept nogil:
+        """The pull on a block of the working set."""
+        cdef Py_ssize_t i, column
+        for i in range(self.penalty.starts[block], self.penalty.starts[block + 1]):
+            column = self.penalty.members[i]
+            self.scratch[column] = self.working.gradient[self.working.slot_of[column]]
+        return self.penalty.pull(block, &self.scratch[0])
+
+    cdef int survey(self) except -1 nogil:
+        """One pass over the whole matrix."""
+        if self.level != self.penalty.lam:
+            memcpy(&self.earlier_gradient[0], &self.gradient[0], self.gradient.shape[0] * sizeof(double))
+            self.earlier_level, self.level = self.level, self.penalty.lam
+        memcpy(&self.residual[0], &self.working.residual[0], self.working.n * sizeof(double))
+        self.working.matrix.correlate(&self.residual[0], &self.gradient[0])
+        return self.working.spend(<double>self.working.n * self.gradient.shape[0])
+
+    cdef int anticipate(self) except -1 nogil:
+        """Guess the working set for a new level. The lasso's gradient is piecewise linear in lambda."""
+        cdef Py_ssize_t j, block, count = 0, slot = self.working.size
+        cdef double pull, threshold, reach = 0
+        if self.earlier_level > self.level > self.penalty.lam:
+            reach = min((self.level - self.penalty.lam) / (self.earlier_level - self.level), 2)
+        for j in range(self.gradient.shape[0]):
+            self.scratch[j] = self.gradient[j] + reach * (self.gradient[j] - self.earlier_gradient[j])
+        while slot > 0:
+            block = self.penalty.block_of[self.working.column_at[slot - 1]]
+            pull = self.penalty.pull(block, &self.scratch[0])
+            if pull < LEAVES * self.penalty.threshold(block) and self.is_zero(block):
+                self.dismiss(block)
+            slot = min(slot - 1, self.working.size)
+        for block in range(self.penalty.n_blocks):
+            pull, threshold = self.penalty.pull(block, &self.scratch[0]), self.penalty.threshold(block)
+            if pull > JOINS * threshold and not self.holds(block):
+                self.suspects[count] = Suspect(pull / threshold, block)
+                count += 1
+        qsort(self.suspects, count, sizeof(Suspect), strongest_first)
+        for j in range(min(count, 8 + self.working.size // 2)):
+            self.admit(self.suspects[j].block)
+        return 0
+
+    cdef Py_ssize_t list_suspects(self) noexcept nogil:
+        """List the blocks outside that may violate their condition, going by the last survey.
+
+        With u = a u_survey + e, each column has |x'u| <= |a| |x'u_survey| + |x| |e|.
+        """
+        cdef Py_ssize_t i, block, count = 0, n = self.working.n
+        cdef const double* now = &self.working.residual[0]
+        cdef const double* weights = &self.working.loss.weights[0]
+        cdef double overlap = 0, square = 0, slack = 0, multiple, bound, threshold
+        for i in range(n):
+            overlap += now[i] * self.residual[i] / weights[i]
+            square += self.residual[i] * self.residual[i] / weights[i]
+        multiple = overlap / square if square > 0 else 0
+        for i in range(n):
+            slack += (now[i] - multiple * self.residual[i]) ** 2 / weights[i]
+        slack = sqrt(slack / n) - self.working.noise
+        for block in range(self.penalty.n_blocks):
+            bound = fabs(multiple) * self.penalty.pull(block, &self.gradient[0])
+            bound += slack * self.penalty.gains[block]
+            threshold = self.penalty.threshold(block)
+            if self.trust[block] < 1:
+                threshold *= sqrt(self.trust[block])
+            if bound > threshold and self.penalty.gains[block] > 0 and not self.holds(block):
+                self.suspects[count] = Suspect(bound / threshold, block)
+                count += 1
+        return count
+
+    cdef Py_ssize_t admit_violators(self) except -1 nogil:
+        """Admit the worst violators and return their number. 0 certifies every block outside."""
+        cdef Py_ssize_t block, i, count, admitted = 0, most = 16 + self.working.size
+        cdef double retained = self.working.loss.metric_retained()
+        if retained < 1:
+            for block in range(self.penalty.n_blocks):
+                self.trust[block] = 1 if self.holds(block) else self.trust[block] * retained
+        count = self.list_suspects()
+        if count * self.working.matrix.fetch_cost > self.penalty.n_blocks:
+            self.survey()
+            count = self.list_suspects()
+        qsort(self.suspects, count, sizeof(Suspect), strongest_first)
+        for i in range(count):
+            block = self.suspects[i].block
+            self.admit(block)
+            if self.exact_pull(block) <= self.penalty.threshold(block):
+                self.dismiss(block)
+                continue
+            admitted += 1
+            if admitted == most:
+                break
+        return admitted

@@ -1,0 +1,146 @@
+"""Penalties that are a sum over columns."""
+
+import numpy as np
+
+from libc.math cimport INFINITY, copysign, fabs, sqrt
+
+from hdstats._core.blas cimport dot
+from hdstats._core.face cimport Face
+from hdstats._core.penalty cimport Penalty
+from hdstats._core.shapes cimport Piece, Shape
+from hdstats._core.working_set cimport WorkingSet
+
+
+cdef class SeparablePenalty(Penalty):
+    """The sum of P(s_j |beta_j|; lam w_j).
+
+    The scales s_j are fixed, unless `centres` is given: s_j is then the size of column j, less its
+    centre, in the loss's metric.
+    """
+
+    cdef Shape shape
+    cdef Face face
+    cdef double[::1] scales, curvatures
+    cdef const double[::1] centres
+    cdef bint follows_metric, jumps
+
+    def __init__(self, Shape shape, weights, scales, centres):
+        self.shape, self.weights, self.convex = shape, weights, shape.concavity == 0
+        self.n_blocks = len(weights)
+        self.starts = self.members = self.block_of = np.arange(self.n_blocks + 1)
+        self.scales, self.gains = np.array(scales), 1 / scales
+        self.centres, self.follows_metric = centres, centres is not None
+
+    cdef int attach(self, WorkingSet working) except -1:
+        self.working, self.face = working, Face(working)
+        # At low curvature a zero that is a local minimum may not be the coordinate's best value. That is
+        # known exactly for a quadratic loss; under any other, zeros leave only downhill.
+        self.jumps = working.loss.quadratic and not (self.convex or self.follows_metric)
+        self.curvatures = np.square(self.gains) if self.jumps else np.full(self.n_blocks, np.inf)
+        return 0
+
+    cdef void measure(self, Py_ssize_t column) noexcept nogil:
+        if not (self.follows_metric or self.jumps):
+            return
+        cdef Py_ssize_t i, n = self.working.n
+        cdef const double* x = &self.working.columns[0, self.working.slot_of[column]]
+        if self.follows_metric and self.centres[column] != 0:
+            for i in range(n):
+                self.working.scratch[i] = x[i] - self.centres[column]
+            x = &self.working.scratch[0]
+        self.working.loss.apply_metric(x, &self.working.curved[0])
+        cdef double square = max(dot(n, x, &self.working.curved[0]) / n, 1e-30)
+        if self.follows_metric:
+            self.scales[column] = sqrt(square)
+            self.gains[column] = 1 / self.scales[column]
+        else:
+            self.curvatures[column] = square * self.gains[column] * self.gains[column]
+
+    cdef double pull(self, Py_ssize_t column, const double* gradient) noexcept nogil:
+        return fabs(gradient[column]) * self.gains[column]
+
+    cdef double threshold(self, Py_ssize_t column) noexcept nogil:
+        if self.weights[column] == 0:
+            return 0
+        return self.shape.threshold(self.curvatures[column], self.lam * self.weights[column])
+
+    cdef inline Piece piece_at(self, Py_ssize_t slot) noexcept nogil:
+        cdef Py_ssize_t column = self.working.column_at[slot]
+        if self.weights[column] == 0:
+            return Piece(-INFINITY, INFINITY, 0, 0)
+        return self.shape.piece(
+            fabs(self.working.beta[slot]) * self.scales[column], self.lam * self.weights[column]
+        )
+
+    cdef double value(self) noexcept nogil:
+        cdef Py_ssize_t slot, column
+        cdef double total = 0
+        for slot in range(self.working.size):
+            column = self.working.column_at[slot]
+            if self.working.beta[slot] != 0 and self.weights[column] > 0:
+                total += self.shape.value(
+                    fabs(self.working.beta[slot]) * self.scales[column], self.lam * self.weights[column]
+                )
+        return total
+
+    cdef double violation(self) noexcept nogil:
+        cdef Py_ssize_t slot, column
+        cdef double gain, gradient, beta, breach, worst = 0
+        for slot in range(self.working.size):
+            column, beta = self.working.column_at[slot], self.working.beta[slot]
+            gain = self.gains[column]
+            gradient = self.working.gradient[slot] * gain
+            if beta == 0:
+                breach = fabs(gradient) - self.threshold(column)
+            else:
+                breach = fabs(gradient - copysign(self.piece_at(slot).slope, beta))
+            if breach != breach:
+                return INFINITY
+            worst = max(worst, breach - self.working.noise * gain)
+        return worst
+
+    cdef int predict(self, double negligible) except -1 nogil:
+        """Newton's method, with each non-zero coefficient kept on its piece of the shape."""
+        cdef Py_ssize_t slot
+        cdef double beta, scale, smallest_scale = INFINITY
+        cdef Piece piece
+        for slot in range(self.working.size):
+            beta, scale = self.working.beta[slot], self.scales[self.working.column_at[slot]]
+            self.face.free[slot], self.face.bends[slot], self.face.pull[slot] = beta != 0, 0, 0
+            if beta == 0:
+                continue
+            piece = self.piece_at(slot)
+            smallest_scale = min(smallest_scale, scale)
+            self.face.lower[slot] = (piece.lower if beta > 0 else -piece.upper) / scale
+            self.face.upper[slot] = (piece.upper if beta > 0 else -piece.lower) / scale
+            self.face.bends[slot] = piece.bend * scale * scale
+            self.face.pull[slot] = self.working.gradient_at(slot) - copysign(piece.slope * scale, beta)
+        if smallest_scale < INFINITY:
+            self.face.minimize(negligible * smallest_scale + self.working.noise / 2)
+        return 0
+
+    cdef int descend(self, double negligible) except -1 nogil:
+        self.sweep(negligible)
+        return self.predict(negligible)
+
+    cdef void sweep(self, double negligible) noexcept nogil:
+        """Minimize over each coefficient in turn, in the coordinate t = s beta."""
+        cdef Py_ssize_t slot, column
+        cdef double gain, beta, gradient, curvature, target, t
+        for slot in range(self.working.size):
+            column, beta = self.working.column_at[slot], self.working.beta[slot]
+            gain = self.gains[column]
+            gradient = self.working.gradient_at(slot) * gain
+            if beta == 0 and fabs(gradient) - self.threshold(column) <= negligible + self.working.noise * gain:
+                continue
+            curvature = self.working.diagonal[slot] * gain * gain
+            if not curvature > 0:
+                continue
+            target = beta * self.scales[column] + gradient / curvature
+            if self.weights[column] == 0:
+                t = fabs(target)
+            elif self.cautious:  # a concave shape lies below its tangent
+                t = max(fabs(target) - self.piece_at(slot).slope / curvature, 0)
+            else:
+                t = self.shape.prox(fabs(target), curvature, self.lam * self.weights[column])
+            self.working.set_coefficient(slot, copysign(t * gain, target) if t > 0 else 0)

@@ -1,0 +1,251 @@
+"""The driver: minimizes loss + penalty at one level after another, each from the last solution."""
+
+import numpy as np
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, fabs
+from libc.string cimport memcpy
+
+from hdstats._core.loss cimport Loss
+from hdstats._core.matrix cimport Matrix
+from hdstats._core.penalty cimport Penalty
+from hdstats._core.screen cimport Screen
+from hdstats._core.working_set cimport WorkingSet
+
+cdef enum:
+    MAX_STEPS = 2000  # quadratic models per level
+    MAX_ROUNDS = 200  # rounds of descent per model
+    SLOTS_PER_REUSE = 48  # rebuilding a model costs about one step for each so many slots
+
+
+cdef class Solver:
+    """A proximal Newton method on a working set.
+
+    A step minimizes the penalized quadratic model, then lets the loss re-estimate its variance
+    parameters. The gradient is always exact, but a large model's Hessian is reused for several steps.
+    A step that falls short of its promise is retried with a fresh Hessian, then with a stiffer one.
+    """
+
+    cdef WorkingSet working
+    cdef Loss loss
+    cdef Penalty penalty
+    cdef Screen screen
+    cdef double[::1] eta, old_beta, old_gradient
+    cdef Py_ssize_t age
+    cdef bint screening
+    cdef readonly double value, violation
+    cdef readonly Py_ssize_t steps
+
+    def __init__(self, Matrix matrix, Loss loss, Penalty penalty, blocks, start):
+        """Begin with `blocks` in the working set, and with their columns' coefficients from `start`."""
+        self.working, self.loss, self.penalty = WorkingSet(matrix, loss), loss, penalty
+        penalty.attach(self.working)
+        self.screen = Screen(self.working, penalty)
+        self.eta = np.empty(matrix.n_rows)
+        self.old_beta, self.old_gradient = np.empty((2, matrix.n_columns))
+        self.admit(blocks)
+        cdef Py_ssize_t slot
+        for slot in range(self.working.size):
+            self.working.beta[slot] = start[self.working.column_at[slot]]
+        self.value = self.evaluate()
+        self.settle()
+        self.working.discard_model(1)
+        self.age = 0
+
+    def admit(self, const Py_ssize_t[::1] blocks):
+        cdef Py_ssize_t i
+        with nogil:
+            self.value = self.evaluate()
+            for i in range(blocks.shape[0]):
+                if not self.screen.holds(blocks[i]):
+                    self.screen.admit(blocks[i])
+
+    def start_screening(self):
+        """From now on choose the working set among all blocks, and certify those outside it."""
+        self.screening = True
+
+    def pulls(self):
+        """The exact pull on every block at the current point."""
+        result = np.zeros(self.penalty.n_blocks)
+        cdef double[::1] out = result
+        cdef Py_ssize_t block
+        with nogil:
+            self.value = self.evaluate()
+            self.screen.survey()
+            self.loss.metric_retained()
+            for block in range(self.penalty.n_blocks):
+                if self.loss.adaptive and self.penalty.gains[block] > 0 and not self.screen.holds(block):
+                    self.screen.admit(block)
+                    self.screen.dismiss(block)
+                out[block] = self.penalty.pull(block, &self.screen.gradient[0])
+        return result
+
+    def entry_level(self, const double[::1] pulls):
+        """The smallest lambda at which these pulls leave every penalized block at 0."""
+        cdef Py_ssize_t block
+        cdef double low, high = 0
+        for block in range(self.penalty.n_blocks):
+            self.penalty.lam = high
+            if self.penalty.weights[block] == 0 or pulls[block] <= self.penalty.threshold(block):
+                continue
+            low, high = high, max(high, pulls[block])
+            self.penalty.lam = high
+            while pulls[block] > self.penalty.threshold(block) and high < INFINITY:
+                low, high = high, 2 * high
+                self.penalty.lam = high
+            while low < low + (high - low) / 2 < high:
+                self.penalty.lam = low + (high - low) / 2
+                if pulls[block] > self.penalty.threshold(block):
+                    low = self.penalty.lam
+                else:
+                    high = self.penalty.lam
+        self.screen.level = high
+        return high
+
+    def coefficients(self):
+        """The columns with non-zero coefficients in order, those coefficients, and their gradients."""
+        cdef Py_ssize_t slot, column, count = 0
+        for slot in range(self.working.size):
+            count += self.working.beta[slot] != 0
+        columns, values = np.empty(count, dtype=np.intp), np.empty((2, count))
+        cdef Py_ssize_t[::1] column_view = columns
+        cdef double[:, ::1] value_view = values
+        count = 0
+        for column in range(self.working.matrix.n_columns):
+            slot = self.working.slot_of[column]
+            if slot >= 0 and self.working.beta[slot] != 0:
+                column_view[count] = column
+                value_view[0, count], value_view[1, count] = self.working.beta[slot], self.working.gradient[slot]
+                count += 1
+        return columns, values[0], values[1]
+
+    def largest_score(self):
+        """The largest gradient over all columns, in standard errors."""
+        self.value = self.evaluate()
+        self.screen.survey()
+        noise = np.linalg.norm(self.working.residual) / self.working.n
+        return np.abs(self.screen.gradient).max() / (noise + self.working.noise)
+
+    @property
+    def rounding(self):
+        """The size of a gradient that rounding error alone can explain."""
+        return self.working.noise
+
+    @property
+    def residual_size(self):
+        return self.loss.residual_size
+
+    def solve(self, double lam, double tolerance):
+        """Return whether `violation`, the worst over all columns, came down to the tolerance."""
+        cdef bint converged
+        with nogil:
+            self.penalty.lam, self.penalty.cautious = lam, False
+            if self.screening:
+                self.screen.anticipate()
+            converged = self.iterate(tolerance)
+            if self.screening and not converged:
+                self.screen.admit_violators()
+                self.violation = self.penalty.violation()
+        return converged
+
+    cdef int iterate(self, double tolerance) except -1 nogil:
+        cdef Py_ssize_t step
+        self.violation = self.penalty.violation()
+        for step in range(MAX_STEPS):
+            if not self.step(tolerance, step == 0):
+                return False
+            self.violation = self.penalty.violation()
+            while self.violation <= tolerance:
+                if not self.screening or self.screen.admit_violators() == 0:
+                    return True
+                self.violation = self.penalty.violation()
+        return False
+
+    cdef int step(self, double tolerance, bint new_level) except -1 nogil:
+        cdef Py_ssize_t size = self.working.size, slot
+        cdef bint fixed_model = self.loss.quadratic and not self.loss.adaptive
+        cdef double before = self.penalty.value(), penalty_gain, model_gain, value, slack
+        cdef double target = tolerance / 2 if fixed_model else max(tolerance / 2, self.violation / 50)
+        self.steps += 1
+        if self.age * SLOTS_PER_REUSE > size or self.working.damping > 1:
+            self.refresh(max(1, self.working.damping / 4))
+        memcpy(&self.old_beta[0], &self.working.beta[0], size * sizeof(double))
+        memcpy(&self.old_gradient[0], &self.working.gradient[0], size * sizeof(double))
+        while True:
+            self.minimize_model(target, new_level)
+            penalty_gain, model_gain = before - self.penalty.value(), 0
+            for slot in range(size):
+                model_gain += (self.working.beta[slot] - self.old_beta[slot]) * (
+                    self.working.gradient[slot] + self.old_gradient[slot]
+                ) / 2
+            if fixed_model and self.working.has_gram and not self.screening:
+                # The model is the loss, and nothing else needs the residual.
+                self.value -= model_gain
+                self.set_noise()
+                return True
+            slack = 64 * DBL_EPSILON * (self.loss.value_size + before)
+            value = self.evaluate()
+            if self.loss.quadratic and self.age == 0 and value < INFINITY:
+                break
+            if self.value - value + penalty_gain >= 0.1 * (model_gain + penalty_gain) - slack:
+                break
+            memcpy(&self.working.beta[0], &self.old_beta[0], size * sizeof(double))
+            memcpy(&self.working.gradient[0], &self.old_gradient[0], size * sizeof(double))
+            self.evaluate()
+            if self.age > 0:
+                self.refresh(1)
+            elif not (self.penalty.convex or self.penalty.cautious):
+                self.penalty.cautious = True
+            elif self.working.damping < 1e30:
+                self.refresh(4 * self.working.damping)
+            else:
+                return False
+        self.value = value
+        self.age += not fixed_model
+        return self.settle()
+
+    cdef int minimize_model(self, double target, bint new_level) except -1 nogil:
+        cdef double size = self.working.size
+        self.working.build_model()
+        if new_level:
+            self.penalty.predict(target / 2)
+        for _ in range(MAX_ROUNDS):
+            self.penalty.descend(target / 2)
+            self.working.sync_gradient()
+            self.working.spend(size * (size if self.working.has_gram else self.working.n))
+            self.set_noise()
+            if not target < self.penalty.violation() < INFINITY:
+                break
+        return 0
+
+    cdef void refresh(self, double damping) noexcept nogil:
+        self.working.discard_model(damping)
+        self.age = 0
+
+    cdef double evaluate(self) noexcept nogil:
+        self.working.combine(&self.working.beta[0], &self.eta[0])
+        return self.loss.evaluate(&self.eta[0], &self.working.residual[0])
+
+    cdef int settle(self) except -1 nogil:
+        """Update all that depends on the coefficients. False if the variances have no estimate."""
+        cdef Py_ssize_t slot, column, block
+        cdef bint estimated = True
+        if self.loss.adaptive:
+            estimated = self.loss.adapt(&self.eta[0])
+            self.value = self.loss.evaluate(&self.eta[0], &self.working.residual[0])
+            for slot in range(self.working.size):
+                column = self.working.column_at[slot]
+                block = self.penalty.block_of[column]
+                if column == self.penalty.members[self.penalty.starts[block]]:
+                    self.penalty.measure(block)
+        self.working.correlate(&self.working.residual[0], &self.working.gradient[0])
+        self.set_noise()
+        self.working.spend(self.working.n * (50.0 + 4 * self.working.size))
+        return estimated
+
+    cdef void set_noise(self) noexcept nogil:
+        cdef double size = self.loss.residual_size
+        cdef Py_ssize_t slot
+        for slot in range(self.working.size):
+            size += fabs(self.working.beta[slot]) * (1 if self.loss.quadratic else self.working.diagonal[slot])
+        self.working.noise = 16 * DBL_EPSILON * size

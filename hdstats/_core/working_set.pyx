@@ -1,0 +1,210 @@
+"""The columns in play, with a quadratic model of the loss on them."""
+
+import numpy as np
+
+from cpython.exc cimport PyErr_CheckSignals
+from cython.parallel cimport prange
+from libc.string cimport memcpy, memset
+
+from hdstats._core.blas cimport axpy, dot, gemm, gemv
+from hdstats._core.loss cimport Loss
+from hdstats._core.matrix cimport Matrix
+
+cdef enum:
+    PANEL = 128  # Gram columns per matrix product
+    TILE = 128  # columns per task; fixed, so that rounding does not depend on the threads
+    CELLS_WORTH_THREADS = 200000
+    WORK_BETWEEN_SIGNALS = 100000000
+
+
+cdef int check_signals() except -1 with gil:
+    return PyErr_CheckSignals()
+
+
+cdef class WorkingSet:
+    """Copies of some columns, each in a slot, with their coefficients. All other coefficients are 0.
+
+    `gradient` is the *negative* gradient by slot: that of the loss between steps, and that of its
+    quadratic model during one. The model's Hessian is damping * X'MX/n for the loss's frozen M. It is
+    held as a Gram matrix over the first `modelled` slots; a set much wider than it is tall (ridge,
+    say) works through the model's residual instead. `edition` changes whenever the Hessian does.
+    """
+
+    def __init__(self, Matrix matrix, Loss loss):
+        self.matrix, self.loss, self.n = matrix, loss, matrix.n_rows
+        self.gram_limit = max(300, 4 * self.n)
+        self.has_gram, self.damping = True, 1
+        self.column_at = np.empty(matrix.n_columns, dtype=np.intp)
+        self.slot_of = np.full(matrix.n_columns, -1, dtype=np.intp)
+        self.beta, self.gradient, self.diagonal = np.zeros((3, matrix.n_columns))
+        self.residual, self.model_residual, self.scratch, self.curved = np.zeros((4, self.n))
+        self.panel = np.empty((self.n, min(PANEL, matrix.n_columns)), order="F")
+        self.columns, self.gram = np.empty((self.n, 1), order="F"), np.empty((1, 1), order="F")
+        self.capacity = 1
+
+    cdef int add(self, Py_ssize_t column) except -1 nogil:
+        """Give a column the last slot, with its exact gradient."""
+        cdef Py_ssize_t slot = self.size
+        if slot == self.capacity:
+            grow(self)
+        self.size += 1
+        self.column_at[slot], self.slot_of[column] = column, slot
+        self.matrix.fetch(column, &self.columns[0, slot])
+        self.beta[slot] = 0
+        self.gradient[slot] = dot(self.n, &self.columns[0, slot], &self.residual[0]) / self.n
+        return self.spend(4 * self.n)
+
+    cdef void remove(self, Py_ssize_t column) noexcept nogil:
+        """Drop a column whose coefficient is 0; the last one takes its slot."""
+        cdef Py_ssize_t slot = self.slot_of[column], last = self.size - 1, other
+        if slot < last:
+            if last >= self.modelled:
+                self.modelled = min(self.modelled, slot)
+            elif self.has_gram:
+                memcpy(&self.gram[0, slot], &self.gram[0, last], self.size * sizeof(double))
+                self.gram[slot, slot] = self.gram[last, last]
+                for other in range(last):
+                    self.gram[slot, other] = self.gram[other, slot]
+            memcpy(&self.columns[0, slot], &self.columns[0, last], self.n * sizeof(double))
+            self.beta[slot], self.gradient[slot] = self.beta[last], self.gradient[last]
+            self.diagonal[slot], self.column_at[slot] = self.diagonal[last], self.column_at[last]
+            self.slot_of[self.column_at[slot]] = slot
+        self.slot_of[column] = -1
+        self.size, self.modelled = last, min(self.modelled, last)
+
+    cdef void discard_model(self, double damping) noexcept nogil:
+        """Take the curvature at the current point for the next model."""
+        self.loss.freeze_curvature()
+        self.damping, self.modelled = damping, 0
+        self.edition += 1
+
+    cdef int build_model(self) except -1 nogil:
+        """Extend the model to every slot."""
+        cdef Py_ssize_t slot
+        if self.has_gram != (self.size <= self.gram_limit):
+            self.has_gram, self.modelled = not self.has_gram, 0
+        if self.has_gram:
+            if self.size > self.gram.shape[1]:
+                grow_gram(self)
+            while self.modelled < self.size:
+                slot, self.modelled = self.modelled, min(self.modelled + PANEL, self.size)
+                self.add_gram_panel(slot, self.modelled)
+                self.spend(<double>self.n * self.modelled * (self.modelled - slot) / 4)
+        else:
+            memcpy(&self.model_residual[0], &self.residual[0], self.n * sizeof(double))
+            for slot in range(self.modelled, self.size):
+                self.loss.apply_curvature(&self.columns[0, slot], &self.curved[0])
+                self.diagonal[slot] = dot(self.n, &self.columns[0, slot], &self.curved[0])
+                self.diagonal[slot] *= self.damping / self.n
+        self.modelled = self.size
+        return 0
+
+    cdef void add_gram_panel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t slot, other, tile, tiles = (stop + TILE - 1) // TILE
+        for slot in range(start, stop):
+            self.loss.apply_curvature(&self.columns[0, slot], &self.panel[0, slot - start])
+        if self.threads() > 1:
+            for tile in prange(tiles, num_threads=self.threads(), schedule="dynamic"):
+                self.add_gram_tile(tile * TILE, start, stop)
+        else:
+            for tile in range(tiles):
+                self.add_gram_tile(tile * TILE, start, stop)
+        for other in range(stop):
+            for slot in range(max(start, other + 1), stop):
+                self.gram[slot, other] = self.gram[other, slot]
+        for slot in range(start, stop):
+            self.diagonal[slot] = self.gram[slot, slot]
+
+    cdef void add_gram_tile(self, Py_ssize_t top, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        gemm(
+            b"T", b"N", min(TILE, stop - top), stop - start, self.n, self.damping / self.n,
+            &self.columns[0, top], self.n, &self.panel[0, 0], self.n, 0, &self.gram[top, start],
+            self.gram.shape[0],
+        )
+
+    cdef int threads(self) noexcept nogil:
+        return self.matrix.threads if self.n * self.size >= CELLS_WORTH_THREADS else 1
+
+    cdef void combine(self, const double* coefficients, double* out) noexcept nogil:
+        """out = X coefficients"""
+        cdef Py_ssize_t slot
+        memset(out, 0, self.n * sizeof(double))
+        for slot in range(self.size):
+            if coefficients[slot] != 0:
+                axpy(self.n, coefficients[slot], &self.columns[0, slot], out)
+
+    cdef void correlate(self, const double* vector, double* out) noexcept nogil:
+        """out = X' vector / n"""
+        cdef Py_ssize_t tile, tiles = (self.size + TILE - 1) // TILE
+        if self.threads() > 1:
+            for tile in prange(tiles, num_threads=self.threads(), schedule="static"):
+                self.correlate_tile(tile * TILE, vector, out)
+        else:
+            for tile in range(tiles):
+                self.correlate_tile(tile * TILE, vector, out)
+
+    cdef void correlate_tile(self, Py_ssize_t top, const double* vector, double* out) noexcept nogil:
+        cdef int count = min(TILE, self.size - top)
+        gemv(b"T", self.n, count, 1.0 / self.n, &self.columns[0, top], self.n, vector, 0, out + top)
+
+    cdef void multiply(self, const double* direction, double* out) noexcept nogil:
+        """out = (the model's Hessian) direction"""
+        cdef Py_ssize_t slot
+        if self.has_gram:
+            memset(out, 0, self.size * sizeof(double))
+            for slot in range(self.size):
+                if direction[slot] != 0:
+                    axpy(self.size, direction[slot], &self.gram[0, slot], out)
+        else:
+            self.combine(direction, &self.scratch[0])
+            self.loss.apply_curvature(&self.scratch[0], &self.curved[0])
+            self.correlate(&self.curved[0], out)
+            for slot in range(self.size):
+                out[slot] *= self.damping
+
+    cdef double gradient_at(self, Py_ssize_t slot) noexcept nogil:
+        """The model's negative gradient in one slot, current even in the middle of a sweep."""
+        if self.has_gram:
+            return self.gradient[slot]
+        return dot(self.n, &self.columns[0, slot], &self.model_residual[0]) / self.n
+
+    cdef void set_coefficient(self, Py_ssize_t slot, double value) noexcept nogil:
+        cdef double change = value - self.beta[slot]
+        if change == 0:
+            return
+        self.beta[slot] = value
+        if self.has_gram:
+            axpy(self.size, -change, &self.gram[0, slot], &self.gradient[0])
+        else:
+            self.loss.apply_curvature(&self.columns[0, slot], &self.curved[0])
+            axpy(self.n, -change * self.damping, &self.curved[0], &self.model_residual[0])
+
+    cdef void sync_gradient(self) noexcept nogil:
+        """Bring `gradient` up to date after calls to `set_coefficient`."""
+        if not self.has_gram:
+            self.correlate(&self.model_residual[0], &self.gradient[0])
+
+    cdef int spend(self, double operations) except -1 nogil:
+        """Count work, and now and then let Ctrl-C through."""
+        self.work += operations
+        if self.work < WORK_BETWEEN_SIGNALS:
+            return 0
+        self.work = 0
+        return check_signals()
+
+
+cdef int grow(WorkingSet working) except -1 with gil:
+    working.capacity = min(max(64, 2 * working.capacity), working.matrix.n_columns)
+    columns = np.empty((working.n, working.capacity), order="F")
+    columns[:, :working.size] = working.columns[:, :working.size]
+    working.columns = columns
+    return 0
+
+
+cdef int grow_gram(WorkingSet working) except -1 with gil:
+    cdef Py_ssize_t kept = working.modelled, side = min(working.capacity, working.gram_limit)
+    # The spare rows keep the stride off powers of two, where a row would fall in one cache set.
+    gram = np.empty((side + 8, side), order="F")
+    gram[:kept, :kept] = working.gram[:kept, :kept]
+    working.gram = gram
+    return 0

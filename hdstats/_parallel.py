@@ -1,0 +1,90 @@
+"""Threads that never change a result.
+
+BLAS rounds differently on different numbers of threads. So it is held to one, and hdstats itself hands
+fixed pieces of work to OpenMP, or whole fits to joblib.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
+
+import scipy.linalg  # noqa: F401  (loads the BLAS that the controller must find)
+from threadpoolctl import ThreadpoolController
+
+from hdstats._core.threads import available_threads
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+
+_CELLS_WORTH_THREADS = 200_000  # smaller fits spend their time holding the GIL
+
+_lock = threading.Lock()
+_limits = ExitStack()
+_holders = 0
+_worker = threading.local()
+_abandoned: set[int] = set()
+_importing_process = os.getpid()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """The limit is global, so the last of several concurrent fits lifts it."""
+    global _holders
+    with _lock:
+        if _holders == 0:
+            _limits.enter_context(_blas().limit(limits=1))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if _holders == 0:
+                _limits.close()
+
+
+def solver_threads() -> int:
+    """One inside a worker, and in a forked process, where GNU OpenMP would hang."""
+    if getattr(_worker, "job", None) is not None or os.getpid() != _importing_process:
+        return 1
+    return available_threads()
+
+
+def stop_if_abandoned() -> None:
+    """Ctrl-C reaches only the main thread; workers learn of it here."""
+    if getattr(_worker, "job", None) in _abandoned:
+        raise KeyboardInterrupt
+
+
+def _run(job: int, function: Callable[[Item], Output], item: Item) -> Output:
+    _worker.job = job
+    try:
+        with serial_blas():
+            return function(item)
+    finally:
+        _worker.job = None
+
+
+def map_fits(function: Callable[[Item], Output], items: Sequence[Item], cells: int) -> list[Output]:
+    """Run independent fits on a design of so many cells. `joblib.parallel_config` overrides the workers."""
+    import joblib
+
+    workers = joblib.parallel.get_active_backend()[1] or (
+        solver_threads() if cells >= _CELLS_WORTH_THREADS else 1
+    )
+    job = int.from_bytes(os.urandom(8))
+    try:
+        return joblib.Parallel(workers, prefer="threads")(
+            joblib.delayed(_run)(job, function, item) for item in items
+        )
+    except BaseException:
+        _abandoned.add(job)
+        raise

@@ -1,0 +1,1 @@
+"""Paths and ordinary fits, on arrays alone."""

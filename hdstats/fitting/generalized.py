@@ -1,0 +1,224 @@
+"""Generalized linear models. Their one nuisance parameter is the negative binomial's alpha, else 0."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from hdstats._core.glm import GLMLoss, inverse_link
+from hdstats._core.loss import Loss
+from hdstats._core.matrix import DenseMatrix
+from hdstats._core.solver import Solver
+from hdstats._parallel import solver_threads
+from hdstats._typing import Floats, Indices
+from hdstats.families import Family
+from hdstats.fitting import dispersion
+from hdstats.fitting.likelihood import Likelihood, Maximum
+from hdstats.fitting.records import Fit, Likelihoods, Uncertainty
+from hdstats.fitting.subspace import Subspace
+from hdstats.penalties import Columns, Lasso
+
+
+@dataclass(frozen=True)
+class Generalized(Likelihood):
+    """A path holds alpha fixed; an ordinary fit estimates it unless the family fixes it.
+
+    With `overdispersion`, criteria and tests let counts vary more than the family says.
+    """
+
+    family: Family
+    overdispersion: bool = True
+    alpha: float = 0.0
+
+    @cached_property
+    def _typical_mean(self) -> float:
+        """The mean response, kept inside the family's range for a subset that holds one value."""
+        mean, margin = self.sample.mean(self.sample.y), 0.5 / (self.sample.n_rows * self.sample.weight_unit + 1)
+        if self.family.has_scale or 0 < mean < 1:
+            return mean
+        return 1 - margin if mean and self.family.name == "binomial" else mean or margin
+
+    @cached_property
+    def shift(self) -> float:
+        """A start for the intercept at which every mean is in range."""
+        if not self.sample.intercept:
+            return 0.0
+        offset, start = self.sample.offset, self.family.predictor(self._typical_mean)
+        if self.family.link == "log":
+            binomial = self.family.name == "binomial"
+            return start - float(offset.max() if binomial else special.logsumexp(offset, b=self.sample.weights / len(offset)))
+        return start - (self.sample.mean(offset) if self.family.name == "binomial" else float(offset.min()))
+
+    @property
+    def response_scale(self) -> float:
+        return 1.0
+
+    @property
+    def has_classes(self) -> bool:
+        return self.family.name == "binomial"
+
+    def carries(self, columns: Indices) -> bool:
+        return len(columns) <= min(self._information / 10, self.sample.nobs / 2)
+
+    def screening_size(self) -> int:
+        return max(1, min(super().screening_size(), int(self._information / 5)))
+
+    @property
+    def _information(self) -> float:
+        """Wald tests need several events, or rows if those are fewer, for each coefficient."""
+        sample = self.sample
+        if self.family.has_scale:
+            return sample.nobs
+        events = float(sample.repeats * sample.precision @ sample.y)
+        if self.family.name == "binomial":
+            events = min(events, float(sample.repeats @ sample.precision) - events)
+        return min(sample.nobs, events)
+
+    @cached_property
+    def _may_overdisperse(self) -> bool:
+        """Binary rows cannot: their mean fixes their variance."""
+        if not self.overdispersion or self.family.has_scale:
+            return False
+        return self.family.is_count or bool(np.any((self.sample.y > 0) & (self.sample.y < 1)))
+
+    def has_valid_start(self) -> bool:
+        return bool(np.isfinite(self.shift) and np.isfinite(self.deviance(np.full(1, self.shift), np.zeros(1))))
+
+    def can_separate(self) -> bool:
+        y = self.sample.y
+        return not self.family.has_scale and bool(np.any((y == 0) | (y == 1) & self.has_classes))
+
+    def _loss(self, alpha: float) -> Loss:
+        sample, family = self.sample, self.family
+        return GLMLoss(sample.y, sample.weights, sample.offset + self.shift, family.name, family.link, alpha)
+
+    def loss(self) -> Loss:
+        return self._loss(self.alpha)
+
+    def nuisance(self, loss: Loss) -> Floats:
+        return np.array([self.alpha])
+
+    def deviance(self, eta: Floats, nuisance: Floats) -> float:
+        sample = self.sample
+        deviances = self.family.deviances(sample.y, eta + sample.offset, nuisance[0])
+        return float(sample.weights @ deviances) * sample.weight_unit
+
+    def held_out_loss(self, eta: Floats, fit: Fit, training_nobs: int) -> float:
+        if self.family.name == "binomial":  # one confident miss must not decide alone
+            ends = [self.family.predictor(mean) for mean in (1e-5, 1 - 1e-5)]
+            eta = np.clip(eta + self.sample.offset, *ends) - self.sample.offset
+        return self.deviance(eta, fit.nuisance) / (self.sample.n_rows * self.sample.weight_unit)
+
+    def _count_likelihood(self, mu: Floats, rest: Floats, alpha: float) -> float:
+        sample = self.sample
+        if self.family.name == "binomial":
+            return float(sample.repeats @ dispersion.beta_binomial(sample.y, mu, rest, sample.precision, alpha))
+        return float(sample.repeats * sample.precision @ dispersion.negative_binomial(sample.y, mu, alpha))
+
+    def best_alpha(self, eta: Floats) -> float:
+        """The negative binomial's or beta-binomial's, with the means held fixed."""
+        mu, rest, _ = inverse_link(self.family.link, eta + self.sample.offset)
+        size = self.sample.precision if self.family.name == "binomial" else self.sample.y + 1
+        return dispersion.best_alpha(lambda alpha: self._count_likelihood(mu, rest, alpha), 1e-4 / size.max())
+
+    def _likelihoods(self, eta: Floats, alpha: float) -> Likelihoods:
+        sample, family = self.sample, self.family
+        mu, rest, _ = inverse_link(family.link, eta + sample.offset)
+        if family.has_scale:
+            scale = max(self.deviance(eta, np.zeros(1)) / sample.nobs, 1e-24 * sample.weight_unit)
+            if family.name == "gaussian":
+                llf = -float(sample.repeats @ (1 + np.log(2 * np.pi * scale / sample.precision))) / 2
+            else:  # at the dispersion deviance / n, as in R
+                llf = float(sample.repeats @ dispersion.gamma(sample.y, mu, sample.precision / scale))
+            return Likelihoods(llf, llf, 1)
+        llf = self._count_likelihood(mu, rest, alpha)
+        if self._may_overdisperse and not family.estimates_alpha and (wider := self.best_alpha(eta)) > alpha:
+            return Likelihoods(llf, self._count_likelihood(mu, rest, wider), 1)
+        return Likelihoods(llf, llf, int(family.estimates_alpha))
+
+    def _scale(self, eta: Floats, alpha: float, df: float) -> float:
+        """Pearson's estimate, which for counts is never below 1."""
+        if not (self.family.has_scale or self._may_overdisperse) or self.family.estimates_alpha:
+            return 1.0
+        sample = self.sample
+        mu, _, variance = self.family.moments(eta + sample.offset, alpha)
+        pearson = float(sample.weights @ ((sample.y - mu) ** 2 / variance)) * sample.weight_unit
+        return max(pearson / max(sample.nobs - df, 1), 0.0 if self.family.has_scale else 1.0)
+
+    def evaluate(self, eta: Floats, nuisance: Floats, df: float) -> tuple[Likelihoods, float]:
+        return self._likelihoods(eta, nuisance[0]), self._scale(eta, nuisance[0], df)
+
+    def curve(self, columns: Floats, eta: Floats, nuisance: Floats) -> Floats:
+        _, slope, variance = self.family.moments(eta + self.sample.offset, nuisance[0])
+        return columns * (self.sample.weights * slope**2 / variance)[:, None]
+
+    def _solve(self, basis: Floats, start: Floats, alpha: float) -> tuple[Floats, bool, float]:
+        k = len(start)
+        if k == 0:
+            return start, True, 0.0
+        matrix = DenseMatrix(basis, None, self.sample.weights, False, solver_threads())
+        penalty = Lasso().compile(Columns(np.zeros(k), np.ones(k), None, 1.0))
+        solver = Solver(matrix, self._loss(alpha), penalty, np.arange(k), start)
+        converged = solver.solve(0.0, 1e-12 * min(solver.residual_size, self._typical_size))
+        columns, values, _ = solver.coefficients()
+        coordinates = np.zeros(k)
+        coordinates[columns] = values
+        return coordinates, converged, solver.violation
+
+    @property
+    def _typical_size(self) -> float:
+        """The curvature that counts of this mean have, at most 1."""
+        if self.family.has_scale:
+            return np.inf
+        mean = self._typical_mean
+        return mean * (1 - mean) if self.family.name == "binomial" else min(mean, 1)
+
+    def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
+        sample, basis = self.sample, subspace.basis
+        coordinates, alpha = np.zeros(subspace.rank), self.family.alpha or 0.0
+        if start is not None and start.converged:
+            eta = sample.combine(start.columns, start.coefficients)
+            coordinates = subspace.coordinates(eta - self.shift, sample.weights)
+        for _ in range(100):
+            coordinates, converged, violation = self._solve(basis, coordinates, alpha)
+            eta = basis @ coordinates + self.shift
+            if not self.family.estimates_alpha:
+                break
+            previous, alpha = alpha, self.best_alpha(eta)
+            if abs(alpha - previous) <= 1e-5 * alpha:
+                break
+        else:
+            converged = False
+        nuisance = np.array([alpha])
+        likelihoods, scale = self.evaluate(eta, nuisance, subspace.rank)
+        uncertainty = self._uncertainty(basis, eta, alpha, scale) if tests else None
+        deviance = self.deviance(eta, nuisance)
+        return Maximum(coordinates, nuisance, deviance, likelihoods, scale, converged, violation, uncertainty)
+
+    def _uncertainty(self, basis: Floats, eta: Floats, alpha: float, scale: float) -> Uncertainty:
+        sample = self.sample
+        total_weight, df = sample.n_rows * sample.weight_unit, sample.nobs - basis.shape[1]
+        curved = self.curve(basis, eta, np.array([alpha]))
+        curvatures, directions = np.linalg.eigh(basis.T @ curved / sample.n_rows)
+        # The solver follows a separating direction until its gradient, and with it its curvature, is gone.
+        flat = curvatures < (1e-8 * self._typical_size if self.can_separate() else 0)
+        inverse = (directions[:, ~flat] / curvatures[~flat]) @ directions[:, ~flat].T
+        covariance = scale * inverse / total_weight
+        runaway = directions[:, flat] if flat.any() else None
+        if self.family.estimates_alpha or not self._may_overdisperse:
+            return Uncertainty(covariance, df if self.family.has_scale else np.inf, runaway=runaway)
+        # One scale is too small where the excess variance grows with the mean. Where the sandwich under
+        # that law says more, in whichever direction, it is used.
+        wider = self.best_alpha(eta) * sample.nobs / df
+        if wider > alpha and not flat.all():
+            mu = self.family.mean(eta + sample.offset)
+            if self.family.name == "binomial":
+                excess = (1 + wider * sample.precision) / (1 + wider)
+            else:
+                excess = (1 + wider * mu) / (1 + alpha * mu)
+            root = directions[:, ~flat] / np.sqrt(curvatures[~flat])
+            scales, axes = np.linalg.eigh(root.T @ (basis.T * excess) @ curved @ root / sample.n_rows)
+            root = root @ axes
+            covariance = (root * np.maximum(scales, scale)) @ root.T / total_weight
+        return Uncertainty(covariance, df if scale > 1 or wider > alpha else np.inf, runaway=runaway)

@@ -1,0 +1,92 @@
+"""One grouping factor's random effects, in the form that the solver works with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hdstats._typing import Floats, Indices
+
+COVARIANCES = ("unstructured", "diagonal", "identity")
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The random effects have covariance sigma^2 T S^2 T' on the user's columns, whose product with T is Z.
+
+    T makes Z well conditioned without changing the model. S[a, b] is theta[pattern[a, b]], or 0 where the
+    pattern is -1.
+    """
+
+    codes: Indices
+    n_subjects: int
+    Z: Floats
+    transform: Floats
+    pattern: Indices
+
+    @classmethod
+    def build(cls, codes: Indices, Z: Floats, blocks: Sequence[Sequence[int]], covariance: str) -> "Grouping":
+        n, q = Z.shape
+        transform, pattern = np.zeros((q, q)), np.full((q, q), -1, dtype=np.intp)
+        if covariance == "identity":
+            np.fill_diagonal(transform, 1 / np.sqrt(np.mean(Z**2)))
+            np.fill_diagonal(pattern, 0)
+            blocks = []
+        elif covariance == "diagonal":
+            blocks = [[a] for a in range(q)]
+        for block in blocks:
+            transform[np.ix_(block, block)] = np.linalg.inv(np.linalg.qr(Z[:, block] / np.sqrt(n), mode="r"))
+            for position, a in enumerate(block):
+                for b in block[: position + 1]:
+                    pattern[a, b] = pattern[b, a] = pattern.max() + 1
+        return cls(codes, int(codes.max()) + 1, Z @ transform, transform, pattern)
+
+    @property
+    def n_parameters(self) -> int:
+        return int(self.pattern.max()) + 1
+
+    def subset(self, rows: Indices) -> "Grouping":
+        subjects, codes = np.unique(self.codes[rows], return_inverse=True)
+        return replace(self, codes=codes, n_subjects=len(subjects), Z=self.Z[rows])
+
+    def root(self, theta: Floats) -> Floats:
+        return np.append(theta, 0)[self.pattern]
+
+    def parameters(self, root: Floats) -> Floats:
+        theta = np.zeros(self.n_parameters + 1)
+        theta[self.pattern] = root
+        return theta[:-1]
+
+    def totals(self, values: Floats) -> Floats:
+        return np.bincount(self.codes, values, self.n_subjects).astype(float, copy=False)
+
+    def orthogonalize(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Q and R with Z = Q R and Q'DQ = I for every subject at once, by Gram-Schmidt done twice.
+
+        Where a subject has too few distinct rows, Q has columns of zeros.
+        """
+        q = self.Z.shape[1]
+        basis, triangles = self.Z.copy(), np.zeros((self.n_subjects, q, q))
+        for a in range(q):
+            column = basis[:, a]
+            size = np.sqrt(self.totals(weights * column**2))
+            for b in [*range(a)] * 2:
+                overlap = self.totals(weights * column * basis[:, b])
+                triangles[:, b, a] += overlap
+                column -= overlap[self.codes] * basis[:, b]
+            length = np.sqrt(self.totals(weights * column**2))
+            independent = length > 1e-12 * size
+            triangles[:, a, a] = length * independent
+            column *= np.divide(1, length, out=np.zeros_like(length), where=independent)[self.codes]
+        return basis, triangles
+
+    def is_identified(self, triangles: Floats, nobs: int) -> bool:
+        """Whether I and the matrices Z E Z', one for each free cell E of the covariance, are independent."""
+        cells = (self.pattern == np.arange(self.n_parameters)[:, None, None]).astype(float)
+        images = triangles @ cells[:, None] @ triangles.transpose(0, 2, 1)
+        flat = images.reshape(len(cells), -1)
+        products = np.full((len(cells) + 1,) * 2, float(nobs))
+        products[1:, 1:] = flat @ flat.T
+        products[0, 1:] = products[1:, 0] = np.trace(images, axis1=2, axis2=3).sum(axis=1)
+        sizes = np.sqrt(np.diag(products))
+        return bool(sizes.all() and np.linalg.eigvalsh(products / np.outer(sizes, sizes))[0] > 1e-13)

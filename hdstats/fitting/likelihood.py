@@ -1,0 +1,137 @@
+"""What paths, criteria and tests need to know about a kind of model."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from hdstats._core.loss import Loss
+from hdstats._typing import Floats, Indices
+from hdstats.fitting.records import Estimate, Fit, Likelihoods, Uncertainty
+from hdstats.fitting.sample import Sample
+from hdstats.fitting.subspace import ColumnPool, Subspace
+
+
+@dataclass(frozen=True)
+class Maximum:
+    """An ordinary fit in the coordinates of a subspace."""
+
+    coordinates: Floats
+    nuisance: Floats
+    deviance: float
+    likelihoods: Likelihoods
+    scale: float
+    converged: bool = True
+    violation: float = 0.0
+    uncertainty: Uncertainty | None = None
+
+
+@dataclass(frozen=True)
+class Likelihood(ABC):
+    """A kind of model on a sample. Linear predictors `eta` leave out the offset."""
+
+    sample: Sample
+
+    def on(self, sample: Sample) -> Self:
+        return replace(self, sample=sample)
+
+    @property
+    @abstractmethod
+    def shift(self) -> float:
+        """What is taken off the intercept before solving."""
+
+    @property
+    @abstractmethod
+    def response_scale(self) -> float:
+        """The unit in which penalties that are not scale-free measure coefficients."""
+
+    @property
+    def has_classes(self) -> bool:
+        return False
+
+    def is_identified(self) -> bool:
+        """Whether the sample can tell the variance parameters apart."""
+        return self.sample.nobs > 1
+
+    def carries(self, columns: Indices) -> bool:
+        """Whether an ordinary fit on all these columns gives tests that are accurate and have power."""
+        return len(columns) <= self.sample.nobs / 2
+
+    def screening_size(self) -> int:
+        """How many columns chosen on other data are worth testing on this sample."""
+        return max(1, int(self.sample.nobs / np.log(self.sample.nobs + 2)))
+
+    def last_testable(self, supports: list[Indices]) -> Indices:
+        """The last of a path's supports, none above `screening_size`, that leaves something to test with."""
+        return supports[-1]
+
+    @abstractmethod
+    def loss(self) -> Loss:
+        """A fresh loss for the solver."""
+
+    def nuisance(self, loss: Loss) -> Floats:
+        """The loss's present variance parameters."""
+        return np.empty(0)
+
+    @abstractmethod
+    def deviance(self, eta: Floats, nuisance: Floats) -> float: ...
+
+    @abstractmethod
+    def held_out_loss(self, eta: Floats, fit: Fit, training_nobs: int) -> float:
+        """The mean loss of predictions from another sample's fit."""
+
+    @abstractmethod
+    def evaluate(self, eta: Floats, nuisance: Floats, df: float) -> tuple[Likelihoods, float]:
+        """The likelihoods and the scale of a penalized fit with df degrees of freedom."""
+
+    @abstractmethod
+    def curve(self, columns: Floats, eta: Floats, nuisance: Floats) -> Floats:
+        """M @ columns, where X'MX/n is the solver's (expected) Hessian."""
+
+    @abstractmethod
+    def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum: ...
+
+    def pool(self, columns: Indices) -> ColumnPool:
+        return ColumnPool(self.sample, columns, self.sample.y - self.sample.offset - self.shift)
+
+    def estimate(
+        self,
+        columns: Indices,
+        *,
+        pool: ColumnPool | None = None,
+        start: Fit | None = None,
+        reml: bool = False,
+        tests: bool = False,
+    ) -> Estimate | None:
+        """The unpenalized fit on sorted columns, with its uncertainty if `tests`. None if it is saturated."""
+        if len(columns) > 2 * self.sample.nobs:
+            return None
+        subspace = (pool or self.pool(columns)).span(columns)
+        if subspace.rank >= self.sample.nobs:
+            return None
+        found = self.maximize(subspace, start, reml, tests)
+        coefficients = subspace.to_coefficients @ found.coordinates
+        if self.sample.intercept:
+            coefficients[0] += self.shift
+        uncertainty = found.uncertainty and found.uncertainty.transformed(subspace.to_coefficients)
+        separated = uncertainty is not None and uncertainty.runaway is not None
+        converged = found.converged and not separated
+        fit = Fit(
+            0.0, columns, coefficients, found.nuisance, found.deviance, converged, found.violation, columns, separated
+        )
+        return Estimate(fit, ~subspace.kept, found.likelihoods, found.scale, reml, uncertainty)
+
+    def can_separate(self) -> bool:
+        """Whether the likelihood may rise for ever along some direction."""
+        return False
+
+    def diverging(self, columns: Indices) -> Indices:
+        """Those of the columns whose unpenalized coefficients are infinite."""
+        if not self.can_separate():
+            return columns[:0]
+        columns = np.union1d(columns, np.arange(int(self.sample.intercept)))
+        estimate = self.estimate(columns, tests=True)
+        if estimate is None or estimate.uncertainty is None:
+            return columns
+        return columns[estimate.uncertainty.diverged]

@@ -1,0 +1,92 @@
+"""What a fit leaves behind."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdstats._typing import Floats, Indices, Mask
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Coefficients in the data's own units. Columns that are not listed have coefficient 0."""
+
+    lam: float
+    columns: Indices
+    coefficients: Floats
+    nuisance: Floats  # a mixed model's theta, a GLM's alpha, or nothing
+    deviance: float  # for a linear or mixed model, the (generalized) residual sum of squares
+    converged: bool
+    violation: float
+    unshrunk: Indices  # the columns on which the penalty has no pull
+    separated: bool = False  # some coefficients are on their way to infinity
+
+
+@dataclass(frozen=True)
+class Likelihoods:
+    llf: float
+    criterion_llf: float  # what criteria use: never restricted, and allowing for overdispersion
+    n_nuisance: int  # parameters other than coefficients
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """The covariance V of estimates, and how well V itself is known.
+
+    Without `sensitivities` every contrast has `df` degrees of freedom. With them, an estimate of c'Vc has
+    variance sum of (c'S c)^2 over those matrices S, which gives Satterthwaite's degrees of freedom.
+    """
+
+    covariance: Floats
+    df: float
+    sensitivities: Floats | None = None
+    runaway: Floats | None = None  # columns: the directions in which the estimate diverges
+
+    def transformed(self, T: Floats) -> "Uncertainty":
+        """That of T times the estimates."""
+        return Uncertainty(
+            T @ self.covariance @ T.T,
+            self.df,
+            None if self.sensitivities is None else T @ self.sensitivities @ T.T,
+            None if self.runaway is None else T @ self.runaway / _row_lengths(T)[:, None],
+        )
+
+    @property
+    def diverged(self) -> Mask:
+        if self.runaway is None:
+            return np.zeros(len(self.covariance), dtype=bool)
+        return np.linalg.norm(self.runaway, axis=1) > 1e-4
+
+    @property
+    def standard_errors(self) -> Floats:
+        """NaN for an aliased or diverged estimate."""
+        variances = np.diag(self.covariance)
+        return np.sqrt(np.where((variances > 0) & ~self.diverged, variances, np.nan))
+
+    @property
+    def degrees_of_freedom(self) -> Floats:
+        if self.sensitivities is None:
+            return np.full(len(self.covariance), self.df)
+        relative = np.diagonal(self.sensitivities, axis1=1, axis2=2) / self.standard_errors**2
+        return 2 / np.sum(relative**2, axis=0)
+
+
+def _row_lengths(T: Floats) -> Floats:
+    lengths = np.linalg.norm(T, axis=1)
+    return np.where(lengths > 0, lengths, 1)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An unpenalized fit. Its `fit` lists every column asked for, with 0 for the aliased ones."""
+
+    fit: Fit
+    aliased: Mask
+    likelihoods: Likelihoods
+    scale: float
+    reml: bool
+    uncertainty: Uncertainty | None
+
+    @property
+    def rank(self) -> int:
+        return len(self.aliased) - int(self.aliased.sum())

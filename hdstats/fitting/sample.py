@@ -1,0 +1,80 @@
+"""The rows that a fit sees."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hdstats._core.matrix import DenseMatrix
+from hdstats._parallel import solver_threads
+from hdstats._typing import Floats, Indices
+from hdstats.fitting.grouping import Grouping
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Coefficients are numbered with the intercept, if any, first. A subset of rows shares X."""
+
+    X: Floats
+    intercept: bool
+    y: Floats
+    precision: Floats  # a binomial row's number of trials
+    repeats: Floats
+    offset: Floats
+    grouping: Grouping | None
+    rows: Indices | None = None  # of X; None for all
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.y)
+
+    @property
+    def n_columns(self) -> int:
+        return self.X.shape[1] + self.intercept
+
+    @cached_property
+    def nobs(self) -> int:
+        return round(self.repeats.sum())
+
+    @cached_property
+    def weight_unit(self) -> float:
+        return float(self.precision @ self.repeats) / self.n_rows
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The solver's row weights: precision times repeats, over `weight_unit` so that their mean is 1."""
+        return self.precision * self.repeats / self.weight_unit
+
+    def mean(self, values: Floats) -> float:
+        return float(values[0] + self.weights @ (values - values[0]) / self.n_rows)
+
+    def subset(self, rows: Indices) -> "Sample":
+        return replace(
+            self,
+            y=self.y[rows],
+            precision=self.precision[rows],
+            repeats=self.repeats[rows],
+            offset=self.offset[rows],
+            grouping=self.grouping and self.grouping.subset(rows),
+            rows=rows if self.rows is None else self.rows[rows],
+        )
+
+    def matrix(self) -> DenseMatrix:
+        return DenseMatrix(self.X, self.rows, self.weights, self.intercept, solver_threads())
+
+    def gather(self, columns: Indices) -> Floats:
+        """A copy of some coefficients' columns, in their original units."""
+        taken = np.ones((self.n_rows, len(columns)), order="F")
+        stored = columns >= self.intercept
+        positions = columns[stored] - self.intercept
+        taken[:, stored] = self.X[:, positions] if self.rows is None else self.X[np.ix_(self.rows, positions)]
+        return taken
+
+    def combine(self, columns: Indices, coefficients: Floats) -> Floats:
+        """X beta, without the offset and without a large copy."""
+        if len(columns) <= max(64, self.n_columns // 16):
+            return self.gather(columns) @ coefficients
+        dense = np.zeros(self.n_columns)
+        dense[columns] = coefficients
+        eta = self.X @ dense[int(self.intercept) :] + dense[0] * self.intercept
+        return eta if self.rows is None else eta[self.rows]

@@ -1,0 +1,1 @@
+"""Tests and intervals. They see a model only through "fit these rows" and "refit these columns"."""

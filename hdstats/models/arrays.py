@@ -1,0 +1,101 @@
+"""Models from a response and a matrix."""
+
+from typing import Any, Unpack
+
+from hdstats.design import design_from_arrays
+from hdstats.models import options
+from hdstats.models.base import Model
+from hdstats.models.options import DataOptions, checked
+
+
+class LM(Model):
+    """A linear model from arrays. The keywords are those of `hdstats.lm`.
+
+    Parameters
+    ----------
+    y : array_like
+    X : array_like or DataFrame
+        Without a column for the intercept. Unnamed columns are ``x0, x1, ...``. A contiguous float64
+        array is used in place: do not change it while the model or its results are in use.
+    intercept : bool
+
+    Examples
+    --------
+    >>> import hdstats as hd, numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(60, 200))
+    >>> hd.LM(3 * X[:, 7] + np.sin(np.arange(60)), X).fit().selected
+    ['x7']
+    """
+
+    def __init__(
+        self,
+        y: Any,
+        X: Any,
+        *,
+        penalty: Any = "scad",
+        loss: str = "squared",
+        intercept: bool = True,
+        standardize: bool = True,
+        **data_options: Unpack[DataOptions],
+    ) -> None:
+        design = design_from_arrays(y, X, intercept=intercept, **checked(data_options))
+        super().__init__(design, options.linear(loss), penalty, standardize)
+
+
+class GLM(Model):
+    """A generalized linear model from arrays. See `LM` for the arrays and `hdstats.glm` for the keywords.
+
+    A binomial `y` may have two columns, of successes and failures.
+    """
+
+    def __init__(
+        self,
+        y: Any,
+        X: Any,
+        family: Any = "gaussian",
+        *,
+        link: str | None = None,
+        overdispersion: bool = True,
+        penalty: Any = "scad",
+        intercept: bool = True,
+        standardize: bool = True,
+        **data_options: Unpack[DataOptions],
+    ) -> None:
+        specification = options.generalized(family, link, overdispersion)
+        binomial = specification.family.name == "binomial"
+        design = design_from_arrays(y, X, binomial=binomial, intercept=intercept, **checked(data_options))
+        super().__init__(design, specification, penalty, standardize)
+
+
+class LMM(Model):
+    """A linear mixed model from arrays. See `LM` for the arrays and `hdstats.lmm` for the keywords.
+
+    Parameters
+    ----------
+    groups : array_like
+        Each row's subject.
+    exog_re : array_like or DataFrame, optional
+        The random-effects columns, used as given. By default a random intercept. A column of `X` that
+        equals one of them is not penalized.
+    """
+
+    def __init__(
+        self,
+        y: Any,
+        X: Any,
+        groups: Any,
+        exog_re: Any = None,
+        *,
+        covariance: str = "unstructured",
+        reml: bool = True,
+        penalty: Any = "scad",
+        intercept: bool = True,
+        standardize: bool = True,
+        **data_options: Unpack[DataOptions],
+    ) -> None:
+        if groups is None:
+            raise ValueError("groups must give each row's subject. Without subjects, use hd.LM.")
+        design = design_from_arrays(
+            y, X, intercept=intercept, groups=groups, exog_re=exog_re, **checked(data_options)
+        )
+        super().__init__(design, options.mixed(covariance, reml), penalty, standardize)

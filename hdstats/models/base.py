@@ -1,0 +1,177 @@
+"""Fitting, for every kind of model."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from hdstats._checks import check_count, check_flag, check_number
+from hdstats._parallel import serial_blas
+from hdstats._typing import Floats
+from hdstats.design import Design
+from hdstats.exceptions import warn_not_converged
+from hdstats.fitting.path import Trace, solve_all, trace_path
+from hdstats.fitting.problem import Problem
+from hdstats.penalties import Penalty, as_penalty
+from hdstats.results import OrdinaryResult, Path
+from hdstats.results.base import warned
+from hdstats.results.ordinary import ordinary_estimate
+from hdstats.results.penalized import check_solvable, penalized_result
+from hdstats.specification import Specification, Study
+from hdstats.tuning import as_rule
+from hdstats.tuning.candidates import Candidates
+from hdstats.tuning.pilot import with_estimated_alpha
+
+
+class Model:
+    """Checked data, a response distribution and a penalty. Fitting never changes it."""
+
+    def __init__(self, design: Design, specification: Specification, penalty: Any, standardize: bool) -> None:
+        self._penalty, self._standardize = as_penalty(penalty), check_flag("standardize", standardize)
+        self._study = specification.bind(design)
+
+    @classmethod
+    def _from_design(cls, design: Design, specification: Specification, penalty: Any, standardize: bool) -> Self:
+        model = cls.__new__(cls)
+        Model.__init__(model, design, specification, penalty, standardize)
+        return model
+
+    @property
+    def penalty(self) -> Penalty | None:
+        return self._penalty
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The coefficients' names."""
+        return list(self._study.design.names)
+
+    @property
+    def nobs(self) -> int:
+        return self._study.likelihood.sample.nobs
+
+    @serial_blas()
+    def fit(
+        self,
+        lam: float | None = None,
+        *,
+        select: Any = None,
+        tol: float | None = None,
+        seed: int = 0,
+        reml: bool | None = None,
+        use_t: bool = True,
+    ) -> Any:
+        """Fit the model, choosing lambda unless it is given.
+
+        Parameters
+        ----------
+        lam : float, optional
+            The penalty's level, on glmnet's scale: it is added to the mean loss.
+        select : str or hdstats.tuning.Rule, optional
+            "ebic", "hbic", "bic", "aic", "cp", "cv" or "cv1se". The default is "ebic", or "cv" for a
+            penalty that never selects.
+        tol : float, optional
+            The KKT violation allowed, as a fraction of the lasso's largest lambda. The default is 1e-5,
+            and never more than 1e-3 of lambda itself is allowed.
+        seed : int
+            For cross-validation's folds and a refit's splits.
+        reml : bool, optional
+            Overrides a mixed model's own ``reml``.
+        use_t : bool
+            With ``penalty=None``, False gives Z-tests.
+
+        Returns
+        -------
+        PenalizedResult, or OrdinaryResult with ``penalty=None``
+        """
+        study, seed = self._study, check_count("seed", seed, 0)
+        if reml is not None:
+            study = replace(study, specification=replace(study.specification, reml=check_flag("reml", reml)))
+        if self._penalty is None:
+            if select is not None or lam not in (None, 0):
+                raise ValueError("lam and select tune a penalty, but this model has penalty=None.")
+            return self._fit_ordinary(study, check_flag("use_t", use_t))
+        if lam is None:
+            rule = as_rule(self._penalty.default_rule if select is None else select)
+            problem = self._problem(tol)
+            trace = trace_path(problem, largest=rule.largest_support(problem))
+            return self._path(study, problem, trace).select(rule, seed=seed)
+        if select is not None:
+            raise ValueError("Give lam or select, not both: select chooses lam.")
+        if np.ndim(lam):
+            raise TypeError("lam must be one number. For several, use fit_path(lambdas).")
+        lam = check_number("lam", lam, at_least=0)
+        problem = self._problem(tol, lam)
+        return penalized_result(study, Candidates(problem, solve_all(problem, np.array([lam])).fits), 0, seed, None)
+
+    @serial_blas()
+    def fit_path(self, lambdas: Any = None, *, tol: float | None = None) -> Path:
+        """Fit at many lambdas, from the largest to the smallest.
+
+        Parameters
+        ----------
+        lambdas : array_like, optional
+            All of these are solved. The default is 100 on a log scale, down from the one that selects
+            nothing to 1e-2 of it (1e-4 with more rows than columns); it stops at a saturated fit.
+        tol : float, optional
+            As in `fit`.
+        """
+        if self._penalty is None:
+            raise ValueError("A path needs a penalty, but this model has penalty=None. Use fit().")
+        if lambdas is None:
+            problem = self._problem(tol)
+            return self._path(self._study, problem, trace_path(problem))
+        grid = _decreasing(lambdas)
+        problem = self._problem(tol, grid[-1])
+        return self._path(self._study, problem, solve_all(problem, grid))
+
+    def __repr__(self) -> str:
+        design = self._study.design
+        return (
+            f"<{type(self).__name__} for {design.response}: {self.nobs} rows, {len(design.names)} coefficients, "
+            f"penalty={self._penalty}>"
+        )
+
+    @staticmethod
+    def _fit_ordinary(study: Study, use_t: bool) -> OrdinaryResult:
+        columns = np.arange(len(study.design.names))
+        estimate = ordinary_estimate(study, columns, study.specification.reml, "Use a penalty.")
+        return warned(OrdinaryResult(study, estimate.fit, estimate, use_t))
+
+    @cached_property
+    def _default_problem(self) -> Problem:
+        assert self._penalty is not None
+        study = self._study
+        problem = Problem(study.likelihood, self._penalty, study.design.penalty_weights, self._standardize)
+        if len(problem.unpenalized) >= self.nobs and study.likelihood.estimate(problem.unpenalized) is None:
+            raise ValueError(
+                f"The {len(problem.unpenalized)} unpenalized coefficients alone fit the {self.nobs} rows exactly. "
+                "Leave fewer terms unpenalized."
+            )
+        return problem
+
+    def _problem(self, tol: float | None, smallest_lambda: float = np.inf) -> Problem:
+        problem = self._default_problem
+        check_solvable(problem, smallest_lambda)
+        if tol is not None:
+            problem = replace(problem, tol=check_number("tol", tol, above=0, below=1))
+        if self._study.specification.family.estimates_alpha:
+            return with_estimated_alpha(problem, from_all_columns=smallest_lambda == 0)
+        return problem
+
+    @staticmethod
+    def _path(study: Study, problem: Problem, trace: Trace) -> Path:
+        # Separation is a natural end of a default path, and is reported as its stop_reason.
+        failed = [fit.lam for fit in trace.fits if not (fit.converged or (fit.separated and trace.stop_reason))]
+        if failed:
+            warn_not_converged(
+                f"The fit did not converge, or has no finite solution, at {len(failed)} of {len(trace.fits)} "
+                f"lambdas, the largest being {failed[0]:.4g}. See the path's criteria['converged']."
+            )
+        return Path(study, Candidates(problem, trace.fits), trace.stop_reason)
+
+
+def _decreasing(lambdas: Any) -> Floats:
+    if np.ndim(lambdas) != 1 or len(lambdas) == 0:
+        raise ValueError(f"lambdas must be a sequence of at least one number, not {lambdas!r}.")
+    return np.unique([check_number("Each of lambdas", lam, at_least=0) for lam in lambdas])[::-1]

@@ -1,0 +1,125 @@
+"""Models from a formula and a table."""
+
+import sys
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from hdstats.formula import design_from_formula
+from hdstats.models import options
+from hdstats.models.arrays import GLM, LM, LMM
+from hdstats.models.options import DataOptions, checked
+
+
+def _callers_variables() -> Mapping[str, Any]:
+    """As in R, a formula may use the names that are in scope where the model is made."""
+    frame = sys._getframe(2)
+    return ChainMap(dict(frame.f_locals), frame.f_globals)
+
+
+def lm(
+    formula: str,
+    data: Any,
+    *,
+    penalty: Any = "scad",
+    loss: str = "squared",
+    standardize: bool = True,
+    **data_options: Unpack[DataOptions],
+) -> LM:
+    """A linear model.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"y ~ age + cols('gene_*')"``.
+    data : DataFrame
+    penalty : str, hdstats.penalties.Penalty or None
+        None gives an ordinary fit.
+    loss : {"squared"}
+    standardize : bool
+        Penalize coefficients of columns scaled to variance 1. Results are in original units either way.
+    unpenalized : str or list of str, optional
+        Terms that are always in the model, such as ``"treatment * time"``.
+    penalty_weights : dict, optional
+        Multipliers of lambda, by the name of a column or term.
+    weights, freq_weights : str or array_like, optional
+        Precision weights, and the number of times that each row occurs.
+    offset, exposure : str or array_like, optional
+        The offset and the log of the exposure join the linear predictor.
+    missing : {"raise", "drop"}
+        For rows that lack a predictor. Rows without a response are always dropped, and counted.
+
+    Examples
+    --------
+    >>> import hdstats as hd
+    >>> study = hd.simulate.regression(100, 500, n_signals=3)
+    >>> hd.lm("y ~ .", study.data).fit().selected == study.signals
+    True
+    """
+    design = design_from_formula(formula, data, context=_callers_variables(), **checked(data_options))
+    return LM._from_design(design, options.linear(loss), penalty, standardize)
+
+
+def glm(
+    formula: str,
+    data: Any,
+    family: Any = "gaussian",
+    *,
+    link: str | None = None,
+    overdispersion: bool = True,
+    penalty: Any = "scad",
+    standardize: bool = True,
+    **data_options: Unpack[DataOptions],
+) -> GLM:
+    """A generalized linear model. It also takes the keywords of `lm`.
+
+    Parameters
+    ----------
+    family : str, hdstats.Family or statsmodels family
+        "gaussian", "binomial", "poisson", "gamma" or "negative_binomial". A binomial response is 0/1,
+        boolean, two labels, or ``cbind(successes, failures)``.
+    link : str, optional
+        By default the logit for "binomial", the identity for "gaussian" and the log for the others.
+    overdispersion : bool
+        Let criteria and tests allow for counts that vary more than the family says. False gives the
+        textbook ones.
+    """
+    specification = options.generalized(family, link, overdispersion)
+    binomial = specification.family.name == "binomial"
+    design = design_from_formula(
+        formula, data, binomial=binomial, context=_callers_variables(), **checked(data_options)
+    )
+    return GLM._from_design(design, specification, penalty, standardize)
+
+
+def lmm(
+    formula: str,
+    data: Any,
+    *,
+    covariance: str = "unstructured",
+    reml: bool = True,
+    penalty: Any = "scad",
+    standardize: bool = True,
+    **data_options: Unpack[DataOptions],
+) -> LMM:
+    """A linear mixed model with one grouping factor. It also takes the keywords of `lm`.
+
+    Parameters
+    ----------
+    formula : str
+        With lme4's bars, such as ``"y ~ time + cols('gene_*') + (time | subject)"``. A fixed term that also
+        has a random slope is not penalized.
+    covariance : {"unstructured", "diagonal", "identity"}
+        That of the random effects: as the bars say, independent, or independent with one variance.
+    reml : bool
+        For ``penalty=None`` and for refits. Penalized fits and criteria use maximum likelihood.
+
+    Examples
+    --------
+    >>> import hdstats as hd
+    >>> trial = hd.simulate.trial(effects=(2, -2))
+    >>> hd.lmm(trial.formula, trial.data, unpenalized="treatment * time").fit().selected == trial.signals
+    True
+    """
+    design = design_from_formula(formula, data, mixed=True, context=_callers_variables(), **checked(data_options))
+    return LMM._from_design(design, options.mixed(covariance, reml), penalty, standardize)

@@ -1,0 +1,47 @@
+"""The keywords that models share, and those that set each kind apart."""
+
+from dataclasses import replace
+from typing import Any, TypedDict
+
+from hdstats._checks import check_flag
+from hdstats.families import as_family
+from hdstats.fitting.grouping import COVARIANCES
+from hdstats.specification import Specification
+
+
+class DataOptions(TypedDict, total=False):
+    unpenalized: Any
+    penalty_weights: Any
+    weights: Any
+    freq_weights: Any
+    offset: Any
+    exposure: Any
+    missing: str
+
+
+def checked(options: DataOptions) -> DataOptions:
+    if unknown := sorted(options.keys() - DataOptions.__annotations__.keys()):
+        raise TypeError(
+            f"This model has no keyword {unknown[0]!r}. Beside those in its signature it takes "
+            f"{', '.join(DataOptions.__annotations__)}; lam and select go to fit()."
+        )
+    return options
+
+
+def linear(loss: str) -> Specification:
+    if loss != "squared":
+        raise ValueError(f"loss must be 'squared', not {loss!r}.")
+    return Specification()
+
+
+def generalized(family: Any, link: str | None, overdispersion: bool) -> Specification:
+    family = as_family(family)
+    if link is not None:
+        family = replace(family, link=link)
+    return Specification(family, check_flag("overdispersion", overdispersion))
+
+
+def mixed(covariance: str, reml: bool) -> Specification:
+    if covariance not in COVARIANCES:
+        raise ValueError(f"covariance must be one of {', '.join(map(repr, COVARIANCES))}, not {covariance!r}.")
+    return Specification(covariance=covariance, reml=check_flag("reml", reml))

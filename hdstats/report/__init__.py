@@ -1,0 +1,6 @@
+"""Tables and plots, from numbers that are already computed."""
+
+from hdstats.report.formats import frame_table, listing, number, random_effects_table
+from hdstats.report.tables import Summary, Table
+
+__all__ = ["Summary", "Table", "frame_table", "listing", "number", "random_effects_table"]

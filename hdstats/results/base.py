@@ -1,0 +1,277 @@
+"""What every fitted model offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from hdstats._parallel import serial_blas
+from hdstats._typing import Floats, Indices
+from hdstats.design import RandomDesign
+from hdstats.design.labels import MISSING
+from hdstats.exceptions import warn_not_converged
+from hdstats.families import Family
+from hdstats.fitting.mixed import Mixed
+from hdstats.fitting.records import Fit
+from hdstats.report import Summary, Table, listing, number, random_effects_table
+from hdstats.specification import Study
+from hdstats.tuning import AIC, BIC, EBIC, HBIC
+from hdstats.tuning.candidates import Evidence
+from hdstats.tuning.criteria import LikelihoodCriterion
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(ABC):
+    """A fitted model. Coefficients are in the data's own units, on the link scale in a GLM."""
+
+    _study: Study
+    _fit: Fit
+
+    @property
+    @abstractmethod
+    def llf(self) -> float:
+        """The log-likelihood at these estimates; the restricted one after REML."""
+
+    @property
+    @abstractmethod
+    def scale(self) -> float:
+        """The error variance, or a GLM's dispersion."""
+
+    @property
+    @abstractmethod
+    def _evidence(self) -> Evidence: ...
+
+    @property
+    @abstractmethod
+    def params(self) -> pd.Series:
+        """The coefficients."""
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """A table to print, with `as_html()` and `as_latex()`."""
+
+    @abstractmethod
+    def summary_frame(self) -> pd.DataFrame:
+        """The summary's coefficient table, unrounded."""
+
+    @property
+    def selected(self) -> list[str]:
+        """The penalized columns whose coefficients are not zero."""
+        fit, weights = self._fit, self._study.design.penalty_weights
+        return self._names(fit.columns[(weights[fit.columns] > 0) & (fit.coefficients != 0)])
+
+    @property
+    def lam(self) -> float:
+        return self._fit.lam
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used, counting `freq_weights`."""
+        return self._study.likelihood.sample.nobs
+
+    @property
+    def converged(self) -> bool:
+        return self._fit.converged
+
+    @property
+    def kkt_violation(self) -> float:
+        """The worst breach of the optimality conditions over all columns, on the scale of lambda."""
+        return self._fit.violation
+
+    @property
+    def family(self) -> Family:
+        return self._study.specification.family
+
+    @property
+    def alpha(self) -> float:
+        """A negative binomial's dispersion: the variance is mu + alpha mu^2."""
+        if self.family.name != "negative_binomial":
+            raise AttributeError("Only a negative binomial model has alpha.")
+        return float(self._fit.nuisance[0])
+
+    @property
+    def aic(self) -> float:
+        return self._criterion(AIC())
+
+    @property
+    def bic(self) -> float:
+        return self._criterion(BIC())
+
+    @property
+    def ebic(self) -> float:
+        return self._criterion(EBIC())
+
+    @property
+    def hbic(self) -> float:
+        return self._criterion(HBIC())
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The fitted means, random effects included."""
+        design, eta = self._study.design, self._eta + self._study.likelihood.sample.offset
+        if design.random is not None:
+            eta += np.sum(design.random.Z * self._effects[design.random.codes], axis=1)
+        return pd.Series(self.family.mean(eta), index=design.index)
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less the fitted values."""
+        return self._study.design.y - self.fittedvalues
+
+    @property
+    def cov_re(self) -> dict[str, pd.DataFrame]:
+        """The covariance matrix of the random effects, by grouping factor."""
+        random, likelihood = self._mixed
+        covariance = self.scale * likelihood.relative_covariance(self._fit.nuisance)
+        return {random.factor: pd.DataFrame(covariance, index=list(random.names), columns=list(random.names))}
+
+    @property
+    def random_effects(self) -> dict[str, pd.DataFrame]:
+        """Each subject's predicted random effects, by grouping factor."""
+        random, _ = self._mixed
+        return {random.factor: pd.DataFrame(self._effects, random.levels, list(random.names), copy=True)}
+
+    @serial_blas()
+    def predict(self, data: Any = None, *, population: bool = False, linear: bool = False, **extras: Any) -> pd.Series:
+        """Predict the mean response.
+
+        Parameters
+        ----------
+        data : DataFrame or array_like, optional
+            New rows; by default the training rows. Only the columns in use are read, and a missing
+            value among them gives NaN.
+        population : bool
+            Leave out the random effects, as is always done for a subject that the fit has not seen.
+        linear : bool
+            Return the linear predictor instead of the mean.
+        **extras
+            ``offset`` or ``exposure`` where the model had them as values, and for a model from arrays
+            ``groups`` and ``exog_re``.
+        """
+        design, used = self._study.design, self._fit.coefficients != 0
+        random = design.random if not population else None
+        if data is None:
+            if extras:
+                raise TypeError(f"{', '.join(extras)} can only be given with new data.")
+            index, eta, offset = design.index, self._eta, design.offset
+            Z, codes = (random.Z, random.codes) if random else (None, None)
+        else:
+            rows = design.encoder.new_rows(data, self._fit.columns[used], random=random is not None, **extras)
+            index, offset, Z, codes = rows.index, rows.offset, rows.Z, rows.codes
+            eta = rows.X @ self._fit.coefficients[used]
+        eta = eta + (0 if offset is None else offset)
+        if Z is not None and codes is not None:
+            known = codes >= 0
+            eta[known] += np.sum(Z[known] * self._effects[codes[known]], axis=1)
+            eta[codes == MISSING] = np.nan
+        return pd.Series(eta if linear else self.family.mean(eta), index=index)
+
+    def __repr__(self) -> str:
+        status = "" if self.converged else ", NOT converged"
+        return (
+            f"<{type(self).__name__} for {self._study.design.response}: {self.nobs} rows, "
+            f"{len(self.selected)} of {self._n_penalized} columns in use{status}>"
+        )
+
+    def _names(self, columns: Indices) -> list[str]:
+        names = self._study.design.names
+        return [names[column] for column in columns]
+
+    @property
+    def _n_penalized(self) -> int:
+        return int(np.count_nonzero(self._study.design.penalty_weights))
+
+    def _criterion(self, criterion: LikelihoodCriterion) -> float:
+        return criterion.value(self._evidence, self.nobs, self._n_penalized)
+
+    @cached_property
+    @serial_blas()
+    def _eta(self) -> Floats:
+        return self._study.likelihood.sample.combine(self._fit.columns, self._fit.coefficients)
+
+    @property
+    def _mixed(self) -> tuple[RandomDesign, Mixed]:
+        random, likelihood = self._study.design.random, self._study.likelihood
+        if random is None or not isinstance(likelihood, Mixed):
+            raise AttributeError("Only a mixed model has random effects.")
+        return random, likelihood
+
+    @cached_property
+    def _effects(self) -> Floats:
+        return self._mixed[1].random_effects(self._eta, self._fit.nuisance)
+
+    def _summarize(
+        self, method: str, facts: list[tuple[str, str]], tables: list[Table], notes: list[str], reml: bool = False
+    ) -> Summary:
+        """Put a kind of result's own facts, tables and notes among those that all share."""
+        design, family = self._study.design, self.family
+        kind = "Linear model" if family.is_linear else "Generalized linear model"
+        response = design.response + (f" = {design.classes[1]}" if design.classes else "")
+        data = [("Response", response), ("Rows used", str(self.nobs))]
+        data += [(f"Rows dropped ({reason})", str(count)) for reason, count in design.dropped.items()]
+        variance = []
+        if design.random is not None:
+            kind, factor = "Linear mixed model", design.random.factor
+            data.append((f"Subjects ({factor})", str(len(design.random.levels))))
+            tables = [*tables, random_effects_table(factor, self.cov_re[factor], self.scale)]
+            if self._mixed[1].on_boundary(self._fit.nuisance):
+                notes = [
+                    *notes,
+                    "The random-effects covariance is on the boundary (singular): a variance is estimated as 0, "
+                    "or a correlation as -1 or 1.",
+                ]
+        elif family.is_linear:
+            variance.append(("Error SD", number(self.scale**0.5)))
+        else:
+            data.append(("Family", f"{family.name}, {family.link} link"))
+            variance.append(("Dispersion", number(self.scale)))
+            if family.name == "negative_binomial":
+                variance.append(("Alpha", number(self.alpha)))
+            if self.scale > 1 and not family.has_scale:
+                notes = [*notes, "The counts are overdispersed. Criteria and tests allow for it."]
+        criteria = [("AIC", self.aic), ("BIC", self.bic), ("EBIC", self.ebic), ("HBIC", self.hbic)]
+        scores = [("REML log-likelihood" if reml else "Log-likelihood", self.llf), *criteria]
+        units = "Coefficients are in the data's own units" + ("." if family.is_linear else f", on the {family.link} scale.")
+        problem = self._convergence_problem()
+        return Summary(
+            f"{kind}: {method}",
+            [
+                *data,
+                *facts,
+                ("Converged", "yes" if self.converged else "NO"),
+                ("KKT violation", f"{self.kkt_violation:.1e}"),
+                *variance,
+                *((name, f"{value:.2f}") for name, value in scores),
+            ],
+            tables,
+            [*([problem] if problem else []), units, *notes, *design.notes],
+        )
+
+    def _convergence_problem(self) -> str | None:
+        fit = self._fit
+        if fit.separated:
+            diverging = self._names(self._study.likelihood.diverging(fit.unshrunk))
+            culprits = [name for name in diverging if name != "Intercept"] or diverging
+            return (
+                f"The outcomes are perfectly separated by {listing(culprits)}, so the fit has not converged: "
+                "the estimates grow without limit and have no tests. penalty='lasso' keeps penalized ones finite."
+            )
+        if not fit.converged:
+            return (
+                f"The fit did not converge{f' at lambda {fit.lam:.4g}' if fit.lam else ''} (KKT violation "
+                f"{fit.violation:.2g}), so its estimates cannot be trusted. It may have too many columns in use."
+            )
+        return None
+
+
+AnyResult = TypeVar("AnyResult", bound=Result)
+
+
+def warned(result: AnyResult) -> AnyResult:
+    """Every result passes through here, so that none fails quietly."""
+    if problem := result._convergence_problem():
+        warn_not_converged(problem)
+    return result

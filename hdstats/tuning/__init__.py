@@ -1,0 +1,30 @@
+"""Rules that choose lambda. Pass one as ``select=``, or its name for its defaults."""
+
+from hdstats.tuning.criteria import AIC, BIC, EBIC, HBIC, Cp
+from hdstats.tuning.cross_validation import CrossValidation
+from hdstats.tuning.rule import Rule
+
+_BY_NAME: dict[str, Rule] = {
+    "ebic": EBIC(),
+    "hbic": HBIC(),
+    "bic": BIC(),
+    "aic": AIC(),
+    "cp": Cp(),
+    "cv": CrossValidation(),
+    "cv1se": CrossValidation(one_se=True),
+}
+
+
+def as_rule(rule: object) -> Rule:
+    """Read the ``select=`` argument."""
+    if isinstance(rule, Rule):
+        return rule
+    if isinstance(rule, str) and rule.lower() in _BY_NAME:
+        return _BY_NAME[rule.lower()]
+    raise (ValueError if isinstance(rule, str) else TypeError)(
+        f"select must be one of {', '.join(map(repr, _BY_NAME))}, or an object such as "
+        f"hd.tuning.EBIC(gamma=0.5); not {rule!r}."
+    )
+
+
+__all__ = ["AIC", "BIC", "EBIC", "HBIC", "Cp", "CrossValidation", "Rule", "as_rule"]

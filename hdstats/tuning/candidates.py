@@ -1,0 +1,67 @@
+"""The fits of a path, with the likelihoods that criteria compare."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdstats._parallel import stop_if_abandoned
+from hdstats._typing import Indices
+from hdstats.fitting.problem import Problem
+from hdstats.fitting.records import Estimate, Fit, Likelihoods
+from hdstats.fitting.subspace import ColumnPool
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a criterion needs of one model."""
+
+    fit: Fit
+    likelihoods: Likelihoods
+    scale: float
+    df: float  # coefficients
+    size: float  # penalized coefficients
+
+    @classmethod
+    def of(cls, estimate: Estimate, size: int) -> "Evidence":
+        return cls(estimate.fit, estimate.likelihoods, estimate.scale, estimate.rank, size)
+
+
+class Candidates:
+    """Each distinct support is refitted once, and only if it is asked for."""
+
+    def __init__(self, problem: Problem, fits: tuple[Fit, ...]) -> None:
+        self.problem, self.fits = problem, fits
+        self.supports = [problem.support(fit) for fit in fits]
+        too_large = [len(support) > problem.largest_support for support in self.supports]
+        # A criterion may choose among the fits before the first that is too large.
+        self.n_eligible = too_large.index(True) if any(too_large) and problem.penalty.selects else len(fits)
+        self._refits: dict[bytes, Evidence] = {}
+
+    def evidence(self, positions: range, refit: bool = True) -> list[Evidence]:
+        """A penalty that does not select leaves nothing to refit: its own fits are scored."""
+        if not (refit and self.problem.penalty.selects):
+            return [self.of_penalized(self.fits[position]) for position in positions]
+        keys = [self.supports[position].tobytes() for position in positions]
+        missing = {key: position for key, position in zip(keys, positions, strict=True) if key not in self._refits}
+        if missing:
+            union = np.unique(np.concatenate([self.supports[position] for position in missing.values()]))
+            pool = self.problem.likelihood.pool(self.problem.with_unpenalized(union))
+            for key, position in missing.items():
+                self._refits[key] = self._of_refit(self.fits[position], self.supports[position], pool)
+        return [self._refits[key] for key in keys]
+
+    def of_penalized(self, fit: Fit) -> Evidence:
+        problem = self.problem
+        df = problem.degrees_of_freedom(fit)
+        eta = problem.sample.combine(fit.columns, fit.coefficients)
+        likelihoods, scale = problem.likelihood.evaluate(eta, fit.nuisance, df)
+        size = len(problem.support(fit)) if problem.penalty.selects else max(df - len(problem.unpenalized), 0)
+        return Evidence(fit, likelihoods, scale, df, size)
+
+    def _of_refit(self, fit: Fit, support: Indices, pool: ColumnPool) -> Evidence:
+        stop_if_abandoned()
+        columns = self.problem.with_unpenalized(support)
+        estimate = self.problem.likelihood.estimate(columns, pool=pool, start=fit)
+        if estimate is None or not np.isfinite(estimate.likelihoods.criterion_llf):
+            return Evidence(fit, Likelihoods(-np.inf, -np.inf, 0), np.nan, len(columns), len(support))
+        return Evidence.of(estimate, len(support))

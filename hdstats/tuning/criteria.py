@@ -1,0 +1,159 @@
+"""Information criteria, with n rows, p penalized columns, k of them selected and d parameters in all."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from hdstats._checks import check_flag, check_number
+from hdstats._typing import Floats
+from hdstats.fitting.problem import Problem
+from hdstats.tuning.candidates import Candidates, Evidence
+from hdstats.tuning.rule import Choice, Rule, best_position
+
+
+@dataclass(frozen=True)
+class Criterion(Rule):
+    """Scores the maximum-likelihood refit of each support or, with ``refit=False``, the penalized fit."""
+
+    refit: bool = field(default=True, kw_only=True)
+
+    def __post_init__(self) -> None:
+        check_flag("refit", self.refit)
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def largest_support(self, problem: Problem) -> int | None:
+        return problem.largest_support if problem.penalty.selects else None
+
+    @abstractmethod
+    def score(self, models: list[Evidence], candidates: Candidates) -> list[float]: ...
+
+    def scores(self, candidates: Candidates) -> Floats:
+        scores = np.full(len(candidates.fits), np.inf)
+        models = candidates.evidence(range(candidates.n_eligible), self.refit)
+        scores[: len(models)] = self.score(models, candidates)
+        return scores
+
+    def choose(self, candidates: Candidates, seed: int, index: pd.Index) -> Choice:
+        problem = candidates.problem
+        if candidates.n_eligible == 0:
+            raise ValueError(
+                f"Every lambda selects more than {problem.largest_support} columns, too many for {self.name} "
+                "to judge. Include larger lambdas, or use select='cv'."
+            )
+        scores = self.scores(candidates)
+        position, notes = best_position(candidates, scores), []
+        if position == candidates.n_eligible - 1 < len(scores) - 1 and len(candidates.supports[position]):
+            notes.append(
+                f"{self.name} was still falling at the limit of {problem.largest_support} selected columns. "
+                "Either many columns matter, or it is too lenient for so many candidates."
+            )
+        if scores.min() < scores[position]:
+            notes.append(f"A fit that did not converge had a better {self.name}, and was passed over.")
+        scored = "refit" if self.refit and problem.penalty.selects else "penalized fit"
+        return Choice(position, f"{self.name} of the {scored}", scores, notes=tuple(notes))
+
+
+class LikelihoodCriterion(Criterion):
+    def score(self, models: list[Evidence], candidates: Candidates) -> list[float]:
+        problem = candidates.problem
+        return [self.value(model, problem.sample.nobs, problem.n_penalized) for model in models]
+
+    def value(self, model: Evidence, n: int, p: int) -> float:
+        d = model.df + model.likelihoods.n_nuisance
+        return self.complexity(n, max(p, 1), model.size, d) - 2 * model.likelihoods.criterion_llf
+
+    @abstractmethod
+    def complexity(self, n: int, p: int, k: float, d: float) -> float: ...
+
+
+@dataclass(frozen=True)
+class AIC(LikelihoodCriterion):
+    """-2 llf + 2d."""
+
+    def complexity(self, n: int, p: int, k: float, d: float) -> float:
+        return 2 * d
+
+
+@dataclass(frozen=True)
+class BIC(LikelihoodCriterion):
+    """-2 llf + d log n."""
+
+    def complexity(self, n: int, p: int, k: float, d: float) -> float:
+        return d * math.log(n)
+
+
+@dataclass(frozen=True)
+class EBIC(LikelihoodCriterion):
+    """BIC + 2 gamma k log p, the default rule.
+
+    Parameters
+    ----------
+    gamma : float
+        From 0 (BIC) to 1.
+    refit : bool
+        False scores the penalized fit.
+    """
+
+    gamma: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("EBIC's gamma", self.gamma, at_least=0, at_most=1)
+
+    @property
+    def name(self) -> str:
+        return "EBIC" if self.gamma == 1 else f"EBIC (gamma {self.gamma:g})"
+
+    def complexity(self, n: int, p: int, k: float, d: float) -> float:
+        return d * math.log(n) + 2 * self.gamma * k * math.log(p)
+
+
+@dataclass(frozen=True)
+class HBIC(LikelihoodCriterion):
+    """-2 llf + k log(log n) log p."""
+
+    def complexity(self, n: int, p: int, k: float, d: float) -> float:
+        return k * math.log(math.log(max(n, 3))) * math.log(p)
+
+
+@dataclass(frozen=True)
+class Cp(Criterion):
+    """Mallows' RSS + 2 sigma^2 df, with the deviance for RSS in a GLM.
+
+    sigma^2, and a mixed model's covariance, come from one reference fit: that on all columns if they are
+    at most half as many as the rows, else the one that EBIC chooses.
+
+    Parameters
+    ----------
+    sigma : float, optional
+        The error's standard deviation, if it is known.
+    refit : bool
+        False scores the penalized fit.
+    """
+
+    sigma: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sigma is not None:
+            check_number("sigma", self.sigma, above=0)
+
+    def score(self, models: list[Evidence], candidates: Candidates) -> list[float]:
+        if not models:
+            return []
+        likelihood, sample = candidates.problem.likelihood, candidates.problem.sample
+        full = likelihood.estimate(np.arange(sample.n_columns)) if sample.n_columns <= sample.nobs / 2 else None
+        position = int(np.argmin(EBIC().scores(candidates))) if full is None else 0
+        reference = full or candidates.evidence(range(position, position + 1))[0]
+        variance = reference.scale if self.sigma is None else self.sigma**2
+        return [
+            likelihood.deviance(sample.combine(model.fit.columns, model.fit.coefficients), reference.fit.nuisance)
+            + 2 * variance * model.df
+            for model in models
+        ]

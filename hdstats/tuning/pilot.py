@@ -1,0 +1,34 @@
+"""Estimates the negative binomial's dispersion, which a path holds fixed.
+
+Re-estimated along the path, alpha would fall as columns enter. That raises every gradient, and the path
+would leap from too few columns to far too many.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hdstats.fitting.generalized import Generalized
+from hdstats.fitting.path import trace_path
+from hdstats.fitting.problem import Problem
+from hdstats.fitting.records import Estimate
+from hdstats.penalties import Lasso
+from hdstats.tuning.candidates import Candidates, Evidence
+from hdstats.tuning.criteria import EBIC
+
+
+def with_estimated_alpha(problem: Problem, from_all_columns: bool) -> Problem:
+    """alpha by maximum likelihood, in the model that EBIC chooses on a pilot lasso path."""
+    likelihood = problem.likelihood
+    assert isinstance(likelihood, Generalized)
+
+    def holding(source: Estimate | Evidence | None) -> Problem:
+        assert source is not None
+        return replace(problem, likelihood=replace(likelihood, alpha=float(source.fit.nuisance[0])))
+
+    if from_all_columns:
+        return holding(likelihood.estimate(np.arange(problem.sample.n_columns)))
+    pilot = replace(holding(likelihood.estimate(problem.unpenalized)), penalty=Lasso(), tol=1e-5)
+    candidates = Candidates(pilot, trace_path(pilot, largest=pilot.largest_support).fits)
+    best = int(np.argmin(EBIC().scores(candidates)))
+    return holding(candidates.evidence(range(best, best + 1))[0])

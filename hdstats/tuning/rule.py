@@ -1,0 +1,51 @@
+"""What every tuning rule offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hdstats._typing import Floats
+from hdstats.fitting.problem import Problem
+from hdstats.tuning.candidates import Candidates
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A rule's verdict on a path. Lower scores are better; one that may not win is infinite."""
+
+    position: int
+    rule: str
+    scores: Floats
+    standard_errors: Floats | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Rule(ABC):
+    """Base of the rules that choose lambda."""
+
+    def largest_support(self, problem: Problem) -> int | None:
+        """The path may stop once it has selected more columns than this."""
+        return None
+
+    @abstractmethod
+    def choose(self, candidates: Candidates, seed: int, index: pd.Index) -> Choice:
+        """Pick one of the candidates. `index` labels their rows."""
+
+
+def best_position(candidates: Candidates, scores: Floats) -> int:
+    """The smallest lambda with the best score, among the fits that converged.
+
+    A fit that did not converge is taken only over an empty model: a column that separates the outcomes
+    perfectly has no finite coefficient, but it would be wrong to report that nothing matters.
+    """
+
+    def last_minimum(values: Floats) -> int:
+        return len(values) - 1 - int(np.argmin(values[::-1]))
+
+    if not np.isfinite(scores).any():
+        return 0
+    trusted = np.where([fit.converged for fit in candidates.fits], scores, np.inf)
+    position = last_minimum(trusted)
+    return position if np.isfinite(trusted[position]) and len(candidates.supports[position]) else last_minimum(scores)
