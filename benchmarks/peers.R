@@ -1,0 +1,37 @@
+# Runs one peer on the arrays in a folder. Only the fitting call is timed.
+suppressMessages(library(jsonlite))
+folder <- commandArgs(trailingOnly = TRUE)[1]
+job <- fromJSON(file.path(folder, "job.json"))
+data <- lapply(setNames(nm = names(job$shapes)), function(name) {
+  shape <- job$shapes[[name]]
+  values <- readBin(file.path(folder, name), "double", prod(shape))
+  if (length(shape) == 2) matrix(values, shape[1]) else values
+})
+
+timed <- function(fit) {
+  times <- numeric(job$repeats)
+  for (k in seq_along(times)) {
+    start <- Sys.time()
+    output <- fit()
+    times[k] <- as.numeric(Sys.time() - start, units = "secs")
+  }
+  list(seconds = median(times), output = output)
+}
+
+peers <- list(
+  glmnet = function() {
+    suppressMessages(library(glmnet))
+    run <- timed(function() {
+      glmnet(data$X, data$y, family = job$family, lambda = data$lambdas, thresh = job$thresh, maxit = 1e7)
+    })
+    cells <- Matrix::summary(coef(run$output))
+    list(seconds = run$seconds, lambda = cells$j - 1, column = cells$i - 1, value = cells$x)
+  },
+  lme4 = function() {
+    suppressMessages(library(lme4))
+    table <- as.data.frame(data)
+    run <- timed(function() lmer(as.formula(job$formula), table, REML = FALSE))
+    list(seconds = run$seconds, llf = as.numeric(logLik(run$output)))
+  }
+)
+write_json(peers[[job$peer]](), file.path(folder, "answer.json"), auto_unbox = TRUE, digits = NA)
