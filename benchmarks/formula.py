@@ -69,9 +69,7 @@ def measure_memory() -> None:
     design = design_from_formula("y ~ .", table)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    print(
-        f"{'peak memory, 3,000 x 20,000 with dropped rows':<58}{peak / design.X.nbytes:>10.2f} x the design"
-    )
+    print(f"{'peak memory, 3,000 x 20,000 with dropped rows':<58}{peak / design.X.nbytes:>10.2f} x the design")
 
 
 if __name__ == "__main__":

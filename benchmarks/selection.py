@@ -48,8 +48,23 @@ if __name__ == "__main__":
     for name, (design, fewest, most) in DESIGNS.items():
         runs = Parallel(-1)(delayed(count_selected)(design, seed) for seed in range(replicates))
         found, false, converged = np.mean(runs, axis=0)
-        rows.append({"design": name, "found": found, "false": false, "met": found >= fewest and false <= most and converged == 1})
+        rows.append(
+            {
+                "design": name,
+                "found": found,
+                "false": false,
+                "met": found >= fewest and false <= most and converged == 1,
+            }
+        )
     size, alarms, nominal = np.mean(Parallel(-1)(map(delayed(false_alarms), range(replicates))), axis=0)
     limit = 0.05 + 2 * np.sqrt(0.05 * 0.95 / replicates)
-    rows.append({"design": "null trial, forced", "false": size, "any p < 0.05": alarms, "any nominal p < 0.05": nominal, "met": alarms <= limit})
+    rows.append(
+        {
+            "design": "null trial, forced",
+            "false": size,
+            "any p < 0.05": alarms,
+            "any nominal p < 0.05": nominal,
+            "met": alarms <= limit,
+        }
+    )
     conclude(rows)

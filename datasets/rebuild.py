@@ -25,9 +25,7 @@ def khan(wheel: Path) -> pd.DataFrame:
     def stacked(part: str) -> pd.DataFrame:
         files = [zipfile.Path(wheel, f"ISLP/data/Khan_{part}{split}.csv") for split in ("train", "test")]
         # Cells stay strings, so that every digit is copied as it is.
-        return pd.concat(
-            [pd.read_csv(io.BytesIO(f.read_bytes()), dtype=str) for f in files], ignore_index=True
-        )
+        return pd.concat([pd.read_csv(io.BytesIO(f.read_bytes()), dtype=str) for f in files], ignore_index=True)
 
     genes = stacked("x").rename(columns=lambda name: f"G{int(name.removeprefix('V')):04}")
     return pd.concat([stacked("y").set_axis(["Y"], axis=1), genes], axis=1)

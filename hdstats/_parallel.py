@@ -77,14 +77,10 @@ def map_fits(function: Callable[[Item], Output], items: Sequence[Item], cells: i
     """Run independent fits on a design of so many cells. `joblib.parallel_config` overrides the workers."""
     import joblib
 
-    workers = joblib.parallel.get_active_backend()[1] or (
-        solver_threads() if cells >= _CELLS_WORTH_THREADS else 1
-    )
+    workers = joblib.parallel.get_active_backend()[1] or (solver_threads() if cells >= _CELLS_WORTH_THREADS else 1)
     job = int.from_bytes(os.urandom(8))
     try:
-        return joblib.Parallel(workers, prefer="threads")(
-            joblib.delayed(_run)(job, function, item) for item in items
-        )
+        return joblib.Parallel(workers, prefer="threads")(joblib.delayed(_run)(job, function, item) for item in items)
     except BaseException:
         _abandoned.add(job)
         raise

@@ -134,9 +134,7 @@ def as_family(family: Any) -> Family:
         name = family.lower().replace(" ", "_").replace("-", "_")
         return Family(_SYNONYMS.get(name, name))
     if isinstance(family, type) or not type(family).__module__.startswith("statsmodels."):
-        raise TypeError(
-            f"family must be a name such as 'binomial', or a statsmodels family instance, not {family!r}."
-        )
+        raise TypeError(f"family must be a name such as 'binomial', or a statsmodels family instance, not {family!r}.")
     link = type(family.link).__name__.lower()
     if link in ("power", "inversepower", "inverse_power"):
         link = {1: "identity", 0.5: "sqrt", -1: "inverse"}.get(family.link.power, f"power {family.link.power}")

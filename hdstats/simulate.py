@@ -44,9 +44,7 @@ class Simulation:
     signals: list[str]
 
 
-def published(
-    p: int = 300, rho: float = 0.0, *, n_subjects: int = 25, n_visits: int = 6, seed: Seed = 0
-) -> Simulation:
+def published(p: int = 300, rho: float = 0.0, *, n_subjects: int = 25, n_visits: int = 6, seed: Seed = 0) -> Simulation:
     """Simulate a linear mixed model after Ghosh and Thoresen (2018).
 
     The coefficients are (1, 2, 4, 3, 3, 0, ...), intercept first. Each subject has an independent random

@@ -35,7 +35,7 @@ class Specification:
             * (1 if design.trials is None else design.trials),
             repeats=ones if design.freq_weights is None else design.freq_weights,
             offset=0 * ones if design.offset is None else design.offset,
-            grouping=random and Grouping.build(random.codes, random.Z, random.blocks, self.covariance),
+            grouping=Grouping.build(random.codes, random.Z, random.blocks, self.covariance) if random else None,
         )
         if random is not None:
             return Study(self, design, _mixed(sample, design.response, random.factor, random.names))

@@ -39,7 +39,10 @@ class Case:
     def __init__(self, kind, n=120, p=30, seed=0, effect=1.0):
         rng = np.random.default_rng(seed)
         standard = rng.normal(size=(n, p)) + 0.5 * rng.normal(size=(n, 1))
-        self.kind, self.groups = kind, np.sort(np.append(np.arange(n - 8) % (n // 4), rng.integers(n // 4, size=8)))
+        self.kind, self.groups = (
+            kind,
+            np.sort(np.append(np.arange(n - 8) % (n // 4), rng.integers(n // 4, size=8))),
+        )
         if kind == "mixed":
             standard[:, 1::2] = standard[np.searchsorted(self.groups, self.groups), 1::2]
         self.X = standard * rng.uniform(0.5, 3, p) + rng.normal(size=p)
@@ -86,7 +89,11 @@ class Case:
         means = np.average(self.X, axis=0, weights=weights)
         centred = self.X - means
         scales = np.sqrt(np.mean(centred * (metric @ centred), axis=0)) if standardize else 1
-        return gradient[0], (gradient[1:] - means * gradient[0]) / scales, result.params.to_numpy()[1:] * scales
+        return (
+            gradient[0],
+            (gradient[1:] - means * gradient[0]) / scales,
+            result.params.to_numpy()[1:] * scales,
+        )
 
     def violation(self, result, weights=None, penalty_weights=1, standardize=True):
         intercept, gradient, beta = self.standardized(result, weights, standardize)

@@ -13,7 +13,7 @@ from hdstats._core.screen cimport Screen
 from hdstats._core.working_set cimport WorkingSet
 
 cdef enum:
-    MAX_STEPS = 2000  # quadratic models per level
+    MAX_STEPS = 800  # quadratic models per level
     MAX_ROUNDS = 200  # rounds of descent per model
     SLOTS_PER_REUSE = 48  # rebuilding a model costs about one step for each so many slots
 
@@ -30,8 +30,9 @@ cdef class Solver:
     cdef Loss loss
     cdef Penalty penalty
     cdef Screen screen
-    cdef double[::1] eta, old_beta, old_gradient
-    cdef Py_ssize_t age
+    cdef double[::1] eta, old_beta, old_gradient, last_move
+    cdef Py_ssize_t age, last_size
+    cdef double relaxation, least_damping
     cdef bint screening
     cdef readonly double value, violation
     cdef readonly Py_ssize_t steps
@@ -42,7 +43,7 @@ cdef class Solver:
         penalty.attach(self.working)
         self.screen = Screen(self.working, penalty)
         self.eta = np.empty(matrix.n_rows)
-        self.old_beta, self.old_gradient = np.empty((2, matrix.n_columns))
+        self.old_beta, self.old_gradient, self.last_move = np.zeros((3, matrix.n_columns))
         self.admit(blocks)
         cdef Py_ssize_t slot
         for slot in range(self.working.size):
@@ -151,7 +152,12 @@ cdef class Solver:
     cdef int iterate(self, double tolerance) except -1 nogil:
         cdef Py_ssize_t step
         self.violation = self.penalty.violation()
+        self.least_damping = 1
         for step in range(MAX_STEPS):
+            if self.loss.adaptive and not self.penalty.convex and step in (40, 200):
+                # Coefficients may leap between two local minima, each undone by the variances that it
+                # leads to. Short steps let the variances keep up.
+                self.least_damping *= 3
             if not self.step(tolerance, step == 0):
                 return False
             self.violation = self.penalty.violation()
@@ -167,8 +173,8 @@ cdef class Solver:
         cdef double before = self.penalty.value(), penalty_gain, model_gain, value, slack
         cdef double target = tolerance / 2 if fixed_model else max(tolerance / 2, self.violation / 50)
         self.steps += 1
-        if self.age * SLOTS_PER_REUSE > size or self.working.damping > 1:
-            self.refresh(max(1, self.working.damping / 4))
+        if self.age * SLOTS_PER_REUSE > size or max(self.working.damping, self.least_damping) > 1:
+            self.refresh(max(self.least_damping, self.working.damping / 4))
         memcpy(&self.old_beta[0], &self.working.beta[0], size * sizeof(double))
         memcpy(&self.old_gradient[0], &self.working.gradient[0], size * sizeof(double))
         while True:
@@ -202,7 +208,35 @@ cdef class Solver:
                 return False
         self.value = value
         self.age += not fixed_model
+        if self.loss.adaptive and self.relax(new_level):
+            self.evaluate()
         return self.settle()
+
+    cdef bint relax(self, bint new_level) noexcept nogil:
+        """Rescale the step by Aitken's rule. Return whether that moved the coefficients.
+
+        Coefficients and variances answer each other, so that plain alternation may creep, or swing for ever.
+        """
+        cdef Py_ssize_t slot, size = self.working.size
+        cdef double move, change, beta, overlap = 0, square = 0
+        for slot in range(size):
+            move = self.working.beta[slot] - self.old_beta[slot]
+            change = move - self.last_move[slot]
+            overlap, square = overlap - self.last_move[slot] * change, square + change * change
+            self.last_move[slot] = move
+        if new_level or size != self.last_size:
+            self.relaxation, self.last_size = 1, size
+            return False
+        if overlap > 0:
+            self.relaxation = max(self.relaxation * min(overlap / square, 4), 0.02)
+        else:  # the moves are growing: hurry past a point that is almost a solution
+            self.relaxation = max(self.relaxation * 2, 1)
+        self.relaxation = min(self.relaxation, 30 * self.least_damping)
+        for slot in range(size):
+            beta = self.old_beta[slot] + self.relaxation * self.last_move[slot]
+            if beta * self.working.beta[slot] > 0:
+                self.working.beta[slot] = beta
+        return True
 
     cdef int minimize_model(self, double target, bint new_level) except -1 nogil:
         cdef double size = self.working.size

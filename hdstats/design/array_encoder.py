@@ -183,9 +183,7 @@ def build_design(
         index=table.index[rows] if kept.dropped else table.index,
         dropped=kept.dropped,
         notes=(),
-        encoder=replace(
-            encoder, classes=response.classes, vector_columns=vectors.columns, random=random_columns
-        ),
+        encoder=replace(encoder, classes=response.classes, vector_columns=vectors.columns, random=random_columns),
     )
 
 
@@ -206,9 +204,7 @@ def _read_response(y: Any, table: Table) -> tuple[Cells, Mask]:
     return cells, missing_cells(cells)
 
 
-def _read_effects(
-    exog_re: Any, index: pd.Index, trained: RandomColumns | None
-) -> tuple[Floats, tuple[str, ...], bool]:
+def _read_effects(exog_re: Any, index: pd.Index, trained: RandomColumns | None) -> tuple[Floats, tuple[str, ...], bool]:
     """Z, its names, and whether the user chose them."""
     if exog_re is None:
         if trained is None:
@@ -216,9 +212,7 @@ def _read_effects(
         if trained.only_intercept:
             return np.ones((len(index), 1)), trained.names, trained.by_name
         raise ValueError(f"Pass exog_re= for the new rows, with the columns {list(trained.names)}.")
-    Z, names = _read_matrix(
-        "exog_re", "z", exog_re, index, trained.names if trained and trained.by_name else None
-    )
+    Z, names = _read_matrix("exog_re", "z", exog_re, index, trained.names if trained and trained.by_name else None)
     if trained is None:
         if not Z.shape[1]:
             raise ValueError("exog_re has no columns. Leave it out for a random intercept.")

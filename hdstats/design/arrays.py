@@ -107,7 +107,5 @@ def design_from_arrays(
     random_columns = [] if design.random is None else list(design.random.Z.T)
     slopes = [j + intercept for column in random_columns for j in equal_columns(design.X, column)]
     # The design and its encoder share this array.
-    design.penalty_weights[:] = coefficients.penalty_weights(
-        penalty_weights, unpenalized, slopes, by_position=True
-    )
+    design.penalty_weights[:] = coefficients.penalty_weights(penalty_weights, unpenalized, slopes, by_position=True)
     return design

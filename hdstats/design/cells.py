@@ -94,9 +94,7 @@ def distinct_values(name: str, values: Cells) -> list[Any]:
         return list(dict.fromkeys(values.tolist()))
     except TypeError:
         nested = next(value for value in values if not pd.api.types.is_hashable(value))
-        raise TypeError(
-            f"{name!r} must hold one number or label in a cell, but has {show(nested)}."
-        ) from None
+        raise TypeError(f"{name!r} must hold one number or label in a cell, but has {show(nested)}.") from None
 
 
 def refuse_numbers_as_text(name: str, distinct: list[Any], *, offer_factor: bool = True) -> None:

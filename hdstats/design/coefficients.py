@@ -72,9 +72,7 @@ class Coefficients:
             return self._by_term.get(label) or self._expand(label)
         except NotInModelError as error:
             advice = suggest(error.label, [*self.terms, *self.names])
-            raise ValueError(
-                f"{argument} names {error.label!r}, which is not in the model. {advice}"
-            ) from None
+            raise ValueError(f"{argument} names {error.label!r}, which is not in the model. {advice}") from None
         except ValueError as error:
             advice = suggest(label, [*self.terms, *self.names])
             raise ValueError(
@@ -117,9 +115,7 @@ class Coefficients:
             raise ValueError(f"penalty_weights names {quote(twice)} more than once. Give each one weight.")
         values = _checked_weights(np.fromiter((weight for _, weight in items), dtype=object), labels)
         # Coefficients come last, so that a weight for one level overrides its term's.
-        for label, value in sorted(
-            zip(labels, values, strict=True), key=lambda item: item[0] in self._by_name
-        ):
+        for label, value in sorted(zip(labels, values, strict=True), key=lambda item: item[0] in self._by_name):
             result[self.find("penalty_weights", label)] = value
 
     def _assign_in_order(self, result: Floats, weights: Any) -> None:
@@ -139,7 +135,5 @@ def _checked_weights(cells: np.ndarray, labels: Sequence[str]) -> Floats:
     invalid = np.flatnonzero(~(np.isfinite(values) & (values >= 0)))
     if len(invalid):
         first = invalid[0]
-        raise ValueError(
-            f"penalty_weights must be finite and 0 or more, but {labels[first]!r} has {values[first]}."
-        )
+        raise ValueError(f"penalty_weights must be finite and 0 or more, but {labels[first]!r} has {values[first]}.")
     return values

@@ -18,9 +18,7 @@ _USE_A_FORMULA = "Code it as numbers, or use a formula, which codes factors for 
 def frame_or_array(argument: str, values: Any) -> Table | np.ndarray:
     """A table where the columns have names, else an array of one or two dimensions."""
     if scipy.sparse.issparse(values):
-        raise TypeError(
-            f"{argument} is a sparse matrix, which is not supported yet. Pass {argument}.toarray()."
-        )
+        raise TypeError(f"{argument} is a sparse matrix, which is not supported yet. Pass {argument}.toarray().")
     if isinstance(values, pd.Series) and values.name is not None:
         values = values.to_frame()
     if is_frame(values):
@@ -50,9 +48,7 @@ def table_matrix(table: Table, names: Sequence[str]) -> Floats:
 def _is_one_array(table: Table) -> bool:
     first, last = table[table.names[0]], table[table.names[-1]]
     base = getattr(first, "base", None)
-    return (
-        base is not None and base is getattr(last, "base", None) and set(table.frame.dtypes) == {first.dtype}
-    )
+    return base is not None and base is getattr(last, "base", None) and set(table.frame.dtypes) == {first.dtype}
 
 
 def array_matrix(array: np.ndarray, names: Sequence[str]) -> Floats:

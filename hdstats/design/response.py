@@ -84,9 +84,7 @@ def _find_classes(name: str, values: Cells) -> Classes:
     if not is_categorical(values):
         refuse_variant_spellings(name, levels)
     if len(levels) == 1:
-        raise ValueError(
-            f"The response {name!r} has only one class ({quote(levels)}). A binomial model needs both."
-        )
+        raise ValueError(f"The response {name!r} has only one class ({quote(levels)}). A binomial model needs both.")
     if len(levels) > 2:
         raise ValueError(
             f"The binomial response {name!r} has {len(levels):,} classes: {quote(levels)}. "

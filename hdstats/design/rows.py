@@ -26,9 +26,7 @@ class KeptRows:
 
 def check_missing_policy(missing: str) -> None:
     if missing == "impute":
-        raise ValueError(
-            "missing='impute' is not available yet. Fill the gaps beforehand, or use missing='drop'."
-        )
+        raise ValueError("missing='impute' is not available yet. Fill the gaps beforehand, or use missing='drop'.")
     if missing not in ("raise", "drop"):
         raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}.")
 
@@ -111,9 +109,7 @@ def keep_rows(
     return KeptRows(np.flatnonzero(kept), dropped)
 
 
-def _find_gaps(
-    blocks: Iterable[Block], informative: Mask, index: pd.Index
-) -> tuple[Mask, Mask, dict[str, int]]:
+def _find_gaps(blocks: Iterable[Block], informative: Mask, index: pd.Index) -> tuple[Mask, Mask, dict[str, int]]:
     """The informative rows with a gap, the rows that are all gaps, and the former's gaps by column."""
     incomplete = np.zeros(len(index), dtype=bool)
     blank = np.ones(len(index), dtype=bool)

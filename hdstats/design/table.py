@@ -85,14 +85,10 @@ def align(argument: str, values: Any, index: pd.Index) -> Any:
     if not (index.is_unique and values.index.is_unique):
         labels = values.index if index.is_unique else index
         twice = quote(labels[labels.duplicated()].unique())
-        raise ValueError(
-            f"{argument} cannot be aligned with the data: index labels repeat ({twice}). {advice}"
-        )
+        raise ValueError(f"{argument} cannot be aligned with the data: index labels repeat ({twice}). {advice}")
     positions = values.index.get_indexer(index)
     if (positions < 0).any():
-        raise ValueError(
-            f"{argument} has no row for the index labels {quote(index[positions < 0])}. {advice}"
-        )
+        raise ValueError(f"{argument} has no row for the index labels {quote(index[positions < 0])}. {advice}")
     return values.iloc[positions]
 
 

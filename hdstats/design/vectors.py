@@ -76,9 +76,7 @@ def read_again(
         given = extras.get(argument)
         sources[argument] = trained.get(argument) if given is None else given
         if argument in OFFSETS and argument in trained and sources[argument] is None:
-            raise ValueError(
-                f"The model was fitted with {argument}= values. Pass {argument}= for the new rows."
-            )
+            raise ValueError(f"The model was fitted with {argument}= values. Pass {argument}= for the new rows.")
         if argument in OFFSETS and argument not in trained and given is not None:
             raise ValueError(f"The model was fitted without {argument}=, so leave it out for new rows too.")
     return RowVectors.read(table, sources)
@@ -87,6 +85,4 @@ def read_again(
 def refuse_unknown(extras: Mapping[str, Any], allowed: tuple[str, ...]) -> None:
     unknown = [name for name, value in extras.items() if value is not None and name not in allowed]
     if unknown:
-        raise TypeError(
-            f"{unknown[0]}= does not apply here. The arguments for new data are {quote(allowed, 9)}."
-        )
+        raise TypeError(f"{unknown[0]}= does not apply here. The arguments for new data are {quote(allowed, 9)}.")

@@ -32,7 +32,12 @@ def beta_binomial(y: Floats, mu: Floats, rest: Floats, trials: Floats, alpha: fl
     common -= special.betaln(successes + 1, failures + 1) + np.log1p(trials)
     if alpha == 0:
         return common
-    return common + _log_rising(mu / alpha, successes) + _log_rising(rest / alpha, failures) - _log_rising(1 / alpha, trials)
+    return (
+        common
+        + _log_rising(mu / alpha, successes)
+        + _log_rising(rest / alpha, failures)
+        - _log_rising(1 / alpha, trials)
+    )
 
 
 def best_alpha(log_likelihood: Callable[[float], float], smallest: float) -> float:

@@ -34,7 +34,10 @@ class Generalized(Likelihood):
     @cached_property
     def _typical_mean(self) -> float:
         """The mean response, kept inside the family's range for a subset that holds one value."""
-        mean, margin = self.sample.mean(self.sample.y), 0.5 / (self.sample.n_rows * self.sample.weight_unit + 1)
+        mean, margin = (
+            self.sample.mean(self.sample.y),
+            0.5 / (self.sample.n_rows * self.sample.weight_unit + 1),
+        )
         if self.family.has_scale or 0 < mean < 1:
             return mean
         return 1 - margin if mean and self.family.name == "binomial" else mean or margin
@@ -47,7 +50,9 @@ class Generalized(Likelihood):
         offset, start = self.sample.offset, self.family.predictor(self._typical_mean)
         if self.family.link == "log":
             binomial = self.family.name == "binomial"
-            return start - float(offset.max() if binomial else special.logsumexp(offset, b=self.sample.weights / len(offset)))
+            return start - float(
+                offset.max() if binomial else special.logsumexp(offset, b=self.sample.weights / len(offset))
+            )
         return start - (self.sample.mean(offset) if self.family.name == "binomial" else float(offset.min()))
 
     @property
@@ -106,8 +111,8 @@ class Generalized(Likelihood):
 
     def held_out_loss(self, eta: Floats, fit: Fit, training_nobs: int) -> float:
         if self.family.name == "binomial":  # one confident miss must not decide alone
-            ends = [self.family.predictor(mean) for mean in (1e-5, 1 - 1e-5)]
-            eta = np.clip(eta + self.sample.offset, *ends) - self.sample.offset
+            low, high = (self.family.predictor(mean) for mean in (1e-5, 1 - 1e-5))
+            eta = np.clip(eta + self.sample.offset, low, high) - self.sample.offset
         return self.deviance(eta, fit.nuisance) / (self.sample.n_rows * self.sample.weight_unit)
 
     def _count_likelihood(self, mu: Floats, rest: Floats, alpha: float) -> float:

@@ -118,7 +118,15 @@ class Likelihood(ABC):
         separated = uncertainty is not None and uncertainty.runaway is not None
         converged = found.converged and not separated
         fit = Fit(
-            0.0, columns, coefficients, found.nuisance, found.deviance, converged, found.violation, columns, separated
+            0.0,
+            columns,
+            coefficients,
+            found.nuisance,
+            found.deviance,
+            converged,
+            found.violation,
+            columns,
+            separated,
         )
         return Estimate(fit, ~subspace.kept, found.likelihoods, found.scale, reml, uncertainty)
 

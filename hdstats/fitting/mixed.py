@@ -48,8 +48,7 @@ class Mixed(Linear):
 
     def carries(self, columns: Indices) -> bool:
         return (
-            len(columns) <= self.sample.nobs / 3
-            and self.subject_level(columns).sum() <= self.grouping.n_subjects / 2
+            len(columns) <= self.sample.nobs / 3 and self.subject_level(columns).sum() <= self.grouping.n_subjects / 2
         )
 
     def last_testable(self, supports: list[Indices]) -> Indices:
@@ -112,7 +111,10 @@ class Mixed(Linear):
             return Maximum(exact.coordinates, theta, 0.0, likelihoods, 0.0, uncertainty=exact.uncertainty)
         # The least-squares residual stands in for y, so that a good fit cancels no digits.
         columns = np.empty((sample.n_rows, k + 1), order="F")
-        columns[:, :k], columns[:, k] = subspace.basis, self.response - subspace.basis @ subspace.least_squares
+        columns[:, :k], columns[:, k] = (
+            subspace.basis,
+            self.response - subspace.basis @ subspace.least_squares,
+        )
         covariance = self.covariance(None if start is None else start.nuisance)
         profile = ProfiledDeviance(covariance, k, sample.nobs, False)
         converged = profile.fit(columns)

@@ -89,6 +89,13 @@ class Walker:
         if not self.problem.penalty.selects:  # lambda is no gradient here, and the last digits are cheap
             tolerance /= 100
         converged = self.solver.solve(lam, tolerance)
+        if self.problem.sample.grouping is not None and not self.problem.penalty.convex:
+            # Coefficients and variances may circle for ever. A neighbouring solution is another start.
+            for detour in (1, -1, 3):
+                if converged or not self.solver.solve(lam * self.ratio**detour, tolerance):
+                    continue
+                converged = self.solver.solve(lam, tolerance)
+            converged = converged or self.solver.solve(lam, tolerance)
         self.level = lam
         fit = self._read(lam, converged, tolerance)
         if self.solver.value < 0.02 * self.null_value and self.problem.likelihood.diverging(fit.unshrunk).size:
@@ -135,11 +142,14 @@ class Walker:
             return "the selected columns separate the outcomes perfectly"
         if not fit.converged:
             return "the fit did not converge"
-        if problem.penalty.selects and size > problem.largest_support:
-            mixed_and_wide = sample.grouping is not None and sample.n_columns >= sample.nobs / 2
-            if self.solver.value < 1e-3 * self.null_value and sample.n_columns >= sample.nobs:
-                return "the fit is saturated"
-            if mixed_and_wide and size > sample.nobs / 2:
+        if size <= problem.largest_support:
+            return None
+        unexplained, wide = self.solver.value / (self.null_value or 1), sample.n_columns >= sample.nobs
+        if problem.penalty.selects and wide and unexplained < 1e-3:
+            return "the fit is saturated"
+        if sample.grouping is not None and sample.n_columns >= sample.nobs / 2:
+            crowded = size > sample.nobs / 2 if problem.penalty.selects else wide and unexplained < 0.02
+            if crowded:
                 return "too few rows are left to estimate the variances"
         return None
 
@@ -162,7 +172,7 @@ def trace_path(problem: Problem, lambdas: Floats | None = None, *, largest: int 
     walker, fits = Walker(problem), []
     for lam in walker.default_lambdas() if lambdas is None else lambdas:
         fits.append(fit := walker.walk_to(float(lam)))
-        size = np.count_nonzero(problem.penalty_weights[fit.columns])
+        size = len(problem.support(fit))
         reason = walker.dead_end(fit, size)
         if reason is None and largest is not None and size > largest:
             reason = f"more than {largest} columns were selected"

@@ -70,7 +70,9 @@ class Problem:
         columns = np.union1d(self.unpenalized, fit.columns)
         ridge = fit.lam * self.penalty.ridge_part(self.likelihood.response_scale)
         sample = self.sample
-        matrix = DenseMatrix(sample.gather(columns[columns >= sample.intercept]), None, sample.weights, sample.intercept, 1)
+        matrix = DenseMatrix(
+            sample.gather(columns[columns >= sample.intercept]), None, sample.weights, sample.intercept, 1
+        )
         if ridge == 0:
             return float(np.count_nonzero(matrix.units))
         seen = replace(self, penalty_weights=self.penalty_weights[columns]).describe_columns(matrix)
@@ -82,7 +84,7 @@ class Problem:
             squares = np.mean(centred * self.likelihood.curve(centred, eta, fit.nuisance), axis=0)
         scaled = X[:, shrunk] / np.sqrt(ridge * seen.weights[shrunk] * squares)
         if scaled.shape[1] > len(scaled):  # the same X X' from n columns
-            scaled = np.linalg.qr(scaled.T, mode="r").T
+            scaled = scipy.linalg.qr(scaled.T, mode="economic")[1].T
         both = np.column_stack([X[:, ~shrunk], scaled])
         gram = both.T @ self.likelihood.curve(both, eta, fit.nuisance) / sample.n_rows
         free = np.count_nonzero(~shrunk)

@@ -85,17 +85,13 @@ def design_from_formula(
     response = scope.bind(parts.response)
     offsets = [scope.bind(value) for value in parts.offsets]
     group = tuple(map(scope.bind, grouping_factor(parts.bars, Expander([], scope.bind, limit))))
-    roles = set(
-        chain(*map(variables_of, [response, *offsets, *group]), _columns_of(arguments, vectors, table))
-    )
+    roles = set(chain(*map(variables_of, [response, *offsets, *group]), _columns_of(arguments, vectors, table)))
     expander = Expander([name for name in table.names if name not in roles], scope.bind, limit)
     fixed = _code_factors_once(expander.terms(parts.fixed, intercept=True), expander, scope)
     effects = [expander.terms(bar.effects, intercept=True) for bar in parts.bars]
     factors = dict.fromkeys(chain.from_iterable(chain(fixed, *effects)))
     if parts.response in factors:
-        raise ValueError(
-            f"The response {str(response)!r} is also a predictor. Remove it from the right of ~."
-        )
+        raise ValueError(f"The response {str(response)!r} is also a predictor. Remove it from the right of ~.")
 
     sources = [factor if isinstance(factor, str) else scope.bind(factor) for factor in factors]
     kept = settle_rows(table, response, [*sources, *offsets, *group], vectors, binomial, missing)
@@ -181,9 +177,7 @@ class _TermFinder:
             raise NotInModelError(str(factor))
 
     def fragment(self, text: str) -> list[int]:
-        in_model = [
-            name for name in self.scope.table.names if name in self._factors or name in self._declared
-        ]
+        in_model = [name for name in self.scope.table.names if name in self._factors or name in self._declared]
         expander = Expander(in_model, self._refuse_unknown, self.limit)
         positions = []
         for term in expander.terms(parse_fragment(text), intercept=False):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import encode_contrasts  # type: ignore[import-untyped]
+from formulaic.transforms import encode_contrasts
 
 from hdstats._typing import Floats, Indices
 from hdstats.design.cells import Cells, as_numbers, is_categorical, is_numeric, refuse_numbers_as_text
@@ -128,9 +128,7 @@ def _implied_levels(name: str, values: Cells, swept: bool) -> list[Any]:
                 f"such as days since the start, or write C({written}) for a factor."
             )
         if isinstance(first, complex):
-            raise ValueError(
-                f"{name!r} holds complex numbers, such as {first}. Use their real parts or sizes."
-            )
+            raise ValueError(f"{name!r} holds complex numbers, such as {first}. Use their real parts or sizes.")
         refuse_numbers_as_text(name, levels)
     if swept and _is_identifier(len(levels), len(values), declared):
         raise ValueError(
@@ -164,9 +162,7 @@ def _declared_factor(source: Source, marked: Categorical) -> FactorCoding:
 
 def _contrasts(name: str, levels: list[Any], contrasts: Any, reduced: bool) -> tuple[list[str], Floats]:
     try:
-        coded = encode_contrasts(
-            pd.Series(levels), contrasts, levels=levels, reduced_rank=reduced, output="pandas"
-        )
+        coded = encode_contrasts(pd.Series(levels), contrasts, levels=levels, reduced_rank=reduced, output="pandas")
     except Exception as error:
         raise ValueError(f"Cannot code {name!r}, whose levels are {quote(levels, 10)}: {error}") from error
     template = coded.__formulaic_metadata__.get_format()

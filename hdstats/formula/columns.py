@@ -114,9 +114,7 @@ def recipe_variables(recipes: Iterable[Recipe]) -> list[str]:
 class Planner:
     """Learns each factor's coding from the training rows, and lays out terms with them."""
 
-    def __init__(
-        self, scope: Scope, reader: Reader, factors: Iterable[Factor], written: Container[Factor]
-    ) -> None:
+    def __init__(self, scope: Scope, reader: Reader, factors: Iterable[Factor], written: Container[Factor]) -> None:
         self.limit = SizeLimit(len(reader.rows), len(scope.table.names))
         self.codings: dict[Factor, Coding] = {}  # plain numeric columns have none
         table = scope.table
@@ -127,8 +125,7 @@ class Planner:
 
     def notes(self) -> tuple[str, ...]:
         return tuple(
-            f"The factor {str(factor)!r} has only one level ({quote(coding.levels)}), "
-            "so it has no effect to estimate."
+            f"The factor {str(factor)!r} has only one level ({quote(coding.levels)}), so it has no effect to estimate."
             for factor, coding in self.codings.items()
             if isinstance(coding, FactorCoding) and len(coding.levels) == 1
         )

@@ -98,9 +98,7 @@ class FormulaEncoder:
         kept = settle_rows(table, self.response, sources, vectors, self.binomial, self.missing)
         return narrowed.design(Reader(table, kept.positions), vectors, kept.dropped, ())
 
-    def design(
-        self, reader: Reader, vectors: RowVectors, dropped: Mapping[str, int], notes: tuple[str, ...]
-    ) -> Design:
+    def design(self, reader: Reader, vectors: RowVectors, dropped: Mapping[str, int], notes: tuple[str, ...]) -> Design:
         """The design on the reader's rows, with an encoder that remembers its classes and subjects."""
         table, rows = reader.table, reader.rows
         outcomes = evaluate_response(self.response, table, rows)
@@ -110,9 +108,7 @@ class FormulaEncoder:
         random = subjects = None
         if bars := self.random:
             Z = np.ascontiguousarray(reader.matrix(bars.recipes))
-            random, subjects = random_design(
-                bars.labels(table, rows), Z, bars.names, bars.blocks, freq_weights
-            )
+            random, subjects = random_design(bars.labels(table, rows), Z, bars.names, bars.blocks, freq_weights)
         return Design(
             response=response.name,
             y=response.y,
@@ -130,9 +126,7 @@ class FormulaEncoder:
             index=table.index[rows] if dropped else table.index,
             dropped=dropped,
             notes=notes,
-            encoder=replace(
-                self, classes=response.classes, vector_columns=vectors.columns, subjects=subjects
-            ),
+            encoder=replace(self, classes=response.classes, vector_columns=vectors.columns, subjects=subjects),
         )
 
     def _offset(self, reader: Reader, vectors: RowVectors) -> Floats | None:
@@ -157,9 +151,7 @@ def settle_rows(
             no_trials = np.zeros(len(table), dtype=bool)
             no_trials[answered] = has_no_trials(counts)
     names = dict.fromkeys(chain.from_iterable(map(variables_of, sources)))
-    return keep_rows(
-        str(response), no_response, no_trials, vectors, table_blocks(table, list(names)), missing
-    )
+    return keep_rows(str(response), no_response, no_trials, vectors, table_blocks(table, list(names)), missing)
 
 
 def _read_new(reader: Reader, recipes: list[Recipe]) -> Floats:

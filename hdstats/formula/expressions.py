@@ -153,9 +153,7 @@ class Scope:
         else:
             advice = suggest(name, names)
         variable = f", and the variable of that name does not have {len(self.table):,} rows"
-        return ValueError(
-            f"{name!r} is not a column of the data{variable if name in self.context else ''}. {advice}"
-        )
+        return ValueError(f"{name!r} is not a column of the data{variable if name in self.context else ''}. {advice}")
 
 
 class _Binder(ast.NodeTransformer):
@@ -170,9 +168,7 @@ class _Binder(ast.NodeTransformer):
             node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
         }
         self.as_written: set[ast.AST] = set()
-        self.options = {
-            node.value for node in nodes if isinstance(node, ast.keyword) and node.arg in _OPTIONS
-        }
+        self.options = {node.value for node in nodes if isinstance(node, ast.keyword) and node.arg in _OPTIONS}
         is_factor = _called(tree) in ("C", "factor")
         tree = self.visit(tree)
         if is_factor and tree.args and getattr(tree.args[0], "id", None) in self.expression.inputs:
@@ -228,14 +224,11 @@ class _Binder(ast.NodeTransformer):
         if name in FUNCTIONS:
             return self._object(_Named(name))
         if name in ("cols", "offset"):
-            raise ValueError(
-                f"{name}() cannot be used inside {self.expression.label!r}. Make it a term itself."
-            )
+            raise ValueError(f"{name}() cannot be used inside {self.expression.label!r}. Make it a term itself.")
         if hasattr(builtins, name):
             return ast.Name(name)
         raise ValueError(
-            f"{self.expression.label!r} calls {name!r}, which is not a known function. "
-            f"{suggest(name, FUNCTIONS)}"
+            f"{self.expression.label!r} calls {name!r}, which is not a known function. {suggest(name, FUNCTIONS)}"
         )
 
     def _column(self, column: str, node: ast.AST) -> ast.Name:

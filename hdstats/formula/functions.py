@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from formulaic.transforms import TRANSFORMS, stateful_transform  # type: ignore[import-untyped]
+from formulaic.transforms import TRANSFORMS, stateful_transform
 
 
 @dataclass(frozen=True)

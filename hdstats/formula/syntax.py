@@ -176,9 +176,7 @@ class _Parser:
         if kind == "(":
             return self._parenthesized()
         if text not in ("0", "1"):
-            self.fail(
-                f"the number {text} is not a term. Write I({text} * x), or `{text}` for a column", start
-            )
+            self.fail(f"the number {text} is not a term. Write I({text} * x), or `{text}` for a column", start)
         return int(text)
 
     def _parenthesized(self) -> Node:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.materializers import FactorValues  # type: ignore[import-untyped]
-from formulaic.utils.cast import as_columns  # type: ignore[import-untyped]
+from formulaic.materializers import FactorValues
+from formulaic.utils.cast import as_columns
 
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.design.cells import Cells, as_numbers, is_numeric, missing_cells, observed
@@ -90,9 +90,7 @@ def _complete(source: Source, cells: Cells, table: Table, rows: Indices, positio
         invalid = np.isinf(cells) if is_numeric(cells) else invalid
     if invalid.any():
         row = rows[invalid.argmax()]
-        inputs = ", ".join(
-            f"{name} = {show(table[name][row])}" for name in dict.fromkeys(variables_of(source))
-        )
+        inputs = ", ".join(f"{name} = {show(table[name][row])}" for name in dict.fromkeys(variables_of(source)))
         raise ValueError(
             f"{str(source)!r} gives {quote(cells[invalid][:1])} in {invalid.sum():,} of {len(rows):,} "
             f"rows, first in row {show(table.index[row])}, where {inputs}. "

@@ -95,7 +95,5 @@ class LMM(Model):
     ) -> None:
         if groups is None:
             raise ValueError("groups must give each row's subject. Without subjects, use hd.LM.")
-        design = design_from_arrays(
-            y, X, intercept=intercept, groups=groups, exog_re=exog_re, **checked(data_options)
-        )
+        design = design_from_arrays(y, X, intercept=intercept, groups=groups, exog_re=exog_re, **checked(data_options))
         super().__init__(design, options.mixed(covariance, reml), penalty, standardize)

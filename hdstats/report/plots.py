@@ -22,7 +22,13 @@ def plot_path(coefficients: pd.DataFrame, ax: Any = None) -> Any:
     ax.set(xscale="log", xlabel="lambda", ylabel="coefficient")
     ax.xaxis.set_inverted(True)
     if lines:
-        legend = ax.legend(lines, list(coefficients.columns[order[:_LABELLED]]), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        legend = ax.legend(
+            lines,
+            list(coefficients.columns[order[:_LABELLED]]),
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            frameon=False,
+        )
         for text in legend.get_texts():
             text.set_parse_math(False)
     return ax

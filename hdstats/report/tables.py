@@ -197,9 +197,7 @@ def _align_right(text: str, width: int) -> str:
 
 def _wrap(text: str, width: int, indent: int = 0) -> list[str]:
     # Long and hyphenated words are usually column names, which must stay whole.
-    return textwrap.wrap(
-        text, width, subsequent_indent=" " * indent, break_long_words=False, break_on_hyphens=False
-    )
+    return textwrap.wrap(text, width, subsequent_indent=" " * indent, break_long_words=False, break_on_hyphens=False)
 
 
 def _html(layout: _Layout) -> str:
@@ -238,9 +236,7 @@ def _latex(layout: _Layout) -> str:
     lines = _latex_tabular(layout.title, "lrlr", [*facts, *layout.paired_facts])
     for table in layout.tables:
         alignment = "l" + "r" * (len(table.header) - 1)
-        lines += _latex_tabular(
-            table.title, alignment, [table.header], table.rows or _placeholder_rows(table)
-        )
+        lines += _latex_tabular(table.title, alignment, [table.header], table.rows or _placeholder_rows(table))
     lines += [rf"\noindent{{}}{note}\par" for note in layout.notes]
     return "\n".join(lines)
 

@@ -204,7 +204,12 @@ class Result(ABC):
         return self._mixed[1].random_effects(self._eta, self._fit.nuisance)
 
     def _summarize(
-        self, method: str, facts: list[tuple[str, str]], tables: list[Table], notes: list[str], reml: bool = False
+        self,
+        method: str,
+        facts: list[tuple[str, str]],
+        tables: list[Table],
+        notes: list[str],
+        reml: bool = False,
     ) -> Summary:
         """Put a kind of result's own facts, tables and notes among those that all share."""
         design, family = self._study.design, self.family
@@ -234,7 +239,9 @@ class Result(ABC):
                 notes = [*notes, "The counts are overdispersed. Criteria and tests allow for it."]
         criteria = [("AIC", self.aic), ("BIC", self.bic), ("EBIC", self.ebic), ("HBIC", self.hbic)]
         scores = [("REML log-likelihood" if reml else "Log-likelihood", self.llf), *criteria]
-        units = "Coefficients are in the data's own units" + ("." if family.is_linear else f", on the {family.link} scale.")
+        units = "Coefficients are in the data's own units" + (
+            "." if family.is_linear else f", on the {family.link} scale."
+        )
         problem = self._convergence_problem()
         return Summary(
             f"{kind}: {method}",

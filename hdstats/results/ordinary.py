@@ -131,7 +131,9 @@ class OrdinaryResult(Result):
 
     def _aliasing_notes(self) -> list[str]:
         aliased = self._names(self._fit.columns[self._estimate.aliased])
-        return [f"Constant, or a combination of earlier columns, and so set to 0: {listing(aliased)}."] if aliased else []
+        return (
+            [f"Constant, or a combination of earlier columns, and so set to 0: {listing(aliased)}."] if aliased else []
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -232,7 +232,12 @@ def check_solvable(problem: Problem, smallest_lambda: float) -> None:
 
 
 def penalized_result(
-    study: Study, candidates: Candidates, position: int, seed: int, path: Path | None, choice: Choice | None = None
+    study: Study,
+    candidates: Candidates,
+    position: int,
+    seed: int,
+    path: Path | None,
+    choice: Choice | None = None,
 ) -> PenalizedResult:
     fit = candidates.fits[position]
     # The path looks only for complete separation. That of a few rows also leaves a vanishing gradient.

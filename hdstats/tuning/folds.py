@@ -33,7 +33,15 @@ class Units:
 
 def _canonical_order(sample: Sample, codes: Indices) -> Indices:
     """Units by their first row, once rows are sorted by the response and then by some columns."""
-    columns = np.unique(np.linspace(0, sample.n_columns - 1, min(sample.n_columns, _TIE_BREAKING_COLUMNS)).astype(np.intp))
-    keys: list[Floats] = [sample.repeats, sample.precision, sample.offset, *sample.gather(columns).T[::-1], sample.y]
+    columns = np.unique(
+        np.linspace(0, sample.n_columns - 1, min(sample.n_columns, _TIE_BREAKING_COLUMNS)).astype(np.intp)
+    )
+    keys: list[Floats] = [
+        sample.repeats,
+        sample.precision,
+        sample.offset,
+        *sample.gather(columns).T[::-1],
+        sample.y,
+    ]
     ordered = codes[np.lexsort(keys)]
     return ordered[np.sort(np.unique(ordered, return_index=True)[1])]

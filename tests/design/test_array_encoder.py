@@ -59,9 +59,7 @@ def test_an_independent_sample(y, X, groups):
     sample = encoder.new_design(X, np.array([0, 3]), y=-y, groups=groups + 10, weights=np.exp(y))
     kept = np.delete(np.arange(12), 1)
     assert (sample.names, sample.penalty_weights.tolist()) == (("Intercept", "x2"), [0, 3])
-    assert_array_equal(
-        [sample.X[:, 0], sample.y, sample.weights], np.array([X[:, 2], -y, np.exp(y)])[:, kept]
-    )
+    assert_array_equal([sample.X[:, 0], sample.y, sample.weights], np.array([X[:, 2], -y, np.exp(y)])[:, kept])
     rows = sample.encoder.new_rows([7, 8, 9], np.array([1]), random=True, groups=[12])
     assert (rows.X.tolist(), rows.codes.tolist()) == ([[9]], [2])
     with pytest.raises(ValueError, match="as y="):

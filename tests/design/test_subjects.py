@@ -26,9 +26,7 @@ def test_exog_re_is_used_as_given(y, X, groups):
     assert (random.factor, random.names, random.blocks) == ("id", ("z0", "Intercept", "z2"), ((0, 1, 2),))
     assert_array_equal(random.Z, Z)
     assert not np.shares_memory(random.Z, Z)
-    assert design_from_arrays(y, X, groups=groups, exog_re=pd.Series(y, name="time")).random.names == (
-        "time",
-    )
+    assert design_from_arrays(y, X, groups=groups, exog_re=pd.Series(y, name="time")).random.names == ("time",)
 
 
 def test_a_subject_whose_rows_are_all_dropped_is_gone(y, X, groups):
@@ -36,9 +34,7 @@ def test_a_subject_whose_rows_are_all_dropped_is_gone(y, X, groups):
 
 
 def test_repeated_rows_count_as_visits(y, X):
-    assert (
-        len(design_from_arrays(y, X, groups=np.arange(12), freq_weights=np.full(12, 2)).random.levels) == 12
-    )
+    assert len(design_from_arrays(y, X, groups=np.arange(12), freq_weights=np.full(12, 2)).random.levels) == 12
 
 
 DAYS = np.array(["2020-01-01", "2020-01-02"], dtype="datetime64[ns]")

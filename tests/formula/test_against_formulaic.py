@@ -90,9 +90,7 @@ def combine(children):
     return pairs | pairs.map("({})".format) | children.map("({})^2".format)
 
 
-expressions = st.recursive(
-    st.sampled_from(["x", "z", "f", "g", "C(k)", "log(x)", "poly(z, 2)"]), combine, max_leaves=6
-)
+expressions = st.recursive(st.sampled_from(["x", "z", "f", "g", "C(k)", "log(x)", "poly(z, 2)"]), combine, max_leaves=6)
 
 
 @settings(max_examples=120, derandomize=True, deadline=None, database=None)

@@ -54,9 +54,7 @@ def test_only_the_requested_columns_are_read(trial):
 def test_a_gap_is_nan_in_the_entries_that_depend_on_it(trial):
     design = design_from_formula("y ~ arm + I(age > 50) + time + poly(gene_1, 2)", trial)
     new = {"arm": [None, "drug"], "age": [60, np.nan], "time": [1, 2], "gene_1": [None, None]}
-    assert_array_equal(
-        encode(design, new).X, [[1, np.nan, 1, 1] + [np.nan] * 2, [1, 0, np.nan, 2] + [np.nan] * 2]
-    )
+    assert_array_equal(encode(design, new).X, [[1, np.nan, 1, 1] + [np.nan] * 2, [1, 0, np.nan, 2] + [np.nan] * 2])
 
 
 def test_a_series_is_one_row(trial):
@@ -115,12 +113,8 @@ def test_offsets_of_new_rows(trial):
 
 def test_an_independent_sample_has_the_training_coding_and_its_own_subjects(trial):
     formula = "y ~ site + scale(age) + gene_1 + gene_2 + (time | subject)"
-    design = design_from_formula(
-        formula, trial, mixed=True, weights="age", missing="drop", unpenalized="site"
-    )
-    cohort = (
-        trial[trial["site"] != "north"].drop(columns="gene_1").assign(subject=lambda d: d["subject"] + 100)
-    )
+    design = design_from_formula(formula, trial, mixed=True, weights="age", missing="drop", unpenalized="site")
+    cohort = trial[trial["site"] != "north"].drop(columns="gene_1").assign(subject=lambda d: d["subject"] + 100)
     cohort.loc[4, "gene_2"] = np.nan
     sample = design.encoder.new_design(cohort, np.array([0, 2, 3, 5]))
     assert sample.names == ("Intercept", "site[T.west]", "scale(age)", "gene_2")

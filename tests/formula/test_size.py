@@ -44,9 +44,7 @@ def test_peak_memory_is_the_design_itself(dtype):
     assert_array_equal(design.X, table.dropna().to_numpy()[:, 1:])
 
 
-@pytest.mark.parametrize(
-    ("terms", "size"), [(".^2", "200,010,000 columns.*14.9 GiB"), (".:.", "400,000,000")]
-)
+@pytest.mark.parametrize(("terms", "size"), [(".^2", "200,010,000 columns.*14.9 GiB"), (".:.", "400,000,000")])
 def test_too_many_terms_are_refused_with_the_size(terms, size):
     with pytest.raises(ValueError, match=size):
         design_from_formula(f"y ~ {terms}", wide_table(10, 20_000))

@@ -106,9 +106,7 @@ def test_duplicate_index_labels_lose_no_extra_rows():
 
 
 def test_a_series_of_weights_is_aligned_by_index(trial):
-    assert_array_equal(
-        design_from_formula("y ~ time", trial, weights=trial["age"][::-1]).weights, trial["age"]
-    )
+    assert_array_equal(design_from_formula("y ~ time", trial, weights=trial["age"][::-1]).weights, trial["age"])
 
 
 def test_levels_come_from_the_rows_that_are_kept(trial):

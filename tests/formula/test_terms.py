@@ -197,9 +197,7 @@ def test_terms_label_each_coefficient(trial):
     ],
 )
 def test_unpenalized(trial, unpenalized, expected):
-    design = design_from_formula(
-        "y ~ arm * time + C(site) + I(age^2) + gene_1", trial, unpenalized=unpenalized
-    )
+    design = design_from_formula("y ~ arm * time + C(site) + I(age^2) + gene_1", trial, unpenalized=unpenalized)
     free = {name for name, weight in zip(design.names, design.penalty_weights, strict=True) if weight == 0}
     assert free == {"Intercept", *expected}
 

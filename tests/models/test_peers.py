@@ -21,7 +21,14 @@ def assert_close(ours, theirs, **tolerances):
 @pytest.mark.parametrize("case", cases("glmnet"))
 def test_glmnet(case):
     penalty = hd.penalties.ElasticNet(case["l1_ratio"]) if case["l1_ratio"] < 1 else "lasso"
-    model = hd.glm(case["formula"], table(case["data"]), case["family"], link=case["link"], penalty=penalty, **case["keywords"])
+    model = hd.glm(
+        case["formula"],
+        table(case["data"]),
+        case["family"],
+        link=case["link"],
+        penalty=penalty,
+        **case["keywords"],
+    )
     expected = pd.DataFrame(case["params"])
     params = model.fit_path(case["lambdas"], tol=1e-10).params
     assert_allclose(params, expected[params.columns], atol=1e-5, rtol=0)
@@ -31,7 +38,9 @@ def test_glmnet(case):
 
 @pytest.mark.parametrize("case", cases("glmnet", "cross_validation"))
 def test_cv_glmnet(case):
-    path = hd.glm(case["formula"], table(case["data"]), case["family"], penalty="lasso").fit_path(case["lambdas"], tol=1e-10)
+    path = hd.glm(case["formula"], table(case["data"]), case["family"], penalty="lasso").fit_path(
+        case["lambdas"], tol=1e-10
+    )
     best = path.select(hd.tuning.CrossValidation(case["foldid"]))
     assert_allclose(best.tuning["score"], case["cvm"], rtol=1e-5)
     assert_allclose(best.tuning["std err"], case["cvsd"], rtol=1e-5)
@@ -77,5 +86,7 @@ def test_glm_nb(case):
     result = hd.glm(case["formula"], data, "negative_binomial", penalty=None).fit()
     assert_close(result.params, case["params"], rtol=1e-5)
     assert_close(result.bse, case["bse"], rtol=1e-5)
-    assert (1 / result.alpha, result.llf, result.aic) == pytest.approx((case["theta"], case["llf"], case["aic"]), rel=1e-5)
+    assert (1 / result.alpha, result.llf, result.aic) == pytest.approx(
+        (case["theta"], case["llf"], case["aic"]), rel=1e-5
+    )
     assert_close(hd.glm(case["formula"], data, "negative_binomial").fit(lam=0).params, case["params"], rtol=1e-5)

@@ -7,17 +7,13 @@ import pytest
 from hdstats.report.tables import Summary, Table
 
 FACTS = [("Rows", "156"), ("Subjects", "52"), ("Penalty", "SCAD")]
-COEFFICIENTS = Table(
-    "Selected", ["", "coef", "P>|z|"], [["age", "-1.25", "0.3"], ["sex[T.m]", "10.5", "0.04"]]
-)
+COEFFICIENTS = Table("Selected", ["", "coef", "P>|z|"], [["age", "-1.25", "0.3"], ["sex[T.m]", "10.5", "0.04"]])
 SUMMARY = Summary("Mixed model", FACTS, [COEFFICIENTS], ["Zeros are hidden."])
 
 
 def everywhere(text):
     """Make a summary with the text in each of its ten places."""
-    return Summary(
-        text, [(text, text), ("Long " * 10, text)], [Table(text, [text] * 2, [[text] * 2])], [text]
-    )
+    return Summary(text, [(text, text), ("Long " * 10, text)], [Table(text, [text] * 2, [[text] * 2])], [text])
 
 
 def test_text_layout():

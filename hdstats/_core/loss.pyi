@@ -1,0 +1,6 @@
+from hdstats._typing import Floats
+
+class Loss:
+    def __init__(self, y: Floats, weights: Floats) -> None: ...
+    @property
+    def is_least_squares(self) -> bool: ...
