@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdstats.design import Design
+from hdstats.design.groups import Groups
 from hdstats.families import GAUSSIAN, Family
 from hdstats.fitting.generalized import Generalized
 from hdstats.fitting.grouping import Grouping
@@ -57,6 +58,7 @@ class Study:
     specification: Specification
     design: Design
     likelihood: Likelihood
+    groups: Groups | None = None  # under a group penalty
 
 
 def _mixed(sample: Sample, response: str, factor: str, effects: tuple[str, ...]) -> Mixed:

@@ -37,6 +37,14 @@ cdef class Matrix:
                 self.fetch(columns[k], &out[0, k])
         return taken
 
+    def products(self, const double[::1] vector):
+        """X' vector / n"""
+        result = np.empty(self.n_columns)
+        cdef double[::1] out = result
+        with nogil:
+            self.correlate(&vector[0], &out[0])
+        return result
+
     def _normalize(self, means, variances):
         """Set the public moments from those of the stored columns."""
         sds = np.sqrt(np.maximum(variances, 0))

@@ -14,6 +14,9 @@ cdef class Penalty:
     cdef void measure(self, Py_ssize_t block) noexcept nogil
     cdef double pull(self, Py_ssize_t block, const double* gradient) noexcept nogil
     cdef double threshold(self, Py_ssize_t block) noexcept nogil
+    cdef void rank_pulls(self, const double* pulls) noexcept nogil
+    cdef double entry_level(self, const double* pulls) noexcept nogil
+    cdef bint realign(self) noexcept nogil
     cdef double value(self) noexcept nogil
     cdef double violation(self) noexcept nogil
     cdef int predict(self, double negligible) except -1 nogil

@@ -1,5 +1,9 @@
 """What the solver needs of a penalty."""
 
+import numpy as np
+
+from libc.math cimport INFINITY
+
 from hdstats._core.working_set cimport WorkingSet
 
 
@@ -10,6 +14,18 @@ cdef class Penalty:
     Its `gain` bounds its `pull` on a residual of root mean square 1. A `cautious` non-convex penalty
     does not jump between local minima, because the quadratic model has proved wrong that far away.
     """
+
+    @property
+    def block_weights(self):
+        """The weights themselves, which may be lowered to 0 and restored between solves."""
+        return self.weights.base
+
+    @property
+    def block_gains(self):
+        return np.array(self.gains)
+
+    def blocks_of(self, columns):
+        return np.asarray(self.block_of)[columns]
 
     cdef int attach(self, WorkingSet working) except -1:
         self.working = working
@@ -25,6 +41,34 @@ cdef class Penalty:
     cdef double threshold(self, Py_ssize_t block) noexcept nogil:
         """The pull up to which a block stays at 0."""
         return 0
+
+    cdef void rank_pulls(self, const double* pulls) noexcept nogil:
+        """Set thresholds that depend on bounds on all blocks' pulls. A non-zero block's is infinite."""
+
+    cdef double entry_level(self, const double* pulls) noexcept nogil:
+        """The smallest lambda at which these pulls leave every penalized block at 0."""
+        cdef Py_ssize_t block
+        cdef double low, high = 0
+        for block in range(self.n_blocks):
+            self.lam = high
+            if self.weights[block] == 0 or pulls[block] == 0 or pulls[block] <= self.threshold(block):
+                continue
+            low, high = high, max(high, pulls[block])
+            self.lam = high
+            while pulls[block] > self.threshold(block) and high < INFINITY:
+                low, high = high, 2 * high
+                self.lam = high
+            while low < low + (high - low) / 2 < high:
+                self.lam = low + (high - low) / 2
+                if pulls[block] > self.threshold(block):
+                    low = self.lam
+                else:
+                    high = self.lam
+        return high
+
+    cdef bint realign(self) noexcept nogil:
+        """Restore ties that a change of metric broke. Return whether coefficients moved."""
+        return False
 
     cdef double value(self) noexcept nogil:
         return 0

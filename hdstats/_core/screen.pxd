@@ -1,17 +1,13 @@
 from hdstats._core.penalty cimport Penalty
+from hdstats._core.ranking cimport Ranked
 from hdstats._core.working_set cimport WorkingSet
-
-
-cdef struct Suspect:
-    double ratio
-    Py_ssize_t block
 
 
 cdef class Screen:
     cdef WorkingSet working
     cdef Penalty penalty
-    cdef Suspect* suspects
-    cdef double[::1] gradient, earlier_gradient, residual, trust, scratch
+    cdef Ranked[::1] suspects
+    cdef double[::1] gradient, earlier_gradient, residual, trust, bounds, scratch
     cdef double level, earlier_level
 
     cdef bint holds(self, Py_ssize_t block) noexcept nogil
@@ -19,6 +15,7 @@ cdef class Screen:
     cdef void dismiss(self, Py_ssize_t block) noexcept nogil
     cdef bint is_zero(self, Py_ssize_t block) noexcept nogil
     cdef double exact_pull(self, Py_ssize_t block) noexcept nogil
+    cdef void rank(self, bint exact) noexcept nogil
     cdef int survey(self) except -1 nogil
     cdef int anticipate(self) except -1 nogil
     cdef Py_ssize_t list_suspects(self) noexcept nogil

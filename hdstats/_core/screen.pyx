@@ -2,24 +2,15 @@
 
 import numpy as np
 
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.math cimport fabs, sqrt
-from libc.stdlib cimport qsort
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
 from hdstats._core.penalty cimport Penalty
+from hdstats._core.ranking cimport Ranked, ranked_array, sort
 from hdstats._core.working_set cimport WorkingSet
 
 # Predicted pulls, as fractions of the threshold, at which a block joins and leaves the working set.
 cdef double JOINS = 0.95, LEAVES = 0.85
-
-
-cdef int strongest_first(const void* left, const void* right) noexcept nogil:
-    cdef const Suspect* a = <const Suspect*>left
-    cdef const Suspect* b = <const Suspect*>right
-    if a.ratio != b.ratio:
-        return -1 if a.ratio > b.ratio else 1
-    return -1 if a.block < b.block else 1
 
 
 cdef class Screen:
@@ -33,12 +24,7 @@ cdef class Screen:
         self.working, self.penalty = working, penalty
         self.gradient, self.earlier_gradient, self.scratch = np.zeros((3, working.matrix.n_columns))
         self.residual, self.trust = np.zeros(working.n), np.ones(penalty.n_blocks)
-        self.suspects = <Suspect*>PyMem_Malloc(penalty.n_blocks * sizeof(Suspect))
-        if self.suspects == NULL:
-            raise MemoryError
-
-    def __dealloc__(self):
-        PyMem_Free(self.suspects)
+        self.suspects, self.bounds = ranked_array(penalty.n_blocks), np.empty(penalty.n_blocks)
 
     cdef bint holds(self, Py_ssize_t block) noexcept nogil:
         return self.working.slot_of[self.penalty.members[self.penalty.starts[block]]] >= 0
@@ -72,6 +58,20 @@ cdef class Screen:
             self.scratch[column] = self.working.gradient[self.working.slot_of[column]]
         return self.penalty.pull(block, &self.scratch[0])
 
+    cdef void rank(self, bint exact) noexcept nogil:
+        """Show the penalty the `bounds`: infinite for non-zero blocks and, if asked, exact for held ones."""
+        cdef Py_ssize_t slot, column, block
+        for slot in range(self.working.size):
+            column = self.working.column_at[slot]
+            block = self.penalty.block_of[column]
+            if column != self.penalty.members[self.penalty.starts[block]]:
+                continue
+            if not self.is_zero(block):
+                self.bounds[block] = INFINITY
+            elif exact:
+                self.bounds[block] = self.exact_pull(block)
+        self.penalty.rank_pulls(&self.bounds[0])
+
     cdef int survey(self) except -1 nogil:
         """One pass over the whole matrix."""
         if self.level != self.penalty.lam:
@@ -89,20 +89,22 @@ cdef class Screen:
             reach = min((self.level - self.penalty.lam) / (self.earlier_level - self.level), 2)
         for j in range(self.gradient.shape[0]):
             self.scratch[j] = self.gradient[j] + reach * (self.gradient[j] - self.earlier_gradient[j])
+        for block in range(self.penalty.n_blocks):
+            self.bounds[block] = self.penalty.pull(block, &self.scratch[0])
+        self.rank(False)
         while slot > 0:
             block = self.penalty.block_of[self.working.column_at[slot - 1]]
-            pull = self.penalty.pull(block, &self.scratch[0])
-            if pull < LEAVES * self.penalty.threshold(block) and self.is_zero(block):
+            if self.bounds[block] < LEAVES * self.penalty.threshold(block):
                 self.dismiss(block)
             slot = min(slot - 1, self.working.size)
         for block in range(self.penalty.n_blocks):
-            pull, threshold = self.penalty.pull(block, &self.scratch[0]), self.penalty.threshold(block)
+            pull, threshold = self.bounds[block], self.penalty.threshold(block)
             if pull > JOINS * threshold and not self.holds(block):
-                self.suspects[count] = Suspect(pull / threshold, block)
+                self.suspects[count] = Ranked(pull / threshold, block)
                 count += 1
-        qsort(self.suspects, count, sizeof(Suspect), strongest_first)
+        sort(&self.suspects[0], count)
         for j in range(min(count, 8 + self.working.size // 2)):
-            self.admit(self.suspects[j].block)
+            self.admit(self.suspects[j].index)
         return 0
 
     cdef Py_ssize_t list_suspects(self) noexcept nogil:
@@ -124,11 +126,12 @@ cdef class Screen:
         for block in range(self.penalty.n_blocks):
             bound = fabs(multiple) * self.penalty.pull(block, &self.gradient[0])
             bound += slack * self.penalty.gains[block]
-            threshold = self.penalty.threshold(block)
-            if self.trust[block] < 1:
-                threshold *= sqrt(self.trust[block])
+            self.bounds[block] = bound / sqrt(self.trust[block]) if self.trust[block] < 1 else bound
+        self.rank(True)
+        for block in range(self.penalty.n_blocks):
+            bound, threshold = self.bounds[block], self.penalty.threshold(block)
             if bound > threshold and self.penalty.gains[block] > 0 and not self.holds(block):
-                self.suspects[count] = Suspect(bound / threshold, block)
+                self.suspects[count] = Ranked(bound / threshold, block)
                 count += 1
         return count
 
@@ -138,14 +141,14 @@ cdef class Screen:
         cdef double retained = self.working.loss.metric_retained()
         if retained < 1:
             for block in range(self.penalty.n_blocks):
-                self.trust[block] = 1 if self.holds(block) else self.trust[block] * retained
+                self.trust[block] = 1 if self.holds(block) else max(self.trust[block] * retained, 1e-100)
         count = self.list_suspects()
         if count * self.working.matrix.fetch_cost > self.penalty.n_blocks:
             self.survey()
             count = self.list_suspects()
-        qsort(self.suspects, count, sizeof(Suspect), strongest_first)
+        sort(&self.suspects[0], count)
         for i in range(count):
-            block = self.suspects[i].block
+            block = self.suspects[i].index
             self.admit(block)
             if self.exact_pull(block) <= self.penalty.threshold(block):
                 self.dismiss(block)

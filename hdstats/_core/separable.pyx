@@ -22,21 +22,25 @@ cdef class SeparablePenalty(Penalty):
     cdef Face face
     cdef double[::1] scales, curvatures
     cdef const double[::1] centres
+    cdef double typical_curvature
     cdef bint follows_metric, jumps
 
-    def __init__(self, Shape shape, weights, scales, centres):
+    def __init__(self, Shape shape, weights, scales, centres, double typical_curvature):
         self.shape, self.weights, self.convex = shape, weights, shape.concavity == 0
         self.n_blocks = len(weights)
         self.starts = self.members = self.block_of = np.arange(self.n_blocks + 1)
         self.scales, self.gains = np.array(scales), 1 / scales
         self.centres, self.follows_metric = centres, centres is not None
+        self.typical_curvature = typical_curvature
 
     cdef int attach(self, WorkingSet working) except -1:
         self.working, self.face = working, Face(working)
         # At low curvature a zero that is a local minimum may not be the coordinate's best value. That is
-        # known exactly for a quadratic loss; under any other, zeros leave only downhill.
-        self.jumps = working.loss.quadratic and not (self.convex or self.follows_metric)
-        self.curvatures = np.square(self.gains) if self.jumps else np.full(self.n_blocks, np.inf)
+        # known exactly for a quadratic loss. Under any other, zeros leave only downhill, if they can.
+        self.jumps = self.shape.steep or (working.loss.quadratic and not (self.convex or self.shape.local))
+        self.curvatures = np.square(self.gains) * self.typical_curvature
+        if self.follows_metric:
+            self.curvatures[:] = 1
         return 0
 
     cdef void measure(self, Py_ssize_t column) noexcept nogil:
@@ -60,13 +64,22 @@ cdef class SeparablePenalty(Penalty):
         return fabs(gradient[column]) * self.gains[column]
 
     cdef double threshold(self, Py_ssize_t column) noexcept nogil:
-        if self.weights[column] == 0:
+        if self.weights[column] == 0 or self.lam == 0:
             return 0
-        return self.shape.threshold(self.curvatures[column], self.lam * self.weights[column])
+        return self.shape.threshold(self.jump_curvature(column), self.lam * self.weights[column])
+
+    cdef inline double jump_curvature(self, Py_ssize_t column) noexcept nogil:
+        """That of the proximal step which decides jumps: never below the model's, so that a jump descends."""
+        if not self.jumps:
+            return INFINITY
+        cdef Py_ssize_t slot = self.working.slot_of[column]
+        if 0 <= slot < self.working.modelled:
+            return max(self.curvatures[column], self.working.diagonal[slot] * self.gains[column] ** 2)
+        return self.curvatures[column]
 
     cdef inline Piece piece_at(self, Py_ssize_t slot) noexcept nogil:
         cdef Py_ssize_t column = self.working.column_at[slot]
-        if self.weights[column] == 0:
+        if self.weights[column] == 0 or self.lam == 0:
             return Piece(-INFINITY, INFINITY, 0, 0)
         return self.shape.piece(
             fabs(self.working.beta[slot]) * self.scales[column], self.lam * self.weights[column]
@@ -85,7 +98,7 @@ cdef class SeparablePenalty(Penalty):
 
     cdef double violation(self) noexcept nogil:
         cdef Py_ssize_t slot, column
-        cdef double gain, gradient, beta, breach, worst = 0
+        cdef double gain, gradient, beta, breach, curvature, worst = 0
         for slot in range(self.working.size):
             column, beta = self.working.column_at[slot], self.working.beta[slot]
             gain = self.gains[column]
@@ -94,6 +107,10 @@ cdef class SeparablePenalty(Penalty):
                 breach = fabs(gradient) - self.threshold(column)
             else:
                 breach = fabs(gradient - copysign(self.piece_at(slot).slope, beta))
+                if self.shape.steep:  # the proximal step may prefer 0
+                    curvature = self.jump_curvature(column)
+                    if fabs(curvature * beta / gain + gradient) < (1 - 1e-9) * self.threshold(column):
+                        breach = max(breach, curvature * fabs(beta) / gain)
             if breach != breach:
                 return INFINITY
             worst = max(worst, breach - self.working.noise * gain)
@@ -136,10 +153,12 @@ cdef class SeparablePenalty(Penalty):
             curvature = self.working.diagonal[slot] * gain * gain
             if not curvature > 0:
                 continue
+            if self.shape.steep and self.weights[column] > 0:
+                curvature = self.jump_curvature(column)
             target = beta * self.scales[column] + gradient / curvature
-            if self.weights[column] == 0:
+            if self.weights[column] == 0 or self.lam == 0:
                 t = fabs(target)
-            elif self.cautious:  # a concave shape lies below its tangent
+            elif self.shape.local or (self.cautious and not self.shape.steep):  # a concave shape lies below its tangent
                 t = max(fabs(target) - self.piece_at(slot).slope / curvature, 0)
             else:
                 t = self.shape.prox(fabs(target), curvature, self.lam * self.weights[column])

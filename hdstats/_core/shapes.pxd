@@ -7,6 +7,7 @@ cdef struct Piece:
 
 cdef class Shape:
     cdef readonly double concavity
+    cdef bint steep, local
 
     cdef double value(self, double t, double lam) noexcept nogil
     cdef Piece piece(self, double t, double lam) noexcept nogil

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 class Shape:
     concavity: float
     def evaluate(self, t: float, lam: float) -> tuple[float, float]: ...
@@ -11,3 +13,14 @@ class SCADShape(Shape):
 
 class MCPShape(Shape):
     def __init__(self, a: float) -> None: ...
+
+class L0Shape(Shape): ...
+
+class SICAShape(Shape):
+    def __init__(self, a: float, unit: float) -> None: ...
+
+class BridgeShape(Shape):
+    def __init__(self, q: float) -> None: ...
+
+class PythonShape(Shape):
+    def __init__(self, value: Callable[[float, float], float], slope: Callable[[float, float], float]) -> None: ...

@@ -1,19 +1,23 @@
 """Penalties as functions P(t; lam) of one magnitude t >= 0."""
 
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, exp, pow, sqrt
+
+cdef double SMALLEST = 1e-150
 
 
 cdef class Shape:
     """A shape that is piecewise quadratic need only define `value` and `piece`.
 
     `concavity` is the largest -P''. Above that curvature a coordinate's problem has one local minimum.
+    Any other shape also defines `prox` and `threshold`, unless it is `local`: descended by its tangents
+    alone. A `steep` shape has infinite slope at 0, so that coefficients enter and leave only by jumps.
     """
 
     cdef double value(self, double t, double lam) noexcept nogil:
         return 0
 
     cdef Piece piece(self, double t, double lam) noexcept nogil:
-        """The interval [lower, upper) around t on which P is one quadratic, with P'(t) and P''(t)."""
+        """P'(t), and a second derivative with which a quadratic equals or exceeds P on [lower, upper)."""
         return Piece(-INFINITY, INFINITY, 0, 0)
 
     cdef double prox(self, double z, double curvature, double lam) noexcept nogil:
@@ -103,3 +107,113 @@ cdef class MCPShape(Shape):
 
     cdef double threshold(self, double curvature, double lam) noexcept nogil:
         return lam * min(1, sqrt(self.a * curvature))
+
+
+cdef class L0Shape(Shape):
+    """lam where t is not 0."""
+
+    def __init__(self):
+        self.concavity, self.steep = INFINITY, True
+
+    cdef double value(self, double t, double lam) noexcept nogil:
+        return lam if t > 0 else 0
+
+    cdef Piece piece(self, double t, double lam) noexcept nogil:
+        return Piece(0, INFINITY, 0 if t > 0 else INFINITY, 0)
+
+    cdef double prox(self, double z, double curvature, double lam) noexcept nogil:
+        return z if curvature * z > self.threshold(curvature, lam) else 0
+
+    cdef double threshold(self, double curvature, double lam) noexcept nogil:
+        return sqrt(2 * curvature * lam)
+
+
+cdef class SICAShape(Shape):
+    """lam (a + 1) t / (a + t / unit)"""
+
+    cdef double height, knee
+
+    def __init__(self, double a, double unit):
+        self.height, self.knee, self.concavity = (a + 1) * unit, a * unit, INFINITY
+
+    cdef double value(self, double t, double lam) noexcept nogil:
+        return lam * self.height * t / (self.knee + t)
+
+    cdef Piece piece(self, double t, double lam) noexcept nogil:
+        return Piece(0, INFINITY, lam * self.height * self.knee / ((self.knee + t) * (self.knee + t)), 0)
+
+    cdef double prox(self, double z, double curvature, double lam) noexcept nogil:
+        # The objective's derivative is convex, so that Newton's method falls from z to its largest root.
+        cdef double slope, step, t = z
+        if not curvature * z > self.threshold(curvature, lam):
+            return 0
+        for _ in range(100):
+            slope = self.piece(t, lam).slope
+            step = (curvature * (t - z) + slope) / (curvature - 2 * slope / (self.knee + t))
+            if not step > 1e-16 * t:
+                break
+            t -= step
+        return max(t, 0)
+
+    cdef double threshold(self, double curvature, double lam) noexcept nogil:
+        if 2 * lam * self.height <= curvature * self.knee * self.knee:
+            return lam * self.height / self.knee
+        return sqrt(2 * curvature * lam * self.height) - curvature * self.knee / 2
+
+
+cdef class BridgeShape(Shape):
+    """lam t^q, for 0 < q < 2 other than 1."""
+
+    cdef double q
+
+    def __init__(self, double q):
+        self.q, self.steep, self.concavity = q, q < 1, INFINITY if q < 1 else 0
+
+    cdef double value(self, double t, double lam) noexcept nogil:
+        return lam * pow(t, self.q)
+
+    cdef Piece piece(self, double t, double lam) noexcept nogil:
+        cdef double slope = lam * self.q * pow(t, self.q - 1)
+        if self.steep:
+            return Piece(0, INFINITY, slope, 0)
+        # Newton's quadratic, where it is close enough to P to be sure of descent.
+        return Piece(t / 2, INFINITY, slope, (self.q - 1) * slope / t if t > 0 else 0)
+
+    cdef double prox(self, double z, double curvature, double lam) noexcept nogil:
+        # In u = log t the objective's derivative is convex, so that Newton's method falls to its largest root.
+        cdef double slope, step, t = z
+        if not curvature * z > self.threshold(curvature, lam):
+            return 0
+        if not self.steep:
+            t = min(z, pow(curvature * z / (lam * self.q), 1 / (self.q - 1)))
+        for _ in range(100):
+            slope = lam * self.q * pow(t, self.q - 1)
+            step = (curvature * (t - z) + slope) / (curvature * t + (self.q - 1) * slope)
+            if not step > 1e-16:
+                break
+            t *= exp(-step)
+        return t
+
+    cdef double threshold(self, double curvature, double lam) noexcept nogil:
+        if not self.steep:  # nothing is 0 but by underflow
+            return lam * self.q * pow(SMALLEST, self.q - 1)
+        cdef double jump = pow(2 * lam * (1 - self.q) / curvature, 1 / (2 - self.q))
+        return curvature * jump * (2 - self.q) / (2 - 2 * self.q)
+
+
+cdef class PythonShape(Shape):
+    """A concave P, given as two Python functions of (t, lam). The solver follows its tangents downhill."""
+
+    cdef object value_function, slope_function
+
+    def __init__(self, value, slope):
+        self.value_function, self.slope_function, self.concavity = value, slope, INFINITY
+        self.local = True
+
+    cdef double value(self, double t, double lam) noexcept nogil:
+        with gil:
+            return self.value_function(t, lam)
+
+    cdef Piece piece(self, double t, double lam) noexcept nogil:
+        with gil:
+            return Piece(0, INFINITY, self.slope_function(t, lam), 0)

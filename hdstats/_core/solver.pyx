@@ -83,25 +83,13 @@ cdef class Solver:
 
     def entry_level(self, const double[::1] pulls):
         """The smallest lambda at which these pulls leave every penalized block at 0."""
-        cdef Py_ssize_t block
-        cdef double low, high = 0
-        for block in range(self.penalty.n_blocks):
-            self.penalty.lam = high
-            if self.penalty.weights[block] == 0 or pulls[block] <= self.penalty.threshold(block):
-                continue
-            low, high = high, max(high, pulls[block])
-            self.penalty.lam = high
-            while pulls[block] > self.penalty.threshold(block) and high < INFINITY:
-                low, high = high, 2 * high
-                self.penalty.lam = high
-            while low < low + (high - low) / 2 < high:
-                self.penalty.lam = low + (high - low) / 2
-                if pulls[block] > self.penalty.threshold(block):
-                    low = self.penalty.lam
-                else:
-                    high = self.penalty.lam
-        self.screen.level = high
-        return high
+        self.screen.level = self.penalty.entry_level(&pulls[0])
+        return self.screen.level
+
+    @property
+    def surveyed_gradient(self):
+        """The negative gradient over all columns at the last call of `pulls`."""
+        return np.array(self.screen.gradient)
 
     def coefficients(self):
         """The columns with non-zero coefficients in order, those coefficients, and their gradients."""
@@ -266,12 +254,14 @@ cdef class Solver:
         cdef bint estimated = True
         if self.loss.adaptive:
             estimated = self.loss.adapt(&self.eta[0])
-            self.value = self.loss.evaluate(&self.eta[0], &self.working.residual[0])
             for slot in range(self.working.size):
                 column = self.working.column_at[slot]
                 block = self.penalty.block_of[column]
                 if column == self.penalty.members[self.penalty.starts[block]]:
                     self.penalty.measure(block)
+            if self.penalty.realign():
+                self.working.combine(&self.working.beta[0], &self.eta[0])
+            self.value = self.loss.evaluate(&self.eta[0], &self.working.residual[0])
         self.working.correlate(&self.working.residual[0], &self.working.gradient[0])
         self.set_noise()
         self.working.spend(self.working.n * (50.0 + 4 * self.working.size))

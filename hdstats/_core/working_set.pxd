@@ -25,5 +25,10 @@ cdef class WorkingSet:
     cdef void multiply(self, const double* direction, double* out) noexcept nogil
     cdef double gradient_at(self, Py_ssize_t slot) noexcept nogil
     cdef void set_coefficient(self, Py_ssize_t slot, double value) noexcept nogil
+    cdef double probe(
+        self, const Py_ssize_t* slots, Py_ssize_t count, const double* direction, double* slope
+    ) noexcept nogil
+    cdef void slide(self, const Py_ssize_t* slots, Py_ssize_t count, const double* direction, double to) noexcept nogil
+    cdef void accept(self, const double* beta, const double* product) noexcept nogil
     cdef void sync_gradient(self) noexcept nogil
     cdef int spend(self, double operations) except -1 nogil

@@ -179,6 +179,46 @@ cdef class WorkingSet:
             self.loss.apply_curvature(&self.columns[0, slot], &self.curved[0])
             axpy(self.n, -change * self.damping, &self.curved[0], &self.model_residual[0])
 
+    cdef double probe(
+        self, const Py_ssize_t* slots, Py_ssize_t count, const double* direction, double* slope
+    ) noexcept nogil:
+        """Return the model's curvature along a direction on some slots, and set its negative slope."""
+        cdef Py_ssize_t i, j
+        cdef double curvature = 0
+        if not self.has_gram:
+            memset(&self.scratch[0], 0, self.n * sizeof(double))
+            for i in range(count):
+                axpy(self.n, direction[slots[i]], &self.columns[0, slots[i]], &self.scratch[0])
+            self.loss.apply_curvature(&self.scratch[0], &self.curved[0])
+            slope[0] = dot(self.n, &self.scratch[0], &self.model_residual[0]) / self.n
+            return self.damping * dot(self.n, &self.scratch[0], &self.curved[0]) / self.n
+        slope[0] = 0
+        for i in range(count):
+            slope[0] += direction[slots[i]] * self.gradient[slots[i]]
+            for j in range(count):
+                curvature += direction[slots[i]] * direction[slots[j]] * self.gram[slots[j], slots[i]]
+        return curvature
+
+    cdef void slide(self, const Py_ssize_t* slots, Py_ssize_t count, const double* direction, double to) noexcept nogil:
+        """Set coefficients that lie along the direction last probed to another multiple of it."""
+        cdef Py_ssize_t i
+        cdef double overlap = 0, square = 0
+        for i in range(count):
+            if self.has_gram:
+                self.set_coefficient(slots[i], to * direction[slots[i]])
+            else:
+                overlap, square = overlap + self.beta[slots[i]] * direction[slots[i]], square + direction[slots[i]] ** 2
+                self.beta[slots[i]] = to * direction[slots[i]]
+        if not self.has_gram:
+            axpy(self.n, (overlap / square - to) * self.damping, &self.curved[0], &self.model_residual[0])
+
+    cdef void accept(self, const double* beta, const double* product) noexcept nogil:
+        """Move to `beta`, where the last call of `multiply` was on the move and gave `product`."""
+        memcpy(&self.beta[0], beta, self.size * sizeof(double))
+        axpy(self.size, -1, product, &self.gradient[0])
+        if not self.has_gram:
+            axpy(self.n, -self.damping, &self.curved[0], &self.model_residual[0])
+
     cdef void sync_gradient(self) noexcept nogil:
         """Bring `gradient` up to date after calls to `set_coefficient`."""
         if not self.has_gram:

@@ -13,7 +13,7 @@ from hdstats.design.cells import Cells, missing_cells, observed
 from hdstats.design.coefficients import INTERCEPT, split_intercept
 from hdstats.design.labels import MISSING, UNSEEN
 from hdstats.design.matrices import array_matrix, frame_or_array, numbered, table_matrix, take_rows
-from hdstats.design.records import Design, NewRows
+from hdstats.design.records import Design, NewRows, Part
 from hdstats.design.response import Classes, code_response, has_no_trials
 from hdstats.design.rows import gap_block, keep_rows, matrix_blocks, refuse_infinity
 from hdstats.design.subjects import Labels, Subjects, random_design
@@ -74,6 +74,12 @@ class ArrayEncoder:
             codes[:] = MISSING
             codes[rows] = self.random.subjects.locate([Labels("groups", observed(cells, rows))])
         return NewRows(table.index, X, offset, Z.copy(), codes)
+
+    def parts(self) -> list[tuple[Part, ...]]:
+        """A column named ``a:b`` is an interaction if ``a`` and ``b`` are columns too."""
+        known = set(self.names)
+        pieces = (name.split(":") if known.issuperset(name.split(":")) else [name] for name in self.names)
+        return [tuple(map(Part, names)) for names in pieces]
 
     def new_design(self, data: Any, columns: Indices, **extras: Any) -> Design:
         """Encode an independent sample. The extras are those of `new_rows`, ``y`` and the weights."""

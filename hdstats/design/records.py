@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import pandas as pd
 
@@ -32,11 +32,21 @@ class NewRows:
     codes: Indices | None  # position in the training `levels`: -1 for a new subject, -2 for a missing label
 
 
+class Part(NamedTuple):
+    """One factor of the product that a column is."""
+
+    name: str
+    has_reference: bool = False  # it is categorical, and coded without one of its levels
+
+
 class Encoder(Protocol):
     """Turns new data into numbers the way the training data were. Encoders pickle."""
 
     def new_rows(self, data: Any, columns: Indices, *, random: bool, **extras: Any) -> NewRows:
         """Encode ``columns`` (positions in ``Design.names``), reading only the variables they need."""
+
+    def parts(self) -> list[tuple[Part, ...]]:
+        """Those of each coefficient's column."""
 
     def new_design(self, data: Any, columns: Indices, **extras: Any) -> "Design":
         """Encode an independent sample, response included, whose ``names`` are just ``columns``."""

@@ -17,7 +17,8 @@ from hdstats.fitting import dispersion
 from hdstats.fitting.likelihood import Likelihood, Maximum
 from hdstats.fitting.records import Fit, Likelihoods, Uncertainty
 from hdstats.fitting.subspace import Subspace
-from hdstats.penalties import Columns, Lasso
+from hdstats.penalties import Lasso
+from hdstats.penalties.base import Columns
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,24 @@ class Generalized(Likelihood):
     @property
     def response_scale(self) -> float:
         return 1.0
+
+    @cached_property
+    def typical_curvature(self) -> float:
+        return self._mean_curvature(np.full(self.sample.n_rows, self.shift), np.array([self.alpha]))
+
+    def mean_working_weight(self, fit: Fit) -> float:
+        return self._mean_curvature(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance)
+
+    def _mean_curvature(self, eta: Floats, nuisance: Floats) -> float:
+        return float(self.curve(np.ones((len(eta), 1)), eta, nuisance).mean())
+
+    def conjugate_gap(self, fit: Fit, factor: float) -> float:
+        """Under a canonical link it is a deviance. Under another the loss need not be convex, and this is NaN."""
+        sample, family = self.sample, self.family
+        if (family.name, family.link) not in (("binomial", "logit"), ("poisson", "log"), ("gamma", "inverse")):
+            return np.nan
+        eta = sample.combine(fit.columns, fit.coefficients) + sample.offset
+        return sample.mean(family.deviances(sample.y - factor * (sample.y - family.mean(eta)), eta, 0)) / 2
 
     @property
     def has_classes(self) -> bool:
@@ -163,7 +182,7 @@ class Generalized(Likelihood):
         if k == 0:
             return start, True, 0.0
         matrix = DenseMatrix(basis, None, self.sample.weights, False, solver_threads())
-        penalty = Lasso().compile(Columns(np.zeros(k), np.ones(k), None, 1.0))
+        penalty = Lasso().compile(Columns(np.zeros(k), np.ones(k)))
         solver = Solver(matrix, self._loss(alpha), penalty, np.arange(k), start)
         converged = solver.solve(0.0, 1e-12 * min(solver.residual_size, self._typical_size))
         columns, values, _ = solver.coefficients()

@@ -47,6 +47,22 @@ class Likelihood(ABC):
         """The unit in which penalties that are not scale-free measure coefficients."""
 
     @property
+    def typical_curvature(self) -> float:
+        """The loss's second derivative in eta, in the model without predictors."""
+        return 1.0
+
+    def mean_working_weight(self, fit: Fit) -> float:
+        return 1.0
+
+    def metric(self, columns: Floats, nuisance: Floats) -> Floats:
+        """A @ columns, where x'Ax/n is the squared scale of a centred column."""
+        return columns * self.sample.weights[:, None]
+
+    @abstractmethod
+    def conjugate_gap(self, fit: Fit, factor: float) -> float:
+        """The loss's part of the duality gap, where the dual point is the residual times a factor."""
+
+    @property
     def has_classes(self) -> bool:
         return False
 

@@ -60,7 +60,10 @@ class Linear(Likelihood):
         return Likelihoods(llf, llf, 1), rss / max(nobs - df, 1)
 
     def curve(self, columns: Floats, eta: Floats, nuisance: Floats) -> Floats:
-        return columns * self.sample.weights[:, None]
+        return self.metric(columns, nuisance)
+
+    def conjugate_gap(self, fit: Fit, factor: float) -> float:
+        return (1 - factor) ** 2 * fit.deviance / (2 * self.sample.n_rows * self.sample.weight_unit)
 
     def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
         total_weight = self.sample.n_rows * self.sample.weight_unit

@@ -99,7 +99,7 @@ class Mixed(Linear):
         llf = self.log_likelihood(rss, self.sample.nobs, log_determinant)
         return Likelihoods(llf, llf, len(nuisance) + 1), rss / self.sample.nobs
 
-    def curve(self, columns: Floats, eta: Floats, nuisance: Floats) -> Floats:
+    def metric(self, columns: Floats, nuisance: Floats) -> Floats:
         return self.covariance(nuisance).solve(np.asfortranarray(columns))
 
     def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:

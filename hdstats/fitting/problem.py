@@ -1,26 +1,36 @@
-"""A penalized model, ready to be fitted on any of its rows."""
+"""A penalized model, ready to be fitted on any of its rows or columns."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import scipy.linalg
 
-from hdstats._core.matrix import DenseMatrix
+from hdstats._core.matrix import Matrix
 from hdstats._typing import Floats, Indices
+from hdstats.fitting.layout import Redundancy, in_groups, single_columns
 from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.records import Fit
 from hdstats.fitting.sample import Sample
-from hdstats.penalties import Columns, Penalty
+from hdstats.penalties import Penalty, Sorted
+from hdstats.penalties.base import Columns
 
 
 @dataclass(frozen=True)
 class Problem:
+    """What is selected, and counted, is a group if there are `groups`, else a column.
+
+    `parents` and `margins` have two rows, which pair an interaction's column with one of a lower term: those
+    that must be in the model with it, and those that its group's norm leaves out.
+    """
+
     likelihood: Likelihood
     penalty: Penalty
     penalty_weights: Floats
     standardize: bool
     tol: float = 1e-5
+    groups: Indices | None = None  # of each column; -1 if it is not penalized
+    parents: Indices | None = None
+    margins: Indices | None = None
 
     @property
     def sample(self) -> Sample:
@@ -35,14 +45,41 @@ class Problem:
         return len(self.penalty_weights) - len(self.unpenalized)
 
     @cached_property
+    def n_candidates(self) -> int:
+        return self.size(np.flatnonzero(self.penalty_weights))
+
+    def size(self, support: Indices) -> int:
+        return len(support if self.groups is None else np.unique(self.groups[support]))
+
+    @cached_property
     def largest_support(self) -> int:
-        """The most penalized columns that a criterion may choose: beyond, a refit mostly fits noise."""
+        """The largest size that a criterion may choose: beyond, a refit mostly fits noise."""
         n, room = self.sample.nobs, self.sample.nobs - len(self.unpenalized)
         limit = room / 2 if self.n_penalized < room else min(room / 2, n / np.log(max(n, 3)))
         return max(int(limit), min(1, room - 2))
 
+    def is_too_large(self, support: Indices) -> bool:
+        room = self.sample.nobs - len(self.unpenalized)
+        return self.size(support) > self.largest_support or len(support) > max(room / 2, 1)
+
     def on_rows(self, rows: Indices) -> "Problem":
         return replace(self, likelihood=self.likelihood.on(self.sample.subset(rows)))
+
+    def on_columns(self, columns: Indices) -> "Problem":
+        """The problem on a copy of some sorted columns, which include the unpenalized ones."""
+        parents = self.parents
+        if parents is not None:
+            parents = np.searchsorted(columns, parents[:, np.isin(parents, columns).all(axis=0)])
+        return replace(
+            self.on_matrix(self.sample.gather(columns[int(self.sample.intercept) :])),
+            penalty_weights=self.penalty_weights[columns],
+            groups=None if self.groups is None else self.groups[columns],
+            parents=parents,
+            margins=None,
+        )
+
+    def on_matrix(self, X: Floats) -> "Problem":
+        return replace(self, likelihood=self.likelihood.on(replace(self.sample, X=X, rows=None)))
 
     def support(self, fit: Fit) -> Indices:
         """The penalized columns that are not zero."""
@@ -51,7 +88,12 @@ class Problem:
     def with_unpenalized(self, support: Indices) -> Indices:
         return np.sort(np.concatenate([self.unpenalized, support]))
 
-    def describe_columns(self, matrix: DenseMatrix) -> Columns:
+    def with_parents(self, columns: Indices) -> Indices:
+        if self.parents is None:
+            return columns
+        return np.union1d(columns, self.parents[1, np.isin(self.parents[0], columns)])
+
+    def describe_columns(self, matrix: Matrix) -> Columns:
         """How the penalty sees the matrix's normalized columns."""
         weights = self.penalty_weights.copy()
         scales = matrix.sds * matrix.units if self.standardize else matrix.units.copy()
@@ -63,31 +105,35 @@ class Problem:
         scales[matrix.units == 0] = np.inf
         follows_metric = self.standardize and self.sample.grouping is not None
         centres = (matrix.means - matrix.centres) * matrix.units * penalized if follows_metric else None
-        return Columns(weights, scales, centres, self.likelihood.response_scale)
+        return Columns(weights, scales, centres, self.likelihood.response_scale, self.likelihood.typical_curvature)
 
-    def degrees_of_freedom(self, fit: Fit) -> float:
-        """The number of coefficients in use; under a ridge term, the trace of the hat matrix."""
-        columns = np.union1d(self.unpenalized, fit.columns)
-        ridge = fit.lam * self.penalty.ridge_part(self.likelihood.response_scale)
-        sample = self.sample
-        matrix = DenseMatrix(
-            sample.gather(columns[columns >= sample.intercept]), None, sample.weights, sample.intercept, 1
+    def arrange_columns(self, matrix: Matrix) -> tuple[Columns, list[Redundancy]]:
+        """The same, with the blocks and the sequence if the penalty has them."""
+        columns, layout = self.describe_columns(matrix), None
+        redundancies: list[Redundancy] = []
+        if self.groups is not None:
+            layout, redundancies = in_groups(
+                matrix, self.sample.weights, self.groups, columns.weights, columns.scales, self.standardize
+            )
+        if not isinstance(self.penalty, Sorted):
+            return replace(columns, layout=layout), redundancies
+        layout = layout or single_columns(columns.weights, columns.scales)
+        ranks = layout.ranks[layout.weights > 0]
+        ranks = np.append(ranks, np.ones(self.n_candidates - len(ranks), dtype=np.intp))  # constant ones count too
+        sequence = self.penalty.weights(ranks, self.sample.nobs)
+        return replace(columns, layout=layout, sequence=sequence), redundancies
+
+    def column_scales(self, columns: Indices, nuisance: Floats) -> Floats:
+        """What turns these columns' coefficients into those that a separable penalty sees."""
+        if not self.standardize:
+            return np.ones(len(columns))
+        X = self.sample.gather(columns)
+        X -= self.sample.weights @ X / len(X)
+        return np.sqrt(np.mean(X * self.likelihood.metric(X, nuisance), axis=0))
+
+    def magnitudes(self, fit: Fit) -> Floats:
+        """The standardized magnitude t of each coefficient in the support."""
+        support = self.support(fit)
+        return np.abs(fit.coefficients[np.searchsorted(fit.columns, support)]) * self.column_scales(
+            support, fit.nuisance
         )
-        if ridge == 0:
-            return float(np.count_nonzero(matrix.units))
-        seen = replace(self, penalty_weights=self.penalty_weights[columns]).describe_columns(matrix)
-        X, eta = matrix.take(np.arange(len(columns))), sample.combine(fit.columns, fit.coefficients)
-        shrunk = (seen.weights > 0) & (matrix.units > 0)
-        squares = seen.scales[shrunk] ** 2
-        if seen.centres is not None:
-            centred = X[:, shrunk] - seen.centres[shrunk]
-            squares = np.mean(centred * self.likelihood.curve(centred, eta, fit.nuisance), axis=0)
-        scaled = X[:, shrunk] / np.sqrt(ridge * seen.weights[shrunk] * squares)
-        if scaled.shape[1] > len(scaled):  # the same X X' from n columns
-            scaled = scipy.linalg.qr(scaled.T, mode="economic")[1].T
-        both = np.column_stack([X[:, ~shrunk], scaled])
-        gram = both.T @ self.likelihood.curve(both, eta, fit.nuisance) / sample.n_rows
-        free = np.count_nonzero(~shrunk)
-        inverse, rank = scipy.linalg.pinvh(gram[:free, :free], return_rank=True)
-        spectrum = np.linalg.eigvalsh(gram[free:, free:] - gram[free:, :free] @ inverse @ gram[:free, free:])
-        return rank + float(np.sum(spectrum / (1 + spectrum)))

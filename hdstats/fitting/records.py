@@ -8,6 +8,26 @@ from hdstats._typing import Floats, Indices, Mask
 
 
 @dataclass(frozen=True)
+class Sorting:
+    """The clusters of a sorted penalty's solution, and the parts of its duality gap that the solver knows."""
+
+    sequence: Floats
+    columns: Indices
+    ranks: Indices  # of each column's cluster: 1 for the smallest magnitude
+    magnitudes: Floats  # of the clusters, largest first
+    dual_factor: float  # the residual times this is dual feasible
+    slackness: float  # the penalty, less the product of the coefficients with that residual's gradient
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.magnitudes)
+
+    def n_tied(self, groups: Indices | None) -> int:
+        """How many degrees of freedom the ties remove."""
+        return len(self.columns if groups is None else np.unique(groups[self.columns])) - self.n_clusters
+
+
+@dataclass(frozen=True)
 class Fit:
     """Coefficients in the data's own units. Columns that are not listed have coefficient 0."""
 
@@ -20,6 +40,8 @@ class Fit:
     violation: float
     unshrunk: Indices  # the columns on which the penalty has no pull
     separated: bool = False  # some coefficients are on their way to infinity
+    sorting: Sorting | None = None
+    reweighting: tuple[Indices, Floats] | None = None  # the columns of an adaptive stage, and their weights
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ import pandas as pd
 from hdstats._typing import Floats, Indices
 from hdstats.design.coefficients import split_intercept
 from hdstats.design.labels import MISSING
-from hdstats.design.records import Design, NewRows
+from hdstats.design.records import Design, NewRows, Part
 from hdstats.design.response import Classes, code_response, has_no_trials
 from hdstats.design.rows import KeptRows, keep_rows, refuse_infinity, table_blocks
 from hdstats.design.subjects import Labels, Subjects, random_design
 from hdstats.design.table import Table, as_table
 from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors, read_again, refuse_unknown
-from hdstats.formula.codings import NumericCoding
-from hdstats.formula.columns import Reader, Recipe, recipe_variables
+from hdstats.formula.codings import FactorCoding, NumericCoding
+from hdstats.formula.columns import Coded, Reader, Recipe, recipe_variables
 from hdstats.formula.expressions import Source, variables_of
 from hdstats.formula.functions import Categorical
 from hdstats.formula.values import Basis, evaluate, evaluate_cells, evaluate_response, has_gap
@@ -97,6 +97,14 @@ class FormulaEncoder:
             sources += [*recipe_variables(self.random.recipes), *self.random.group]
         kept = settle_rows(table, self.response, sources, vectors, self.binomial, self.missing)
         return narrowed.design(Reader(table, kept.positions), vectors, kept.dropped, ())
+
+    def parts(self) -> list[tuple[Part, ...]]:
+        def describe(part: str | Coded) -> Part:
+            if isinstance(part, str):
+                return Part(part)
+            return Part(str(part.coding.source), part.reduced and isinstance(part.coding, FactorCoding))
+
+        return [tuple(map(describe, recipe)) for recipe in self.recipes]
 
     def design(self, reader: Reader, vectors: RowVectors, dropped: Mapping[str, int], notes: tuple[str, ...]) -> Design:
         """The design on the reader's rows, with an encoder that remembers its classes and subjects."""

@@ -36,10 +36,11 @@ class LM(Model):
         loss: str = "squared",
         intercept: bool = True,
         standardize: bool = True,
+        hierarchy: bool = False,
         **data_options: Unpack[DataOptions],
     ) -> None:
         design = design_from_arrays(y, X, intercept=intercept, **checked(data_options))
-        super().__init__(design, options.linear(loss), penalty, standardize)
+        super().__init__(design, options.linear(loss), penalty, standardize, hierarchy)
 
 
 class GLM(Model):
@@ -59,12 +60,13 @@ class GLM(Model):
         penalty: Any = "scad",
         intercept: bool = True,
         standardize: bool = True,
+        hierarchy: bool = False,
         **data_options: Unpack[DataOptions],
     ) -> None:
         specification = options.generalized(family, link, overdispersion)
         binomial = specification.family.name == "binomial"
         design = design_from_arrays(y, X, binomial=binomial, intercept=intercept, **checked(data_options))
-        super().__init__(design, specification, penalty, standardize)
+        super().__init__(design, specification, penalty, standardize, hierarchy)
 
 
 class LMM(Model):
@@ -91,9 +93,10 @@ class LMM(Model):
         penalty: Any = "scad",
         intercept: bool = True,
         standardize: bool = True,
+        hierarchy: bool = False,
         **data_options: Unpack[DataOptions],
     ) -> None:
         if groups is None:
             raise ValueError("groups must give each row's subject. Without subjects, use hd.LM.")
         design = design_from_arrays(y, X, intercept=intercept, groups=groups, exog_re=exog_re, **checked(data_options))
-        super().__init__(design, options.mixed(covariance, reml), penalty, standardize)
+        super().__init__(design, options.mixed(covariance, reml), penalty, standardize, hierarchy)

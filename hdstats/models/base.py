@@ -1,7 +1,6 @@
 """Fitting, for every kind of model."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,17 +8,18 @@ import numpy as np
 from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.design import Design
+from hdstats.design import Design, interactions
+from hdstats.design.groups import find_groups
 from hdstats.exceptions import warn_not_converged
 from hdstats.fitting.path import Trace, solve_all, trace_path
 from hdstats.fitting.problem import Problem
-from hdstats.penalties import Penalty, as_penalty
+from hdstats.penalties import Grouped, Penalty, Sorted, as_penalty
 from hdstats.results import OrdinaryResult, Path
 from hdstats.results.base import warned
 from hdstats.results.ordinary import ordinary_estimate
-from hdstats.results.penalized import check_solvable, penalized_result
+from hdstats.results.penalized import check_solvable, chosen_result, penalized_result
 from hdstats.specification import Specification, Study
-from hdstats.tuning import as_rule
+from hdstats.tuning import FDRCalibration, as_rule
 from hdstats.tuning.candidates import Candidates
 from hdstats.tuning.pilot import with_estimated_alpha
 
@@ -27,14 +27,33 @@ from hdstats.tuning.pilot import with_estimated_alpha
 class Model:
     """Checked data, a response distribution and a penalty. Fitting never changes it."""
 
-    def __init__(self, design: Design, specification: Specification, penalty: Any, standardize: bool) -> None:
-        self._penalty, self._standardize = as_penalty(penalty), check_flag("standardize", standardize)
-        self._study = specification.bind(design)
+    def __init__(
+        self, design: Design, specification: Specification, penalty: Any, standardize: bool, hierarchy: bool
+    ) -> None:
+        self._penalty, self._study = as_penalty(penalty), specification.bind(design)
+        standardize, hierarchy = check_flag("standardize", standardize), check_flag("hierarchy", hierarchy)
+        if self._penalty is None:
+            return
+        problem = Problem(self._study.likelihood, self._penalty, design.penalty_weights, standardize)
+        if hierarchy:
+            problem = replace(problem, parents=interactions.parents(design))
+        if isinstance(self._penalty, Grouped):
+            groups, margins = find_groups(design, self._penalty.groups), interactions.margins(design)
+            self._study = replace(self._study, groups=groups)
+            problem = replace(problem, groups=groups.codes, margins=margins if standardize and margins.size else None)
+        if isinstance(self._penalty, Sorted):
+            self._penalty.check_length(problem.n_candidates)
+        if len(problem.unpenalized) >= self.nobs and problem.likelihood.estimate(problem.unpenalized) is None:
+            raise ValueError(
+                f"The {len(problem.unpenalized)} unpenalized coefficients alone fit the {self.nobs} rows exactly. "
+                "Leave fewer terms unpenalized."
+            )
+        self._default_problem = problem
 
     @classmethod
-    def _from_design(cls, design: Design, specification: Specification, penalty: Any, standardize: bool) -> Self:
+    def _from_design(cls, *arguments: Any) -> Self:
         model = cls.__new__(cls)
-        Model.__init__(model, design, specification, penalty, standardize)
+        Model.__init__(model, *arguments)
         return model
 
     @property
@@ -58,6 +77,7 @@ class Model:
         select: Any = None,
         tol: float | None = None,
         seed: int = 0,
+        sigma: float | None = None,
         reml: bool | None = None,
         use_t: bool = True,
     ) -> Any:
@@ -68,13 +88,15 @@ class Model:
         lam : float, optional
             The penalty's level, on glmnet's scale: it is added to the mean loss.
         select : str or hdstats.tuning.Rule, optional
-            "ebic", "hbic", "bic", "aic", "cp", "cv" or "cv1se". The default is "ebic", or "cv" for a
-            penalty that never selects.
+            "ebic", "hbic", "bic", "aic", "cp", "cv", "cv1se", "loo" or "fdr". The default is "ebic"; or "cv"
+            for a penalty that never selects, and "fdr" for SLOPE.
         tol : float, optional
             The KKT violation allowed, as a fraction of the lasso's largest lambda. The default is 1e-5,
             and never more than 1e-3 of lambda itself is allowed.
         seed : int
             For cross-validation's folds and a refit's splits.
+        sigma : float, optional
+            The error's known standard deviation, for SLOPE's FDR calibration.
         reml : bool, optional
             Overrides a mixed model's own ``reml``.
         use_t : bool
@@ -87,6 +109,13 @@ class Model:
         study, seed = self._study, check_count("seed", seed, 0)
         if reml is not None:
             study = replace(study, specification=replace(study.specification, reml=check_flag("reml", reml)))
+        if sigma is not None:
+            if lam is not None or select not in (None, "fdr") or not isinstance(self._penalty, Sorted):
+                raise ValueError(
+                    "sigma sets lambda by SLOPE's FDR calibration: it needs that penalty, and no lam or other select. "
+                    "For Cp with a known sigma, use select=hd.tuning.Cp(sigma=...)."
+                )
+            select = FDRCalibration(sigma)
         if self._penalty is None:
             if select is not None or lam not in (None, 0):
                 raise ValueError("lam and select tune a penalty, but this model has penalty=None.")
@@ -94,6 +123,8 @@ class Model:
         if lam is None:
             rule = as_rule(self._penalty.default_rule if select is None else select)
             problem = self._problem(tol)
+            if not rule.needs_path:
+                return chosen_result(study, Candidates(problem, ()), rule, seed, None)
             trace = trace_path(problem, largest=rule.largest_support(problem))
             return self._path(study, problem, trace).select(rule, seed=seed)
         if select is not None:
@@ -137,18 +168,6 @@ class Model:
         columns = np.arange(len(study.design.names))
         estimate = ordinary_estimate(study, columns, study.specification.reml, "Use a penalty.")
         return warned(OrdinaryResult(study, estimate.fit, estimate, use_t))
-
-    @cached_property
-    def _default_problem(self) -> Problem:
-        assert self._penalty is not None
-        study = self._study
-        problem = Problem(study.likelihood, self._penalty, study.design.penalty_weights, self._standardize)
-        if len(problem.unpenalized) >= self.nobs and study.likelihood.estimate(problem.unpenalized) is None:
-            raise ValueError(
-                f"The {len(problem.unpenalized)} unpenalized coefficients alone fit the {self.nobs} rows exactly. "
-                "Leave fewer terms unpenalized."
-            )
-        return problem
 
     def _problem(self, tol: float | None, smallest_lambda: float = np.inf) -> Problem:
         problem = self._default_problem

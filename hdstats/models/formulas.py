@@ -24,6 +24,7 @@ def lm(
     penalty: Any = "scad",
     loss: str = "squared",
     standardize: bool = True,
+    hierarchy: bool = False,
     **data_options: Unpack[DataOptions],
 ) -> LM:
     """A linear model.
@@ -38,6 +39,8 @@ def lm(
     loss : {"squared"}
     standardize : bool
         Penalize coefficients of columns scaled to variance 1. Results are in original units either way.
+    hierarchy : bool
+        A selected interaction always comes with its main effects.
     unpenalized : str or list of str, optional
         Terms that are always in the model, such as ``"treatment * time"``.
     penalty_weights : dict, optional
@@ -57,7 +60,7 @@ def lm(
     True
     """
     design = design_from_formula(formula, data, context=_callers_variables(), **checked(data_options))
-    return LM._from_design(design, options.linear(loss), penalty, standardize)
+    return LM._from_design(design, options.linear(loss), penalty, standardize, hierarchy)
 
 
 def glm(
@@ -69,6 +72,7 @@ def glm(
     overdispersion: bool = True,
     penalty: Any = "scad",
     standardize: bool = True,
+    hierarchy: bool = False,
     **data_options: Unpack[DataOptions],
 ) -> GLM:
     """A generalized linear model. It also takes the keywords of `lm`.
@@ -89,7 +93,7 @@ def glm(
     design = design_from_formula(
         formula, data, binomial=binomial, context=_callers_variables(), **checked(data_options)
     )
-    return GLM._from_design(design, specification, penalty, standardize)
+    return GLM._from_design(design, specification, penalty, standardize, hierarchy)
 
 
 def lmm(
@@ -100,6 +104,7 @@ def lmm(
     reml: bool = True,
     penalty: Any = "scad",
     standardize: bool = True,
+    hierarchy: bool = False,
     **data_options: Unpack[DataOptions],
 ) -> LMM:
     """A linear mixed model with one grouping factor. It also takes the keywords of `lm`.
@@ -122,4 +127,4 @@ def lmm(
     True
     """
     design = design_from_formula(formula, data, mixed=True, context=_callers_variables(), **checked(data_options))
-    return LMM._from_design(design, options.mixed(covariance, reml), penalty, standardize)
+    return LMM._from_design(design, options.mixed(covariance, reml), penalty, standardize, hierarchy)

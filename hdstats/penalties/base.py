@@ -4,7 +4,23 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from hdstats._core.penalty import Penalty as CorePenalty
-from hdstats._typing import Floats
+from hdstats._typing import Floats, Indices
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The solver's columns in blocks: block b holds members[starts[b]:starts[b + 1]].
+
+    A block's coefficients have the norm |L' beta|, for the lower triangular L stored by rows in `roots`.
+    """
+
+    starts: Indices
+    members: Indices
+    block_of: Indices
+    roots: Floats
+    gains: Floats  # bounds on the pull of a residual of root mean square 1; 0 for a column that cannot be used
+    weights: Floats  # 0 where unpenalized
+    ranks: Indices
 
 
 @dataclass(frozen=True)
@@ -13,8 +29,11 @@ class Columns:
 
     weights: Floats  # 0 where unpenalized
     scales: Floats  # a normalized coefficient times its scale is what is penalized
-    centres: Floats | None  # given where the scales follow a mixed model's metric
-    response_scale: float
+    centres: Floats | None = None  # given where the scales follow a mixed model's metric
+    response_scale: float = 1.0
+    curvature: float = 1.0  # of the loss in a normalized column, without predictors
+    layout: Layout | None = None  # for a penalty on blocks
+    sequence: Floats | None = None  # for a sorted penalty
 
 
 class Penalty(ABC):
@@ -33,9 +52,9 @@ class Penalty(ABC):
     def default_rule(self) -> str:
         return "ebic" if self.selects else "cv"
 
-    def ridge_part(self, response_scale: float) -> float:
-        """The second derivative at lambda = 1 of a convex penalty, which lowers its degrees of freedom."""
-        return 0.0
+    def ridge_part(self, t: Floats, response_scale: float) -> Floats:
+        """A convex penalty's second derivative at lambda = 1, which lowers its degrees of freedom."""
+        return 0 * t
 
     @abstractmethod
     def compile(self, columns: Columns) -> CorePenalty: ...

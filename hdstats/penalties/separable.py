@@ -3,9 +3,21 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+
 from hdstats._checks import check_number
 from hdstats._core.separable import SeparablePenalty
-from hdstats._core.shapes import ElasticNetShape, MCPShape, SCADShape, Shape
+from hdstats._core.shapes import (
+    BridgeShape,
+    ElasticNetShape,
+    L0Shape,
+    MCPShape,
+    PythonShape,
+    SCADShape,
+    Shape,
+    SICAShape,
+)
+from hdstats._typing import Floats
 from hdstats.penalties.base import Columns, Penalty
 
 
@@ -20,9 +32,14 @@ class Separable(Penalty):
     def convex(self) -> bool:
         return self.shape().concavity == 0
 
+    @property
+    def is_ridge(self) -> bool:
+        """Whether P is a multiple of t^2."""
+        return not self.selects
+
     def compile(self, columns: Columns) -> SeparablePenalty:
         shape = self.shape(columns.response_scale)
-        return SeparablePenalty(shape, columns.weights, columns.scales, columns.centres)
+        return SeparablePenalty(shape, columns.weights, columns.scales, columns.centres, columns.curvature)
 
 
 @dataclass(frozen=True)
@@ -41,8 +58,8 @@ class Ridge(Separable):
     def selects(self) -> bool:
         return False
 
-    def ridge_part(self, response_scale: float) -> float:
-        return 1.0
+    def ridge_part(self, t: Floats, response_scale: float) -> Floats:
+        return np.ones_like(t)
 
     def shape(self, response_scale: float = 1.0) -> Shape:
         return ElasticNetShape(0, 1)
@@ -67,11 +84,11 @@ class ElasticNet(Separable):
     def selects(self) -> bool:
         return self.l1_ratio > 0
 
-    def ridge_part(self, response_scale: float) -> float:
-        return (1 - self.l1_ratio) / response_scale
+    def ridge_part(self, t: Floats, response_scale: float) -> Floats:
+        return np.full_like(t, (1 - self.l1_ratio) / response_scale)
 
     def shape(self, response_scale: float = 1.0) -> Shape:
-        return ElasticNetShape(self.l1_ratio, self.ridge_part(response_scale))
+        return ElasticNetShape(self.l1_ratio, (1 - self.l1_ratio) / response_scale)
 
 
 @dataclass(frozen=True)
@@ -110,3 +127,93 @@ class MCP(Separable):
 
     def shape(self, response_scale: float = 1.0) -> Shape:
         return MCPShape(self.a)
+
+
+@dataclass(frozen=True)
+class Bridge(Separable):
+    """lambda t^q (Frank and Friedman 1993). It selects for q <= 1, and is convex for q >= 1.
+
+    Parameters
+    ----------
+    q : float
+        Above 0 and at most 2.
+    """
+
+    q: float = 0.5
+
+    def __post_init__(self) -> None:
+        check_number("The bridge's q", self.q, above=0, at_most=2)
+
+    @property
+    def selects(self) -> bool:
+        return self.q <= 1
+
+    @property
+    def is_ridge(self) -> bool:
+        return self.q == 2
+
+    def ridge_part(self, t: Floats, response_scale: float) -> Floats:
+        return 0 * t if self.selects else self.q * (self.q - 1) * np.maximum(t, 1e-100) ** (self.q - 2)
+
+    def shape(self, response_scale: float = 1.0) -> Shape:
+        return ElasticNetShape(2 - self.q, 2 * self.q - 2) if self.q in (1, 2) else BridgeShape(self.q)
+
+
+@dataclass(frozen=True)
+class L0(Separable):
+    """lambda for each coefficient that is not 0: hard thresholding."""
+
+    def shape(self, response_scale: float = 1.0) -> Shape:
+        return L0Shape()
+
+
+@dataclass(frozen=True)
+class SICA(Separable):
+    """lambda (a + 1) t / (a + t / s), where s is the response's standard deviation (1 in a GLM).
+
+    It runs from L0 at a = 0 to the lasso at large a (Lv and Fan 2009).
+
+    Parameters
+    ----------
+    a : float
+        Above 0.
+    """
+
+    a: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_number("SICA's a", self.a, above=0)
+
+    def shape(self, response_scale: float = 1.0) -> Shape:
+        return SICAShape(self.a, response_scale)
+
+
+class Concave(Separable):
+    """Base of a penalty written in Python: define `value` and `derivative`, for one t >= 0 at a time.
+
+    P must start at 0, with a positive finite slope that grows with lambda, never rises with t and never
+    turns negative.
+    """
+
+    @abstractmethod
+    def value(self, t: float, lam: float) -> float: ...
+
+    @abstractmethod
+    def derivative(self, t: float, lam: float) -> float: ...
+
+    def shape(self, response_scale: float = 1.0) -> Shape:
+        # The solver cannot raise in the middle of a sweep, so that a mistake must show itself here.
+        grid = np.append(0, np.geomspace(1e-4, 1e2, 25)).tolist()
+        values, slopes = (np.array([function(t, 1.0) for t in grid]) for function in (self.value, self.derivative))
+        chords, slack = np.diff(values) / np.diff(grid), 1e-6 * slopes[0]
+        if not (
+            values[0] == 0
+            and 0 < slopes[0] < self.derivative(0.0, 2.0) < np.inf
+            and slopes[-1] >= 0
+            and np.all((chords <= slopes[:-1] + slack) & (chords >= slopes[1:] - slack))
+        ):
+            raise ValueError(
+                f"{type(self).__name__}.value must be 0 at t = 0, non-decreasing and concave, and .derivative must "
+                "be its slope: at t = 0 finite, positive and growing with lam."
+            )
+        return PythonShape(self.value, self.derivative)

@@ -185,7 +185,7 @@ class Result(ABC):
         return int(np.count_nonzero(self._study.design.penalty_weights))
 
     def _criterion(self, criterion: LikelihoodCriterion) -> float:
-        return criterion.value(self._evidence, self.nobs, self._n_penalized)
+        return criterion.value(self._evidence, self.nobs)
 
     @cached_property
     @serial_blas()

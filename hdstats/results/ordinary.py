@@ -117,7 +117,7 @@ class OrdinaryResult(Result):
 
     @property
     def _evidence(self) -> Evidence:
-        return Evidence.of(self._estimate, len(self.selected))
+        return Evidence.of(self._estimate, len(self.selected), self._n_penalized)
 
     @cached_property
     def _wald(self) -> Wald:
@@ -145,6 +145,7 @@ class Refit(OrdinaryResult):
     """
 
     _make_tests: Callable[[], SelectiveTests]
+    _counts: tuple[int, int]  # what was selected, and from how many
 
     @property
     def pvalues_nominal(self) -> pd.Series:
@@ -185,6 +186,10 @@ class Refit(OrdinaryResult):
     @serial_blas()
     def _tests(self) -> SelectiveTests:
         return self._make_tests()
+
+    @property
+    def _evidence(self) -> Evidence:
+        return Evidence.of(self._estimate, *self._counts)
 
     @property
     def _untestable(self) -> Floats:

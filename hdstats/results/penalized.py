@@ -10,16 +10,18 @@ import pandas as pd
 from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.fitting.path import lambdas_down_to, solve_all
+from hdstats.fitting.path import solve_all, solve_down_to
 from hdstats.fitting.problem import Problem
+from hdstats.fitting.records import Sorting
 from hdstats.inference.selective import FamilyTests, refuse_reused_rows, selective_tests
 from hdstats.penalties import Penalty
 from hdstats.report import Summary, frame_table, listing, number
 from hdstats.report.plots import plot_path
 from hdstats.results.base import Result, warned
+from hdstats.results.clusters import cluster_members, cluster_table, signed_ranks
 from hdstats.results.ordinary import Refit, ordinary_estimate
 from hdstats.specification import Study
-from hdstats.tuning import AIC, BIC, EBIC, HBIC, Cp, as_rule
+from hdstats.tuning import AIC, BIC, EBIC, HBIC, Cp, LeaveOneOut, Rule, as_rule
 from hdstats.tuning.candidates import Candidates, Evidence
 from hdstats.tuning.rule import Choice
 
@@ -53,7 +55,9 @@ class Path:
         rules = {"aic": AIC(), "bic": BIC(), "ebic": EBIC(), "hbic": HBIC(), "cp": Cp()}
         columns = {
             "n_selected": [len(support) for support in self._candidates.supports],
+            "df": list(map(self._candidates.freedom.of, fits)),
             **{name: rule.scores(self._candidates) for name, rule in rules.items()},
+            **({"loo": LeaveOneOut().scores(self._candidates)[0]} if self._candidates.freedom.spectrum else {}),
             "converged": [fit.converged for fit in fits],
             "kkt_violation": [fit.violation for fit in fits],
         }
@@ -73,8 +77,7 @@ class Path:
     def select(self, rule: Any = None, *, seed: int = 0) -> "PenalizedResult":
         """The fit that a rule chooses: a name or an object of `hd.tuning`, by default the penalty's own."""
         rule = as_rule(self._candidates.problem.penalty.default_rule if rule is None else rule)
-        choice = rule.choose(self._candidates, check_count("seed", seed, 0), self._study.design.index)
-        return penalized_result(self._study, self._candidates, choice.position, seed, self, choice)
+        return chosen_result(self._study, self._candidates, rule, check_count("seed", seed, 0), self)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the penalized coefficients against lambda, and return the matplotlib axes."""
@@ -126,8 +129,61 @@ class PenalizedResult(Result):
 
     @property
     def df_model(self) -> float:
-        """The number of coefficients in use; under a ridge term, the trace of the hat matrix."""
+        """The number of coefficients in use, with a cluster of SLOPE's as one; under a ridge term, the hat's trace."""
         return self._own_evidence.df
+
+    @property
+    def penalty_weights(self) -> pd.Series:
+        """The multipliers of lambda; an adaptive lasso's last ones, infinite for the columns that it ruled out."""
+        weights = self._problem.penalty_weights.copy()
+        if self._fit.reweighting is not None:
+            weights[:] = np.inf
+            weights[self._fit.reweighting[0]] = self._fit.reweighting[1]
+        return pd.Series(weights, index=list(self._study.design.names))
+
+    @property
+    def selected_groups(self) -> list[Any]:
+        """The labels of the groups that are not zero; without a group penalty, the terms with a selected column."""
+        support, groups = self._candidates.supports[self._position], self._study.groups
+        if groups is None:
+            return list(dict.fromkeys(self._study.design.terms[column] for column in support))
+        return [groups.labels[code] for code in np.unique(groups.codes[support])]
+
+    @property
+    def pattern(self) -> pd.Series:
+        """SLOPE's pattern on the penalized columns: sign times the rank of the cluster, 1 for the smallest."""
+        design = self._study.design
+        pattern = pd.Series(signed_ranks(self._fit, self._sorting, len(design.names)), index=list(design.names))
+        return pattern[design.penalty_weights > 0]
+
+    @property
+    def clusters(self) -> list[list[str]]:
+        """SLOPE's sets of columns that share one standardized magnitude, the largest first."""
+        return cluster_members(self._sorting, self._study.design.names)
+
+    @property
+    def sequence(self) -> Floats:
+        """SLOPE's weights."""
+        return self._sorting.sequence.copy()
+
+    @property
+    def duality_gap(self) -> float:
+        """A bound on how far SLOPE's objective is above its minimum, given a mixed model's variances.
+
+        It is NaN in a GLM whose link is not canonical.
+        """
+        sorting = self._sorting
+        return float(
+            np.maximum(self._problem.likelihood.conjugate_gap(self._fit, sorting.dual_factor) + sorting.slackness, 0)
+        )
+
+    @property
+    def _sorting(self) -> Sorting:
+        if self._fit.sorting is None:
+            raise AttributeError(
+                f"Only SLOPE has a pattern, clusters, a sequence and a duality gap, not {self.penalty!r}."
+            )
+        return self._fit.sorting
 
     @cached_property
     @serial_blas()
@@ -135,13 +191,13 @@ class PenalizedResult(Result):
         """The path that this fit lies on; for a given lambda, the default one down to it."""
         if self._path is not None:
             return self._path
-        fits = solve_all(self._problem, lambdas_down_to(self._problem, self.lam)).fits
+        fits = solve_down_to(self._problem, self.lam).fits
         return Path(self._study, Candidates(self._problem, fits))
 
     @property
     def tuning(self) -> pd.DataFrame | None:
         """The score that the rule gave each lambda, with its standard error under cross-validation."""
-        if self._choice is None:
+        if self._choice is None or self._choice.scores is None:
             return None
         errors = {} if self._choice.standard_errors is None else {"std err": self._choice.standard_errors}
         return pd.DataFrame({"score": self._choice.scores, **errors}, index=self.path._index)
@@ -165,6 +221,7 @@ class PenalizedResult(Result):
         columns = problem.with_unpenalized(self._candidates.supports[self._position])
         reml = study.specification.reml if reml is None else check_flag("reml", reml)
         remedy = "Refit a result that selects fewer columns."
+        counts = problem.size(self._candidates.supports[self._position]), problem.n_candidates
         tests: Any
         if data is None:
             if extras:
@@ -177,7 +234,7 @@ class PenalizedResult(Result):
             estimate = ordinary_estimate(study, np.arange(len(columns)), reml, remedy)
             description = "this fit on independent data, with Holm's correction"
             tests = partial(FamilyTests.of, estimate, study.design.penalty_weights, description)
-        return warned(Refit(study, estimate.fit, estimate, check_flag("use_t", use_t), tests))
+        return warned(Refit(study, estimate.fit, estimate, check_flag("use_t", use_t), tests, counts))
 
     def summary_frame(self) -> pd.DataFrame:
         columns = self._problem.with_unpenalized(self._candidates.supports[self._position])
@@ -199,6 +256,14 @@ class PenalizedResult(Result):
             ("Selected", f"{len(selected)} of {problem.n_penalized}"),
         ]
         notes = list(choice.notes) if choice else []
+        if problem.groups is not None:
+            facts.append(("Groups selected", f"{len(self.selected_groups)} of {problem.n_candidates}"))
+            notes += [f"Selected groups: {listing(list(map(str, self.selected_groups)), 30)}."] * (len(selected) > 0)
+        if (sorting := self._fit.sorting) is not None:
+            facts.append(("Clusters", str(sorting.n_clusters)))
+            tables.append(cluster_table(self.clusters[:max_rows], self.pattern, sorting.magnitudes.tolist()))
+        if problem.parents is not None:
+            notes.append("Hierarchy: a main effect that an interaction needs is freed of its penalty if it would be 0.")
         if len(selected) > max_rows:
             notes.append(f"Only the first {max_rows} selected terms are listed; summary_frame() has them all.")
         if self.penalty.selects:
@@ -229,6 +294,11 @@ def check_solvable(problem: Problem, smallest_lambda: float) -> None:
             f"lam=0 asks for an unpenalized fit, which needs more rows than coefficients, but there are "
             f"{sample.nobs} rows and {sample.n_columns} coefficients. Use a positive lam, or none."
         )
+
+
+def chosen_result(study: Study, candidates: Candidates, rule: Rule, seed: int, path: Path | None) -> PenalizedResult:
+    choice = rule.choose(candidates, seed, study.design.index)
+    return penalized_result(study, choice.candidates or candidates, choice.position, seed, path, choice)
 
 
 def penalized_result(

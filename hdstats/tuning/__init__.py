@@ -1,7 +1,9 @@
 """Rules that choose lambda. Pass one as ``select=``, or its name for its defaults."""
 
+from hdstats.tuning.calibration import FDRCalibration
 from hdstats.tuning.criteria import AIC, BIC, EBIC, HBIC, Cp
 from hdstats.tuning.cross_validation import CrossValidation
+from hdstats.tuning.leave_one_out import LeaveOneOut
 from hdstats.tuning.rule import Rule
 
 _BY_NAME: dict[str, Rule] = {
@@ -12,6 +14,8 @@ _BY_NAME: dict[str, Rule] = {
     "cp": Cp(),
     "cv": CrossValidation(),
     "cv1se": CrossValidation(one_se=True),
+    "loo": LeaveOneOut(),
+    "fdr": FDRCalibration(),
 }
 
 
@@ -27,4 +31,4 @@ def as_rule(rule: object) -> Rule:
     )
 
 
-__all__ = ["AIC", "BIC", "EBIC", "HBIC", "Cp", "CrossValidation", "Rule", "as_rule"]
+__all__ = ["AIC", "BIC", "EBIC", "HBIC", "Cp", "CrossValidation", "FDRCalibration", "LeaveOneOut", "Rule", "as_rule"]

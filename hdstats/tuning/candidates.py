@@ -6,6 +6,7 @@ import numpy as np
 
 from hdstats._parallel import stop_if_abandoned
 from hdstats._typing import Indices
+from hdstats.fitting.freedom import Freedom
 from hdstats.fitting.problem import Problem
 from hdstats.fitting.records import Estimate, Fit, Likelihoods
 from hdstats.fitting.subspace import ColumnPool
@@ -19,11 +20,12 @@ class Evidence:
     likelihoods: Likelihoods
     scale: float
     df: float  # coefficients
-    size: float  # penalized coefficients
+    size: float  # selected columns or groups
+    candidates: int  # and how many there were to select from
 
     @classmethod
-    def of(cls, estimate: Estimate, size: int) -> "Evidence":
-        return cls(estimate.fit, estimate.likelihoods, estimate.scale, estimate.rank, size)
+    def of(cls, estimate: Estimate, size: int, candidates: int) -> "Evidence":
+        return cls(estimate.fit, estimate.likelihoods, estimate.scale, estimate.rank, size, candidates)
 
 
 class Candidates:
@@ -32,9 +34,10 @@ class Candidates:
     def __init__(self, problem: Problem, fits: tuple[Fit, ...]) -> None:
         self.problem, self.fits = problem, fits
         self.supports = [problem.support(fit) for fit in fits]
-        too_large = [len(support) > problem.largest_support for support in self.supports]
+        too_large = list(map(problem.is_too_large, self.supports))
         # A criterion may choose among the fits before the first that is too large.
         self.n_eligible = too_large.index(True) if any(too_large) and problem.penalty.selects else len(fits)
+        self.freedom = Freedom(problem)
         self._refits: dict[bytes, Evidence] = {}
 
     def evidence(self, positions: range, refit: bool = True) -> list[Evidence]:
@@ -52,16 +55,19 @@ class Candidates:
 
     def of_penalized(self, fit: Fit) -> Evidence:
         problem = self.problem
-        df = problem.degrees_of_freedom(fit)
+        df = self.freedom.of(fit)
         eta = problem.sample.combine(fit.columns, fit.coefficients)
         likelihoods, scale = problem.likelihood.evaluate(eta, fit.nuisance, df)
-        size = len(problem.support(fit)) if problem.penalty.selects else max(df - len(problem.unpenalized), 0)
-        return Evidence(fit, likelihoods, scale, df, size)
+        size = problem.size(problem.support(fit)) if problem.penalty.selects else max(df - len(problem.unpenalized), 0)
+        return Evidence(fit, likelihoods, scale, df, size, problem.n_candidates)
 
     def _of_refit(self, fit: Fit, support: Indices, pool: ColumnPool) -> Evidence:
         stop_if_abandoned()
-        columns = self.problem.with_unpenalized(support)
+        columns, counts = (
+            self.problem.with_unpenalized(support),
+            (self.problem.size(support), self.problem.n_candidates),
+        )
         estimate = self.problem.likelihood.estimate(columns, pool=pool, start=fit)
         if estimate is None or not np.isfinite(estimate.likelihoods.criterion_llf):
-            return Evidence(fit, Likelihoods(-np.inf, -np.inf, 0), np.nan, len(columns), len(support))
-        return Evidence.of(estimate, len(support))
+            return Evidence(fit, Likelihoods(-np.inf, -np.inf, 0), np.nan, len(columns), *counts)
+        return Evidence.of(estimate, *counts)

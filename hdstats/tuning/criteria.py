@@ -1,4 +1,7 @@
-"""Information criteria, with n rows, p penalized columns, k of them selected and d parameters in all."""
+"""Information criteria, with n rows, p penalized columns, k of them selected and d parameters in all.
+
+Under a group penalty, k and p count groups.
+"""
 
 import math
 from abc import abstractmethod
@@ -27,8 +30,8 @@ class Criterion(Rule):
     def name(self) -> str:
         return type(self).__name__
 
-    def largest_support(self, problem: Problem) -> int | None:
-        return problem.largest_support if problem.penalty.selects else None
+    def largest_support(self, problem: Problem) -> float:
+        return problem.largest_support if problem.penalty.selects else np.inf
 
     @abstractmethod
     def score(self, models: list[Evidence], candidates: Candidates) -> list[float]: ...
@@ -61,12 +64,11 @@ class Criterion(Rule):
 
 class LikelihoodCriterion(Criterion):
     def score(self, models: list[Evidence], candidates: Candidates) -> list[float]:
-        problem = candidates.problem
-        return [self.value(model, problem.sample.nobs, problem.n_penalized) for model in models]
+        return [self.value(model, candidates.problem.sample.nobs) for model in models]
 
-    def value(self, model: Evidence, n: int, p: int) -> float:
+    def value(self, model: Evidence, n: int) -> float:
         d = model.df + model.likelihoods.n_nuisance
-        return self.complexity(n, max(p, 1), model.size, d) - 2 * model.likelihoods.criterion_llf
+        return self.complexity(n, max(model.candidates, 1), model.size, d) - 2 * model.likelihoods.criterion_llf
 
     @abstractmethod
     def complexity(self, n: int, p: int, k: float, d: float) -> float: ...

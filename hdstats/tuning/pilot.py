@@ -28,7 +28,9 @@ def with_estimated_alpha(problem: Problem, from_all_columns: bool) -> Problem:
 
     if from_all_columns:
         return holding(likelihood.estimate(np.arange(problem.sample.n_columns)))
-    pilot = replace(holding(likelihood.estimate(problem.unpenalized)), penalty=Lasso(), tol=1e-5)
+    pilot = replace(
+        holding(likelihood.estimate(problem.unpenalized)), penalty=Lasso(), tol=1e-5, groups=None, margins=None
+    )
     candidates = Candidates(pilot, trace_path(pilot, largest=pilot.largest_support).fits)
     best = int(np.argmin(EBIC().scores(candidates)))
     return holding(candidates.evidence(range(best, best + 1))[0])

@@ -17,17 +17,20 @@ class Choice:
 
     position: int
     rule: str
-    scores: Floats
+    scores: Floats | None = None
     standard_errors: Floats | None = None
     notes: tuple[str, ...] = ()
+    candidates: Candidates | None = None  # those that `position` is in, if the rule solved its own
 
 
 class Rule(ABC):
     """Base of the rules that choose lambda."""
 
-    def largest_support(self, problem: Problem) -> int | None:
+    needs_path = True
+
+    def largest_support(self, problem: Problem) -> float:
         """The path may stop once it has selected more columns than this."""
-        return None
+        return np.inf
 
     @abstractmethod
     def choose(self, candidates: Candidates, seed: int, index: pd.Index) -> Choice:

@@ -1,0 +1,3 @@
+from hdstats._core.penalty import Penalty
+
+class BlockPenalty(Penalty): ...

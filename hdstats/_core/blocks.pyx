@@ -1,0 +1,181 @@
+"""The geometry of penalties on the norms of blocks of coefficients."""
+
+import numpy as np
+
+from libc.math cimport INFINITY, sqrt
+
+from hdstats._core.blas cimport dot
+from hdstats._core.penalty cimport Penalty
+from hdstats._core.small cimport inner
+
+
+cdef class BlockPenalty(Penalty):
+    """A block's magnitude is |L' beta|, and the pull on it |L^-1 gradient|, for its lower triangular root L.
+
+    Roots are stored by rows. If they follow the metric, L L' is stretch^2 X'AX/n on the block's columns.
+    After `take_stock`, beta = magnitude * direction in every non-zero block that is `held`.
+    The small steps work in place on `local`, one block's part of a vector.
+    """
+
+    def __init__(self, layout, weights, stretches, bint follows_metric):
+        self.starts, self.members, self.block_of = layout.starts, layout.members, layout.block_of
+        self.n_blocks, self.weights, self.stretches = len(weights), weights, stretches
+        widths = np.diff(layout.starts)
+        self.root_starts = np.append(0, np.cumsum(widths**2))
+        self.first_roots, self.first_gains = layout.roots * np.repeat(stretches, widths**2), layout.gains / stretches
+        self.roots, self.gains = np.array(self.first_roots), np.array(self.first_gains)
+        self.follows_metric = follows_metric
+        self.magnitudes, (self.direction, self.spare) = np.zeros(self.n_blocks), np.zeros((2, len(layout.members)))
+        self.local, self.held = np.empty(widths.max()), np.empty(self.n_blocks, dtype=np.intp)
+
+    cdef Py_ssize_t width(self, Py_ssize_t block) noexcept nogil:
+        return self.starts[block + 1] - self.starts[block]
+
+    cdef Py_ssize_t slot(self, Py_ssize_t block, Py_ssize_t member) noexcept nogil:
+        return self.working.slot_of[self.members[self.starts[block] + member]]
+
+    cdef void gather(self, Py_ssize_t block, const double* by_slot) noexcept nogil:
+        cdef Py_ssize_t a
+        for a in range(self.width(block)):
+            self.local[a] = by_slot[self.slot(block, a)]
+
+    cdef void scatter(self, Py_ssize_t block, double factor, double* by_slot) noexcept nogil:
+        cdef Py_ssize_t a
+        for a in range(self.width(block)):
+            by_slot[self.slot(block, a)] = factor * self.local[a]
+
+    cdef double length(self, Py_ssize_t block) noexcept nogil:
+        return sqrt(inner(self.width(block), &self.local[0], &self.local[0]))
+
+    cdef double along(self, Py_ssize_t block, const double* by_slot) noexcept nogil:
+        """The product of a vector with the block's direction."""
+        cdef Py_ssize_t a, slot
+        cdef double total = 0
+        for a in range(self.width(block)):
+            slot = self.slot(block, a)
+            total += by_slot[slot] * self.direction[slot]
+        return total
+
+    cdef void times_root(self, Py_ssize_t block, bint transposed) noexcept nogil:
+        cdef Py_ssize_t a, b, k = self.width(block)
+        cdef const double* L = &self.roots[self.root_starts[block]]
+        cdef double* x = &self.local[0]
+        for a in range(k):
+            if transposed:
+                for b in range(a):
+                    x[b] += L[a * k + b] * x[a]
+                x[a] *= L[a * k + a]
+            else:
+                x[k - 1 - a] = inner(k - a, L + (k - 1 - a) * k, x)
+
+    cdef void over_root(self, Py_ssize_t block, bint transposed) noexcept nogil:
+        cdef Py_ssize_t a, b, k = self.width(block)
+        cdef const double* L = &self.roots[self.root_starts[block]]
+        cdef double* x = &self.local[0]
+        if not transposed:
+            for a in range(k):
+                x[a] = (x[a] - inner(a, L + a * k, x)) / L[a * k + a]
+            return
+        for a in range(k - 1, -1, -1):
+            x[a] /= L[a * k + a]
+            for b in range(a):
+                x[b] -= L[a * k + b] * x[a]
+
+    cdef void measure(self, Py_ssize_t block) noexcept nogil:
+        if not self.follows_metric:
+            return
+        cdef Py_ssize_t a, b, k = self.width(block), n = self.working.n
+        cdef double* L = &self.roots[self.root_starts[block]]
+        cdef const double* first = &self.first_roots[self.root_starts[block]]
+        cdef double* curved = &self.working.curved[0]
+        cdef double entry, growth = 0, factor = self.stretches[block] * self.stretches[block] / n
+        for a in range(k):
+            self.working.loss.apply_metric(&self.working.columns[0, self.slot(block, a)], curved)
+            for b in range(a + 1):
+                entry = factor * dot(n, &self.working.columns[0, self.slot(block, b)], curved)
+                entry -= inner(b, L + a * k, L + b * k)
+                L[a * k + b] = entry / L[b * k + b] if b < a else sqrt(max(entry, 1e-16 * first[a * k + a] ** 2))
+        for b in range(k):  # the Frobenius norm of L^-1 L_first bounds how much any pull has grown
+            for a in range(k):
+                self.local[a] = first[a * k + b]
+            self.over_root(block, False)
+            growth += inner(k, &self.local[0], &self.local[0])
+        self.gains[block] = self.first_gains[block] * sqrt(growth)
+
+    cdef double pull(self, Py_ssize_t block, const double* gradient) noexcept nogil:
+        cdef Py_ssize_t a, start = self.starts[block], k = self.starts[block + 1] - start
+        if self.gains[block] == 0:
+            return 0
+        if k == 1:
+            return abs(gradient[self.members[start]]) / self.roots[self.root_starts[block]]
+        for a in range(k):
+            self.local[a] = gradient[self.members[start + a]]
+        self.over_root(block, False)
+        return self.length(block)
+
+    cdef double magnitude_of(self, Py_ssize_t block, const double* beta) noexcept nogil:
+        if self.width(block) == 1:
+            return abs(beta[self.slot(block, 0)]) * self.roots[self.root_starts[block]]
+        self.gather(block, beta)
+        self.times_root(block, True)
+        return self.length(block)
+
+    cdef double value_on(self, const double* beta) noexcept nogil:
+        """The penalty at other coefficients of the blocks last listed."""
+        return 0
+
+    cdef double value(self) noexcept nogil:
+        self.take_stock()
+        return self.value_on(&self.working.beta[0])
+
+    cdef void take_stock(self) noexcept nogil:
+        """List the working set's blocks, with their magnitudes and directions."""
+        cdef Py_ssize_t slot, column, block
+        cdef double magnitude
+        self.n_held = 0
+        for slot in range(self.working.size):
+            column = self.working.column_at[slot]
+            block = self.block_of[column]
+            if column != self.members[self.starts[block]]:
+                continue
+            self.held[self.n_held] = block
+            self.n_held += 1
+            self.magnitudes[block] = magnitude = self.magnitude_of(block, &self.working.beta[0])
+            self.gather(block, &self.working.beta[0])
+            self.scatter(block, 1 / magnitude if magnitude > 0 else 0, &self.direction[0])
+
+    cdef double held_pull(self, Py_ssize_t block) noexcept nogil:
+        """The pull on a block of the working set. L^-1 gradient is left in `local`."""
+        self.gather(block, &self.working.gradient[0])
+        self.over_root(block, False)
+        return self.length(block)
+
+    cdef void drop_outward(self, Py_ssize_t block, double* gradient) noexcept nogil:
+        """Leave only the part of a gradient that would turn a non-zero block."""
+        cdef Py_ssize_t a
+        cdef double outward = self.along(block, gradient)
+        self.gather(block, &self.direction[0])
+        self.times_root(block, True)
+        self.times_root(block, False)
+        for a in range(self.width(block)):
+            gradient[self.slot(block, a)] -= outward * self.local[a]
+
+    cdef double sideways_pull(self, Py_ssize_t block) noexcept nogil:
+        if self.width(block) == 1:
+            return 0
+        self.gather(block, &self.working.gradient[0])
+        self.scatter(block, 1, &self.spare[0])
+        self.drop_outward(block, &self.spare[0])
+        self.gather(block, &self.spare[0])
+        self.over_root(block, False)
+        return self.length(block)
+
+    cdef double beyond_rounding(self, Py_ssize_t block, double breach) noexcept nogil:
+        """A breach of a block's condition, in the units of a standardized gradient."""
+        if breach != breach:
+            return INFINITY
+        cdef Py_ssize_t a, k = self.width(block)
+        cdef double noise = 0
+        for a in range(k):
+            noise += self.working.noise / self.roots[self.root_starts[block] + a * k + a]
+        return (breach - noise) * self.stretches[block]

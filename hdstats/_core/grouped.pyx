@@ -1,0 +1,102 @@
+"""Penalties that are a sum over groups."""
+
+import numpy as np
+
+from libc.math cimport copysign, fabs, hypot
+
+from hdstats._core.blocks cimport BlockPenalty
+from hdstats._core.ray_newton cimport RayNewton
+from hdstats._core.rays cimport Rays
+from hdstats._core.shapes cimport Piece, Shape
+from hdstats._core.working_set cimport WorkingSet
+
+
+cdef class GroupPenalty(BlockPenalty):
+    """The sum of P(magnitude; lam * weight). A sweep changes magnitudes, and Newton's method directions too."""
+
+    cdef Shape shape
+    cdef Rays rays
+    cdef RayNewton newton
+
+    def __init__(self, Shape shape, layout, weights, bint follows_metric):
+        BlockPenalty.__init__(self, layout, weights, np.ones(len(weights)), follows_metric)
+        self.shape, self.convex = shape, shape.concavity == 0
+
+    cdef int attach(self, WorkingSet working) except -1:
+        self.working = working
+        self.rays = Rays(self)
+        self.newton = RayNewton(self.rays)
+        return 0
+
+    cdef double threshold(self, Py_ssize_t block) noexcept nogil:
+        return self.lam * self.weights[block]
+
+    cdef inline Piece piece_at(self, Py_ssize_t block) noexcept nogil:
+        if self.weights[block] == 0:
+            return Piece(0, 0, 0, 0)
+        return self.shape.piece(self.magnitudes[block], self.threshold(block))
+
+    cdef double value_on(self, const double* beta) noexcept nogil:
+        cdef Py_ssize_t i, block
+        cdef double total = 0
+        for i in range(self.n_held):
+            block = self.held[i]
+            if self.weights[block] > 0:
+                total += self.shape.value(self.magnitude_of(block, beta), self.threshold(block))
+        return total
+
+    cdef double violation(self) noexcept nogil:
+        cdef Py_ssize_t i, block
+        cdef double breach, worst = 0
+        self.take_stock()
+        for i in range(self.n_held):
+            block = self.held[i]
+            if self.magnitudes[block] == 0:
+                breach = self.held_pull(block) - self.threshold(block)
+            else:
+                breach = self.along(block, &self.working.gradient[0]) - self.piece_at(block).slope
+                breach = hypot(breach, self.sideways_pull(block))
+            worst = max(worst, self.beyond_rounding(block, breach))
+        return worst
+
+    cdef int predict(self, double negligible) except -1 nogil:
+        cdef Py_ssize_t i, ray, block
+        cdef Piece piece
+        self.take_stock()
+        self.rays.clear()
+        for i in range(self.n_held):
+            block = self.held[i]
+            if self.magnitudes[block] > 0:
+                ray, piece = self.rays.start(block), self.piece_at(block)
+                self.rays.slopes[ray], self.rays.bends[ray] = piece.slope, piece.bend
+        return self.newton.improve(negligible)
+
+    cdef int descend(self, double negligible) except -1 nogil:
+        self.sweep(negligible)
+        self.working.sync_gradient()
+        return self.predict(negligible)
+
+    cdef void sweep(self, double negligible) noexcept nogil:
+        cdef Py_ssize_t i, a, slot, block
+        cdef double curvature, outward, target, t
+        self.take_stock()
+        self.rays.clear()
+        for i in range(self.n_held):
+            block = self.held[i]
+            if self.magnitudes[block] == 0:
+                for a in range(self.width(block)):
+                    slot = self.slot(block, a)
+                    self.working.gradient[slot] = self.working.gradient_at(slot)
+                if self.beyond_rounding(block, self.held_pull(block) - self.threshold(block)) <= negligible:
+                    continue
+            curvature = self.rays.probe(self.rays.start(block), &outward)
+            if not curvature > 0:
+                continue
+            target = self.magnitudes[block] + outward / curvature
+            if self.weights[block] == 0:
+                t = fabs(target)
+            elif self.cautious:  # a concave shape lies below its tangent
+                t = max(fabs(target) - self.piece_at(block).slope / curvature, 0)
+            else:
+                t = self.shape.prox(fabs(target), curvature, self.threshold(block))
+            self.rays.move(copysign(t, target))

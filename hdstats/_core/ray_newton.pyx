@@ -1,0 +1,232 @@
+"""Newton's method for block penalties, with the zeros and the ties held as they are."""
+
+import numpy as np
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY
+from libc.string cimport memcpy, memset
+
+from hdstats._core.blas cimport axpy, cholesky, dot, gemv, solve_lower
+from hdstats._core.rays cimport Rays
+
+cdef enum:
+    MAX_ITERATIONS = 200
+
+
+cdef class RayNewton:
+    """The unknowns are each ray's change of magnitude, and then, by slot, each block's sideways move.
+
+    The first are ill-conditioned, and get a Cholesky factor. The second are held stiffly, by the `tension`
+    pull / magnitude of a norm, and are left to conjugate gradients. Single columns have none.
+    """
+
+    def __init__(self, Rays rays):
+        cdef Py_ssize_t p = rays.working.matrix.n_columns
+        self.rays, self.blocks, self.working = rays, rays.blocks, rays.working
+        self.factor, self.images = np.empty((1, 1), order="F"), np.empty((self.working.n, 1), order="F")
+        self.step, self.remainder, self.search, self.product = np.zeros((4, 2 * p))
+        self.curvatures, self.tensions, self.origin, self.change, self.image = np.zeros((5, p))
+
+    cdef int improve(self, double negligible) except -1 nogil:
+        """Take the longest step that lowers the objective. A magnitude that would pass 0 stays there."""
+        cdef Py_ssize_t ray
+        cdef double before, fraction = 1, first_zero = 1
+        if self.rays.count == 0 or not self.factorize():
+            return 0
+        self.solve(negligible)
+        for ray in range(self.rays.count):
+            if not self.rays.is_free(ray) and self.step[ray] < 0:
+                first_zero = min(first_zero, -self.rays.magnitudes[ray] / self.step[ray] * (1 + 4 * DBL_EPSILON))
+        memcpy(&self.origin[0], &self.working.beta[0], self.working.size * sizeof(double))
+        before = self.blocks.value_on(&self.origin[0])
+        for _ in range(12):
+            if self.attempt(fraction, before):
+                break
+            if fraction > first_zero and (fraction < 3 * first_zero or fraction < 0.02):
+                fraction = first_zero
+            else:
+                fraction /= 3
+        return 0
+
+    cdef int factorize(self) except -1 nogil:
+        """If the Hessian of the magnitudes is not definite, the penalty's concavity is left out."""
+        cdef Py_ssize_t ray, count = self.rays.count
+        cdef double ridge = 0
+        if count > self.factor.shape[1] or (not self.working.has_gram and count > self.images.shape[1]):
+            grow(self, count + count // 4)
+        while ridge < 1:
+            self.reduce_hessian()
+            for ray in range(count):
+                if ridge > 0:
+                    self.rays.bends[ray] = max(self.rays.bends[ray], 0)
+                self.curvatures[ray] = self.factor[ray, ray] / self.rays.sizes[ray]
+                self.factor[ray, ray] += self.rays.bends[ray] + (ridge + 1e-14) * self.factor[ray, ray] + 1e-300
+            self.working.spend(<double>count * count * count / 12)
+            if cholesky(count, &self.factor[0, 0], self.factor.shape[0]):
+                return True
+            ridge = max(1e-10, 1e4 * ridge)
+        return False
+
+    cdef void reduce_hessian(self) noexcept nogil:
+        """The lower triangle of D'HD, where D's columns are the rays."""
+        cdef Py_ssize_t slot, ray, other, count = self.rays.count, size = self.working.size, n = self.working.n
+        cdef const Py_ssize_t* ray_of = &self.rays.ray_of[0]
+        cdef const double* direction = &self.blocks.direction[0]
+        cdef const double* gram
+        cdef double* column
+        if self.working.has_gram:
+            for ray in range(count):
+                memset(&self.factor[0, ray], 0, count * sizeof(double))
+            for slot in range(size):
+                if ray_of[slot] >= 0:
+                    gram, column = &self.working.gram[0, slot], &self.factor[0, ray_of[slot]]
+                    for other in range(size):
+                        if ray_of[other] >= 0:
+                            column[ray_of[other]] += direction[slot] * direction[other] * gram[other]
+            return
+        memset(&self.images[0, 0], 0, n * count * sizeof(double))
+        for slot in range(size):
+            if ray_of[slot] >= 0:
+                axpy(n, direction[slot], &self.working.columns[0, slot], &self.images[0, ray_of[slot]])
+        for ray in range(count):
+            self.working.loss.apply_curvature(&self.images[0, ray], &self.working.curved[0])
+            gemv(
+                b"T", n, count - ray, self.working.damping / n, &self.images[0, ray], n, &self.working.curved[0], 0,
+                &self.factor[ray, ray],
+            )
+
+    cdef void collect(self, const double* by_slot, double* out) noexcept nogil:
+        """Turn a gradient in the coefficients into one in the unknowns."""
+        cdef Py_ssize_t slot, ray, count = self.rays.count
+        memset(out, 0, count * sizeof(double))
+        for slot in range(self.working.size):
+            ray = self.rays.ray_of[slot]
+            out[count + slot] = by_slot[slot]
+            if ray >= 0:
+                out[ray] += self.blocks.direction[slot] * by_slot[slot]
+
+    cdef void precondition(self, const double* right, double* out) noexcept nogil:
+        """This also projects each block's move sideways, so that every iterate stays so."""
+        cdef Py_ssize_t a, slot, ray, block, count = self.rays.count
+        cdef double outward
+        memcpy(out, right, count * sizeof(double))
+        solve_lower(b"N", count, &self.factor[0, 0], self.factor.shape[0], out)
+        solve_lower(b"T", count, &self.factor[0, 0], self.factor.shape[0], out)
+        memset(out + count, 0, self.working.size * sizeof(double))
+        for ray in range(count):
+            block = self.rays.first[ray]
+            while block >= 0:
+                if self.tensions[block] >= 0:
+                    outward = self.blocks.along(block, right + count)
+                    self.blocks.gather(block, right + count)
+                    self.blocks.over_root(block, False)
+                    self.blocks.over_root(block, True)
+                    for a in range(self.blocks.width(block)):
+                        slot = self.blocks.slot(block, a)
+                        self.blocks.local[a] -= outward * self.blocks.direction[slot]
+                    self.blocks.scatter(block, 1 / (self.curvatures[ray] + self.tensions[block]), out + count)
+                block = self.rays.following[block]
+
+    cdef void apply_hessian(self, const double* vector, double* out) noexcept nogil:
+        cdef Py_ssize_t a, slot, ray, block, count = self.rays.count
+        for slot in range(self.working.size):
+            ray = self.rays.ray_of[slot]
+            self.change[slot] = vector[count + slot] + vector[ray] * self.blocks.direction[slot] if ray >= 0 else 0
+        self.working.multiply(&self.change[0], &self.image[0])
+        self.collect(&self.image[0], out)
+        for ray in range(count):
+            out[ray] += self.rays.bends[ray] * vector[ray]
+            block = self.rays.first[ray]
+            while block >= 0:
+                if self.tensions[block] > 0:
+                    self.blocks.gather(block, vector + count)
+                    self.blocks.times_root(block, True)
+                    self.blocks.times_root(block, False)
+                    for a in range(self.blocks.width(block)):
+                        out[count + self.blocks.slot(block, a)] += self.tensions[block] * self.blocks.local[a]
+                block = self.rays.following[block]
+
+    cdef int solve(self, double negligible) except -1 nogil:
+        """Set `step`. A tension of -1 marks a block that cannot turn."""
+        cdef Py_ssize_t i, ray, block, count = self.rays.count, size = count + self.working.size
+        cdef double pull, energy, enough = 0, length, previous = INFINITY, stiffest = 0
+        cdef double* step = &self.step[0]
+        cdef double* remainder = &self.remainder[0]
+        cdef double* search = &self.search[0]
+        cdef double* product = &self.product[0]
+        self.collect(&self.working.gradient[0], remainder)
+        for ray in range(count):
+            remainder[ray] -= self.rays.slopes[ray]
+            block = self.rays.first[ray]
+            while block >= 0:
+                self.tensions[block] = -1
+                if self.blocks.width(block) > 1 and self.rays.magnitudes[ray] > 0:
+                    pull = self.rays.slopes[ray] / self.rays.sizes[ray]
+                    if self.rays.sizes[ray] > 1:  # tied blocks share the slope unequally
+                        pull = max(self.blocks.along(block, &self.working.gradient[0]), pull / 2)
+                    self.tensions[block] = pull / self.rays.magnitudes[ray]
+                    stiffest = max(stiffest, self.curvatures[ray])
+                    self.blocks.drop_outward(block, remainder + count)
+                block = self.rays.following[block]
+        if stiffest == 0:
+            self.precondition(remainder, step)
+            return 0
+        memset(step, 0, size * sizeof(double))
+        memset(search, 0, size * sizeof(double))
+        for _ in range(MAX_ITERATIONS):
+            self.precondition(remainder, product)
+            energy = dot(size, remainder, product)
+            if not energy > enough:
+                break
+            enough = enough or max(1e-4 * energy, negligible * negligible / stiffest)
+            for i in range(size):
+                search[i] = product[i] + energy / previous * search[i]
+            self.apply_hessian(search, product)
+            length, previous = energy / dot(size, search, product), energy
+            if not 0 < length < INFINITY:
+                axpy(size, 1, search, step)
+                break
+            axpy(size, length, search, step)
+            axpy(size, -length, product, remainder)
+            self.working.spend(2.0 * size * self.working.n)
+        return 0
+
+    cdef bint attempt(self, double fraction, double penalty_before) noexcept nogil:
+        """Move by a fraction of the step, if that is no worse."""
+        cdef Py_ssize_t a, slot, ray, block, count = self.rays.count, size = self.working.size
+        cdef double magnitude, gain
+        cdef double* trial = &self.search[0]
+        memcpy(trial, &self.origin[0], size * sizeof(double))
+        for ray in range(count):
+            magnitude = self.rays.magnitudes[ray] + fraction * self.step[ray]
+            if magnitude < 0 and not self.rays.is_free(ray):
+                magnitude = 0
+            block = self.rays.first[ray]
+            while block >= 0:
+                self.blocks.gather(block, &self.blocks.direction[0])
+                if self.tensions[block] < 0:
+                    self.blocks.scatter(block, magnitude, trial)
+                else:
+                    for a in range(self.blocks.width(block)):
+                        slot = self.blocks.slot(block, a)
+                        self.blocks.local[a] = trial[slot] = trial[slot] + fraction * self.step[count + slot]
+                    self.blocks.times_root(block, True)
+                    gain = magnitude / self.blocks.length(block)
+                    self.blocks.gather(block, trial)
+                    self.blocks.scatter(block, gain, trial)
+                block = self.rays.following[block]
+        for slot in range(size):
+            self.change[slot] = trial[slot] - self.origin[slot]
+        self.working.multiply(&self.change[0], &self.image[0])
+        gain = dot(size, &self.change[0], &self.working.gradient[0]) - dot(size, &self.change[0], &self.image[0]) / 2
+        if not gain + penalty_before - self.blocks.value_on(trial) >= -64 * DBL_EPSILON * penalty_before:
+            return False
+        self.working.accept(trial, &self.image[0])
+        return True
+
+
+cdef int grow(RayNewton newton, Py_ssize_t side) except -1 with gil:
+    newton.factor = np.empty((side + 8, side), order="F")
+    if not newton.working.has_gram:
+        newton.images = np.empty((newton.working.n, side), order="F")
+    return 0

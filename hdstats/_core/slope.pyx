@@ -1,0 +1,307 @@
+"""The sorted-L1 penalty on columns or on groups."""
+
+import numpy as np
+
+from libc.math cimport INFINITY, copysign, fabs, hypot
+from libc.string cimport memcpy
+
+from hdstats._core.blas cimport dot
+from hdstats._core.blocks cimport BlockPenalty
+from hdstats._core.ranking cimport Ranked, ranked_array, sort
+from hdstats._core.ray_newton cimport RayNewton
+from hdstats._core.rays cimport Rays
+from hdstats._core.sorted_l1 cimport pool_excess, sorted_dual_norm
+from hdstats._core.working_set cimport WorkingSet
+
+cdef double TIE = 1e-12  # magnitudes this close, relatively, differ by rounding alone
+
+
+cdef class SortedPenalty(BlockPenalty):
+    """lam times the sum of sequence[i] times the i-th largest magnitude. Weights stretch the magnitudes.
+
+    Blocks of equal magnitude form a cluster. A proximal gradient step splits clusters and frees zeros,
+    coordinate descent over the clusters merges them, and Newton's method solves for the pattern so found.
+    """
+
+    cdef const double[::1] sequence, cumulative
+    cdef Rays rays
+    cdef RayNewton newton
+    cdef Ranked[::1] order, pools
+    cdef Py_ssize_t[::1] ranks, above, below
+    cdef double[::1] trial, change, image
+    cdef Py_ssize_t n_clusters, n_nonzero, n_penalized
+    cdef double cutoff, stiffness
+
+    def __init__(self, sequence, layout, weights, bint follows_metric):
+        BlockPenalty.__init__(self, layout, weights, np.where(weights > 0, weights, 1), follows_metric)
+        self.sequence, self.cumulative = np.append(sequence, 0), np.append(0, np.cumsum(sequence))
+        self.convex, self.stiffness = True, 1
+        self.order, self.pools = ranked_array(self.n_blocks), ranked_array(self.n_blocks)
+        self.ranks, self.above, self.below = np.empty((3, self.n_blocks), dtype=np.intp)
+        self.trial, self.change, self.image = np.empty((3, len(layout.members)))
+
+    cdef int attach(self, WorkingSet working) except -1:
+        self.working = working
+        self.rays = Rays(self)
+        self.newton = RayNewton(self.rays)
+        return 0
+
+    cdef double threshold(self, Py_ssize_t block) noexcept nogil:
+        return self.cutoff if self.weights[block] > 0 else 0
+
+    cdef void rank_pulls(self, const double* pulls) noexcept nogil:
+        """The zeros that can leave are the first i by pull, where i maximizes their total excess over the
+        sequence. They are those above that rank's weight, and all others may be screened out.
+        """
+        cdef Py_ssize_t block, i, kept, count = 0, taken = 0, best = 0
+        cdef double excess = 0, most = 0
+        for block in range(self.n_blocks):
+            if self.weights[block] > 0 and pulls[block] == INFINITY:
+                taken += 1
+            elif self.weights[block] > 0:
+                self.order[count] = Ranked(pulls[block], block)
+                count += 1
+        while count > 0:  # a pull below the last weight in play has no excess, and need not be sorted
+            kept, self.cutoff = 0, self.lam * self.sequence[taken + count - 1]
+            for i in range(count):
+                self.order[kept] = self.order[i]
+                kept += self.order[i].key > self.cutoff
+            kept, count = count, kept
+            if count > 0.8 * kept:
+                break
+        sort(&self.order[0], count)
+        for i in range(count):
+            excess += self.order[i].key - self.lam * self.sequence[taken + i]
+            if excess > most:
+                best, most = i, excess
+        self.cutoff = self.lam * self.sequence[taken + best]
+
+    cdef double entry_level(self, const double* pulls) noexcept nogil:
+        cdef Py_ssize_t block, count = 0
+        for block in range(self.n_blocks):
+            if self.weights[block] > 0:
+                self.order[count] = Ranked(pulls[block], block)
+                count += 1
+        return sorted_dual_norm(&self.order[0], count, &self.sequence[0])
+
+    cdef double value_on(self, const double* beta) noexcept nogil:
+        cdef Py_ssize_t i, count = 0
+        cdef double total = 0
+        for i in range(self.n_held):
+            self.pools[count].key = self.magnitude_of(self.held[i], beta)
+            count += self.weights[self.held[i]] > 0 and self.pools[count].key > 0
+        sort(&self.pools[0], count)
+        for i in range(count):
+            total += self.sequence[i] * self.pools[i].key
+        return self.lam * total
+
+    cdef void find_clusters(self) noexcept nogil:
+        """Make a ray of each cluster, largest first, then of each unpenalized block.
+
+        `order` lists the penalized blocks: the non-zero ones by magnitude, then the others.
+        """
+        cdef Py_ssize_t i, block, ray = -1, count = 0
+        self.take_stock()
+        self.rays.clear()
+        for i in range(self.n_held):
+            block = self.held[i]
+            self.order[count] = Ranked(self.magnitudes[block], block)
+            count += self.weights[block] > 0 and self.magnitudes[block] > 0
+        sort(&self.order[0], count)
+        for i in range(count):
+            if i > 0 and self.order[i].key >= (1 - TIE) * self.order[i - 1].key:
+                self.rays.extend(ray, self.order[i].index)
+            else:
+                ray = self.rays.start(self.order[i].index)
+                self.ranks[ray] = i
+            self.rays.slopes[ray] += self.lam * self.sequence[i]
+        self.n_clusters, self.n_nonzero = self.rays.count, count
+        for i in range(self.n_held):
+            block = self.held[i]
+            if self.weights[block] == 0:
+                self.rays.start(block)
+            elif self.magnitudes[block] == 0:
+                self.order[count] = Ranked(0, block)
+                count += 1
+        self.n_penalized = count
+
+    cdef double violation(self) noexcept nogil:
+        """The gradient less its projection on the subdifferential, which is found cluster by cluster."""
+        cdef Py_ssize_t i, ray, block, start, stop
+        cdef double breach, worst = 0
+        self.find_clusters()
+        for i in range(self.n_penalized):
+            block = self.order[i].index
+            self.order[i].key = (
+                self.along(block, &self.working.gradient[0]) if i < self.n_nonzero else self.held_pull(block)
+            )
+        for ray in range(self.n_clusters + 1):
+            start = self.ranks[ray] if ray < self.n_clusters else self.n_nonzero
+            stop = start + self.rays.sizes[ray] if ray < self.n_clusters else self.n_penalized
+            pool_excess(&self.order[start], stop - start, &self.sequence[start], self.lam, &self.pools[0])
+        for i in range(self.n_penalized):
+            block, breach = self.order[i].index, self.order[i].key
+            if i < self.n_nonzero:
+                breach = hypot(breach, self.sideways_pull(block))
+            worst = max(worst, self.beyond_rounding(block, breach))
+        for ray in range(self.n_clusters, self.rays.count):
+            block = self.rays.first[ray]
+            worst = max(worst, self.beyond_rounding(block, self.held_pull(block)))
+        return worst
+
+    cdef bint realign(self) noexcept nogil:
+        """Give the blocks of each of the last clusters their mean magnitude."""
+        cdef Py_ssize_t ray, block
+        cdef double mean
+        cdef bint moved = False
+        for ray in range(self.n_clusters):
+            if self.rays.sizes[ray] < 2:
+                continue
+            mean, block, moved = 0, self.rays.first[ray], True
+            while block >= 0:
+                self.magnitudes[block] = self.magnitude_of(block, &self.working.beta[0])
+                mean += self.magnitudes[block] / self.rays.sizes[ray]
+                block = self.rays.following[block]
+            block = self.rays.first[ray]
+            while block >= 0:
+                self.gather(block, &self.working.beta[0])
+                self.scatter(block, mean / (self.magnitudes[block] or 1), &self.working.beta[0])
+                block = self.rays.following[block]
+        return moved
+
+    cdef int predict(self, double negligible) except -1 nogil:
+        self.find_clusters()
+        return self.newton.improve(negligible)
+
+    cdef int descend(self, double negligible) except -1 nogil:
+        cdef Py_ssize_t size = self.working.size
+        # As many cheap rounds as cost about one factorization.
+        for _ in range(1 + <Py_ssize_t>(<double>self.n_clusters ** 3 / (200.0 * size * size + 1e6))):
+            self.proximal_step()
+            self.sweep()
+            self.working.sync_gradient()
+        return self.predict(negligible)
+
+    cdef void proximal_step(self) noexcept nogil:
+        """One proximal gradient step on the penalized blocks, of a length that is adapted by backtracking."""
+        cdef Py_ssize_t i, a, slot, block, count, size = self.working.size
+        cdef double square, curvature, length
+        cdef double* trial = &self.trial[0]
+        self.take_stock()
+        for _ in range(60):
+            count = 0
+            memcpy(trial, &self.working.beta[0], size * sizeof(double))
+            for i in range(self.n_held):
+                block = self.held[i]
+                if self.weights[block] > 0:
+                    self.held_pull(block)
+                    self.over_root(block, True)
+                    for a in range(self.width(block)):
+                        trial[self.slot(block, a)] += self.local[a] / self.stiffness
+                    self.magnitudes[block] = self.magnitude_of(block, trial)
+                    self.order[count] = Ranked(self.magnitudes[block], block)
+                    count += 1
+            pool_excess(&self.order[0], count, &self.sequence[0], self.lam / self.stiffness, &self.pools[0])
+            for i in range(count):
+                block, length = self.order[i].index, self.order[i].key
+                self.gather(block, trial)
+                self.scatter(block, length / self.magnitudes[block] if length > 0 else 0, trial)
+            for slot in range(size):
+                self.change[slot] = trial[slot] - self.working.beta[slot]
+            square = 0
+            for i in range(count):
+                square += self.magnitude_of(self.order[i].index, &self.change[0]) ** 2
+            if not square > 0:
+                return
+            self.working.multiply(&self.change[0], &self.image[0])
+            curvature = dot(size, &self.change[0], &self.image[0]) / square
+            if curvature <= 1.5 * self.stiffness:  # any ratio below 2 descends
+                self.working.accept(trial, &self.image[0])
+                self.stiffness = max(curvature, self.stiffness / 4)
+                return
+            self.stiffness = curvature
+
+    cdef inline double slope_at(self, Py_ssize_t rank, Py_ssize_t size) noexcept nogil:
+        return self.lam * (self.sequence[rank] if size == 1 else self.cumulative[rank + size] - self.cumulative[rank])
+
+    cdef void sweep(self) noexcept nogil:
+        """Minimize over each cluster's magnitude in turn. `above` and `below` link the clusters in order."""
+        cdef Py_ssize_t ray
+        cdef double curvature, outward, pull
+        self.find_clusters()
+        for ray in range(self.n_clusters):
+            self.above[ray], self.below[ray] = ray - 1, ray + 1 if ray + 1 < self.n_clusters else -1
+        for ray in range(self.rays.count):
+            curvature = self.rays.probe(ray, &outward)
+            if curvature > 0:
+                pull = curvature * self.rays.magnitudes[ray] + outward
+                if ray < self.n_clusters:
+                    self.rays.move(copysign(self.place(ray, fabs(pull), curvature), pull))
+                else:
+                    self.rays.move(pull / curvature)
+
+    cdef double place(self, Py_ssize_t ray, double pull, double curvature) noexcept nogil:
+        """Minimize curvature t^2 / 2 - pull t + the penalty, which has a kink at every other cluster."""
+        cdef Py_ssize_t other, size = self.rays.sizes[ray]
+        cdef double t
+        cdef double* magnitudes = &self.rays.magnitudes[0]
+        while True:
+            t = (pull - self.slope_at(self.ranks[ray], size)) / curvature
+            if self.above[ray] >= 0 and t >= magnitudes[self.above[ray]]:
+                other = self.above[ray]
+                if (pull - self.slope_at(self.ranks[other], size)) / curvature <= magnitudes[other]:
+                    break
+                self.swap(other, ray)
+            elif self.below[ray] >= 0 and t <= magnitudes[self.below[ray]]:
+                other = self.below[ray]
+                t = (pull - self.slope_at(self.ranks[ray] + self.rays.sizes[other], size)) / curvature
+                if t >= magnitudes[other]:
+                    break
+                self.swap(ray, other)
+            else:
+                magnitudes[ray] = max(t, 0)
+                if t <= 0:
+                    self.unlink(ray)
+                return magnitudes[ray]
+        self.ranks[other] = min(self.ranks[other], self.ranks[ray])
+        self.unlink(ray)
+        self.rays.absorb(other, ray)
+        return magnitudes[other]
+
+    cdef void unlink(self, Py_ssize_t ray) noexcept nogil:
+        if self.above[ray] >= 0:
+            self.below[self.above[ray]] = self.below[ray]
+        if self.below[ray] >= 0:
+            self.above[self.below[ray]] = self.above[ray]
+
+    cdef void swap(self, Py_ssize_t upper, Py_ssize_t lower) noexcept nogil:
+        self.unlink(upper)
+        self.above[upper], self.below[upper] = lower, self.below[lower]
+        if self.below[lower] >= 0:
+            self.above[self.below[lower]] = upper
+        self.below[lower] = upper
+        self.ranks[lower] = self.ranks[upper]
+        self.ranks[upper] += self.rays.sizes[lower]
+
+    def clusters(self):
+        """Each block's rank among the distinct non-zero magnitudes (1 for the smallest), and those, largest first."""
+        result = np.zeros(self.n_blocks, dtype=np.intp)
+        cdef Py_ssize_t[::1] out = result
+        cdef Py_ssize_t ray, i
+        self.find_clusters()
+        for ray in range(self.n_clusters):
+            for i in range(self.ranks[ray], self.ranks[ray] + self.rays.sizes[ray]):
+                out[self.order[i].index] = self.n_clusters - ray
+        return result, np.array(self.rays.magnitudes[:self.n_clusters])
+
+    def duality(self):
+        """The factor c <= 1 that makes the gradient g dual feasible, and the penalty less c g'beta."""
+        cdef Py_ssize_t i
+        cdef double norm, factor = 1
+        self.find_clusters()
+        for i in range(self.n_penalized):
+            self.order[i].key = self.held_pull(self.order[i].index)
+        norm = sorted_dual_norm(&self.order[0], self.n_penalized, &self.sequence[0])
+        if norm > self.lam:
+            factor = self.lam / norm
+        return factor, self.value() - factor * dot(self.working.size, &self.working.beta[0], &self.working.gradient[0])

@@ -1,0 +1,3 @@
+from hdstats._typing import Floats
+
+def proximal_step(z: Floats, weights: Floats) -> Floats: ...
