@@ -1,4 +1,4 @@
-"""Rebuild the bundled tables from their sources. README.md gives the commands."""
+"""Rebuild the bundled tables from their sources. ../README.md gives the commands."""
 
 import argparse
 import io
@@ -38,5 +38,5 @@ if __name__ == "__main__":
     for name, table in {"pbcseq": pbcseq(), "khan": khan(wheel)}.items():
         # A fixed time stamp makes the files reproducible.
         compression = {"method": "gzip", "mtime": 0}
-        path = Path(__file__).with_name(f"{name}.csv.gz")
+        path = Path(__file__).resolve().parents[1] / f"{name}.csv.gz"
         table.to_csv(path, index=False, lineterminator="\n", compression=compression)
