@@ -1,6 +1,7 @@
 """Timing, running R, and printing verdicts."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -24,18 +25,27 @@ def timed(job: Callable[[], Any], repeats: int) -> tuple[float, Any]:
 
 
 def run_r(peer: str, arrays: dict[str, np.ndarray], **settings: Any) -> dict[str, Any]:
-    """Call a function of peers.R. Arrays go through binary files, and the answer comes back as JSON."""
+    """Call a function of peers.R."""
+    return _run(["Rscript", Path(__file__).with_name("peers.R")], arrays, {"peer": peer, **settings})
+
+
+def run_adelie(arrays: dict[str, np.ndarray], **settings: Any) -> dict[str, Any]:
+    return _run([os.environ["ADELIE_PYTHON"], Path(__file__).with_name("adelie_peer.py")], arrays, settings)
+
+
+def _run(command: list[Any], arrays: dict[str, np.ndarray], settings: dict[str, Any]) -> dict[str, Any]:
+    """Arrays go through binary files, and the answer comes back as JSON."""
     with tempfile.TemporaryDirectory() as folder:
         for name, array in arrays.items():
             np.asarray(array, dtype=float).ravel(order="F").tofile(Path(folder, name))
-        job = {"peer": peer, "shapes": {name: np.shape(array) for name, array in arrays.items()}, **settings}
+        job = {"shapes": {name: np.shape(array) for name, array in arrays.items()}, **settings}
         Path(folder, "job.json").write_text(json.dumps(job))
-        subprocess.run(["Rscript", Path(__file__).with_name("peers.R"), folder], check=True)
+        subprocess.run([*command, folder], check=True)
         return json.loads(Path(folder, "answer.json").read_text())
 
 
 def sparse_path(answer: dict[str, Any], shape: tuple[int, int]) -> np.ndarray:
-    """The lambdas x coefficients matrix that R sent as triplets."""
+    """The lambdas x coefficients matrix that a peer sent as triplets."""
     path = np.zeros(shape)
     path[answer["lambda"], answer["column"]] = answer["value"]
     return path

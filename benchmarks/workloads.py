@@ -28,6 +28,10 @@ class Workload:
         y = data.pop("y").to_numpy(dtype=float)
         return cls(np.asfortranarray(stats.zscore(data.to_numpy())), y, family)
 
+    @property
+    def lasso_top(self) -> float:
+        return float(np.abs((self.y - self.y.mean()) @ self.X).max() / len(self.y))
+
     def grid(self, top: float) -> np.ndarray:
         return np.geomspace(top, top * (1e-4 if len(self.y) > self.X.shape[1] else 1e-2), 100)
 

@@ -6,7 +6,7 @@ fixed pieces of work to OpenMP, or whole fits to joblib.
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TypeVar
@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 _CELLS_WORTH_THREADS = 200_000  # smaller fits spend their time holding the GIL
+_SECONDS_BEFORE_PROGRESS = 3
 
 _lock = threading.Lock()
 _limits = ExitStack()
@@ -73,14 +74,17 @@ def _run(job: int, function: Callable[[Item], Output], item: Item) -> Output:
         _worker.job = None
 
 
-def map_fits(function: Callable[[Item], Output], items: Sequence[Item], cells: int) -> list[Output]:
-    """Run independent fits on a design of so many cells. `joblib.parallel_config` overrides the workers."""
+def map_fits(function: Callable[[Item], Output], items: Iterable[Item], count: int, cells: int) -> list[Output]:
+    """Run `count` independent fits on a design of so many cells. `joblib.parallel_config` overrides the workers."""
     import joblib
+    from tqdm import tqdm
 
     workers = joblib.parallel.get_active_backend()[1] or (solver_threads() if cells >= _CELLS_WORTH_THREADS else 1)
     job = int.from_bytes(os.urandom(8))
     try:
-        return joblib.Parallel(workers, prefer="threads")(joblib.delayed(_run)(job, function, item) for item in items)
+        run = joblib.Parallel(workers, prefer="threads", return_as="generator")
+        outputs = run(joblib.delayed(_run)(job, function, item) for item in items)
+        return list(tqdm(outputs, total=count, unit="fit", delay=_SECONDS_BEFORE_PROGRESS, leave=False))
     except BaseException:
         _abandoned.add(job)
         raise

@@ -67,7 +67,7 @@ def load(name: str) -> pd.DataFrame:
     """
     _check_name(name)
     with (files(_DATA_PACKAGE) / f"{name}.csv.gz").open("rb") as file:
-        return pd.read_csv(file, compression="gzip")
+        return pd.read_csv(file, compression="gzip").copy()  # in one block, so that adding a column is cheap
 
 
 def describe(name: str) -> Description:

@@ -4,7 +4,8 @@ from hdstats._core.penalty cimport Penalty
 cdef class BlockPenalty(Penalty):
     cdef const Py_ssize_t[::1] root_starts
     cdef const double[::1] stretches, first_roots, first_gains
-    cdef double[::1] roots, magnitudes, direction, local, spare
+    cdef double[::1] roots, magnitudes, direction, local, spare, earlier, trial, change, image
+    cdef double last_lam, earlier_lam
     cdef Py_ssize_t[::1] held
     cdef Py_ssize_t n_held
     cdef bint follows_metric
@@ -19,6 +20,8 @@ cdef class BlockPenalty(Penalty):
     cdef void over_root(self, Py_ssize_t block, bint transposed) noexcept nogil
     cdef double magnitude_of(self, Py_ssize_t block, const double* beta) noexcept nogil
     cdef double value_on(self, const double* beta) noexcept nogil
+    cdef bint try_move(self, const double* beta, double penalty_before) noexcept nogil
+    cdef void extrapolate(self) noexcept nogil
     cdef void drop_outward(self, Py_ssize_t block, double* gradient) noexcept nogil
     cdef void take_stock(self) noexcept nogil
     cdef double held_pull(self, Py_ssize_t block) noexcept nogil

@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, sqrt
+from libc.string cimport memset
 
 from hdstats._core.blas cimport dot
 from hdstats._core.penalty cimport Penalty
 from hdstats._core.small cimport inner
+from hdstats._core.working_set cimport WorkingSet
 
 
 cdef class BlockPenalty(Penalty):
@@ -25,8 +28,15 @@ cdef class BlockPenalty(Penalty):
         self.first_roots, self.first_gains = layout.roots * np.repeat(stretches, widths**2), layout.gains / stretches
         self.roots, self.gains = np.array(self.first_roots), np.array(self.first_gains)
         self.follows_metric = follows_metric
-        self.magnitudes, (self.direction, self.spare) = np.zeros(self.n_blocks), np.zeros((2, len(layout.members)))
+        self.magnitudes = np.zeros(self.n_blocks)
+        self.direction, self.spare, self.earlier = np.zeros((3, len(layout.members)))
+        self.trial, self.change, self.image = np.zeros((3, len(layout.members)))
         self.local, self.held = np.empty(widths.max()), np.empty(self.n_blocks, dtype=np.intp)
+
+    cdef int attach(self, WorkingSet working) except -1:
+        # Without a factor to keep up, a Gram matrix pays only while it is smaller than the columns.
+        self.working, working.gram_limit = working, max(200, working.n)
+        return 0
 
     cdef Py_ssize_t width(self, Py_ssize_t block) noexcept nogil:
         return self.starts[block + 1] - self.starts[block]
@@ -143,6 +153,43 @@ cdef class BlockPenalty(Penalty):
             self.magnitudes[block] = magnitude = self.magnitude_of(block, &self.working.beta[0])
             self.gather(block, &self.working.beta[0])
             self.scatter(block, 1 / magnitude if magnitude > 0 else 0, &self.direction[0])
+
+    cdef bint try_move(self, const double* beta, double penalty_before) noexcept nogil:
+        """Move to other coefficients, if the model says that they are no worse."""
+        cdef Py_ssize_t slot, size = self.working.size
+        cdef double gain = penalty_before - self.value_on(beta)
+        for slot in range(size):
+            self.change[slot] = beta[slot] - self.working.beta[slot]
+        self.working.multiply(&self.change[0], &self.image[0])
+        for slot in range(size):
+            gain += self.change[slot] * (self.working.gradient[slot] - self.image[slot] / 2)
+        if not gain >= -64 * DBL_EPSILON * penalty_before:
+            return False
+        self.working.accept(beta, &self.image[0])
+        return True
+
+    cdef void extrapolate(self) noexcept nogil:
+        """Continue the line through the last two solutions. A block that it takes through 0 stops there."""
+        cdef Py_ssize_t i, slot, block
+        cdef double beta, reach = 0, before = self.value()
+        if self.lam == self.last_lam:
+            return
+        if self.earlier_lam > self.last_lam > self.lam:
+            reach = min((self.last_lam - self.lam) / (self.earlier_lam - self.last_lam), 2)
+        for slot in range(self.working.size):
+            beta = self.working.beta[slot]
+            self.trial[slot] = beta + reach * (beta - self.earlier[self.working.column_at[slot]]) if beta != 0 else 0
+        memset(&self.earlier[0], 0, self.earlier.shape[0] * sizeof(double))
+        for slot in range(self.working.size):
+            self.earlier[self.working.column_at[slot]] = self.working.beta[slot]
+        self.earlier_lam, self.last_lam = self.last_lam, self.lam
+        for i in range(self.n_held):
+            block = self.held[i]
+            if self.weights[block] > 0 and self.along(block, &self.trial[0]) < 0:
+                self.gather(block, &self.trial[0])
+                self.scatter(block, 0, &self.trial[0])
+        if reach > 0:
+            self.try_move(&self.trial[0], before)
 
     cdef double held_pull(self, Py_ssize_t block) noexcept nogil:
         """The pull on a block of the working set. L^-1 gradient is left in `local`."""

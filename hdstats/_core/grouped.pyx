@@ -23,7 +23,7 @@ cdef class GroupPenalty(BlockPenalty):
         self.shape, self.convex = shape, shape.concavity == 0
 
     cdef int attach(self, WorkingSet working) except -1:
-        self.working = working
+        BlockPenalty.attach(self, working)
         self.rays = Rays(self)
         self.newton = RayNewton(self.rays)
         return 0
@@ -60,6 +60,12 @@ cdef class GroupPenalty(BlockPenalty):
         return worst
 
     cdef int predict(self, double negligible) except -1 nogil:
+        if not self.convex:
+            return self.take_newton_step(negligible)
+        self.extrapolate()
+        return 0
+
+    cdef int take_newton_step(self, double negligible) except -1 nogil:
         cdef Py_ssize_t i, ray, block
         cdef Piece piece
         self.take_stock()
@@ -74,7 +80,7 @@ cdef class GroupPenalty(BlockPenalty):
     cdef int descend(self, double negligible) except -1 nogil:
         self.sweep(negligible)
         self.working.sync_gradient()
-        return self.predict(negligible)
+        return self.take_newton_step(negligible)
 
     cdef void sweep(self, double negligible) noexcept nogil:
         cdef Py_ssize_t i, a, slot, block

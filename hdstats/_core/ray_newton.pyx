@@ -3,14 +3,15 @@
 import numpy as np
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.string cimport memcpy, memset
 
-from hdstats._core.blas cimport axpy, cholesky, dot, gemv, solve_lower
+from hdstats._core.blas cimport axpy, cholesky, dot, gemm, solve_lower
 from hdstats._core.rays cimport Rays
 
 cdef enum:
     MAX_ITERATIONS = 200
+    PANEL = 64  # no more than the working set's
 
 
 cdef class RayNewton:
@@ -25,20 +26,23 @@ cdef class RayNewton:
         self.rays, self.blocks, self.working = rays, rays.blocks, rays.working
         self.factor, self.images = np.empty((1, 1), order="F"), np.empty((self.working.n, 1), order="F")
         self.step, self.remainder, self.search, self.product = np.zeros((4, 2 * p))
-        self.curvatures, self.tensions, self.origin, self.change, self.image = np.zeros((5, p))
+        self.curvatures, self.tensions, self.change, self.image = np.zeros((4, p))
 
     cdef int improve(self, double negligible) except -1 nogil:
         """Take the longest step that lowers the objective. A magnitude that would pass 0 stays there."""
         cdef Py_ssize_t ray
         cdef double before, fraction = 1, first_zero = 1
-        if self.rays.count == 0 or not self.factorize():
+        # Many wide blocks are as ill-conditioned sideways as outward, so that a factor would not repay its cost.
+        self.factored = self.working.has_gram or self.working.size < 3 * self.rays.count or self.rays.count < 50
+        if self.rays.count == 0 or (self.factored and not self.factorize()):
             return 0
+        if not self.factored:
+            self.take_diagonal()
         self.solve(negligible)
         for ray in range(self.rays.count):
             if not self.rays.is_free(ray) and self.step[ray] < 0:
                 first_zero = min(first_zero, -self.rays.magnitudes[ray] / self.step[ray] * (1 + 4 * DBL_EPSILON))
-        memcpy(&self.origin[0], &self.working.beta[0], self.working.size * sizeof(double))
-        before = self.blocks.value_on(&self.origin[0])
+        before = self.blocks.value_on(&self.working.beta[0])
         for _ in range(12):
             if self.attempt(fraction, before):
                 break
@@ -47,6 +51,16 @@ cdef class RayNewton:
             else:
                 fraction /= 3
         return 0
+
+    cdef void take_diagonal(self) noexcept nogil:
+        """Estimate each ray's curvature as if its blocks were orthonormal, less what others can take over."""
+        cdef Py_ssize_t ray, slot, block
+        cdef double squares
+        for ray in range(self.rays.count):
+            block, self.rays.bends[ray] = self.rays.first[ray], max(self.rays.bends[ray], 0)
+            squares = self.blocks.roots[self.blocks.root_starts[block]] ** 2
+            slot = self.blocks.slot(block, 0)
+            self.curvatures[ray] = 0.3 * self.working.diagonal[slot] / squares + 1e-300
 
     cdef int factorize(self) except -1 nogil:
         """If the Hessian of the magnitudes is not definite, the penalty's concavity is left out."""
@@ -69,7 +83,8 @@ cdef class RayNewton:
 
     cdef void reduce_hessian(self) noexcept nogil:
         """The lower triangle of D'HD, where D's columns are the rays."""
-        cdef Py_ssize_t slot, ray, other, count = self.rays.count, size = self.working.size, n = self.working.n
+        cdef Py_ssize_t slot, ray, other, panel, width
+        cdef Py_ssize_t count = self.rays.count, size = self.working.size, n = self.working.n
         cdef const Py_ssize_t* ray_of = &self.rays.ray_of[0]
         cdef const double* direction = &self.blocks.direction[0]
         cdef const double* gram
@@ -88,11 +103,14 @@ cdef class RayNewton:
         for slot in range(size):
             if ray_of[slot] >= 0:
                 axpy(n, direction[slot], &self.working.columns[0, slot], &self.images[0, ray_of[slot]])
-        for ray in range(count):
-            self.working.loss.apply_curvature(&self.images[0, ray], &self.working.curved[0])
-            gemv(
-                b"T", n, count - ray, self.working.damping / n, &self.images[0, ray], n, &self.working.curved[0], 0,
-                &self.factor[ray, ray],
+        for panel in range((count + PANEL - 1) // PANEL):
+            ray = panel * PANEL
+            width = min(PANEL, count - ray)
+            for other in range(width):
+                self.working.loss.apply_curvature(&self.images[0, ray + other], &self.working.panel[0, other])
+            gemm(
+                b"T", b"N", count - ray, width, n, self.working.damping / n, &self.images[0, ray], n,
+                &self.working.panel[0, 0], n, 0, &self.factor[ray, ray], self.factor.shape[0],
             )
 
     cdef void collect(self, const double* by_slot, double* out) noexcept nogil:
@@ -105,34 +123,42 @@ cdef class RayNewton:
             if ray >= 0:
                 out[ray] += self.blocks.direction[slot] * by_slot[slot]
 
-    cdef void precondition(self, const double* right, double* out) noexcept nogil:
-        """This also projects each block's move sideways, so that every iterate stays so."""
+    cdef double precondition(self, const double* right, double* out) noexcept nogil:
+        """Also project each block's move sideways, and return the largest pull that `right` has on one."""
         cdef Py_ssize_t a, slot, ray, block, count = self.rays.count
-        cdef double outward
+        cdef double outward, sideways, worst = 0
         memcpy(out, right, count * sizeof(double))
-        solve_lower(b"N", count, &self.factor[0, 0], self.factor.shape[0], out)
-        solve_lower(b"T", count, &self.factor[0, 0], self.factor.shape[0], out)
+        if self.factored:
+            solve_lower(b"N", count, &self.factor[0, 0], self.factor.shape[0], out)
+            solve_lower(b"T", count, &self.factor[0, 0], self.factor.shape[0], out)
+        else:
+            for ray in range(count):
+                out[ray] /= self.curvatures[ray] * self.rays.sizes[ray]
         memset(out + count, 0, self.working.size * sizeof(double))
         for ray in range(count):
             block = self.rays.first[ray]
             while block >= 0:
+                sideways = 0
                 if self.tensions[block] >= 0:
                     outward = self.blocks.along(block, right + count)
                     self.blocks.gather(block, right + count)
                     self.blocks.over_root(block, False)
+                    sideways = self.blocks.length(block) ** 2 - outward * outward
                     self.blocks.over_root(block, True)
                     for a in range(self.blocks.width(block)):
                         slot = self.blocks.slot(block, a)
                         self.blocks.local[a] -= outward * self.blocks.direction[slot]
                     self.blocks.scatter(block, 1 / (self.curvatures[ray] + self.tensions[block]), out + count)
+                worst = max(worst, (sideways + right[ray] * right[ray]) * self.blocks.stretches[block] ** 2)
                 block = self.rays.following[block]
+        return sqrt(worst)
 
-    cdef void apply_hessian(self, const double* vector, double* out) noexcept nogil:
+    cdef int apply_hessian(self, const double* vector, double* out) except -1 nogil:
         cdef Py_ssize_t a, slot, ray, block, count = self.rays.count
         for slot in range(self.working.size):
             ray = self.rays.ray_of[slot]
             self.change[slot] = vector[count + slot] + vector[ray] * self.blocks.direction[slot] if ray >= 0 else 0
-        self.working.multiply(&self.change[0], &self.image[0])
+        self.working.multiply_roughly(&self.change[0], &self.image[0])
         self.collect(&self.image[0], out)
         for ray in range(count):
             out[ray] += self.rays.bends[ray] * vector[ray]
@@ -145,11 +171,13 @@ cdef class RayNewton:
                     for a in range(self.blocks.width(block)):
                         out[count + self.blocks.slot(block, a)] += self.tensions[block] * self.blocks.local[a]
                 block = self.rays.following[block]
+        return 0
 
     cdef int solve(self, double negligible) except -1 nogil:
         """Set `step`. A tension of -1 marks a block that cannot turn."""
         cdef Py_ssize_t i, ray, block, count = self.rays.count, size = count + self.working.size
-        cdef double pull, energy, enough = 0, length, previous = INFINITY, stiffest = 0
+        cdef double pull, energy, enough = 0, length, previous = INFINITY
+        cdef bint turning = False
         cdef double* step = &self.step[0]
         cdef double* remainder = &self.remainder[0]
         cdef double* search = &self.search[0]
@@ -165,20 +193,19 @@ cdef class RayNewton:
                     if self.rays.sizes[ray] > 1:  # tied blocks share the slope unequally
                         pull = max(self.blocks.along(block, &self.working.gradient[0]), pull / 2)
                     self.tensions[block] = pull / self.rays.magnitudes[ray]
-                    stiffest = max(stiffest, self.curvatures[ray])
+                    turning = True
                     self.blocks.drop_outward(block, remainder + count)
                 block = self.rays.following[block]
-        if stiffest == 0:
+        if self.factored and not turning:
             self.precondition(remainder, step)
             return 0
         memset(step, 0, size * sizeof(double))
         memset(search, 0, size * sizeof(double))
         for _ in range(MAX_ITERATIONS):
-            self.precondition(remainder, product)
-            energy = dot(size, remainder, product)
-            if not energy > enough:
+            if not self.precondition(remainder, product) > enough:
                 break
-            enough = enough or max(1e-4 * energy, negligible * negligible / stiffest)
+            enough = enough or max(0.03 * self.precondition(remainder, product), 1.5 * negligible)
+            energy = dot(size, remainder, product)
             for i in range(size):
                 search[i] = product[i] + energy / previous * search[i]
             self.apply_hessian(search, product)
@@ -188,7 +215,6 @@ cdef class RayNewton:
                 break
             axpy(size, length, search, step)
             axpy(size, -length, product, remainder)
-            self.working.spend(2.0 * size * self.working.n)
         return 0
 
     cdef bint attempt(self, double fraction, double penalty_before) noexcept nogil:
@@ -196,7 +222,7 @@ cdef class RayNewton:
         cdef Py_ssize_t a, slot, ray, block, count = self.rays.count, size = self.working.size
         cdef double magnitude, gain
         cdef double* trial = &self.search[0]
-        memcpy(trial, &self.origin[0], size * sizeof(double))
+        memcpy(trial, &self.working.beta[0], size * sizeof(double))
         for ray in range(count):
             magnitude = self.rays.magnitudes[ray] + fraction * self.step[ray]
             if magnitude < 0 and not self.rays.is_free(ray):
@@ -215,14 +241,7 @@ cdef class RayNewton:
                     self.blocks.gather(block, trial)
                     self.blocks.scatter(block, gain, trial)
                 block = self.rays.following[block]
-        for slot in range(size):
-            self.change[slot] = trial[slot] - self.origin[slot]
-        self.working.multiply(&self.change[0], &self.image[0])
-        gain = dot(size, &self.change[0], &self.working.gradient[0]) - dot(size, &self.change[0], &self.image[0]) / 2
-        if not gain + penalty_before - self.blocks.value_on(trial) >= -64 * DBL_EPSILON * penalty_before:
-            return False
-        self.working.accept(trial, &self.image[0])
-        return True
+        return self.blocks.try_move(trial, penalty_before)
 
 
 cdef int grow(RayNewton newton, Py_ssize_t side) except -1 with gil:

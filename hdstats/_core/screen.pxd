@@ -6,7 +6,7 @@ from hdstats._core.working_set cimport WorkingSet
 cdef class Screen:
     cdef WorkingSet working
     cdef Penalty penalty
-    cdef Ranked[::1] suspects
+    cdef Ranked[::1] suspects, spare
     cdef double[::1] gradient, earlier_gradient, residual, trust, bounds, scratch
     cdef double level, earlier_level
 

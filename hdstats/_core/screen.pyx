@@ -24,7 +24,8 @@ cdef class Screen:
         self.working, self.penalty = working, penalty
         self.gradient, self.earlier_gradient, self.scratch = np.zeros((3, working.matrix.n_columns))
         self.residual, self.trust = np.zeros(working.n), np.ones(penalty.n_blocks)
-        self.suspects, self.bounds = ranked_array(penalty.n_blocks), np.empty(penalty.n_blocks)
+        self.suspects, self.spare = ranked_array(penalty.n_blocks), ranked_array(penalty.n_blocks)
+        self.bounds = np.empty(penalty.n_blocks)
 
     cdef bint holds(self, Py_ssize_t block) noexcept nogil:
         return self.working.slot_of[self.penalty.members[self.penalty.starts[block]]] >= 0
@@ -102,7 +103,7 @@ cdef class Screen:
             if pull > JOINS * threshold and not self.holds(block):
                 self.suspects[count] = Ranked(pull / threshold, block)
                 count += 1
-        sort(&self.suspects[0], count)
+        sort(&self.suspects[0], count, &self.spare[0])
         for j in range(min(count, 8 + self.working.size // 2)):
             self.admit(self.suspects[j].index)
         return 0
@@ -146,7 +147,7 @@ cdef class Screen:
         if count * self.working.matrix.fetch_cost > self.penalty.n_blocks:
             self.survey()
             count = self.list_suspects()
-        sort(&self.suspects[0], count)
+        sort(&self.suspects[0], count, &self.spare[0])
         for i in range(count):
             block = self.suspects[i].index
             self.admit(block)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from libc.math cimport INFINITY, copysign, fabs, hypot
-from libc.string cimport memcpy
 
+from hdstats._core.accelerated cimport AcceleratedDescent
 from hdstats._core.blas cimport dot
 from hdstats._core.blocks cimport BlockPenalty
 from hdstats._core.ranking cimport Ranked, ranked_array, sort
@@ -14,12 +14,13 @@ from hdstats._core.sorted_l1 cimport pool_excess, sorted_dual_norm
 from hdstats._core.working_set cimport WorkingSet
 
 cdef double TIE = 1e-12  # magnitudes this close, relatively, differ by rounding alone
+cdef Py_ssize_t FEW = 50  # so few non-zeros are always solved for exactly
 
 
 cdef class SortedPenalty(BlockPenalty):
     """lam times the sum of sequence[i] times the i-th largest magnitude. Weights stretch the magnitudes.
 
-    Blocks of equal magnitude form a cluster. A proximal gradient step splits clusters and frees zeros,
+    Blocks of equal magnitude form a cluster. Proximal gradient steps split clusters and free zeros,
     coordinate descent over the clusters merges them, and Newton's method solves for the pattern so found.
     """
 
@@ -28,20 +29,20 @@ cdef class SortedPenalty(BlockPenalty):
     cdef RayNewton newton
     cdef Ranked[::1] order, pools
     cdef Py_ssize_t[::1] ranks, above, below
-    cdef double[::1] trial, change, image
+    cdef AcceleratedDescent accelerated
     cdef Py_ssize_t n_clusters, n_nonzero, n_penalized
-    cdef double cutoff, stiffness
+    cdef double cutoff
 
     def __init__(self, sequence, layout, weights, bint follows_metric):
         BlockPenalty.__init__(self, layout, weights, np.where(weights > 0, weights, 1), follows_metric)
         self.sequence, self.cumulative = np.append(sequence, 0), np.append(0, np.cumsum(sequence))
-        self.convex, self.stiffness = True, 1
+        self.convex = True
         self.order, self.pools = ranked_array(self.n_blocks), ranked_array(self.n_blocks)
         self.ranks, self.above, self.below = np.empty((3, self.n_blocks), dtype=np.intp)
-        self.trial, self.change, self.image = np.empty((3, len(layout.members)))
 
     cdef int attach(self, WorkingSet working) except -1:
-        self.working = working
+        BlockPenalty.attach(self, working)
+        self.accelerated = AcceleratedDescent(self, self.sequence)
         self.rays = Rays(self)
         self.newton = RayNewton(self.rays)
         return 0
@@ -69,7 +70,7 @@ cdef class SortedPenalty(BlockPenalty):
             kept, count = count, kept
             if count > 0.8 * kept:
                 break
-        sort(&self.order[0], count)
+        sort(&self.order[0], count, &self.pools[0])
         for i in range(count):
             excess += self.order[i].key - self.lam * self.sequence[taken + i]
             if excess > most:
@@ -82,6 +83,7 @@ cdef class SortedPenalty(BlockPenalty):
             if self.weights[block] > 0:
                 self.order[count] = Ranked(pulls[block], block)
                 count += 1
+        sort(&self.order[0], count, &self.pools[0])
         return sorted_dual_norm(&self.order[0], count, &self.sequence[0])
 
     cdef double value_on(self, const double* beta) noexcept nogil:
@@ -90,7 +92,7 @@ cdef class SortedPenalty(BlockPenalty):
         for i in range(self.n_held):
             self.pools[count].key = self.magnitude_of(self.held[i], beta)
             count += self.weights[self.held[i]] > 0 and self.pools[count].key > 0
-        sort(&self.pools[0], count)
+        sort(&self.pools[0], count, &self.order[0])
         for i in range(count):
             total += self.sequence[i] * self.pools[i].key
         return self.lam * total
@@ -107,7 +109,7 @@ cdef class SortedPenalty(BlockPenalty):
             block = self.held[i]
             self.order[count] = Ranked(self.magnitudes[block], block)
             count += self.weights[block] > 0 and self.magnitudes[block] > 0
-        sort(&self.order[0], count)
+        sort(&self.order[0], count, &self.pools[0])
         for i in range(count):
             if i > 0 and self.order[i].key >= (1 - TIE) * self.order[i - 1].key:
                 self.rays.extend(ray, self.order[i].index)
@@ -170,56 +172,22 @@ cdef class SortedPenalty(BlockPenalty):
         return moved
 
     cdef int predict(self, double negligible) except -1 nogil:
-        self.find_clusters()
-        return self.newton.improve(negligible)
+        self.extrapolate()
+        return 0
 
     cdef int descend(self, double negligible) except -1 nogil:
-        cdef Py_ssize_t size = self.working.size
-        # As many cheap rounds as cost about one factorization.
-        for _ in range(1 + <Py_ssize_t>(<double>self.n_clusters ** 3 / (200.0 * size * size + 1e6))):
-            self.proximal_step()
-            self.sweep()
-            self.working.sync_gradient()
-        return self.predict(negligible)
-
-    cdef void proximal_step(self) noexcept nogil:
-        """One proximal gradient step on the penalized blocks, of a length that is adapted by backtracking."""
-        cdef Py_ssize_t i, a, slot, block, count, size = self.working.size
-        cdef double square, curvature, length
-        cdef double* trial = &self.trial[0]
-        self.take_stock()
-        for _ in range(60):
-            count = 0
-            memcpy(trial, &self.working.beta[0], size * sizeof(double))
-            for i in range(self.n_held):
-                block = self.held[i]
-                if self.weights[block] > 0:
-                    self.held_pull(block)
-                    self.over_root(block, True)
-                    for a in range(self.width(block)):
-                        trial[self.slot(block, a)] += self.local[a] / self.stiffness
-                    self.magnitudes[block] = self.magnitude_of(block, trial)
-                    self.order[count] = Ranked(self.magnitudes[block], block)
-                    count += 1
-            pool_excess(&self.order[0], count, &self.sequence[0], self.lam / self.stiffness, &self.pools[0])
-            for i in range(count):
-                block, length = self.order[i].index, self.order[i].key
-                self.gather(block, trial)
-                self.scatter(block, length / self.magnitudes[block] if length > 0 else 0, trial)
-            for slot in range(size):
-                self.change[slot] = trial[slot] - self.working.beta[slot]
-            square = 0
-            for i in range(count):
-                square += self.magnitude_of(self.order[i].index, &self.change[0]) ** 2
-            if not square > 0:
-                return
-            self.working.multiply(&self.change[0], &self.image[0])
-            curvature = dot(size, &self.change[0], &self.image[0]) / square
-            if curvature <= 1.5 * self.stiffness:  # any ratio below 2 descends
-                self.working.accept(trial, &self.image[0])
-                self.stiffness = max(curvature, self.stiffness / 4)
-                return
-            self.stiffness = curvature
+        # As the non-zeros approach the rows in number, every new lambda reshuffles the clusters. The pattern
+        # is then worth solving for only when gradient steps have nearly found it.
+        if self.n_nonzero == 0 and self.violation() <= negligible:
+            return 0  # rounding must not spoil the empty model
+        cdef double crowding = <double>self.n_nonzero / self.working.n
+        if self.accelerated.run(3 + <Py_ssize_t>min(300 * crowding * crowding, 500), negligible):
+            if crowding > 0.25 and self.n_nonzero > FEW and self.violation() <= 2 * negligible:
+                return 0
+        self.sweep()
+        self.working.sync_gradient()
+        self.find_clusters()
+        return self.newton.improve(negligible)
 
     cdef inline double slope_at(self, Py_ssize_t rank, Py_ssize_t size) noexcept nogil:
         return self.lam * (self.sequence[rank] if size == 1 else self.cumulative[rank + size] - self.cumulative[rank])
@@ -301,6 +269,7 @@ cdef class SortedPenalty(BlockPenalty):
         self.find_clusters()
         for i in range(self.n_penalized):
             self.order[i].key = self.held_pull(self.order[i].index)
+        sort(&self.order[0], self.n_penalized, &self.pools[0])
         norm = sorted_dual_norm(&self.order[0], self.n_penalized, &self.sequence[0])
         if norm > self.lam:
             factor = self.lam / norm

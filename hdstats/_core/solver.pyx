@@ -113,7 +113,7 @@ cdef class Solver:
         self.value = self.evaluate()
         self.screen.survey()
         noise = np.linalg.norm(self.working.residual) / self.working.n
-        return np.abs(self.screen.gradient).max() / (noise + self.working.noise)
+        return np.abs(self.screen.gradient).max() / (noise + self.working.noise + 1e-300)
 
     @property
     def rounding(self):

@@ -17,7 +17,7 @@ cdef void pool_excess(
     """
     cdef Py_ssize_t i, length, top = 0
     cdef double mean
-    sort(items, count)
+    sort(items, count, pools)
     for i in range(count):
         mean, length = items[i].key - level * weights[i], 1
         while top > 0 and pools[top - 1].key <= mean:
@@ -33,9 +33,9 @@ cdef void pool_excess(
 
 
 cdef double sorted_dual_norm(Ranked* items, Py_ssize_t count, const double* weights) noexcept nogil:
+    """That of sorted keys."""
     cdef double keys = 0, total = 0, largest = 0
     cdef Py_ssize_t i
-    sort(items, count)
     for i in range(count):
         keys, total = keys + items[i].key, total + weights[i]
         largest = max(largest, keys / total)

@@ -5,12 +5,14 @@ from hdstats._core.matrix cimport Matrix
 cdef class WorkingSet:
     cdef Matrix matrix
     cdef Loss loss
-    cdef Py_ssize_t n, size, capacity, modelled, gram_limit, edition
+    cdef Py_ssize_t n, size, capacity, modelled, mirrored, gram_limit, edition
     cdef bint has_gram
     cdef double damping, noise, work
     cdef Py_ssize_t[::1] column_at, slot_of
     cdef double[::1] beta, gradient, diagonal, residual, model_residual, scratch, curved
     cdef double[::1, :] columns, gram, panel
+    cdef float[::1, :] mirror
+    cdef float[::1] short_slots, short_rows
 
     cdef int add(self, Py_ssize_t column) except -1 nogil
     cdef void remove(self, Py_ssize_t column) noexcept nogil
@@ -20,9 +22,11 @@ cdef class WorkingSet:
     cdef void add_gram_tile(self, Py_ssize_t top, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef int threads(self) noexcept nogil
     cdef void combine(self, const double* coefficients, double* out) noexcept nogil
+    cdef void combine_band(self, Py_ssize_t top, const double* coefficients, double* out) noexcept nogil
     cdef void correlate(self, const double* vector, double* out) noexcept nogil
     cdef void correlate_tile(self, Py_ssize_t top, const double* vector, double* out) noexcept nogil
     cdef void multiply(self, const double* direction, double* out) noexcept nogil
+    cdef int multiply_roughly(self, const double* direction, double* out) except -1 nogil
     cdef double gradient_at(self, Py_ssize_t slot) noexcept nogil
     cdef void set_coefficient(self, Py_ssize_t slot, double value) noexcept nogil
     cdef double probe(

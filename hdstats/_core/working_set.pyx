@@ -6,14 +6,16 @@ from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.string cimport memcpy, memset
 
-from hdstats._core.blas cimport axpy, dot, gemm, gemv
+from hdstats._core.blas cimport axpy, dot, gemm, gemv, single_gemv
 from hdstats._core.loss cimport Loss
 from hdstats._core.matrix cimport Matrix
 
 cdef enum:
     PANEL = 128  # Gram columns per matrix product
     TILE = 128  # columns per task; fixed, so that rounding does not depend on the threads
+    BAND = 512  # and rows per task
     CELLS_WORTH_THREADS = 200000
+    CELLS_WORTH_MIRROR = 50000
     WORK_BETWEEN_SIGNALS = 100000000
 
 
@@ -40,7 +42,8 @@ cdef class WorkingSet:
         self.residual, self.model_residual, self.scratch, self.curved = np.zeros((4, self.n))
         self.panel = np.empty((self.n, min(PANEL, matrix.n_columns)), order="F")
         self.columns, self.gram = np.empty((self.n, 1), order="F"), np.empty((1, 1), order="F")
-        self.capacity = 1
+        self.capacity, self.mirror = 1, np.empty((self.n, 1), dtype=np.float32, order="F")
+        self.short_slots, self.short_rows = np.empty(matrix.n_columns, np.float32), np.empty(self.n, np.float32)
 
     cdef int add(self, Py_ssize_t column) except -1 nogil:
         """Give a column the last slot, with its exact gradient."""
@@ -65,12 +68,16 @@ cdef class WorkingSet:
                 self.gram[slot, slot] = self.gram[last, last]
                 for other in range(last):
                     self.gram[slot, other] = self.gram[other, slot]
+            if last >= self.mirrored:
+                self.mirrored = min(self.mirrored, slot)
+            else:
+                memcpy(&self.mirror[0, slot], &self.mirror[0, last], self.n * sizeof(float))
             memcpy(&self.columns[0, slot], &self.columns[0, last], self.n * sizeof(double))
             self.beta[slot], self.gradient[slot] = self.beta[last], self.gradient[last]
             self.diagonal[slot], self.column_at[slot] = self.diagonal[last], self.column_at[last]
             self.slot_of[self.column_at[slot]] = slot
         self.slot_of[column] = -1
-        self.size, self.modelled = last, min(self.modelled, last)
+        self.size, self.modelled, self.mirrored = last, min(self.modelled, last), min(self.mirrored, last)
 
     cdef void discard_model(self, double damping) noexcept nogil:
         """Take the curvature at the current point for the next model."""
@@ -81,7 +88,7 @@ cdef class WorkingSet:
     cdef int build_model(self) except -1 nogil:
         """Extend the model to every slot."""
         cdef Py_ssize_t slot
-        if self.has_gram != (self.size <= self.gram_limit):
+        if self.size > self.gram_limit if self.has_gram else self.size < 0.7 * self.gram_limit:
             self.has_gram, self.modelled = not self.has_gram, 0
         if self.has_gram:
             if self.size > self.gram.shape[1]:
@@ -127,11 +134,24 @@ cdef class WorkingSet:
 
     cdef void combine(self, const double* coefficients, double* out) noexcept nogil:
         """out = X coefficients"""
-        cdef Py_ssize_t slot
-        memset(out, 0, self.n * sizeof(double))
-        for slot in range(self.size):
-            if coefficients[slot] != 0:
-                axpy(self.n, coefficients[slot], &self.columns[0, slot], out)
+        cdef Py_ssize_t band, bands = (self.n + BAND - 1) // BAND
+        if self.threads() > 1 and bands > 1:
+            for band in prange(bands, num_threads=self.threads(), schedule="static"):
+                self.combine_band(band * BAND, coefficients, out)
+        else:
+            for band in range(bands):
+                self.combine_band(band * BAND, coefficients, out)
+
+    cdef void combine_band(self, Py_ssize_t top, const double* coefficients, double* out) noexcept nogil:
+        cdef Py_ssize_t start = 0, stop, rows = min(BAND, self.n - top)
+        memset(out + top, 0, rows * sizeof(double))
+        while start < self.size:
+            stop = start
+            while stop < self.size and coefficients[stop] != 0:
+                stop += 1
+            if stop > start:
+                gemv(b"N", rows, stop - start, 1, &self.columns[top, start], self.n, coefficients + start, 1, out + top)
+            start = stop + 1
 
     cdef void correlate(self, const double* vector, double* out) noexcept nogil:
         """out = X' vector / n"""
@@ -161,6 +181,39 @@ cdef class WorkingSet:
             self.correlate(&self.curved[0], out)
             for slot in range(self.size):
                 out[slot] *= self.damping
+
+    cdef int multiply_roughly(self, const double* direction, double* out) except -1 nogil:
+        """The same to six digits, from a single-precision `mirror` of the columns that is likelier to stay in cache."""
+        if self.has_gram or self.n * self.size < CELLS_WORTH_MIRROR:
+            self.multiply(direction, out)
+            return self.spend(2.0 * self.n * self.size)
+        cdef Py_ssize_t i, slot, top, n = self.n, size = self.size
+        cdef float* by_slot = &self.short_slots[0]
+        cdef float* by_row = &self.short_rows[0]
+        cdef double unit = 1e-300
+        if size > self.mirror.shape[1]:
+            grow_mirror(self)
+        for slot in range(self.mirrored, size):
+            for i in range(n):
+                self.mirror[i, slot] = <float>self.columns[i, slot]
+        self.mirrored = size
+        for slot in range(size):
+            unit = max(unit, abs(direction[slot]))
+        for slot in range(size):
+            self.short_slots[slot] = <float>(direction[slot] / unit)
+        for top in prange(0, n, BAND, num_threads=self.threads() if n > BAND else 1, schedule="static"):
+            single_gemv(b"N", min(BAND, n - top), size, &self.mirror[top, 0], n, by_slot, by_row + top)
+        for i in range(n):
+            self.scratch[i] = self.short_rows[i]
+        self.loss.apply_curvature(&self.scratch[0], &self.curved[0])
+        for i in range(n):
+            self.short_rows[i] = <float>self.curved[i]
+        for top in prange(0, size, TILE, num_threads=self.threads() if n > BAND else 1, schedule="static"):
+            single_gemv(b"T", n, min(TILE, size - top), &self.mirror[0, top], n, by_row, by_slot + top)
+        unit *= self.damping / n
+        for slot in range(size):
+            out[slot] = unit * self.short_slots[slot]
+        return self.spend(2.0 * n * size)
 
     cdef double gradient_at(self, Py_ssize_t slot) noexcept nogil:
         """The model's negative gradient in one slot, current even in the middle of a sweep."""
@@ -238,6 +291,11 @@ cdef int grow(WorkingSet working) except -1 with gil:
     columns = np.empty((working.n, working.capacity), order="F")
     columns[:, :working.size] = working.columns[:, :working.size]
     working.columns = columns
+    return 0
+
+
+cdef int grow_mirror(WorkingSet working) except -1 with gil:
+    working.mirror, working.mirrored = np.empty((working.n, working.capacity), dtype=np.float32, order="F"), 0
     return 0
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hdstats._checks import check_flag
 from hdstats.design.array_encoder import ArrayEncoder, build_design, row_table
 from hdstats.design.coefficients import INTERCEPT, Coefficients, refuse_repeated_names
 from hdstats.design.matrices import array_matrix, equal_columns, frame_or_array, numbered, table_matrix
@@ -83,7 +84,7 @@ def design_from_arrays(
         source = source[:, None] if source.ndim == 1 else source
         columns = numbered("x", source.shape[1])
         matrix = array_matrix(source, columns)
-    intercept = bool(intercept)
+    intercept = check_flag("intercept", intercept)
     names = (INTERCEPT, *columns) if intercept else tuple(columns)
     if isinstance(source, Table):
         refuse_repeated_names(names)

@@ -109,6 +109,11 @@ class Generalized(Likelihood):
     def has_valid_start(self) -> bool:
         return bool(np.isfinite(self.shift) and np.isfinite(self.deviance(np.full(1, self.shift), np.zeros(1))))
 
+    def is_saturated(self, subspace: Subspace) -> bool:
+        """A table of binomial counts may have a coefficient for each cell."""
+        cells = self.has_classes and self.sample.precision.min() > 1 and len(subspace.columns) <= self.sample.nobs
+        return not cells and super().is_saturated(subspace)
+
     def can_separate(self) -> bool:
         y = self.sample.y
         return not self.family.has_scale and bool(np.any((y == 0) | (y == 1) & self.has_classes))
@@ -234,7 +239,7 @@ class Generalized(Likelihood):
             return Uncertainty(covariance, df if self.family.has_scale else np.inf, runaway=runaway)
         # One scale is too small where the excess variance grows with the mean. Where the sandwich under
         # that law says more, in whichever direction, it is used.
-        wider = self.best_alpha(eta) * sample.nobs / df
+        wider = self.best_alpha(eta) * sample.nobs / max(df, 1)
         if wider > alpha and not flat.all():
             mu = self.family.mean(eta + sample.offset)
             if self.family.name == "binomial":

@@ -36,6 +36,15 @@ class Likelihood(ABC):
     def on(self, sample: Sample) -> Self:
         return replace(self, sample=sample)
 
+    def clustered(self, name: str, clusters: Indices | None) -> Self:
+        """With the independent units, if any, that the user gave under this name."""
+        if clusters is None:
+            return self
+        self.sample.check_whole_subjects(name, clusters)
+        if clusters.max() == 0:
+            raise ValueError(f"{name} has the same label in every row. It needs at least two.")
+        return self.on(replace(self.sample, clusters=clusters))
+
     @property
     @abstractmethod
     def shift(self) -> float:
@@ -124,7 +133,7 @@ class Likelihood(ABC):
         if len(columns) > 2 * self.sample.nobs:
             return None
         subspace = (pool or self.pool(columns)).span(columns)
-        if subspace.rank >= self.sample.nobs:
+        if self.is_saturated(subspace):
             return None
         found = self.maximize(subspace, start, reml, tests)
         coefficients = subspace.to_coefficients @ found.coordinates
@@ -145,6 +154,10 @@ class Likelihood(ABC):
             separated,
         )
         return Estimate(fit, ~subspace.kept, found.likelihoods, found.scale, reml, uncertainty)
+
+    def is_saturated(self, subspace: Subspace) -> bool:
+        """Whether the columns leave nothing to estimate a variance from."""
+        return subspace.rank >= self.sample.nobs
 
     def can_separate(self) -> bool:
         """Whether the likelihood may rise for ever along some direction."""

@@ -61,6 +61,14 @@ class Mixed(Linear):
         grouping, weighted = self.grouping, self.sample.weights * values
         return values - sum(q * grouping.totals(q * weighted)[grouping.codes] for q in self.factors[0].T)
 
+    def is_saturated(self, subspace: Subspace) -> bool:
+        """Also if they span a random effect: all its values by subject, as one arbitrary set of them shows."""
+        if not self.grouping.n_subjects <= subspace.rank < self.sample.nobs:
+            return super().is_saturated(subspace)
+        effects = self.grouping.Z * np.cos(self.grouping.codes**2 + 1.0)[:, None]
+        rest = effects - subspace.basis @ (subspace.basis.T * self.sample.weights @ effects) / len(effects)
+        return bool(np.any(np.sum(rest**2, axis=0) <= 1e-16 * np.sum(effects**2, axis=0)))
+
     def leaves_no_error(self) -> bool:
         """Whether a response that varies is fitted exactly by the random effects, with rows to spare."""
         spare = self.sample.nobs > np.count_nonzero(np.diagonal(self.factors[1], axis1=1, axis2=2))

@@ -55,15 +55,19 @@ class Problem:
     def largest_support(self) -> int:
         """The largest size that a criterion may choose: beyond, a refit mostly fits noise."""
         n, room = self.sample.nobs, self.sample.nobs - len(self.unpenalized)
-        limit = room / 2 if self.n_penalized < room else min(room / 2, n / np.log(max(n, 3)))
+        limit = 0.75 * room if self.n_penalized < room else min(room / 2, n / np.log(max(n, 3)))
         return max(int(limit), min(1, room - 2))
 
     def is_too_large(self, support: Indices) -> bool:
         room = self.sample.nobs - len(self.unpenalized)
-        return self.size(support) > self.largest_support or len(support) > max(room / 2, 1)
+        return self.size(support) > self.largest_support or len(support) > max(room / 2, self.largest_support)
 
-    def on_rows(self, rows: Indices) -> "Problem":
-        return replace(self, likelihood=self.likelihood.on(self.sample.subset(rows)))
+    def on_part(self, repeats: Floats) -> "Problem":
+        """The problem with each row counted so many times."""
+        return replace(self, likelihood=self.likelihood.on(self.sample.part(repeats)))
+
+    def clustered(self, name: str, clusters: Indices | None) -> "Problem":
+        return replace(self, likelihood=self.likelihood.clustered(name, clusters))
 
     def on_columns(self, columns: Indices) -> "Problem":
         """The problem on a copy of some sorted columns, which include the unpenalized ones."""

@@ -23,6 +23,7 @@ class Sample:
     offset: Floats
     grouping: Grouping | None
     rows: Indices | None = None  # of X; None for all
+    clusters: Indices | None = None  # rows that depend on each other in a way that the model leaves out
 
     @property
     def n_rows(self) -> int:
@@ -31,6 +32,11 @@ class Sample:
     @property
     def n_columns(self) -> int:
         return self.X.shape[1] + self.intercept
+
+    @property
+    def subjects(self) -> Indices | None:
+        """Each row's independent unit, unless the rows are those."""
+        return self.grouping.codes if self.clusters is None and self.grouping else self.clusters
 
     @cached_property
     def nobs(self) -> int:
@@ -48,16 +54,25 @@ class Sample:
     def mean(self, values: Floats) -> float:
         return float(values[0] + self.weights @ (values - values[0]) / self.n_rows)
 
-    def subset(self, rows: Indices) -> "Sample":
+    def part(self, repeats: Floats) -> "Sample":
+        rows = np.flatnonzero(repeats)
         return replace(
             self,
             y=self.y[rows],
             precision=self.precision[rows],
-            repeats=self.repeats[rows],
+            repeats=repeats[rows],
             offset=self.offset[rows],
             grouping=self.grouping and self.grouping.subset(rows),
+            clusters=None if self.clusters is None else np.unique(self.clusters[rows], return_inverse=True)[1],
             rows=rows if self.rows is None else self.rows[rows],
         )
+
+    def check_whole_subjects(self, name: str, codes: Indices) -> None:
+        subjects = self.subjects
+        if subjects is not None and len(np.unique(subjects * (codes.max() + 1) + codes)) > subjects.max() + 1:
+            raise ValueError(
+                f"{name} must keep each subject's rows together: a subject that is split makes noise look predictive."
+            )
 
     def matrix(self) -> DenseMatrix:
         return DenseMatrix(self.X, self.rows, self.weights, self.intercept, solver_threads())

@@ -83,6 +83,7 @@ class Walker:
             if step >= GRID_SIZE and not (
                 problem.penalty.selects
                 and not problem.is_too_large(np.setdiff1d(self.solver.coefficients()[0], problem.unpenalized))
+                and not (problem.likelihood.can_separate() and self.solver.value < 0.02 * self.null_value)
                 and self.solver.largest_score() > 2
             ):
                 return

@@ -3,6 +3,7 @@
 P-values and intervals are family-wise over all penalized columns, and term by term for unpenalized ones.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -66,11 +67,11 @@ def refuse_reused_rows(training: Sample, columns: Indices, cohort: Sample) -> No
     """Tests on a cohort that repeats training rows would pass for valid. Discrete rows repeat by chance."""
     old = np.column_stack([training.y, training.gather(columns)])
     new = np.column_stack([cohort.y, cohort.gather(np.arange(len(columns)))])
-    old_rows, new_rows = ({row.tobytes() for row in rows} for rows in (old, new))
-    shared = len(old_rows & new_rows)
+    old_rows, new_rows = (Counter(row.tobytes() for row in rows.astype(np.float32)) for rows in (old, new))
+    shared = len(old_rows.keys() & new_rows.keys())
     # Rows repeat within a sample about as readily as between two independent ones.
     repeats = len(old) - len(old_rows)
-    if shared > 5 + 4 * (repeats + 2) * len(new) / len(old):
+    if old_rows == new_rows or shared > 5 + 4 * (repeats + 2) * len(new) / len(old):
         raise ValueError(
             f"data= must be an independent sample, but {shared} of its rows are among those that chose the "
             "columns. To test on the same data, call refit() without data=."

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from hdstats._parallel import map_fits
-from hdstats._typing import Floats, Indices, Mask
+from hdstats._typing import Floats, Indices
 from hdstats.exceptions import warn_not_converged
 from hdstats.fitting.path import trace_path
 from hdstats.fitting.problem import Problem
@@ -75,8 +75,8 @@ class SplitTests:
 
 def split_and_test(problem: Problem, seed: int) -> SplitTests:
     units, rng = Units(problem.likelihood), np.random.default_rng(seed)
-    halves = [units.deal(2, rng) == 0 for _ in range(N_SPLITS)]
-    outcomes = map_fits(partial(_test_split, problem), halves, problem.sample.X.size)
+    halves = [units.deal(2, rng)(0) for _ in range(N_SPLITS)]
+    outcomes = map_fits(partial(_test_split, problem), halves, N_SPLITS, problem.sample.X.size)
     if failed := [str(number) for number, (_, converged) in enumerate(outcomes, start=1) if not converged]:
         warn_not_converged(
             f"The refit of split {', '.join(failed)} of {N_SPLITS} did not converge, and counts as no evidence."
@@ -84,9 +84,9 @@ def split_and_test(problem: Problem, seed: int) -> SplitTests:
     return SplitTests(tuple(split for split, _ in outcomes))
 
 
-def _test_split(problem: Problem, selecting: Mask) -> tuple[Split | None, bool]:
+def _test_split(problem: Problem, selecting: Floats) -> tuple[Split | None, bool]:
     """Select as many columns as the other half can test: the tests hold if no real signal is left out."""
-    first, second = problem.on_rows(np.flatnonzero(selecting)), problem.on_rows(np.flatnonzero(~selecting))
+    first, second = problem.on_part(selecting), problem.on_part(problem.sample.repeats - selecting)
     if not (first.likelihood.is_identified() and second.likelihood.is_identified()):
         return None, True
     largest = min(second.likelihood.screening_size(), first.largest_support, second.largest_support)

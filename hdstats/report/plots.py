@@ -19,8 +19,7 @@ def plot_path(coefficients: pd.DataFrame, ax: Any = None) -> Any:
     ax.plot(lambdas, values[:, order[_LABELLED:]], color="0.8", linewidth=0.6)
     lines = ax.plot(lambdas, values[:, order[:_LABELLED]])
     ax.axhline(0, color="black", linewidth=0.6)
-    ax.set(xscale="log", xlabel="lambda", ylabel="coefficient")
-    ax.xaxis.set_inverted(True)
+    ax.set(xlim=(1.1 * lambdas.max(), lambdas.min() / 1.1), xscale="log", xlabel="lambda", ylabel="coefficient")
     if lines:
         legend = ax.legend(
             lines,

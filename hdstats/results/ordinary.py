@@ -21,10 +21,17 @@ from hdstats.tuning.candidates import Evidence
 
 def ordinary_estimate(study: Study, columns: Indices, reml: bool, remedy: str) -> Estimate:
     likelihood = study.likelihood
-    estimate = likelihood.estimate(columns, reml=reml and study.design.random is not None, tests=True)
+    nobs, random = likelihood.sample.nobs, study.design.random
+    too_many = len(columns) > nobs - (random is not None)
+    estimate = None if too_many else likelihood.estimate(columns, reml=reml and random is not None, tests=True)
+    if estimate is None and random is not None and not too_many:
+        raise ValueError(
+            f"The {len(columns)} coefficients can fit each of the {len(random.levels)} subjects of {random.factor!r} "
+            f"exactly, which leaves nothing to estimate the variance between subjects from. {remedy}"
+        )
     if estimate is None:
         raise ValueError(
-            f"An unpenalized fit needs more rows than coefficients, but there are {likelihood.sample.nobs} rows "
+            f"An unpenalized fit needs more rows than coefficients, but there are {nobs} rows "
             f"and {len(columns)} coefficients. {remedy}"
         )
     return estimate

@@ -64,7 +64,10 @@ class Criterion(Rule):
 
 class LikelihoodCriterion(Criterion):
     def score(self, models: list[Evidence], candidates: Candidates) -> list[float]:
-        return [self.value(model, candidates.problem.sample.nobs) for model in models]
+        problem, n = candidates.problem, candidates.problem.sample.nobs
+        # A shrunken fit too comes to interpolate, and its likelihood then grows without limit.
+        most = max(problem.largest_support, (n - len(problem.unpenalized)) / 2)
+        return [self.value(model, n) if model.size <= most else np.inf for model in models]
 
     def value(self, model: Evidence, n: int) -> float:
         d = model.df + model.likelihoods.n_nuisance

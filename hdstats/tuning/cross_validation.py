@@ -9,12 +9,13 @@ import pandas as pd
 
 from hdstats._checks import check_count, check_flag
 from hdstats._parallel import map_fits
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats
+from hdstats.design.row_labels import row_codes
 from hdstats.exceptions import warn_not_converged
 from hdstats.fitting.path import trace_path
 from hdstats.fitting.problem import Problem
 from hdstats.tuning.candidates import Candidates
-from hdstats.tuning.folds import Units
+from hdstats.tuning.folds import Folds, Units
 from hdstats.tuning.rule import Choice, Rule, best_position
 
 
@@ -45,72 +46,51 @@ class CrossValidation(Rule):
             check_count("folds", self.folds, 2)
 
     def choose(self, candidates: Candidates, seed: int, index: pd.Index) -> Choice:
-        problem, sample = candidates.problem, candidates.problem.sample
-        folds = self.assign(problem, seed, index)
-        n_folds, lambdas = int(folds.max()) + 1, np.array([fit.lam for fit in candidates.fits])
-        outcomes = map_fits(partial(_held_out, problem, lambdas), [folds == k for k in range(n_folds)], sample.X.size)
+        clusters = None if self.groups is None else row_codes("groups", self.groups, index)
+        problem = candidates.problem.clustered("groups", clusters)
+        sample, lambdas = problem.sample, np.array([fit.lam for fit in candidates.fits])
+        n_folds, folds = self._assign(problem, seed, index)
+        outcomes = map_fits(partial(_held_out, problem, lambdas), map(folds, range(n_folds)), n_folds, sample.X.size)
         losses = np.array([loss for loss, _ in outcomes])
-        for fold, (_, lam) in enumerate(outcomes, start=1):
-            if lam is not None:
-                warn_not_converged(
-                    f"Fold {fold} of {n_folds} did not converge at lambda {lam:.4g}. "
-                    "That lambda and smaller ones were not considered."
-                )
-        shares = np.bincount(folds, sample.repeats if sample.grouping else sample.weights)
+        for fold, (_, failure) in enumerate(outcomes, start=1):
+            if failure is not None:
+                warn_not_converged(f"Fold {fold} of {n_folds} {failure}")
+        shares = [
+            folds(fold) @ (np.ones(sample.n_rows) if sample.grouping else sample.precision) for fold in range(n_folds)
+        ]
         means = np.average(losses, axis=0, weights=shares)
         with np.errstate(invalid="ignore"):
             errors = np.sqrt(np.average((losses - means) ** 2, axis=0, weights=shares) / (n_folds - 1))
         position, rule = best_position(candidates, means), f"{n_folds}-fold CV"
         if self.one_se and np.isfinite(means[position]):
             position, rule = int(np.argmax(means <= means[position] + errors[position])), rule + ", one SE"
-        return Choice(position, rule, means, errors)
+        return Choice(position, rule, means, errors, clusters=clusters)
 
-    def assign(self, problem: Problem, seed: int, index: pd.Index) -> Indices:
-        """Each row's fold, numbered from 0."""
-        sample = problem.sample
-        units = Units(problem.likelihood, None if self.groups is None else _codes("groups", self.groups, index))
+    def _assign(self, problem: Problem, seed: int, index: pd.Index) -> tuple[int, Folds]:
+        sample, units = problem.sample, Units(problem.likelihood)
         if np.ndim(self.folds) == 0:
-            folds = units.deal(min(self.folds, units.count), np.random.default_rng(seed))
+            n_folds = min(self.folds, units.count)
+            folds = units.deal(n_folds, np.random.default_rng(seed))
         else:
-            folds = _codes("folds", self.folds, index)
-        if folds.max() == 0:
+            codes = row_codes("folds", self.folds, index)
+            n_folds, folds = int(codes.max()) + 1, lambda fold: sample.repeats * (codes == fold)
+            sample.check_whole_subjects("folds", codes)
+        if n_folds == 1:
             raise ValueError("Cross-validation needs at least two folds, but all rows are in one.")
-        for codes in [units.codes] + ([sample.grouping.codes] if sample.grouping else []):
-            if len(np.unique(codes * (folds.max() + 1) + folds)) > codes.max() + 1:
-                raise ValueError(
-                    "folds (or groups) must keep each subject's rows together: a subject seen in training "
-                    "makes noise look predictive."
-                )
         if problem.likelihood.has_classes:
-            cases = [np.bincount(folds, values) for values in (sample.y, 1 - sample.y)]
-            if min(np.count_nonzero(counts) for counts in cases) < 2:
+            cases = np.array([[folds(fold) @ sample.y, folds(fold) @ (1 - sample.y)] for fold in range(n_folds)])
+            if np.count_nonzero(cases, axis=0).min() < 2:
                 raise ValueError(
                     "Cross-validation needs each class in at least two folds, but the classes have "
-                    f"{cases[0].sum():g} and {cases[1].sum():g} rows, and one lies in a single fold."
+                    f"{cases[:, 0].sum():g} and {cases[:, 1].sum():g} rows, and one lies in a single fold."
                 )
-        return folds
+        return n_folds, folds
 
 
-def _codes(name: str, labels: Any, index: pd.Index) -> Indices:
-    if isinstance(labels, pd.Series) and not labels.index.equals(index):
-        if not labels.index.is_unique:
-            raise ValueError(f"{name} cannot be aligned with the data, because its index has duplicates.")
-        labels = labels.reindex(index)
-    if np.shape(labels) != (len(index),):
-        raise ValueError(
-            f"{name} must have one label for each of the {len(index)} rows in use, not shape "
-            f"{np.shape(labels)}. A Series is aligned by index."
-        )
-    codes = pd.factorize(pd.Series(labels), sort=True)[0]
-    if (codes < 0).any():
-        raise ValueError(f"{name} has no label for row {index[int(np.argmin(codes))]!r}.")
-    return codes
-
-
-def _held_out(problem: Problem, lambdas: Floats, held_out: np.ndarray) -> tuple[Floats, float | None]:
-    """The loss at each lambda, and the lambda at which the fold failed, if any."""
-    training = problem.on_rows(np.flatnonzero(~held_out))
-    testing = problem.on_rows(np.flatnonzero(held_out)).likelihood
+def _held_out(problem: Problem, lambdas: Floats, held_out: Floats) -> tuple[Floats, str | None]:
+    """The loss at each lambda, and how the fold failed, if it did."""
+    training = problem.on_part(problem.sample.repeats - held_out)
+    testing = problem.on_part(held_out).likelihood
     fits = trace_path(training, lambdas).fits
     columns = np.unique(np.concatenate([fit.columns for fit in fits]))
     X, nobs = testing.sample.gather(columns), training.sample.nobs
@@ -119,7 +99,9 @@ def _held_out(problem: Problem, lambdas: Floats, held_out: np.ndarray) -> tuple[
         coefficients = np.zeros(len(columns))
         coefficients[np.searchsorted(columns, fit.columns)] = fit.coefficients
         losses[position:] = testing.held_out_loss(X @ coefficients, fit, nobs)  # a saturated fit stays as it is
+    if training.likelihood.diverging(training.unpenalized).size:
+        return losses, "has no finite solution: without it, the unpenalized terms separate the outcomes."
     if fits[-1].converged or fits[-1].separated:
         return losses, None
     losses[len(fits) - 1 :] = np.inf
-    return losses, fits[-1].lam
+    return losses, f"did not converge at lambda {fits[-1].lam:.4g}. That lambda and smaller ones were not considered."

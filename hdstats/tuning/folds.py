@@ -1,5 +1,7 @@
 """Deals whole subjects into folds, the same way whatever the order of the rows or the subjects' labels."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from hdstats._typing import Floats, Indices
@@ -8,27 +10,44 @@ from hdstats.fitting.sample import Sample
 
 _TIE_BREAKING_COLUMNS = 32
 
+Folds = Callable[[int], Floats]  # how many times each row is in a given fold
+
 
 class Units:
     """The subjects, or the rows where there are none, listed in an order that depends on their data alone."""
 
-    def __init__(self, likelihood: Likelihood, codes: Indices | None = None) -> None:
-        sample = likelihood.sample
-        if codes is None:
-            codes = np.arange(sample.n_rows) if sample.grouping is None else sample.grouping.codes
-        self.codes, self.count = codes, int(codes.max()) + 1
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.sample = sample = likelihood.sample
+        self.codes = codes = np.arange(sample.n_rows) if sample.subjects is None else sample.subjects
         self._order = _canonical_order(sample, codes)
-        self.strata = np.zeros(self.count, dtype=np.intp)
+        self.count = sample.nobs if sample.subjects is None else len(self._order)
+        self.strata = np.zeros(len(self._order), dtype=np.intp)
         if likelihood.has_classes:  # all failures, some of each, all successes
             successes, failures = (np.bincount(codes, values) > 0 for values in (sample.y, 1 - sample.y))
             self.strata = successes * (2 - failures)
 
-    def deal(self, n_folds: int, rng: np.random.Generator) -> Indices:
-        """Each row's fold. Folds differ by at most one unit in size, and in each class's count."""
+    def deal(self, n_folds: int, rng: np.random.Generator) -> Folds:
+        """Folds differ by at most one unit in size, and in each class's count."""
+        if self.count > len(self._order):
+            return self._deal_repeats(n_folds, rng).__getitem__
         shuffled = self._order[rng.permutation(self.count)]
         folds = np.empty(self.count, dtype=np.intp)
         folds[shuffled[np.argsort(self.strata[shuffled], kind="stable")]] = np.arange(self.count) % n_folds
-        return folds[self.codes]
+        return lambda fold: self.sample.repeats * (folds[self.codes] == fold)
+
+    def _deal_repeats(self, n_folds: int, rng: np.random.Generator) -> Floats:
+        """Each repeat of a row is a unit, drawn without writing them all out."""
+        shares, dealt = np.zeros((n_folds, len(self._order))), 0
+        for stratum in np.unique(self.strata):
+            rows = self._order[self.strata[self._order] == stratum]
+            left = self.sample.repeats[rows].astype(np.int64)
+            total = int(left.sum())
+            for fold in range(n_folds):
+                size = len(range((fold - dealt) % n_folds, total, n_folds))
+                shares[fold, rows] = drawn = rng.multivariate_hypergeometric(left, size)
+                left -= drawn
+            dealt += total
+        return shares
 
 
 def _canonical_order(sample: Sample, codes: Indices) -> Indices:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hdstats._typing import Floats
+from hdstats._typing import Floats, Indices
 from hdstats.fitting.problem import Problem
 from hdstats.tuning.candidates import Candidates
 
@@ -20,6 +20,7 @@ class Choice:
     scores: Floats | None = None
     standard_errors: Floats | None = None
     notes: tuple[str, ...] = ()
+    clusters: Indices | None = None  # the subjects that the user named
     candidates: Candidates | None = None  # those that `position` is in, if the rule solved its own
 
 

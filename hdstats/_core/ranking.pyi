@@ -1,0 +1,1 @@
+"""Sorting for the other Cython modules. It has no Python interface."""

@@ -1,0 +1,24 @@
+"""Labels, such as folds or clusters, given for the rows of a model that is already built."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hdstats._typing import Indices
+
+
+def row_codes(name: str, labels: Any, index: pd.Index) -> Indices:
+    if isinstance(labels, pd.Series) and not labels.index.equals(index):
+        if not labels.index.is_unique:
+            raise ValueError(f"{name} cannot be aligned with the data, because its index has duplicates.")
+        labels = labels.reindex(index)
+    if np.shape(labels) != (len(index),):
+        raise ValueError(
+            f"{name} must have one label for each of the {len(index)} rows in use, not shape "
+            f"{np.shape(labels)}. A Series is aligned by index."
+        )
+    codes = pd.factorize(pd.Series(labels), sort=True)[0]
+    if (codes < 0).any():
+        raise ValueError(f"{name} has no label for row {index[int(np.argmin(codes))]!r}.")
+    return codes
