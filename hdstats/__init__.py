@@ -4,6 +4,7 @@ from hdstats import datasets, penalties, simulate, tuning
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.families import Family
 from hdstats.models import GLM, LM, LMM, glm, lm, lmm
+from hdstats.results import compare
 
 __version__ = "0.1.0"
 
@@ -13,6 +14,7 @@ __all__ = [
     "LMM",
     "ConvergenceWarning",
     "Family",
+    "compare",
     "datasets",
     "glm",
     "lm",

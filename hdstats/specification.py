@@ -1,11 +1,13 @@
 """Joins a design, which has names and labels, to the fitting code, which has only arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from hdstats.design import Design
 from hdstats.design.groups import Groups
+from hdstats.design.row_labels import read_clusters
 from hdstats.families import GAUSSIAN, Family
 from hdstats.fitting.generalized import Generalized
 from hdstats.fitting.grouping import Grouping
@@ -59,6 +61,9 @@ class Study:
     design: Design
     likelihood: Likelihood
     groups: Groups | None = None  # under a group penalty
+
+    def clustered(self, cluster: Any) -> "Study":
+        return replace(self, likelihood=self.likelihood.clustered("cluster", read_clusters(self.design, cluster)))
 
 
 def _mixed(sample: Sample, response: str, factor: str, effects: tuple[str, ...]) -> Mixed:

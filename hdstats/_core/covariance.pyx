@@ -37,11 +37,18 @@ cdef class GroupedCovariance:
 
     def solve(self, const double[::1, :] columns):
         """W^-1 columns"""
+        return self._apply(self.shrinkers, columns)
+
+    def whiten(self, const double[::1, :] columns):
+        """D^1/2 (rest + Q L^-1 t) for each column, whose squared length is x' W^-1 x."""
+        return self._apply(np.eye(self.q) - self.whiteners, columns) / np.sqrt(self.weights)[:, None]
+
+    def _apply(self, const double[:, :, ::1] shrinkers, const double[::1, :] columns):
         result = np.empty((self.n, columns.shape[1]), order="F")
         cdef double[::1, :] out = result
         cdef Py_ssize_t k
         for k in range(columns.shape[1]):
-            self.apply_inverse(&self.shrinkers[0, 0, 0], &columns[0, k], &out[0, k])
+            self.apply_inverse(&shrinkers[0, 0, 0], &columns[0, k], &out[0, k])
         return result
 
     cdef void move_to(self, const double* theta) noexcept nogil:

@@ -5,7 +5,6 @@ import numpy as np
 from libc.math cimport INFINITY, copysign, fabs, hypot
 
 from hdstats._core.accelerated cimport AcceleratedDescent
-from hdstats._core.blas cimport dot
 from hdstats._core.blocks cimport BlockPenalty
 from hdstats._core.ranking cimport Ranked, ranked_array, sort
 from hdstats._core.ray_newton cimport RayNewton
@@ -265,12 +264,13 @@ cdef class SortedPenalty(BlockPenalty):
     def duality(self):
         """The factor c <= 1 that makes the gradient g dual feasible, and the penalty less c g'beta."""
         cdef Py_ssize_t i
-        cdef double norm, factor = 1
+        cdef double norm, factor = 1, product = 0
         self.find_clusters()
         for i in range(self.n_penalized):
             self.order[i].key = self.held_pull(self.order[i].index)
+            product += self.magnitudes[self.order[i].index] * self.along(self.order[i].index, &self.working.gradient[0])
         sort(&self.order[0], self.n_penalized, &self.pools[0])
         norm = sorted_dual_norm(&self.order[0], self.n_penalized, &self.sequence[0])
         if norm > self.lam:
             factor = self.lam / norm
-        return factor, self.value() - factor * dot(self.working.size, &self.working.beta[0], &self.working.gradient[0])
+        return factor, self.value() - factor * product

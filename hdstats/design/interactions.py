@@ -11,7 +11,7 @@ from hdstats.design.records import Design, Part
 Key = frozenset[str]
 
 
-def _pairs(design: Design, lower_terms: Callable[[int, tuple[Part, ...], dict], Iterable[Key]]) -> Indices:
+def _pairs(design: Design, below: Callable[[int, tuple[Part, ...], dict], Iterable[Key]]) -> Indices:
     """Two rows: a penalized interaction's column, and a column of one of its lower terms."""
     parts = design.encoder.parts()
     columns: dict[Key, list[int]] = {}
@@ -21,7 +21,7 @@ def _pairs(design: Design, lower_terms: Callable[[int, tuple[Part, ...], dict], 
         (column, lower)
         for column, factors in enumerate(parts)
         if len(factors) > 1
-        for key in lower_terms(column, factors, columns)
+        for key in below(column, factors, columns)
         for lower in columns.get(key, [])
     ]
     return np.array(pairs, dtype=np.intp).reshape(-1, 2).T
@@ -36,7 +36,7 @@ def _without_some(factors: tuple[Part, ...], removable: list[str]) -> Iterable[K
 def parents(design: Design) -> Indices:
     """Pair each interaction with its main effects, and with whichever of its lower interactions the model has."""
 
-    def lower_terms(column: int, factors: tuple[Part, ...], columns: dict) -> Iterable[Key]:
+    def checked(column: int, factors: tuple[Part, ...], columns: dict) -> Iterable[Key]:
         names = [factor.name for factor in factors]
         if absent := [name for name in names if frozenset([name]) not in columns]:
             raise ValueError(
@@ -45,7 +45,12 @@ def parents(design: Design) -> Indices:
             )
         return _without_some(factors, names)
 
-    return _pairs(design, lower_terms)
+    return _pairs(design, checked)
+
+
+def lower_terms(design: Design) -> Indices:
+    """Pair each interaction with whichever of its lower terms the model has."""
+    return _pairs(design, lambda _, factors, __: _without_some(factors, [factor.name for factor in factors]))
 
 
 def margins(design: Design) -> Indices:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Indices
+from hdstats.design.records import Design
 
 
 def row_codes(name: str, labels: Any, index: pd.Index) -> Indices:
@@ -22,3 +23,14 @@ def row_codes(name: str, labels: Any, index: pd.Index) -> Indices:
     if (codes < 0).any():
         raise ValueError(f"{name} has no label for row {index[int(np.argmin(codes))]!r}.")
     return codes
+
+
+def read_clusters(design: Design, cluster: Any) -> Indices | None:
+    """Read ``cluster=``: a label for each row, or the name of a mixed model's grouping factor."""
+    if not isinstance(cluster, str):
+        return None if cluster is None else row_codes("cluster", cluster, design.index)
+    if design.random is None or cluster != design.random.factor:
+        raise ValueError(
+            f"cluster names no grouping factor of this model. Pass the column itself, as data[{cluster!r}]."
+        )
+    return design.random.codes

@@ -70,6 +70,23 @@ class Generalized(Likelihood):
     def _mean_curvature(self, eta: Floats, nuisance: Floats) -> float:
         return float(self.curve(np.ones((len(eta), 1)), eta, nuisance).mean())
 
+    def _standardized(self, fit: Fit) -> tuple[Floats, Floats]:
+        """The root of each row's working weight, and its Pearson residual."""
+        eta = self.sample.combine(fit.columns, fit.coefficients) + self.sample.offset
+        mu, slope, variance = self.family.moments(eta, fit.nuisance[0])
+        return slope / np.sqrt(variance), (self.sample.y - mu) / np.sqrt(variance)
+
+    def working_residuals(self, fit: Fit) -> Floats:
+        return np.multiply(*self._standardized(fit))
+
+    def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
+        factors, residuals = self._standardized(fit)
+        return self.whiten(columns, fit.nuisance) * factors[:, None], residuals * np.sqrt(self.sample.weights)
+
+    def guard(self, power: float, searched: bool) -> float | None:
+        """The variance function may be wrong, unless the rows are binary."""
+        return power if self.family.has_scale or self._may_overdisperse or self.sample.clusters is not None else None
+
     def conjugate_gap(self, fit: Fit, factor: float) -> float:
         """Under a canonical link it is a deviance. Under another the loss need not be convex, and this is NaN."""
         sample, family = self.sample, self.family
@@ -83,7 +100,7 @@ class Generalized(Likelihood):
         return self.family.name == "binomial"
 
     def carries(self, columns: Indices) -> bool:
-        return len(columns) <= min(self._information / 10, self.sample.nobs / 2)
+        return len(columns) <= min(self._information / 10, self.n_independent / 2)
 
     def screening_size(self) -> int:
         return max(1, min(super().screening_size(), int(self._information / 5)))

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from hdstats._core.loss import Loss
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats, Indices, Mask
 from hdstats.fitting.records import Estimate, Fit, Likelihoods, Uncertainty
 from hdstats.fitting.sample import Sample
 from hdstats.fitting.subspace import ColumnPool, Subspace
@@ -67,6 +67,32 @@ class Likelihood(ABC):
         """A @ columns, where x'Ax/n is the squared scale of a centred column."""
         return columns * self.sample.weights[:, None]
 
+    def whiten(self, columns: Floats, nuisance: Floats) -> Floats:
+        """B @ columns, for a B with B'B = A that mixes no subjects."""
+        return columns * np.sqrt(self.sample.weights)[:, None]
+
+    @abstractmethod
+    def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
+        """The columns and residuals of the least-squares problem that the model is like near a fit.
+
+        Its errors are independent, with the variance scale / weight_unit.
+        """
+
+    @abstractmethod
+    def working_residuals(self, fit: Fit) -> Floats:
+        """A column's gradient is its product with these, in the model's metric."""
+
+    def guard(self, power: float, searched: bool) -> float | None:
+        """The sandwich, if any, that backs up the model's standard errors.
+
+        A search of many columns finds any whose outliers happen to meet those of the response.
+        """
+        return power if searched or self.sample.clusters is not None else None
+
+    def subject_level(self, columns: Indices) -> Mask:
+        """The columns that vary only as the random effects can, and so are informed by subjects alone."""
+        return np.zeros(len(columns), dtype=bool)
+
     @abstractmethod
     def conjugate_gap(self, fit: Fit, factor: float) -> float:
         """The loss's part of the duality gap, where the dual point is the residual times a factor."""
@@ -81,11 +107,16 @@ class Likelihood(ABC):
 
     def carries(self, columns: Indices) -> bool:
         """Whether an ordinary fit on all these columns gives tests that are accurate and have power."""
-        return len(columns) <= self.sample.nobs / 2
+        return len(columns) <= self.n_independent / 2
+
+    @property
+    def n_independent(self) -> int:
+        """The rows, or the clusters that the model leaves out."""
+        return self.sample.nobs if self.sample.clusters is None else int(self.sample.clusters.max()) + 1
 
     def screening_size(self) -> int:
         """How many columns chosen on other data are worth testing on this sample."""
-        return max(1, int(self.sample.nobs / np.log(self.sample.nobs + 2)))
+        return max(1, int(self.n_independent / np.log(self.n_independent + 2)))
 
     def last_testable(self, supports: list[Indices]) -> Indices:
         """The last of a path's supports, none above `screening_size`, that leaves something to test with."""

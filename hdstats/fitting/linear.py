@@ -62,6 +62,12 @@ class Linear(Likelihood):
     def curve(self, columns: Floats, eta: Floats, nuisance: Floats) -> Floats:
         return self.metric(columns, nuisance)
 
+    def working_residuals(self, fit: Fit) -> Floats:
+        return self.errors(self.sample.combine(fit.columns, fit.coefficients))
+
+    def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
+        return self.whiten(columns, fit.nuisance), self.whiten(self.working_residuals(fit)[:, None], fit.nuisance)[:, 0]
+
     def conjugate_gap(self, fit: Fit, factor: float) -> float:
         return (1 - factor) ** 2 * fit.deviance / (2 * self.sample.n_rows * self.sample.weight_unit)
 
@@ -76,5 +82,7 @@ class Linear(Likelihood):
             rss,
             Likelihoods(llf, llf, 1),
             rss / df,
-            uncertainty=Uncertainty(variance * np.eye(subspace.rank), df) if tests else None,
+            uncertainty=Uncertainty(variance * np.eye(subspace.rank), df, scale=variance * total_weight)
+            if tests
+            else None,
         )

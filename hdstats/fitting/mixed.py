@@ -48,7 +48,8 @@ class Mixed(Linear):
 
     def carries(self, columns: Indices) -> bool:
         return (
-            len(columns) <= self.sample.nobs / 3 and self.subject_level(columns).sum() <= self.grouping.n_subjects / 2
+            len(columns) <= min(self.sample.nobs / 3, self.n_independent / 2)
+            and self.subject_level(columns).sum() <= self.grouping.n_subjects / 2
         )
 
     def last_testable(self, supports: list[Indices]) -> Indices:
@@ -76,7 +77,6 @@ class Mixed(Linear):
         return bool(spare and size > 0 and np.sum(self.within(self.response) ** 2) <= 1e-20 * size)
 
     def subject_level(self, columns: Indices) -> Mask:
-        """The columns that vary only as the random effects can, and so are informed by subjects alone."""
         centred = [column - self.sample.intercept * column[0] for column in self.sample.gather(columns).T]
         return np.array([np.sum(self.within(x) ** 2) <= 1e-12 * (x @ x) for x in centred], dtype=bool)
 
@@ -109,6 +109,9 @@ class Mixed(Linear):
 
     def metric(self, columns: Floats, nuisance: Floats) -> Floats:
         return self.covariance(nuisance).solve(np.asfortranarray(columns))
+
+    def whiten(self, columns: Floats, nuisance: Floats) -> Floats:
+        return self.covariance(nuisance).whiten(np.asfortranarray(columns))
 
     def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
         sample, k = self.sample, subspace.rank

@@ -1,6 +1,6 @@
 """What a fit leaves behind."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -63,6 +63,7 @@ class Uncertainty:
     df: float
     sensitivities: Floats | None = None
     runaway: Floats | None = None  # columns: the directions in which the estimate diverges
+    scale: float = np.nan  # the error variance to which a linear model's V is proportional
 
     def transformed(self, T: Floats) -> "Uncertainty":
         """That of T times the estimates."""
@@ -71,6 +72,7 @@ class Uncertainty:
             self.df,
             None if self.sensitivities is None else T @ self.sensitivities @ T.T,
             None if self.runaway is None else T @ self.runaway / _row_lengths(T)[:, None],
+            self.scale,
         )
 
     @property
@@ -85,11 +87,13 @@ class Uncertainty:
         variances = np.diag(self.covariance)
         return np.sqrt(np.where((variances > 0) & ~self.diverged, variances, np.nan))
 
-    @property
-    def degrees_of_freedom(self) -> Floats:
+    def degrees_of_freedom(self, contrasts: Floats) -> Floats:
         if self.sensitivities is None:
-            return np.full(len(self.covariance), self.df)
-        relative = np.diagonal(self.sensitivities, axis1=1, axis2=2) / self.standard_errors**2
+            return np.full(len(contrasts), self.df)
+        variances = np.sum(contrasts @ self.covariance * contrasts, axis=1)
+        relative = np.sum(contrasts @ self.sensitivities * contrasts, axis=2) / np.where(
+            variances > 0, variances, np.nan
+        )
         return 2 / np.sum(relative**2, axis=0)
 
 
@@ -108,6 +112,13 @@ class Estimate:
     scale: float
     reml: bool
     uncertainty: Uncertainty | None
+
+    def at_scale(self, scale: float) -> "Estimate":
+        """A linear model's, if its error variance is known."""
+        assert self.uncertainty is not None
+        covariance = self.uncertainty.covariance * (scale / self.uncertainty.scale)
+        df = self.uncertainty.df if scale == self.scale else np.inf
+        return replace(self, scale=scale, uncertainty=Uncertainty(covariance, df, scale=scale))
 
     @property
     def rank(self) -> int:

@@ -1,66 +1,68 @@
-"""Tests of selected columns that stay valid although the data chose them.
+"""Tests of a refit that stay valid although the data chose its columns.
 
-P-values and intervals are family-wise over all penalized columns, and term by term for unpenalized ones.
+They are family-wise over all penalized columns, and term by term for unpenalized ones.
 """
 
 from collections import Counter
-from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from hdstats._typing import Floats, Indices, Mask
-from hdstats.fitting.problem import Problem
-from hdstats.fitting.records import Estimate
+from hdstats._typing import Floats, Indices
 from hdstats.fitting.sample import Sample
-from hdstats.inference.splitting import SplitTests, split_and_test
+from hdstats.inference.debiased import ColumnTests, Debiased
 from hdstats.inference.wald import Wald
 
 
-class SelectiveTests(Protocol):
-    @property
-    def description(self) -> str: ...
+class SelectiveTests:
+    """Holm's p-values and Bonferroni's intervals, from tests of which each holds on its own."""
 
-    def pvalues(self, columns: Indices) -> Floats: ...
+    def __init__(self, debiased: Debiased) -> None:
+        self.debiased, self.in_family = debiased, debiased.problem.penalty_weights > 0
+        if debiased.controls.uses_all_columns:
+            full = debiased.fit_for(np.arange(len(self.in_family)))
+            self.in_family &= full is None or ~full.estimate.aliased
 
-    def intervals(self, columns: Indices, alpha: float) -> tuple[Floats, Floats]: ...
+    def _separately(self, columns: Indices) -> tuple[Indices, ColumnTests]:
+        """The tests of these sorted columns, and of all others if they share one fit."""
+        if self.debiased.controls.uses_all_columns and self.in_family[columns].any():
+            columns = np.arange(len(self.in_family))
+        return columns, self.debiased.tests(columns)
 
+    def adjusted(self, columns: Indices) -> ColumnTests:
+        """A member of the family that was not tested counts as having p-value 1."""
+        known, tests = self._separately(columns)
+        pvalues, members = tests.pvalues.copy(), np.flatnonzero(self.in_family[known])
+        order = members[np.argsort(pvalues[members])]
+        steps = self.in_family.sum() - np.arange(len(order))
+        pvalues[order] = np.minimum(np.maximum.accumulate(pvalues[order] * steps), 1)
+        positions = np.searchsorted(known, columns)
+        return ColumnTests(tests.wald.take(positions), pvalues[positions])
 
-@dataclass(frozen=True)
-class FamilyTests:
-    """One fit whose columns were fixed before its data were seen. Holm's p-values, Bonferroni's intervals."""
+    def multiplicities(self, columns: Indices) -> Floats:
+        return np.where(self.in_family[columns], self.in_family.sum(), 1.0)
 
-    columns: Indices
-    wald: Wald
-    in_family: Mask
-    description: str
+    def contrast(self, columns: Indices, weights: Floats) -> tuple[Wald, float]:
+        """A contrast's test, and by how much to multiply its p-value.
 
-    @classmethod
-    def of(cls, estimate: Estimate, penalty_weights: Floats, description: str) -> "FamilyTests":
-        columns = estimate.fit.columns
-        return cls(columns, Wald.of(estimate), (penalty_weights[columns] > 0) & ~estimate.aliased, description)
+        One among penalized columns was chosen after seeing the data. It errs by no more than the sum of its
+        parts' errors, all of which Bonferroni's intervals bound at once.
+        """
+        columns, weights = columns[weights != 0], weights[weights != 0]
+        if self.in_family[columns].any():
+            known, tests = self._separately(columns)
+            parts = tests.wald.take(np.searchsorted(known, columns))
+            total = [weights @ parts.estimates], [np.abs(weights) @ parts.standard_errors], [parts.df.min()]
+            return Wald(*np.array(total)), float(self.in_family.sum() + np.sum(~self.in_family[columns]))
+        if (tested := self.debiased.fit_for(columns)) is None:
+            return Wald(*np.full((3, 1), np.nan)), 1.0
+        return tested.each(weights[None] @ tested.positions(columns)), 1.0
 
-    def pvalues(self, columns: Indices) -> Floats:
-        pvalues = self.wald.pvalues
-        order = np.flatnonzero(self.in_family)[np.argsort(pvalues[self.in_family])]  # NaN goes last
-        pvalues[order] = np.minimum(np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1)), 1)
-        return pvalues[np.searchsorted(self.columns, columns)]
-
-    def intervals(self, columns: Indices, alpha: float) -> tuple[Floats, Floats]:
-        positions = np.searchsorted(self.columns, columns)
-        multiplicity = np.where(self.in_family[positions], self.in_family.sum(), 1)
-        return self.wald.take(positions).intervals(alpha / multiplicity)
-
-
-def selective_tests(problem: Problem, seed: int) -> FamilyTests | SplitTests:
-    """The model with every column where the sample can carry it, else multiple sample splitting."""
-    columns = np.arange(problem.sample.n_columns)
-    if problem.likelihood.carries(columns):
-        full = problem.likelihood.estimate(columns, reml=True, tests=True)
-        if full is not None and full.fit.converged:
-            description = f"the model with all {problem.n_penalized} candidates, with Holm's correction"
-            return FamilyTests.of(full, problem.penalty_weights, description)
-    return split_and_test(problem, seed)
+    def jointly(self, columns: Indices) -> float:
+        """The p-value, not yet multiplied, that these columns' coefficients are all 0."""
+        if len(columns) == 1:
+            return float(self.debiased.tests(columns).pvalues[0])
+        tested = self.debiased.fit_for(columns)
+        return 1.0 if tested is None else tested.jointly(tested.positions(columns))[-1]
 
 
 def refuse_reused_rows(training: Sample, columns: Indices, cohort: Sample) -> None:

@@ -1,12 +1,15 @@
 """Tests and intervals from one ordinary fit."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from hdstats._typing import Floats, Indices
+from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.records import Estimate
+from hdstats.inference.sandwich import UNBIASED, Sandwich
 
 
 @dataclass(frozen=True)
@@ -17,15 +20,6 @@ class Wald:
     standard_errors: Floats
     df: Floats
 
-    @classmethod
-    def of(cls, estimate: Estimate, use_t: bool = True) -> "Wald":
-        """A fit that failed, other than by separation, gives no tests."""
-        uncertainty, fit = estimate.uncertainty, estimate.fit
-        assert uncertainty is not None
-        errors = uncertainty.standard_errors * (1 if fit.converged or fit.separated else np.nan)
-        df = uncertainty.degrees_of_freedom if use_t else np.full(len(errors), np.inf)
-        return cls(fit.coefficients, errors, df)
-
     def take(self, positions: Indices) -> "Wald":
         return Wald(self.estimates[positions], self.standard_errors[positions], self.df[positions])
 
@@ -35,8 +29,95 @@ class Wald:
 
     @property
     def pvalues(self) -> Floats:
-        return 2 * special.stdtr(self.df, -np.abs(self.statistics))
+        return two_sided(self.statistics, self.df)
 
     def intervals(self, alpha: Floats | float) -> tuple[Floats, Floats]:
         margin = -special.stdtrit(self.df, alpha / 2) * self.standard_errors
         return self.estimates - margin, self.estimates + margin
+
+
+def two_sided(statistics: Floats | float, df: Floats | float) -> Floats:
+    return 2 * special.stdtr(df, -np.abs(statistics))
+
+
+@dataclass(frozen=True)
+class Tested:
+    """An ordinary fit, with the covariance that its tests use. A fit that failed gives no tests.
+
+    That is the model's; or, if the sample has clusters, their sandwich; or, with a `guard`, whichever of
+    the model's and that sandwich is the larger in each direction.
+    """
+
+    likelihood: Likelihood
+    estimate: Estimate
+    guard: float | None = None
+    use_t: bool = True
+
+    @cached_property
+    def _sandwich(self) -> Sandwich:
+        return Sandwich.of(self.likelihood, self.estimate, self.guard or UNBIASED)
+
+    def positions(self, columns: Indices) -> Floats:
+        """The contrasts that pick these columns."""
+        return (self.estimate.fit.columns == columns[:, None]).astype(float)
+
+    def covariance(self, contrasts: Floats) -> Floats:
+        """NaN for a contrast that involves an aliased or infinite coefficient."""
+        uncertainty, fit = self.estimate.uncertainty, self.estimate.fit
+        assert uncertainty is not None
+        unusable = np.isnan(uncertainty.standard_errors) | (not (fit.converged or fit.separated))
+        usable = ~contrasts[:, unusable].any(axis=1)
+        covariance, C = np.full((len(contrasts),) * 2, np.nan), contrasts[usable]
+        if usable.any():
+            known = C @ uncertainty.covariance @ C.T
+            if self.guard is not None:
+                known = _larger(known, self._sandwich.covariance(C))
+            elif self.likelihood.sample.clusters is not None:
+                known = self._sandwich.covariance(C)
+            covariance[np.ix_(usable, usable)] = known
+        return covariance
+
+    def degrees_of_freedom(self, contrasts: Floats) -> Floats:
+        assert self.estimate.uncertainty is not None
+        if not self.use_t:
+            return np.full(len(contrasts), np.inf)
+        df = self.estimate.uncertainty.degrees_of_freedom(contrasts)
+        if self.likelihood.sample.clusters is None:
+            return df
+        return np.fmin(df, self._sandwich.degrees_of_freedom(contrasts))
+
+    def each(self, contrasts: Floats | None = None) -> Wald:
+        """Separate tests of the contrasts: by default, of the coefficients."""
+        fit = self.estimate.fit
+        C = np.eye(len(fit.columns)) if contrasts is None else contrasts
+        if self.guard is None:
+            variances = np.diag(self.covariance(C))
+        else:
+            variances = np.array([self.covariance(row[None])[0, 0] for row in C])
+        return Wald(C @ fit.coefficients, np.sqrt(variances), self.degrees_of_freedom(C))
+
+    def jointly(self, contrasts: Floats) -> tuple[float, int, float, float]:
+        """The F statistic that all are 0, its two degrees of freedom (Fai and Cornelius 1996), and its p-value."""
+        contrasts = contrasts[~contrasts[:, self.estimate.aliased].any(axis=1)]
+        covariance = self.covariance(contrasts)
+        if not (covariance.size and np.isfinite(covariance).all()):
+            return np.nan, len(contrasts), np.nan, np.nan
+        sizes = np.sqrt(np.diag(covariance))
+        variances, axes = np.linalg.eigh(covariance / np.outer(sizes, sizes))
+        if not variances[0] > 1e-12:  # a sandwich of too few clusters
+            return np.nan, len(contrasts), np.nan, np.nan
+        independent = (axes / np.sqrt(variances)).T @ (contrasts / sizes[:, None])
+        statistic, rank = float(np.mean((independent @ self.estimate.fit.coefficients) ** 2)), len(contrasts)
+        each = self.degrees_of_freedom(independent)
+        if np.isinf(each).all():
+            return statistic, rank, np.inf, float(special.chdtrc(rank, rank * statistic))
+        df = float(each.min() if each.min() <= 2 else 2 + 1 / np.mean(1 / (each - 2)))
+        return statistic, rank, df, float(special.fdtrc(rank, df, statistic))
+
+
+def _larger(model: Floats, other: Floats) -> Floats:
+    if len(model) == 1:
+        return np.maximum(model, other)
+    root = np.linalg.cholesky(model)
+    ratios, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, other).T))
+    return (root @ axes * np.maximum(ratios, 1)) @ (root @ axes).T

@@ -80,6 +80,7 @@ class Model:
         sigma: float | None = None,
         reml: bool | None = None,
         use_t: bool = True,
+        cluster: Any = None,
     ) -> Any:
         """Fit the model, choosing lambda unless it is given.
 
@@ -96,11 +97,13 @@ class Model:
         seed : int
             For cross-validation's folds and a refit's splits.
         sigma : float, optional
-            The error's known standard deviation, for SLOPE's FDR calibration.
+            The error's known standard deviation, for SLOPE's FDR calibration or for ``penalty=None``.
         reml : bool, optional
             Overrides a mixed model's own ``reml``.
         use_t : bool
             With ``penalty=None``, False gives Z-tests.
+        cluster : array_like or str, optional
+            With ``penalty=None``, each row's cluster, for robust standard errors.
 
         Returns
         -------
@@ -109,6 +112,15 @@ class Model:
         study, seed = self._study, check_count("seed", seed, 0)
         if reml is not None:
             study = replace(study, specification=replace(study.specification, reml=check_flag("reml", reml)))
+        if self._penalty is None:
+            if select is not None or lam not in (None, 0):
+                raise ValueError("lam and select tune a penalty, but this model has penalty=None.")
+            return self._fit_ordinary(study.clustered(cluster), check_flag("use_t", use_t), sigma)
+        if cluster is not None:
+            raise ValueError(
+                "A penalized fit has no standard errors. Pass cluster to its refit() or fdr(), and keep subjects "
+                "whole in tuning with a mixed model, or with select=hd.tuning.CrossValidation(groups=...)."
+            )
         if sigma is not None:
             if lam is not None or select not in (None, "fdr") or not isinstance(self._penalty, Sorted):
                 raise ValueError(
@@ -116,10 +128,6 @@ class Model:
                     "For Cp with a known sigma, use select=hd.tuning.Cp(sigma=...)."
                 )
             select = FDRCalibration(sigma)
-        if self._penalty is None:
-            if select is not None or lam not in (None, 0):
-                raise ValueError("lam and select tune a penalty, but this model has penalty=None.")
-            return self._fit_ordinary(study, check_flag("use_t", use_t))
         if lam is None:
             rule = as_rule(self._penalty.default_rule if select is None else select)
             problem = self._problem(tol)
@@ -164,9 +172,9 @@ class Model:
         )
 
     @staticmethod
-    def _fit_ordinary(study: Study, use_t: bool) -> OrdinaryResult:
+    def _fit_ordinary(study: Study, use_t: bool, sigma: float | None) -> OrdinaryResult:
         columns = np.arange(len(study.design.names))
-        estimate = ordinary_estimate(study, columns, study.specification.reml, "Use a penalty.")
+        estimate = ordinary_estimate(study, columns, study.specification.reml, "Use a penalty.", sigma)
         return warned(OrdinaryResult(study, estimate.fit, estimate, use_t))
 
     def _problem(self, tol: float | None, smallest_lambda: float = np.inf) -> Problem:

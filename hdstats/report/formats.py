@@ -16,7 +16,7 @@ def number(value: float) -> str:
 
 
 def _cell(column: str, value: float) -> str:
-    if column.startswith(("P", "q-value")):
+    if column.startswith(("P", "p-value", "q-value")):
         return f"{value:.1e}" if 0 < value < 1e-4 else f"{value:.4f}" if value else "<1e-300"
     if column in ("z", "t"):
         return f"{value:.3f}" if abs(value) < 1e6 else f"{value:.3e}"

@@ -1,7 +1,10 @@
 """Immutable results. Every pandas object that they hand out is a fresh copy."""
 
 from hdstats.results.base import Result
-from hdstats.results.ordinary import OrdinaryResult, Refit
+from hdstats.results.comparison import compare
+from hdstats.results.fdr import FDRReport
+from hdstats.results.ordinary import OrdinaryResult
 from hdstats.results.penalized import Path, PenalizedResult
+from hdstats.results.refit import Refit
 
-__all__ = ["OrdinaryResult", "Path", "PenalizedResult", "Refit", "Result"]
+__all__ = ["FDRReport", "OrdinaryResult", "Path", "PenalizedResult", "Refit", "Result", "compare"]

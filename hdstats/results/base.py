@@ -176,6 +176,15 @@ class Result(ABC):
             f"{len(self.selected)} of {self._n_penalized} columns in use{status}>"
         )
 
+    @property
+    @abstractmethod
+    def _label(self) -> str:
+        """A few words that tell it from other fits."""
+
+    @property
+    def _ml_llf(self) -> float:
+        return self.llf
+
     def _names(self, columns: Indices) -> list[str]:
         names = self._study.design.names
         return [names[column] for column in columns]

@@ -1,8 +1,8 @@
 """Unpenalized fits, with tests."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,17 +10,26 @@ import pandas as pd
 from hdstats._checks import check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
+from hdstats.fitting.linear import Linear
 from hdstats.fitting.records import Estimate
-from hdstats.inference.selective import SelectiveTests
-from hdstats.inference.wald import Wald
+from hdstats.inference.wald import Tested, Wald
 from hdstats.report import Summary, frame_table, listing
 from hdstats.results.base import Result
+from hdstats.results.contrasts import read_contrasts
 from hdstats.specification import Study
 from hdstats.tuning.candidates import Evidence
 
+_RATIOS = {"binomial": "risk", "poisson": "rate", "negative_binomial": "rate"}
 
-def ordinary_estimate(study: Study, columns: Indices, reml: bool, remedy: str) -> Estimate:
+
+def interval_labels(alpha: float) -> tuple[str, str]:
+    return f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
+
+
+def ordinary_estimate(study: Study, columns: Indices, reml: bool, remedy: str, sigma: float | None = None) -> Estimate:
     likelihood = study.likelihood
+    if sigma is not None and (type(likelihood) is not Linear or likelihood.sample.clusters is not None):
+        raise ValueError("A known sigma gives tests only in a linear model without random effects or clusters.")
     nobs, random = likelihood.sample.nobs, study.design.random
     too_many = len(columns) > nobs - (random is not None)
     estimate = None if too_many else likelihood.estimate(columns, reml=reml and random is not None, tests=True)
@@ -34,7 +43,7 @@ def ordinary_estimate(study: Study, columns: Indices, reml: bool, remedy: str) -
             f"An unpenalized fit needs more rows than coefficients, but there are {nobs} rows "
             f"and {len(columns)} coefficients. {remedy}"
         )
-    return estimate
+    return estimate if sigma is None else estimate.at_scale(check_number("sigma", sigma, above=0) ** 2)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,11 +100,49 @@ class OrdinaryResult(Result):
         return pd.DataFrame(np.column_stack(limits), index=self._names(self._fit.columns))
 
     def cov_params(self) -> pd.DataFrame:
-        """The textbook covariance matrix of the estimates."""
-        assert self._estimate.uncertainty is not None
-        names, usable = self._names(self._fit.columns), np.isfinite(self._wald.standard_errors)
-        covariance = np.where(np.outer(usable, usable), self._estimate.uncertainty.covariance, np.nan)
-        return pd.DataFrame(covariance, index=names, columns=names)
+        """The covariance matrix of the estimates, which ignores any selection."""
+        names = self._names(self._fit.columns)
+        return pd.DataFrame(self._tested.covariance(np.eye(len(names))), index=names, columns=names)
+
+    def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Odds ratios under the logit link, and rate, risk or mean ratios under the log, with `conf_int`."""
+        name = "odds" if self.family.link == "logit" else _RATIOS.get(self.family.name, "mean")
+        if self.family.link not in ("logit", "log"):
+            raise ValueError(f"Coefficients are logs of ratios only under a logit or log link, not {self.family.link}.")
+        limits = self.conf_int(alpha)
+        with np.errstate(over="ignore"):
+            ratios = np.exp(pd.concat([self.params, limits], axis=1).to_numpy())
+        frame = pd.DataFrame(ratios, limits.index, [f"{name} ratio", *interval_labels(alpha)])
+        return frame.assign(**{"p-value": self.pvalues}).drop(index="Intercept", errors="ignore")
+
+    @serial_blas()
+    def contrast(self, contrasts: Any, alpha: float = 0.05) -> pd.DataFrame:
+        """Estimate and test linear combinations of the coefficients.
+
+        Parameters
+        ----------
+        contrasts : str, dict, array_like, or a list or DataFrame of them
+            Such as ``"arm[T.C] - arm[T.B]"``, weights by name, or a weight for each coefficient.
+        alpha : float
+        """
+        weights = read_contrasts(contrasts, self._names(self._fit.columns))
+        wald = self._tested.each(weights.to_numpy())
+        tests = self._contrast_tests(wald, weights.to_numpy(), check_number("alpha", alpha, above=0, below=1))
+        columns = {"estimate": wald.estimates, "std err": wald.standard_errors, "df": wald.df, "t": wald.statistics}
+        return pd.DataFrame(columns | tests, index=weights.index)
+
+    @serial_blas()
+    def test_terms(self) -> pd.DataFrame:
+        """An F test that all the columns of a term are 0, for each term: a factor or a spline as a whole."""
+        terms = pd.Series(self._fit.columns).groupby(
+            [self._study.design.terms[j] for j in self._fit.columns], sort=False
+        )
+        tests = {term: self._tested.jointly(self._tested.positions(columns.to_numpy())) for term, columns in terms}
+        frame = pd.DataFrame.from_dict(tests, orient="index", columns=["F", "df", "df denominator", "p-value"])
+        return frame.drop(index="Intercept", errors="ignore")
+
+    def _contrast_tests(self, wald: Wald, weights: Floats, alpha: float) -> dict[str, Floats]:
+        return {"p-value": wald.pvalues, **dict(zip(interval_labels(alpha), wald.intervals(alpha), strict=True))}
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         limits = self.conf_int(alpha)
@@ -106,14 +153,13 @@ class OrdinaryResult(Result):
                 "std err": self.bse,
                 **tests,
                 f"P>|{list(tests)[-1]}|": self.pvalues,
-                f"[{alpha / 2:g}": limits[0],
-                f"{1 - alpha / 2:g}]": limits[1],
+                **dict(zip(interval_labels(alpha), (limits[0], limits[1]), strict=True)),
             }
         )
 
     def summary(self, alpha: float = 0.05) -> Summary:
-        notes = self._aliasing_notes()
-        if self._study.design.random is not None and self.use_t:
+        notes = self._fit_notes()
+        if self._study.design.random is not None and self.use_t and self._study.likelihood.sample.clusters is None:
             notes.append("Degrees of freedom are Satterthwaite's.")
         table = frame_table("Coefficients", self.summary_frame(alpha))
         return self._summarize(f"ordinary fit by {self._method}", [], [table], notes, self.reml)
@@ -127,8 +173,21 @@ class OrdinaryResult(Result):
         return Evidence.of(self._estimate, len(self.selected), self._n_penalized)
 
     @cached_property
+    def _tested(self) -> Tested:
+        return Tested(self._study.likelihood, self._estimate, use_t=self.use_t)
+
+    @cached_property
+    @serial_blas()
     def _wald(self) -> Wald:
-        return Wald.of(self._estimate, self.use_t)
+        return self._tested.each()
+
+    @property
+    def _label(self) -> str:
+        return "ordinary"
+
+    @property
+    def _ml_llf(self) -> float:
+        return self._estimate.likelihoods.criterion_llf if self.reml else self.llf
 
     def _intervals(self, alpha: float) -> tuple[Floats, Floats]:
         return self._wald.intervals(alpha)
@@ -136,73 +195,10 @@ class OrdinaryResult(Result):
     def _series(self, values: Floats) -> pd.Series:
         return pd.Series(values, index=self._names(self._fit.columns), copy=True)
 
-    def _aliasing_notes(self) -> list[str]:
-        aliased = self._names(self._fit.columns[self._estimate.aliased])
-        return (
-            [f"Constant, or a combination of earlier columns, and so set to 0: {listing(aliased)}."] if aliased else []
-        )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Refit(OrdinaryResult):
-    """The unpenalized fit of the unpenalized and selected columns.
-
-    `bse`, `zvalues` and `pvalues_nominal` are the textbook's, which ignore selection. `pvalues` and
-    `conf_int` account for it, and are computed on first use.
-    """
-
-    _make_tests: Callable[[], SelectiveTests]
-    _counts: tuple[int, int]  # what was selected, and from how many
-
-    @property
-    def pvalues_nominal(self) -> pd.Series:
-        """Textbook p-values. On the data that chose the columns they are far too small."""
-        return super().pvalues
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """Family-wise over all candidates for selected columns, and term by term for unpenalized ones."""
-        return self._series(self._tests.pvalues(self._fit.columns) + self._untestable)
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        letter = "t" if self.use_t and np.isfinite(self._wald.df).any() else "z"
-        return pd.DataFrame(
-            {
-                "coef": self.params,
-                "std err": self.bse,
-                letter: self.zvalues,
-                f"P>|{letter}|": self.pvalues_nominal,
-                "P adjusted": self.pvalues,
-            }
-        )
-
-    def summary(self, alpha: float = 0.05) -> Summary:
-        frame = self.summary_frame(alpha)
-        free = self._study.design.penalty_weights[self._fit.columns] == 0
-        tables = [frame_table("Unpenalized terms", frame[free]), frame_table("Selected terms", frame[~free])]
-        notes = [
-            f"{frame.columns[3]} is the textbook p-value, which ignores selection. Report P adjusted, which "
-            "accounts for it: family-wise for selected terms, and term by term for unpenalized ones. "
-            f"It comes from {self._tests.description}.",
-            *self._aliasing_notes(),
-        ]
-        facts = [("Selected", str(len(self.selected)))]
-        return self._summarize(f"refit by {self._method}", facts, tables, notes, self.reml)
-
-    @cached_property
-    @serial_blas()
-    def _tests(self) -> SelectiveTests:
-        return self._make_tests()
-
-    @property
-    def _evidence(self) -> Evidence:
-        return Evidence.of(self._estimate, *self._counts)
-
-    @property
-    def _untestable(self) -> Floats:
-        """NaN for a coefficient without a finite estimate, else 0."""
-        return 0 * self._wald.standard_errors
-
-    def _intervals(self, alpha: float) -> tuple[Floats, Floats]:
-        lower, upper = self._tests.intervals(self._fit.columns, alpha)
-        return lower + self._untestable, upper + self._untestable
+    def _fit_notes(self) -> list[str]:
+        notes, clusters = [], self._study.likelihood.sample.clusters
+        if clusters is not None:
+            notes.append(f"Standard errors are robust to dependence within {clusters.max() + 1} clusters (CR2).")
+        if aliased := self._names(self._fit.columns[self._estimate.aliased]):
+            notes.append(f"Constant, or a combination of earlier columns, and so set to 0: {listing(aliased)}.")
+        return notes

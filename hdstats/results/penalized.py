@@ -1,25 +1,24 @@
 """Penalized fits, and the paths that they lie on."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hdstats._checks import check_count, check_flag, check_number
+from hdstats._checks import check_count, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.fitting.path import solve_all, solve_down_to
 from hdstats.fitting.problem import Problem
 from hdstats.fitting.records import Sorting
-from hdstats.inference.selective import FamilyTests, refuse_reused_rows, selective_tests
 from hdstats.penalties import Penalty
 from hdstats.report import Summary, frame_table, listing, number
 from hdstats.report.plots import plot_path
-from hdstats.results.base import Result, warned
+from hdstats.results.base import warned
 from hdstats.results.clusters import cluster_members, cluster_table, signed_ranks
-from hdstats.results.ordinary import Refit, ordinary_estimate
+from hdstats.results.selection import Selection
 from hdstats.specification import Study
 from hdstats.tuning import AIC, BIC, EBIC, HBIC, Cp, LeaveOneOut, Rule, as_rule
 from hdstats.tuning.candidates import Candidates, Evidence
@@ -97,17 +96,13 @@ class Path:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PenalizedResult(Result):
+class PenalizedResult(Selection):
     """A penalized fit. It has no p-values, because its data chose its columns: see `refit`.
 
     `aic`, `bic`, `ebic` and `hbic` score the maximum-likelihood refit of its columns, as the tuning rules do.
     """
 
-    _candidates: Candidates
-    _position: int
-    _seed: int
     _path: Path | None
-    _choice: Choice | None
 
     @property
     def params(self) -> pd.Series:
@@ -202,40 +197,6 @@ class PenalizedResult(Result):
         errors = {} if self._choice.standard_errors is None else {"std err": self._choice.standard_errors}
         return pd.DataFrame({"score": self._choice.scores, **errors}, index=self.path._index)
 
-    @serial_blas()
-    def refit(self, data: Any = None, *, reml: bool | None = None, use_t: bool = False, **extras: Any) -> Refit:
-        """Fit the unpenalized and selected columns without a penalty, and test them.
-
-        Parameters
-        ----------
-        data : DataFrame or array_like, optional
-            An independent sample to fit and test on. By default the data that chose the columns.
-        reml : bool, optional
-            For a mixed model. By default as the model says, which is REML.
-        use_t : bool
-            Refer the textbook statistics to t, not to the normal. `pvalues` does so in any case.
-        **extras
-            For `data`: its weights, offsets and, for a model from arrays, ``y``, ``groups`` and ``exog_re``.
-        """
-        study, problem = self._study, self._problem
-        columns = problem.with_unpenalized(self._candidates.supports[self._position])
-        reml = study.specification.reml if reml is None else check_flag("reml", reml)
-        remedy = "Refit a result that selects fewer columns."
-        counts = problem.size(self._candidates.supports[self._position]), problem.n_candidates
-        tests: Any
-        if data is None:
-            if extras:
-                raise TypeError(f"{', '.join(extras)} can only be given with new data.")
-            estimate = ordinary_estimate(study, columns, reml, remedy)
-            tests = partial(selective_tests, problem, self._seed)
-        else:
-            study = study.specification.bind(study.design.encoder.new_design(data, columns, **extras))
-            refuse_reused_rows(problem.sample, columns, study.likelihood.sample)
-            estimate = ordinary_estimate(study, np.arange(len(columns)), reml, remedy)
-            description = "this fit on independent data, with Holm's correction"
-            tests = partial(FamilyTests.of, estimate, study.design.penalty_weights, description)
-        return warned(Refit(study, estimate.fit, estimate, check_flag("use_t", use_t), tests, counts))
-
     def summary_frame(self) -> pd.DataFrame:
         columns = self._problem.with_unpenalized(self._candidates.supports[self._position])
         penalized = self._problem.penalty_weights[columns] > 0
@@ -273,8 +234,8 @@ class PenalizedResult(Result):
         return self._summarize("penalized fit", facts, tables, notes)
 
     @property
-    def _problem(self) -> Problem:
-        return self._candidates.problem
+    def _label(self) -> str:
+        return repr(self.penalty).split("(")[0]
 
     @cached_property
     @serial_blas()
@@ -313,4 +274,4 @@ def penalized_result(
     # The path looks only for complete separation. That of a few rows also leaves a vanishing gradient.
     if fit.converged and candidates.problem.likelihood.diverging(fit.unshrunk).size:
         fit = replace(fit, converged=False, separated=True)
-    return warned(PenalizedResult(study, fit, candidates, position, seed, path, choice))
+    return warned(PenalizedResult(study, fit, candidates, position, seed, choice, path))

@@ -9,7 +9,7 @@ from hdstats._checks import check_number
 from hdstats.fitting.linear import Linear
 from hdstats.fitting.problem import Problem
 from hdstats.fitting.records import Fit
-from hdstats.fitting.routes import Route, route
+from hdstats.fitting.routes import route
 from hdstats.penalties import Sorted
 from hdstats.tuning.candidates import Candidates
 from hdstats.tuning.rule import Choice, Rule
@@ -41,12 +41,14 @@ class FDRCalibration(Rule):
         problem = candidates.problem
         if not isinstance(problem.penalty, Sorted):
             raise ValueError(f"sigma= and select='fdr' calibrate SLOPE, but the penalty is {problem.penalty!r}.")
-        fit, sigma = self._settle(problem, route(problem))
+        fit, sigma = self.solve(problem)
         rule = f"FDR calibration, sigma {sigma:.4g} ({'estimated' if self.sigma is None else 'given'})"
         note = _claim(problem, problem.penalty, self.sigma is not None)
         return Choice(0, rule, notes=(note,), candidates=Candidates(problem, (fit,)))
 
-    def _settle(self, problem: Problem, way: Route) -> tuple[Fit, float]:
+    def solve(self, problem: Problem) -> tuple[Fit, float]:
+        """The calibrated fit, and its sigma."""
+        way = route(problem)
         likelihood, sample, columns = problem.likelihood, problem.sample, way.walker.columns
         unit = (sample.n_rows * sample.weight_unit) ** -0.5
         if not problem.standardize and (penalized := np.isfinite(columns.scales) & (columns.weights > 0)).any():

@@ -1,0 +1,60 @@
+"""Checks of a design against what an FDR method assumes."""
+
+import numpy as np
+from scipy import special
+
+from hdstats._typing import Indices
+from hdstats.inference.controls import Controls
+
+_COLUMNS_CHECKED = 200
+_FALSE_ALARMS = 1e-3
+
+
+def refusal(method: str, reason: str) -> ValueError:
+    return ValueError(f"method={method!r} cannot keep its level here: {reason}. Use the default, method='debiased'.")
+
+
+def _some_candidates(controls: Controls) -> Indices:
+    """Positions of those that the response calls for, and of others spread evenly."""
+    candidates = controls.neighbours.candidates
+    spread = np.linspace(0, len(candidates) - 1, min(len(candidates), _COLUMNS_CHECKED)).astype(np.intp)
+    return np.union1d(spread, np.flatnonzero(np.isin(candidates, controls.base.fit.columns)))
+
+
+def require_uncorrelated(controls: Controls, method: str) -> None:
+    """Refuse if one correlation, or the mean of their squares, is beyond chance."""
+    neighbours, positions = controls.neighbours, _some_candidates(controls)
+    Z = neighbours.standardized
+    correlations = Z[:, positions].T @ Z
+    correlations[np.arange(len(positions)), positions] = 0
+    sizes = neighbours.sample_sizes(neighbours.candidates[positions], correlations)[:, None]
+    largest = np.minimum(np.max(correlations**2, axis=1, keepdims=True), 1)
+    tail = special.betainc(np.maximum(sizes - 1, 1) / 2, 0.5, 1 - largest).min() * correlations.size
+    excess = np.mean(correlations**2 * sizes) - 1
+    if tail < _FALSE_ALARMS or excess > 0.1 + 8 / np.sqrt(correlations.size):
+        raise refusal(
+            method,
+            f"the columns are correlated (up to {np.sqrt(largest.max()):.2f}), so that it would report the "
+            "neighbours of real effects",
+        )
+
+
+def require_plain_slope(controls: Controls) -> None:
+    if controls.problem.sample.subjects is not None:
+        raise refusal("slope", "its calibration counts rows as independent, but these are grouped in subjects")
+
+
+def require_rows_for_knockoffs(controls: Controls) -> None:
+    if controls.problem.sample.nobs > controls.problem.sample.n_rows:
+        raise refusal(
+            "knockoff", "each observation needs its own knockoff, so freq_weights must be written out as rows"
+        )
+
+
+def require_gaussian_columns(controls: Controls) -> None:
+    problem, columns = controls.problem, controls.neighbours.candidates[_some_candidates(controls)]
+    if problem.penalty_weights[controls.lower_terms[0]].any():
+        raise refusal("knockoff", "normal knockoffs cannot imitate interactions")
+    X = problem.sample.gather(columns)
+    if any(1 < len(np.unique(column)) <= min(5, len(X) / 4) for column in X.T):
+        raise refusal("knockoff", "normal knockoffs cannot imitate factors, or other columns of few values")

@@ -1,0 +1,67 @@
+"""Covariances of estimates that trust only the independence of subjects, not the model's variances."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from hdstats._typing import Floats, Indices
+from hdstats.fitting.likelihood import Likelihood
+from hdstats.fitting.records import Estimate
+
+UNBIASED, JACKKNIFE = 0.5, 1.0  # the powers of (I - H)^-1 in HC2 and HC3, or for clusters in CR2 and CR3
+
+
+def summing(subjects: Indices) -> sparse.csr_array:
+    """The matrix that adds up each subject's rows."""
+    return sparse.csr_array((np.ones(len(subjects)), (subjects, np.arange(len(subjects)))))
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    """Each estimate's error is `influence`' e, for whitened errors e whose design has the orthonormal `basis`."""
+
+    basis: Floats
+    influence: Floats  # rows x coefficients, enlarged by what each subject's leverage hides of its errors
+    residuals: Floats
+    subjects: Indices | None
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, estimate: Estimate, power: float) -> "Sandwich":
+        sample, fit = likelihood.sample, estimate.fit
+        subspace = likelihood.pool(fit.columns).span(fit.columns)
+        design, residuals = likelihood.linearize(subspace.basis, fit)
+        basis, R = np.linalg.qr(design)
+        if sample.subjects is None:  # each repeat of a row is a subject
+            hidden = 1 - np.sum(basis**2, axis=1) / sample.repeats
+            enlarged, residuals = basis * _enlargement(hidden, power)[:, None], residuals / np.sqrt(sample.repeats)
+        else:
+            enlarged, order = np.empty_like(basis), np.argsort(sample.subjects, kind="stable")
+            sizes = np.bincount(sample.subjects)[sample.subjects[order]]
+            for size in np.unique(sizes):
+                rows = order[sizes == size].reshape(-1, size)
+                U, d, Vt = np.linalg.svd(basis[rows], full_matrices=False)
+                enlarged[rows] = U * (d * _enlargement(1 - d**2, power))[:, None] @ Vt
+        return cls(basis, enlarged @ (subspace.to_coefficients @ np.linalg.pinv(R)).T, residuals, sample.subjects)
+
+    def covariance(self, contrasts: Floats) -> Floats:
+        scores = self.influence @ contrasts.T * self.residuals[:, None]
+        scores = scores if self.subjects is None else summing(self.subjects) @ scores
+        return scores.T @ scores
+
+    def degrees_of_freedom(self, contrasts: Floats) -> Floats:
+        """Satterthwaite's for each contrast's variance, were the model right (Bell and McCaffrey 2002)."""
+        assert self.subjects is not None
+        add, result = summing(self.subjects), []
+        for influence in contrasts @ self.influence.T:
+            # The variance is e' G G' e, where G'G = diag(own) - shared shared'.
+            own, shared = add @ influence**2, add @ (self.basis * influence[:, None])
+            overlap = np.sum(shared**2, axis=1)
+            squares = own @ own - 2 * own @ overlap + np.sum((shared.T @ shared) ** 2)
+            result.append(max((own.sum() - overlap.sum()) ** 2 / squares, 1) if squares > 0 else 1)
+        return np.array(result)
+
+
+def _enlargement(hidden: Floats, power: float) -> Floats:
+    """A direction that is fitted exactly has no residual to enlarge."""
+    return np.where(hidden > 1e-9, np.maximum(hidden, 1e-9) ** -power, 0)

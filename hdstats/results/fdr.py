@@ -1,0 +1,114 @@
+"""The report of discoveries at a false discovery rate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hdstats._checks import check_count, check_number
+from hdstats.inference.controls import Controls
+from hdstats.inference.discoveries import METHODS
+from hdstats.report import Summary, frame_table, number
+from hdstats.specification import Study
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FDRReport:
+    """Discoveries at level `q`. It prints as text, and has `as_html()` and `as_latex()`.
+
+    Attributes
+    ----------
+    method : str
+    q : float
+    expected_false : float
+        The method's estimate of how many discoveries are false.
+    controls, assumes : str
+        What the method promises, and under which conditions.
+    """
+
+    method: str
+    q: float
+    expected_false: float
+    controls: str
+    assumes: str
+    _candidates: pd.DataFrame
+    _response: str
+    _estimated_by: str
+
+    @property
+    def candidates(self) -> pd.DataFrame:
+        """Every penalized column's estimate, p-value or statistic, and q-value, the strongest first."""
+        return self._candidates.copy()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The same for the discoveries alone."""
+        return self._candidates[self._candidates["q-value"] <= self.q].copy()
+
+    @property
+    def discoveries(self) -> list[str]:
+        return list(self.table.index)
+
+    def summary(self) -> Summary:
+        table = self.table
+        facts = [
+            ("Response", self._response),
+            ("Method", self.method),
+            ("FDR level", f"{self.q:g}"),
+            ("Candidates", str(len(self._candidates))),
+            ("Discoveries", str(len(table))),
+            ("Expected false", number(self.expected_false)),
+        ]
+        notes = [
+            f"It controls {self.controls}.",
+            f"It assumes that {self.assumes}.",
+            f"Estimates are in the data's own units, from {self._estimated_by}. Having been singled out, they tend "
+            "to be too large.",
+        ]
+        return Summary("False discovery rate report", facts, [frame_table("Discoveries", table)], notes)
+
+    def as_text(self) -> str:
+        return self.summary().as_text()
+
+    def as_html(self) -> str:
+        return self.summary().as_html()
+
+    def as_latex(self) -> str:
+        return self.summary().as_latex()
+
+    __repr__ = as_text
+    _repr_html_ = as_html
+
+
+def fdr_report(study: Study, controls: Controls, q: float, method: str | None, seed: int) -> FDRReport:
+    problem, q, method = controls.problem, check_number("q", q, above=0, below=1), method or "debiased"
+    if not isinstance(method, str) or method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
+    if problem.n_penalized == 0:
+        raise ValueError("An FDR report needs penalized columns to choose from, but this model has none.")
+    found, columns = METHODS[method](controls, q, check_count("seed", seed, 0)), np.flatnonzero(problem.penalty_weights)
+    estimates, estimated_by = found.estimates, "each column's own test"
+    if estimates is None:
+        estimates, estimated_by, chosen = (
+            np.full(len(columns), np.nan),
+            "the refit of the discoveries",
+            found.qvalues <= q,
+        )
+        refit = problem.likelihood.estimate(problem.with_unpenalized(columns[chosen]), reml=True, tests=True)
+        if refit is not None and refit.fit.converged:
+            estimates[chosen] = refit.fit.coefficients[problem.penalty_weights[refit.fit.columns] > 0]
+    frame = pd.DataFrame(
+        {"estimate": estimates, found.evidence_name: found.evidence, "q-value": found.qvalues},
+        index=[study.design.names[column] for column in columns.tolist()],
+    )
+    order = np.lexsort((found.evidence if found.evidence_name == "p-value" else -found.evidence, found.qvalues))
+    return FDRReport(
+        method,
+        q,
+        float(found.expected_false),
+        found.controls,
+        found.assumes,
+        frame.iloc[order],
+        study.design.response,
+        estimated_by,
+    )

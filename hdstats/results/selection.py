@@ -1,0 +1,192 @@
+"""What can be inferred after a penalty has chosen columns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from hdstats._checks import check_count, check_flag, check_number
+from hdstats._parallel import serial_blas
+from hdstats.design import interactions
+from hdstats.design.coefficients import Coefficients, NotInModelError
+from hdstats.fitting.problem import Problem
+from hdstats.inference.controls import Controls
+from hdstats.inference.debiased import Debiased
+from hdstats.inference.selective import refuse_reused_rows
+from hdstats.inference.stability import selection_frequencies
+from hdstats.results.base import Result, warned
+from hdstats.results.fdr import FDRReport, fdr_report
+from hdstats.results.ordinary import interval_labels, ordinary_estimate
+from hdstats.results.refit import Refit
+from hdstats.specification import Study
+from hdstats.tuning.candidates import Candidates
+from hdstats.tuning.rule import Choice
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection(Result):
+    """The inference of a penalized result.
+
+    Every method takes ``cluster``: each row's subject, where rows depend on each other in a way that the model
+    leaves out; or the name of a mixed model's grouping factor. Groups given to cross-validation are the default.
+    """
+
+    _candidates: Candidates
+    _position: int
+    _seed: int
+    _choice: Choice | None
+
+    @serial_blas()
+    def refit(
+        self,
+        data: Any = None,
+        *,
+        reml: bool | None = None,
+        use_t: bool = False,
+        sigma: float | None = None,
+        cluster: Any = None,
+        **extras: Any,
+    ) -> Refit:
+        """Fit the unpenalized and selected columns without a penalty, and test them.
+
+        Parameters
+        ----------
+        data : DataFrame or array_like, optional
+            An independent sample to fit and test on. By default the data that chose the columns.
+        reml : bool, optional
+            For a mixed model. By default as the model says, which is REML.
+        use_t : bool
+            Refer the textbook statistics to t, not to the normal. `pvalues` does so in any case.
+        sigma : float, optional
+            A linear model's error standard deviation, if it is known.
+        cluster : array_like or str, optional
+            Gives cluster-robust standard errors.
+        **extras
+            For `data`: its weights, offsets and, for a model from arrays, ``y``, ``groups`` and ``exog_re``.
+        """
+        problem, support = self._problem, self._candidates.supports[self._position]
+        columns = problem.with_unpenalized(support)
+        if data is None:
+            if extras:
+                raise TypeError(f"{', '.join(extras)} can only be given with new data.")
+            study, controls = self._setting(cluster)
+        else:
+            design = self._study.design.encoder.new_design(data, columns, **extras)
+            study = self._study.specification.bind(design).clustered(cluster)
+            refuse_reused_rows(problem.sample, columns, study.likelihood.sample)
+            columns = np.arange(len(columns))
+            cohort = Problem(study.likelihood, problem.penalty, design.penalty_weights, True)
+            controls = Controls(cohort, np.empty((2, 0), dtype=np.intp), fixed=True)
+        reml = study.specification.reml if reml is None else check_flag("reml", reml)
+        estimate = ordinary_estimate(study, columns, reml, "Refit a result that selects fewer columns.", sigma)
+        counts = problem.size(support), problem.n_candidates
+        return warned(
+            Refit(study, estimate.fit, estimate, check_flag("use_t", use_t), Debiased(controls, sigma), counts)
+        )
+
+    @serial_blas()
+    def fdr(
+        self, q: float = 0.1, method: str | None = None, *, seed: int | None = None, cluster: Any = None
+    ) -> FDRReport:
+        """Discoveries among all the penalized columns, at a false discovery rate of at most q.
+
+        They rest on the model and its data, and not on this fit's penalty or lambda.
+
+        Parameters
+        ----------
+        q : float
+        method : {"debiased", "split", "knockoff", "slope", "marginal"}, optional
+            The default is "debiased". A method that cannot keep its level for this design raises ValueError.
+        seed : int, optional
+            For splits and knockoffs. By default that of `fit`.
+        cluster : array_like or str, optional
+        """
+        return fdr_report(*self._setting(cluster), q, method, self._seed if seed is None else seed)
+
+    @serial_blas()
+    def debiased(self, columns: Any = None, *, alpha: float = 0.05, cluster: Any = None) -> pd.DataFrame:
+        """Estimates, tests and intervals for any columns, selected or not. Each holds on its own, not family-wise.
+
+        Parameters
+        ----------
+        columns : str or list of str, optional
+            Names of columns or terms; by default all. A few cost far less than all, and get the same answers.
+        alpha : float
+        cluster : array_like or str, optional
+        """
+        design, alpha = self._study.design, check_number("alpha", alpha, above=0, below=1)
+        positions = np.arange(len(design.names))
+        if columns is not None:
+            finder = Coefficients(design.names, design.terms, design.intercept, _not_in_model)
+            labels = columns if pd.api.types.is_list_like(columns) else [columns]
+            positions = pd.unique(
+                np.array([j for label in labels for j in finder.find("columns", str(label))], np.intp)
+            )
+        tests = Debiased(self._setting(cluster)[1]).tests(positions)
+        wald, limits = tests.wald, tests.intervals(alpha, tests.pvalues < alpha)
+        table = {"estimate": wald.estimates, "std err": wald.standard_errors, "df": wald.df, "p-value": tests.pvalues}
+        return pd.DataFrame(
+            table | dict(zip(interval_labels(alpha), limits, strict=True)), index=self._names(positions)
+        )
+
+    @serial_blas()
+    def stability(
+        self, size: int | None = None, *, n_resamples: int = 100, seed: int | None = None, cluster: Any = None
+    ) -> pd.Series:
+        """How often each penalized column is among the first selected on a random half of the subjects.
+
+        Of the columns with a frequency of at least f > 1/2, at most size^2 / ((2f - 1) p) are expected to be noise,
+        if the noise columns are exchangeable.
+
+        Parameters
+        ----------
+        size : int, optional
+            How many columns, or groups, each half selects with this fit's penalty. By default sqrt(0.8 p), which
+            makes that bound 1 at f = 0.9; but no more than a tenth of the subjects.
+        n_resamples : int
+        seed : int, optional
+            By default that of `fit`.
+        cluster : array_like or str, optional
+        """
+        problem = self._setting(cluster)[1].problem
+        if not problem.penalty.selects:
+            raise ValueError(f"Stability selection needs a penalty that selects, not {problem.penalty!r}.")
+        sample = problem.sample
+        subjects = sample.nobs if sample.subjects is None else int(sample.subjects.max()) + 1
+        size = max(min(int(np.sqrt(0.8 * problem.n_candidates)), subjects // 10), 1) if size is None else size
+        frequencies = selection_frequencies(
+            problem,
+            check_count("size", size, 1),
+            check_count("n_resamples", n_resamples, 2),
+            check_count("seed", self._seed if seed is None else seed, 0),
+        )
+        series = pd.Series(frequencies, index=list(self._study.design.names), name="frequency")
+        return series[problem.penalty_weights > 0].sort_values(ascending=False, kind="stable")
+
+    @property
+    def pvalues(self) -> NoReturn:
+        raise AttributeError("A penalized fit has no tests, because its data chose its columns. Use refit() or fdr().")
+
+    bse = zvalues = conf_int = pvalues
+
+    @property
+    def _problem(self) -> Problem:
+        return self._candidates.problem
+
+    @cached_property
+    def _own_setting(self) -> tuple[Study, Controls]:
+        return self._setting_for(None if self._choice is None else self._choice.clusters)
+
+    def _setting(self, cluster: Any) -> tuple[Study, Controls]:
+        return self._own_setting if cluster is None else self._setting_for(cluster)
+
+    def _setting_for(self, cluster: Any) -> tuple[Study, Controls]:
+        study = self._study.clustered(cluster)
+        problem = replace(self._problem, likelihood=self._problem.likelihood.on(study.likelihood.sample))
+        return study, Controls(problem, interactions.lower_terms(study.design))
+
+
+def _not_in_model(label: str) -> NoReturn:
+    raise NotInModelError(label)
