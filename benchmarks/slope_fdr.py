@@ -45,7 +45,7 @@ def row(name: str, run: Callable[[int], Outcome], replicates: int, exact: float 
 
 if __name__ == "__main__":
     replicates = int(sys.argv[1]) if len(sys.argv) > 1 else 400
-    gaussian = partial(hd.simulate.regression, 200, 1000, n_signals=10, effect=0.5, sigma=1)
+    gaussian = partial(hd.simulate.regression, 200, 1000, n_signals=10, effect=0.5, snr=2.5)
     designs = {
         "independent, n=200, p=1,000": partial(gaussian, rho=0),
         "AR(0.5)": partial(gaussian, rho=0.5),

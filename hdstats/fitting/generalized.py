@@ -15,7 +15,7 @@ from hdstats._typing import Floats, Indices
 from hdstats.families import Family
 from hdstats.fitting import dispersion
 from hdstats.fitting.likelihood import Likelihood, Maximum
-from hdstats.fitting.records import Fit, Likelihoods, Uncertainty
+from hdstats.fitting.records import Estimate, Fit, Likelihoods, Uncertainty
 from hdstats.fitting.subspace import Subspace
 from hdstats.penalties import Lasso
 from hdstats.penalties.base import Columns
@@ -66,6 +66,14 @@ class Generalized(Likelihood):
 
     def mean_working_weight(self, fit: Fit) -> float:
         return self._mean_curvature(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance)
+
+    def gradient_dispersion(self, estimate: Estimate) -> float:
+        """Pearson's scale is too small where the excess variance grows with the mean."""
+        if not self._may_overdisperse:
+            return estimate.scale
+        sample, fit = self.sample, estimate.fit
+        observed = sample.mean(sample.precision * self.working_residuals(fit) ** 2) / self.mean_working_weight(fit)
+        return max(estimate.scale, observed * sample.nobs / (sample.nobs - estimate.rank))
 
     def _mean_curvature(self, eta: Floats, nuisance: Floats) -> float:
         return float(self.curve(np.ones((len(eta), 1)), eta, nuisance).mean())

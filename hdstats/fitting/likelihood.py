@@ -63,6 +63,10 @@ class Likelihood(ABC):
     def mean_working_weight(self, fit: Fit) -> float:
         return 1.0
 
+    def gradient_dispersion(self, estimate: Estimate) -> float:
+        """The variance of an unrelated column's gradient, over what the mean working weight alone would give."""
+        return estimate.scale
+
     def metric(self, columns: Floats, nuisance: Floats) -> Floats:
         """A @ columns, where x'Ax/n is the squared scale of a centred column."""
         return columns * self.sample.weights[:, None]

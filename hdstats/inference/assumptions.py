@@ -39,11 +39,6 @@ def require_uncorrelated(controls: Controls, method: str) -> None:
         )
 
 
-def require_plain_slope(controls: Controls) -> None:
-    if controls.problem.sample.subjects is not None:
-        raise refusal("slope", "its calibration counts rows as independent, but these are grouped in subjects")
-
-
 def require_rows_for_knockoffs(controls: Controls) -> None:
     if controls.problem.sample.nobs > controls.problem.sample.n_rows:
         raise refusal(

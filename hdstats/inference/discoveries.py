@@ -1,24 +1,21 @@
 """Discoveries at a false discovery rate, by five methods. One that cannot hold for a design refuses it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
 from hdstats._typing import Floats
 from hdstats.fitting.linear import Linear
-from hdstats.fitting.path import trace_path
-from hdstats.fitting.problem import Problem
-from hdstats.fitting.records import Fit
-from hdstats.fitting.sample import Sample
 from hdstats.inference import assumptions, knockoffs
 from hdstats.inference.controls import Controls
 from hdstats.inference.debiased import Debiased
+from hdstats.inference.least_squares import LeastSquaresForm
 from hdstats.inference.sandwich import summing
 from hdstats.inference.splitting import N_SPLITS, split_pvalues
+from hdstats.inference.wald import two_sided
 from hdstats.penalties import SLOPE, Lasso
-from hdstats.tuning import FDRCalibration
 
 
 @dataclass(frozen=True)
@@ -62,61 +59,47 @@ def split(controls: Controls, q: float, seed: int) -> Discoveries:
 
 
 def slope(controls: Controls, q: float, seed: int) -> Discoveries:
-    """A q-value is the least of q, q/2, ... q/64 down to which SLOPE selects the column."""
-    problem = controls.problem
-    assumptions.require_plain_slope(controls)
+    """SLOPE with the BH sequence, at the least lambda that is not below the noise in its own residual.
+
+    Unlike a refit's sigma, that noise includes what shrinkage leaves of the signals. A q-value is the least of
+    q, q/2, ... q/64 down to which the column is selected.
+    """
     assumptions.require_uncorrelated(controls, "slope")
-    weights = (problem.penalty_weights > 0).astype(float)
-    problem = replace(problem, standardize=True, penalty_weights=weights, groups=None, margins=None, parents=None)
-    magnitudes, qvalues, level = np.zeros(len(weights)), np.ones(len(weights)), q
+    form = LeastSquaresForm(controls)
+    magnitudes, qvalues, level = np.zeros(form.p), np.ones(form.p), q
     while level >= q / 64:
-        fit = FDRCalibration().solve(replace(problem, penalty=SLOPE(level)))[0]
-        support = problem.support(fit)
+        fits = form.path(SLOPE(level, "bh"))
+        fit = [fits[0], *(fit for fit in fits if all(fit.lam >= sd for _, sd, _ in form.noise(fit)))][-1]
         if level == q:
-            magnitudes[support] = problem.magnitudes(fit)
-        qvalues[support[qvalues[support] == (1 if level == q else 2 * level)]] = level
-        level = level / 2 if support.size else 0
-    assumes = "the columns are independent, few matter, and the errors are near normal; no theorem covers this case"
-    expected = q * np.count_nonzero(magnitudes)
-    return Discoveries("magnitude", magnitudes[weights > 0], qvalues[weights > 0], expected, _FDR, assumes)
+            magnitudes[fit.columns] = form.magnitudes(fit)
+        qvalues[fit.columns[qvalues[fit.columns] == (1 if level == q else 2 * level)]] = level
+        level = level / 2 if fit.columns.size else 0
+    assumes = "the columns are independent of each other, and few of them matter"
+    return Discoveries("magnitude", magnitudes, qvalues, q * np.count_nonzero(magnitudes), _FDR, assumes)
 
 
 def marginal(controls: Controls, q: float, seed: int) -> Discoveries:
     """Along a lasso path, the number of unrelated columns expected to pass lambda (Breheny 2019)."""
     assumptions.require_uncorrelated(controls, "marginal")
-    sample, (Z, y, spare) = controls.problem.sample, _least_squares_form(controls)
-    between = controls.neighbours.subject_level(controls.neighbours.candidates)
-    add = None if sample.subjects is None else summing(sample.subjects)
-    qvalues, sizes, expected = np.ones(Z.shape[1]), np.zeros(Z.shape[1]), 0.0
-    for fit in _lasso_path(Z, y, controls.problem.largest_support):
-        errors, false = y - Z[:, fit.columns] @ fit.coefficients, 0.0
-        for level in (between, ~between):
-            if not level.any():
-                continue
-            # Columns of the two levels see different noise, and each selected one hides some of it.
-            scores = Z[:, np.flatnonzero(level)[:_COLUMNS_FOR_NOISE]] * errors[:, None]
-            scores = scores / np.sqrt(sample.repeats)[:, None] if add is None else add @ scores
-            units = spare if add is None or level is not between else max(add.shape[0] - (sample.nobs - spare), 2)
-            df = max(units - int(level[fit.columns].sum()), 1)
-            variance = np.sum(scores**2) / max(int(scores.any(axis=0).sum()), 1) * units / df
-            false += level.sum() * 2 * special.stdtr(df, -len(y) * fit.lam / np.sqrt(variance + 1e-300))
+    form = LeastSquaresForm(controls)
+    qvalues, magnitudes, expected = np.ones(form.p), np.zeros(form.p), 0.0
+    for fit in form.path(Lasso()):
+        false = sum(count * float(two_sided(fit.lam / sd, df)) for count, sd, df in form.noise(fit))
         share = false / max(len(fit.columns), 1)
         qvalues[fit.columns] = np.minimum(qvalues[fit.columns], share)
         if share <= q:
-            expected, sizes[fit.columns] = false, np.abs(fit.coefficients) / np.sqrt(len(y))
+            expected, magnitudes[fit.columns] = false, form.magnitudes(fit)
     what = "the marginal false discovery rate: the share of discoveries that are related to nothing that matters"
-    return Discoveries("magnitude", sizes, qvalues, expected, what, "the columns are independent of each other")
-
-
-_COLUMNS_FOR_NOISE = 200
+    return Discoveries("magnitude", magnitudes, qvalues, expected, what, "the columns are independent of each other")
 
 
 def knockoff(controls: Controls, q: float, seed: int) -> Discoveries:
     """The lasso coefficient-difference statistic, at the knockoff+ threshold."""
     problem, neighbours, rng = controls.problem, controls.neighbours, np.random.default_rng(seed)
-    sample, (Z, y, spare) = problem.sample, _least_squares_form(controls)
+    form = LeastSquaresForm(controls)
+    sample, Z, spare = problem.sample, form.Z, form.spare
     assumptions.require_rows_for_knockoffs(controls)
-    if type(problem.likelihood) is Linear and sample.subjects is None and spare >= 2 * Z.shape[1]:
+    if type(problem.likelihood) is Linear and sample.subjects is None and spare >= 2 * form.p:
         copies, live = np.zeros_like(Z), Z.any(axis=0)
         exact = knockoffs.fixed_x(Z[:, live], neighbours.whitened(problem.unpenalized), rng)
         if exact is None:
@@ -129,11 +112,10 @@ def knockoff(controls: Controls, q: float, seed: int) -> Discoveries:
             "the candidates are jointly normal, with a covariance that these rows can estimate (model-X knockoffs)"
         )
     # A random order keeps the solver from breaking ties in favour of the real columns.
-    both, order = np.hstack([Z, copies]), rng.permutation(2 * Z.shape[1])
-    largest = min(Z.shape[1], int(spare / 3))
-    fit, sizes = _lasso_path(both[:, order], y, largest)[-1], np.zeros(len(order))
-    sizes[order[fit.columns]] = np.abs(fit.coefficients) / np.sqrt(len(y))
-    statistics = sizes[: Z.shape[1]] - sizes[Z.shape[1] :]
+    order, sizes = rng.permutation(2 * form.p), np.zeros(2 * form.p)
+    fit = form.path(Lasso(), np.hstack([Z, copies])[:, order], min(form.p, spare // 3))[-1]
+    sizes[order[fit.columns]] = form.magnitudes(fit)
+    statistics = sizes[: form.p] - sizes[form.p :]
     qvalues = knockoffs.knockoff_qvalues(statistics)
     found = statistics[qvalues <= q]
     expected = 1 + int(np.sum(statistics <= -found.min())) if found.size else 0
@@ -158,27 +140,6 @@ def _model_x_copies(controls: Controls, rng: np.random.Generator) -> Floats:
     within = copied((X - means[subjects]) * varies, fixed - fixed_means[subjects])
     within = (within - (add @ within / sizes)[subjects]) * np.sqrt(len(X) / max(len(X) - len(sizes), 1))
     return copied(means, fixed_means)[subjects] + within
-
-
-def _least_squares_form(controls: Controls) -> tuple[Floats, Floats, int]:
-    """Columns of length 1 and a response, whitened and beside the unpenalized columns; and the rows to spare."""
-    problem, neighbours = controls.problem, controls.neighbours
-    sample = problem.sample
-    y = sample.y - sample.offset
-    if not isinstance(problem.likelihood, Linear):
-        null = problem.likelihood.estimate(problem.unpenalized)
-        assert null is not None
-        y = problem.likelihood.working_residuals(null.fit)
-    y = neighbours.beside(problem.unpenalized, (y - sample.intercept * sample.mean(y))[:, None])[:, 0]
-    return neighbours.standardized, y * np.sqrt(len(y)), sample.nobs - len(problem.unpenalized)
-
-
-def _lasso_path(Z: Floats, y: Floats, largest: int) -> list[Fit]:
-    ones = np.ones(len(y))
-    problem = Problem(
-        Linear(Sample(np.asfortranarray(Z), False, y, ones, ones, 0 * ones, None)), Lasso(), np.ones(Z.shape[1]), False
-    )
-    return [fit for fit in trace_path(problem, largest=largest).fits if len(fit.columns) <= largest]
 
 
 METHODS: dict[str, Callable[[Controls, float, int], Discoveries]] = {

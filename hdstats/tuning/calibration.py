@@ -41,12 +41,12 @@ class FDRCalibration(Rule):
         problem = candidates.problem
         if not isinstance(problem.penalty, Sorted):
             raise ValueError(f"sigma= and select='fdr' calibrate SLOPE, but the penalty is {problem.penalty!r}.")
-        fit, sigma = self.solve(problem)
+        fit, sigma = self._settle(problem)
         rule = f"FDR calibration, sigma {sigma:.4g} ({'estimated' if self.sigma is None else 'given'})"
         note = _claim(problem, problem.penalty, self.sigma is not None)
         return Choice(0, rule, notes=(note,), candidates=Candidates(problem, (fit,)))
 
-    def solve(self, problem: Problem) -> tuple[Fit, float]:
+    def _settle(self, problem: Problem) -> tuple[Fit, float]:
         """The calibrated fit, and its sigma."""
         way = route(problem)
         likelihood, sample, columns = problem.likelihood, problem.sample, way.walker.columns
@@ -60,7 +60,9 @@ class FDRCalibration(Rule):
                 refit = likelihood.estimate(problem.with_unpenalized(support), reml=True)
                 if refit is None or problem.is_too_large(support):
                     return history[-1]  # any further, and sigma would only chase the noise that it lets in
-                sigma = max(refit.scale**0.5, _LEAST_REMAINING_SIGMA * likelihood.response_scale)
+                sigma = max(
+                    likelihood.gradient_dispersion(refit) ** 0.5, _LEAST_REMAINING_SIGMA * likelihood.response_scale
+                )
             else:
                 sigma = self.sigma
             supports.append(support.tobytes())

@@ -1,0 +1,73 @@
+"""Any model as plain least squares, for the FDR methods that follow a path."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hdstats._typing import Floats
+from hdstats.fitting.linear import Linear
+from hdstats.fitting.path import trace_path
+from hdstats.fitting.problem import Problem
+from hdstats.fitting.records import Fit
+from hdstats.fitting.sample import Sample
+from hdstats.inference.controls import Controls
+from hdstats.inference.sandwich import summing
+from hdstats.penalties import Penalty
+
+_COLUMNS_FOR_NOISE = 200
+
+
+class LeastSquaresForm:
+    """The candidates Z, of length 1, and the response y, of mean square 1: whitened, and beside the unpenalized
+    columns. A GLM's response is its working residual there.
+    """
+
+    def __init__(self, controls: Controls) -> None:
+        self.problem = problem = controls.problem
+        sample, neighbours = problem.sample, controls.neighbours
+        y = sample.y - sample.offset
+        if not isinstance(problem.likelihood, Linear):
+            null = problem.likelihood.estimate(problem.unpenalized)
+            assert null is not None
+            y = problem.likelihood.working_residuals(null.fit)
+        self.y = (
+            neighbours.beside(problem.unpenalized, (y - sample.intercept * sample.mean(y))[:, None])[:, 0]
+            * len(y) ** 0.5
+        )
+        self.Z, self.p, self.spare = (
+            neighbours.standardized,
+            problem.n_penalized,
+            sample.nobs - len(problem.unpenalized),
+        )
+        self.between = neighbours.subject_level(neighbours.candidates)
+
+    def path(self, penalty: Penalty, Z: Floats | None = None, largest: int | None = None) -> list[Fit]:
+        Z, ones = self.Z if Z is None else np.asfortranarray(Z), np.ones(len(self.y))
+        problem = Problem(
+            Linear(Sample(Z, False, self.y, ones, ones, 0 * ones, None)), penalty, np.ones(Z.shape[1]), False
+        )
+        largest = self.problem.largest_support if largest is None else largest
+        return [fit for fit in trace_path(problem, largest=largest).fits if len(fit.columns) <= largest]
+
+    def magnitudes(self, fit: Fit) -> Floats:
+        """Standardized, in units of the response's standard deviation."""
+        return np.abs(fit.coefficients) / np.sqrt(len(self.y))
+
+    def noise(self, fit: Fit) -> Iterator[tuple[int, float, int]]:
+        """For subject-level columns and for the others: their number, the SD of an unrelated one's gradient, and
+        its degrees of freedom. Each selected column hides some of the noise.
+        """
+        sample, errors = self.problem.sample, self.y - self.Z[:, fit.columns] @ fit.coefficients
+        for level in (self.between, ~self.between):
+            if not level.any():
+                continue
+            scores, units = self.Z[:, np.flatnonzero(level)[:_COLUMNS_FOR_NOISE]] * errors[:, None], self.spare
+            if sample.subjects is None:
+                scores /= np.sqrt(sample.repeats)[:, None]
+            else:
+                scores = summing(sample.subjects) @ scores
+                if level is self.between:
+                    units = max(len(scores) - len(self.problem.unpenalized), 2)
+            df = max(units - int(level[fit.columns].sum()), 1)
+            variance = np.sum(scores**2) / max(int(scores.any(axis=0).sum()), 1) * units / df
+            yield int(level.sum()), float(np.sqrt(variance)) / len(errors) + 1e-300, df
