@@ -67,11 +67,11 @@ class Generalized(Likelihood):
     def mean_working_weight(self, fit: Fit) -> float:
         return self._mean_curvature(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance)
 
-    def gradient_dispersion(self, estimate: Estimate) -> float:
-        """Pearson's scale is too small where the excess variance grows with the mean."""
+    def gradient_dispersion(self, estimate: Estimate, fit: Fit) -> float:
+        """Pearson's scale is too small where the excess variance grows with the mean, and a refit absorbs it."""
         if not self._may_overdisperse:
             return estimate.scale
-        sample, fit = self.sample, estimate.fit
+        sample = self.sample
         observed = sample.mean(sample.precision * self.working_residuals(fit) ** 2) / self.mean_working_weight(fit)
         return max(estimate.scale, observed * sample.nobs / (sample.nobs - estimate.rank))
 

@@ -63,8 +63,8 @@ class Likelihood(ABC):
     def mean_working_weight(self, fit: Fit) -> float:
         return 1.0
 
-    def gradient_dispersion(self, estimate: Estimate) -> float:
-        """The variance of an unrelated column's gradient, over what the mean working weight alone would give."""
+    def gradient_dispersion(self, estimate: Estimate, fit: Fit) -> float:
+        """The variance of an unrelated column's gradient at a fit, given its refit, over the mean working weight."""
         return estimate.scale
 
     def metric(self, columns: Floats, nuisance: Floats) -> Floats:

@@ -112,6 +112,7 @@ class Estimate:
     scale: float
     reml: bool
     uncertainty: Uncertainty | None
+    pooled: int = 0  # how many imputations it combines
 
     def at_scale(self, scale: float) -> "Estimate":
         """A linear model's, if its error variance is known."""

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from hdstats._typing import Indices
+from hdstats._typing import Floats, Indices
 from hdstats.inference.controls import Controls
 
 _COLUMNS_CHECKED = 200
@@ -21,13 +21,17 @@ def _some_candidates(controls: Controls) -> Indices:
     return np.union1d(spread, np.flatnonzero(np.isin(candidates, controls.base.fit.columns)))
 
 
+def _correlations(controls: Controls) -> tuple[Floats, Floats]:
+    """Those of some candidates with all others, and the sample size behind each row."""
+    neighbours, positions = controls.neighbours, _some_candidates(controls)
+    correlations = neighbours.standardized[:, positions].T @ neighbours.standardized
+    correlations[np.arange(len(positions)), positions] = 0
+    return correlations, neighbours.sample_sizes(neighbours.candidates[positions], correlations)[:, None]
+
+
 def require_uncorrelated(controls: Controls, method: str) -> None:
     """Refuse if one correlation, or the mean of their squares, is beyond chance."""
-    neighbours, positions = controls.neighbours, _some_candidates(controls)
-    Z = neighbours.standardized
-    correlations = Z[:, positions].T @ Z
-    correlations[np.arange(len(positions)), positions] = 0
-    sizes = neighbours.sample_sizes(neighbours.candidates[positions], correlations)[:, None]
+    correlations, sizes = _correlations(controls)
     largest = np.minimum(np.max(correlations**2, axis=1, keepdims=True), 1)
     tail = special.betainc(np.maximum(sizes - 1, 1) / 2, 0.5, 1 - largest).min() * correlations.size
     excess = np.mean(correlations**2 * sizes) - 1
@@ -53,3 +57,8 @@ def require_gaussian_columns(controls: Controls) -> None:
     X = problem.sample.gather(columns)
     if any(1 < len(np.unique(column)) <= min(5, len(X) / 4) for column in X.T):
         raise refusal("knockoff", "normal knockoffs cannot imitate factors, or other columns of few values")
+    correlations, sizes = _correlations(controls)
+    strongest = np.abs(correlations).max(axis=1)
+    chance = np.sqrt(-np.expm1(-2 * np.log(correlations.size / _FALSE_ALARMS) / sizes[:, 0]))
+    if np.mean((strongest > np.maximum(chance, 0.65)) & (sizes[:, 0] < 2 * problem.n_penalized)) > 0.05:
+        raise refusal("knockoff", f"correlations of up to {strongest.max():.2f} need more subjects to be imitated")

@@ -95,7 +95,8 @@ def marginal(controls: Controls, q: float, seed: int) -> Discoveries:
 
 def knockoff(controls: Controls, q: float, seed: int) -> Discoveries:
     """The lasso coefficient-difference statistic, at the knockoff+ threshold."""
-    problem, neighbours, rng = controls.problem, controls.neighbours, np.random.default_rng(seed)
+    # A stream of its own: data simulated from the same seed would otherwise be their own knockoffs.
+    problem, neighbours, rng = controls.problem, controls.neighbours, np.random.default_rng([seed, *b"knockoffs"])
     form = LeastSquaresForm(controls)
     sample, Z, spare = problem.sample, form.Z, form.spare
     assumptions.require_rows_for_knockoffs(controls)

@@ -61,8 +61,8 @@ class Tested:
         """The contrasts that pick these columns."""
         return (self.estimate.fit.columns == columns[:, None]).astype(float)
 
-    def covariance(self, contrasts: Floats) -> Floats:
-        """NaN for a contrast that involves an aliased or infinite coefficient."""
+    def covariance(self, contrasts: Floats, separately: bool = False) -> Floats:
+        """NaN for a contrast with an aliased or infinite coefficient. If `separately`, only the diagonal holds."""
         uncertainty, fit = self.estimate.uncertainty, self.estimate.fit
         assert uncertainty is not None
         unusable = np.isnan(uncertainty.standard_errors) | (not (fit.converged or fit.separated))
@@ -70,8 +70,8 @@ class Tested:
         covariance, C = np.full((len(contrasts),) * 2, np.nan), contrasts[usable]
         if usable.any():
             known = C @ uncertainty.covariance @ C.T
-            if self.guard is not None:
-                known = _larger(known, self._sandwich.covariance(C))
+            if self.guard is not None or (self.likelihood.sample.clusters is not None and self.estimate.pooled):
+                known = (np.maximum if separately else _larger)(known, self._sandwich.covariance(C))
             elif self.likelihood.sample.clusters is not None:
                 known = self._sandwich.covariance(C)
             covariance[np.ix_(usable, usable)] = known
@@ -90,10 +90,7 @@ class Tested:
         """Separate tests of the contrasts: by default, of the coefficients."""
         fit = self.estimate.fit
         C = np.eye(len(fit.columns)) if contrasts is None else contrasts
-        if self.guard is None:
-            variances = np.diag(self.covariance(C))
-        else:
-            variances = np.array([self.covariance(row[None])[0, 0] for row in C])
+        variances = np.diag(self.covariance(C, separately=True))
         return Wald(C @ fit.coefficients, np.sqrt(variances), self.degrees_of_freedom(C))
 
     def jointly(self, contrasts: Floats) -> tuple[float, int, float, float]:
@@ -116,8 +113,8 @@ class Tested:
 
 
 def _larger(model: Floats, other: Floats) -> Floats:
-    if len(model) == 1:
-        return np.maximum(model, other)
-    root = np.linalg.cholesky(model)
+    sizes = np.sqrt(np.diag(model)) + 1e-300
+    variances, axes = np.linalg.eigh(model / np.outer(sizes, sizes))
+    root = sizes[:, None] * axes * np.sqrt(np.maximum(variances, 1e-14))
     ratios, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, other).T))
     return (root @ axes * np.maximum(ratios, 1)) @ (root @ axes).T

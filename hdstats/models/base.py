@@ -66,6 +66,16 @@ class Model:
         return list(self._study.design.names)
 
     @property
+    def endog(self) -> Floats:
+        """The response in the rows used, read-only."""
+        return np.lib.stride_tricks.as_strided(self._study.design.y, writeable=False)
+
+    @property
+    def exog(self) -> Floats:
+        """The design without the intercept's column, read-only."""
+        return np.lib.stride_tricks.as_strided(self._study.design.X, writeable=False)
+
+    @property
     def nobs(self) -> int:
         return self._study.likelihood.sample.nobs
 

@@ -61,7 +61,8 @@ class FDRCalibration(Rule):
                 if refit is None or problem.is_too_large(support):
                     return history[-1]  # any further, and sigma would only chase the noise that it lets in
                 sigma = max(
-                    likelihood.gradient_dispersion(refit) ** 0.5, _LEAST_REMAINING_SIGMA * likelihood.response_scale
+                    likelihood.gradient_dispersion(refit, fit) ** 0.5,
+                    _LEAST_REMAINING_SIGMA * likelihood.response_scale,
                 )
             else:
                 sigma = self.sigma
