@@ -15,7 +15,7 @@ from hdstats.design.labels import MISSING, UNSEEN
 from hdstats.design.matrices import array_matrix, frame_or_array, numbered, table_matrix, take_rows
 from hdstats.design.records import Design, NewRows, Part
 from hdstats.design.response import Classes, code_response, has_no_trials
-from hdstats.design.rows import gap_block, keep_rows, matrix_blocks, refuse_infinity
+from hdstats.design.rows import Block, gap_block, keep_rows, matrix_blocks, refuse_infinity
 from hdstats.design.subjects import Labels, Subjects, random_design
 from hdstats.design.table import Table, align, as_array, column_or_vector
 from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors, read_again, refuse_unknown
@@ -149,15 +149,17 @@ def build_design(
     name = _name_of(y, "y")
     outcomes, no_response = _read_response(y, table)
     no_trials = has_no_trials(outcomes) if outcomes.ndim == 2 and encoder.binomial else None
-    blocks: Iterable = matrix_blocks(X, encoder.names[encoder.intercept :])
+    predictors = matrix_blocks(X, encoder.names[encoder.intercept :])
+    structure: Iterable[Block] = ()
     if groups is not None:
         factor = _name_of(groups, "group")
         labels = column_or_vector("groups", groups, table)
         Z, effects, by_name = _read_effects(exog_re, table.index, encoder.random)
         given_Z = () if exog_re is None else matrix_blocks(Z, effects)
-        blocks = chain(blocks, [gap_block(factor, labels)], given_Z)
-    kept = keep_rows(name, no_response, no_trials, vectors, blocks, encoder.missing)
+        structure = chain([gap_block(factor, labels)], given_Z)
+    kept = keep_rows(name, no_response, no_trials, vectors, predictors, structure, encoder.missing)
     rows = kept.positions
+    X = X.copy(order="K") if kept.has_gaps and not kept.dropped else take_rows(X, rows)
 
     outcomes = outcomes[rows] if outcomes.ndim == 2 else observed(outcomes, rows)
     response = code_response(name, outcomes, binomial=encoder.binomial, classes=encoder.classes)
@@ -177,7 +179,7 @@ def build_design(
         y=response.y,
         trials=response.trials,
         classes=response.classes,
-        X=take_rows(X, rows),
+        X=X,
         intercept=encoder.intercept,
         names=encoder.names,
         terms=encoder.names,
@@ -190,6 +192,7 @@ def build_design(
         dropped=kept.dropped,
         notes=(),
         encoder=replace(encoder, classes=response.classes, vector_columns=vectors.columns, random=random_columns),
+        has_gaps=kept.has_gaps,
     )
 
 

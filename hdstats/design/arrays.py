@@ -57,8 +57,9 @@ def design_from_arrays(
         Multipliers of the penalty, by name or one for each column.
     weights, freq_weights, offset, exposure : array_like, optional
         Precision weights, repeats of each row, an offset, and an exposure whose log joins the offset.
-    missing : {"raise", "drop"}
+    missing : {"raise", "drop", "impute"}
         What to do with rows that lack a predictor. Rows without a response are always dropped.
+        "impute" keeps the rows, with NaN in the entries of ``X`` that are still to be filled.
 
     Returns
     -------

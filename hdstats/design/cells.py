@@ -59,10 +59,10 @@ def observed(cells: Cells, rows: Indices) -> Cells:
     if values.dtype.kind in "OUST":
         values = values.astype(object, copy=False)
         try:
-            return values.astype(_DTYPE_OF_OBJECTS.get(pd.api.types.infer_dtype(values), object), copy=False)
+            values = values.astype(_DTYPE_OF_OBJECTS.get(pd.api.types.infer_dtype(values), object), copy=False)
         except OverflowError:  # identifiers too long for int64
             return values
-    if is_plain(cells) and cells.dtype.kind == "f" and np.isnan(cells).any() and is_whole(values):
+    if type(cells) is np.ndarray and values.dtype.kind == "f" and pd.isna(cells).any() and is_whole(values):
         return values.astype(np.int64)  # a gap is what made pandas read these as floats
     return values
 

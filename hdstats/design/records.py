@@ -54,7 +54,7 @@ class Encoder(Protocol):
 
 @dataclass(frozen=True)
 class Design:
-    """A model's data: finite, float64, and in the user's row order."""
+    """A model's data: float64, in the user's row order, and finite but for the gaps that `has_gaps` announces."""
 
     response: str
     y: Floats  # for a binomial response, the proportion of successes
@@ -73,3 +73,4 @@ class Design:
     dropped: Mapping[str, int]  # rows left out, by reason: {"no response": 3}
     notes: tuple[str, ...]  # whole sentences for the summary
     encoder: Encoder
+    has_gaps: bool = False  # with missing="impute": X has NaN for the missing cells, and is our own writable copy

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.design.cells import Cells, as_numbers, is_numeric, is_plain, missing_cells
-from hdstats.design.messages import listing, show
+from hdstats.design.messages import in_formula, listing, quote, show
 from hdstats.design.table import Table
 from hdstats.design.vectors import WEIGHTS, RowVectors
 
@@ -22,13 +22,12 @@ BLOCK_CELLS = 2**16  # small enough to stay in cache, and to add nothing to peak
 class KeptRows:
     positions: Indices
     dropped: dict[str, int]
+    has_gaps: bool  # whether some of them lack a predictor
 
 
 def check_missing_policy(missing: str) -> None:
-    if missing == "impute":
-        raise ValueError("missing='impute' is not available yet. Fill the gaps beforehand, or use missing='drop'.")
-    if missing not in ("raise", "drop"):
-        raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}.")
+    if missing not in ("raise", "drop", "impute"):
+        raise ValueError(f"missing must be 'raise', 'drop' or 'impute', not {missing!r}.")
 
 
 def gap_block(name: str, cells: Cells) -> Block:
@@ -75,9 +74,13 @@ def keep_rows(
     no_trials: Mask | None,
     vectors: RowVectors,
     predictors: Iterable[Block],
+    structure: Iterable[Block],
     missing: str,
 ) -> KeptRows:
-    """Drop the rows that carry no information, then apply the ``missing`` policy to the others."""
+    """Drop the rows that carry no information, then apply the ``missing`` policy to the others.
+
+    ``structure`` holds subjects, random slopes and offsets, which like ``vectors`` are never imputed.
+    """
     index = vectors.index
     reasons = {"no response": no_response}
     for argument in WEIGHTS:
@@ -88,13 +91,27 @@ def keep_rows(
     informative = ~np.logical_or.reduce(list(reasons.values()))
 
     others = (([vectors.describe(argument)], values[:, None]) for argument, values in vectors.values.items())
-    incomplete, blank, counts = _find_gaps(chain(predictors, others), informative, index)
-    if counts and missing == "raise":
-        worst_first = sorted(counts.items(), key=lambda item: -item[1])
+    fillable, blank, counts = _find_gaps(predictors, informative, index)
+    incomplete, also_blank, unfillable = _find_gaps(chain(structure, others), informative, index)
+    blank &= also_blank
+    if empty := [name for name, count in counts.items() if count == informative.sum()]:
         raise ValueError(
-            f"{incomplete.sum():,} of {informative.sum():,} rows have missing values: "
-            f"{listing((f'{name!r} ({count:,})' for name, count in worst_first), 10)}. "
-            'Pass missing="drop" to leave those rows out, or fill the gaps first.'
+            f"There is no observed value of {quote(empty)} in the {informative.sum():,} rows in use, so "
+            'missing="drop" would leave no rows and there is nothing to impute from. '
+            f"Remove it from the model, as with `. - {in_formula(empty[0])}`."
+        )
+    if missing != "impute":
+        incomplete |= fillable
+    if missing != "drop" and incomplete.any():
+        found = f"{incomplete.sum():,} of {informative.sum():,} rows have missing values"
+        if missing == "raise":
+            raise ValueError(
+                f"{found}: {_worst_first(counts | unfillable)}. "
+                'Pass missing="drop" to leave those rows out, or missing="impute" to fill the gaps in predictors.'
+            )
+        raise ValueError(
+            f"{found} that cannot be imputed: {_worst_first(unfillable)}. Weights, offsets, subjects and random "
+            'slopes must be observed. Remove those rows, or pass missing="drop" to leave out every row with a gap.'
         )
 
     kept = np.ones(len(index), dtype=bool)
@@ -106,7 +123,26 @@ def keep_rows(
     if not kept.any():
         why = ", ".join(f"{reason}: {count:,}" for reason, count in dropped.items()) or "the data are empty"
         raise ValueError(f"No rows are left to model {response!r} ({why}). Check the data.")
-    return KeptRows(np.flatnonzero(kept), dropped)
+    return KeptRows(np.flatnonzero(kept), dropped, bool((fillable & kept).any()))
+
+
+def _worst_first(counts: dict[str, int]) -> str:
+    return listing((f"{name!r} ({counts[name]:,})" for name in sorted(counts, key=lambda name: -counts[name])), 10)
+
+
+def check_gaps(X: Floats, names: Sequence[str]) -> bool:
+    """Whether X has a NaN. A column of nothing else, as from two variables never seen together, is refused."""
+    gaps = np.isnan(X)
+    if (empty := gaps.all(axis=0)).any():
+        raise never_observed(names[int(empty.argmax())])
+    return bool(gaps.any())
+
+
+def never_observed(term: str) -> ValueError:
+    return ValueError(
+        f"{term!r} has no observed value, because no row has all its variables. "
+        'Remove it from the model: missing="drop" would leave no rows.'
+    )
 
 
 def _find_gaps(blocks: Iterable[Block], informative: Mask, index: pd.Index) -> tuple[Mask, Mask, dict[str, int]]:

@@ -57,8 +57,9 @@ def design_from_formula(
     weights, freq_weights, offset, exposure : str, Series or array_like, optional
         Precision weights, repeats of each row, an offset, and an exposure whose log joins the offset.
         A string names a column, and a Series is aligned by index.
-    missing : {"raise", "drop"}
+    missing : {"raise", "drop", "impute"}
         What to do with rows that lack a predictor. Rows without a response are always dropped.
+        "impute" keeps the rows, with NaN in the entries of ``X`` that are still to be filled.
     context : mapping, optional
         Variables and functions that the formula may use. The data's columns come first.
 
@@ -94,7 +95,8 @@ def design_from_formula(
         raise ValueError(f"The response {str(response)!r} is also a predictor. Remove it from the right of ~.")
 
     sources = [factor if isinstance(factor, str) else scope.bind(factor) for factor in factors]
-    kept = settle_rows(table, response, [*sources, *offsets, *group], vectors, binomial, missing)
+    structure = [*offsets, *group, *map(scope.bind, chain.from_iterable(chain(*effects)))]
+    kept = settle_rows(table, response, sources, structure, vectors, binomial, missing)
     reader = Reader(table, kept.positions)
     planner = Planner(scope, reader, factors, expander.written)
     layout = planner.layout(fixed)
@@ -115,7 +117,7 @@ def design_from_formula(
         binomial=binomial,
         missing=missing,
     )
-    return encoder.design(reader, vectors, kept.dropped, planner.notes())
+    return encoder.design(reader, vectors, kept, planner.notes())
 
 
 def _columns_of(arguments: Mapping[str, Any], vectors: RowVectors, table: Table) -> Iterable[str]:

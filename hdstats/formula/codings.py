@@ -13,6 +13,7 @@ from hdstats._typing import Floats, Indices
 from hdstats.design.cells import Cells, as_numbers, is_categorical, is_numeric, refuse_numbers_as_text
 from hdstats.design.labels import MISSING, UNSEEN, find_levels, level_codes, refuse_variant_spellings
 from hdstats.design.messages import in_formula, quote
+from hdstats.design.rows import never_observed
 from hdstats.design.table import Table
 from hdstats.formula.expressions import Source
 from hdstats.formula.functions import Categorical
@@ -101,6 +102,16 @@ def learn_coding(source: Source, table: Table, rows: Indices, *, swept: bool) ->
     """A factor's coding, and what its ``read`` would return. A column of numbers needs neither."""
     if isinstance(source, str) and is_numeric(table[source]):
         return None
+    complete = rows[~has_gap(table, [source])[rows]]
+    if not len(complete):
+        raise never_observed(str(source))
+    learned = _learn(source, table, complete, swept)
+    if learned is None or len(complete) == len(rows):
+        return learned
+    return learned[0], learned[0].read(table, rows)
+
+
+def _learn(source: Source, table: Table, rows: Indices, swept: bool) -> tuple[Coding, Any] | None:
     value = evaluate(source, table, rows)
     if isinstance(value, Basis):
         return NumericCoding(source, value.suffixes, value.redundant), value.matrix

@@ -13,7 +13,7 @@ from hdstats.design.coefficients import split_intercept
 from hdstats.design.labels import MISSING
 from hdstats.design.records import Design, NewRows, Part
 from hdstats.design.response import Classes, code_response, has_no_trials
-from hdstats.design.rows import KeptRows, keep_rows, refuse_infinity, table_blocks
+from hdstats.design.rows import Block, KeptRows, check_gaps, keep_rows, refuse_infinity, table_blocks
 from hdstats.design.subjects import Labels, Subjects, random_design
 from hdstats.design.table import Table, as_table
 from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors, read_again, refuse_unknown
@@ -92,11 +92,12 @@ class FormulaEncoder:
         )
         table = as_table(data)
         vectors = read_again(table, self.vector_columns, extras, WEIGHTS + OFFSETS)
-        sources = [*recipe_variables(narrowed.recipes), *self.offsets]
+        structure = list(self.offsets)
         if self.random:
-            sources += [*recipe_variables(self.random.recipes), *self.random.group]
-        kept = settle_rows(table, self.response, sources, vectors, self.binomial, self.missing)
-        return narrowed.design(Reader(table, kept.positions), vectors, kept.dropped, ())
+            structure += [*recipe_variables(self.random.recipes), *self.random.group]
+        predictors = recipe_variables(narrowed.recipes)
+        kept = settle_rows(table, self.response, predictors, structure, vectors, self.binomial, self.missing)
+        return narrowed.design(Reader(table, kept.positions), vectors, kept, ())
 
     def parts(self) -> list[tuple[Part, ...]]:
         def describe(part: str | Coded) -> Part:
@@ -106,7 +107,7 @@ class FormulaEncoder:
 
         return [tuple(map(describe, recipe)) for recipe in self.recipes]
 
-    def design(self, reader: Reader, vectors: RowVectors, dropped: Mapping[str, int], notes: tuple[str, ...]) -> Design:
+    def design(self, reader: Reader, vectors: RowVectors, kept: KeptRows, notes: tuple[str, ...]) -> Design:
         """The design on the reader's rows, with an encoder that remembers its classes and subjects."""
         table, rows = reader.table, reader.rows
         outcomes = evaluate_response(self.response, table, rows)
@@ -117,12 +118,13 @@ class FormulaEncoder:
         if bars := self.random:
             Z = np.ascontiguousarray(reader.matrix(bars.recipes))
             random, subjects = random_design(bars.labels(table, rows), Z, bars.names, bars.blocks, freq_weights)
+        X = reader.matrix(self.recipes[self.intercept :])
         return Design(
             response=response.name,
             y=response.y,
             trials=response.trials,
             classes=response.classes,
-            X=reader.matrix(self.recipes[self.intercept :]),
+            X=X,
             intercept=self.intercept,
             names=self.names,
             terms=self.terms,
@@ -131,10 +133,11 @@ class FormulaEncoder:
             freq_weights=freq_weights,
             offset=offset,
             random=random,
-            index=table.index[rows] if dropped else table.index,
-            dropped=dropped,
+            index=table.index[rows] if kept.dropped else table.index,
+            dropped=kept.dropped,
             notes=notes,
             encoder=replace(self, classes=response.classes, vector_columns=vectors.columns, subjects=subjects),
+            has_gaps=kept.has_gaps and check_gaps(X, self.names[self.intercept :]),
         )
 
     def _offset(self, reader: Reader, vectors: RowVectors) -> Floats | None:
@@ -145,7 +148,8 @@ class FormulaEncoder:
 def settle_rows(
     table: Table,
     response: Source,
-    sources: Iterable[Source],
+    predictors: Iterable[Source],
+    structure: Iterable[Source],
     vectors: RowVectors,
     binomial: bool,
     missing: str,
@@ -158,8 +162,13 @@ def settle_rows(
         if (counts := evaluate_cells(response.untrained(), table, answered)).ndim == 2:
             no_trials = np.zeros(len(table), dtype=bool)
             no_trials[answered] = has_no_trials(counts)
-    names = dict.fromkeys(chain.from_iterable(map(variables_of, sources)))
-    return keep_rows(str(response), no_response, no_trials, vectors, table_blocks(table, list(names)), missing)
+    return keep_rows(
+        str(response), no_response, no_trials, vectors, _blocks(table, predictors), _blocks(table, structure), missing
+    )
+
+
+def _blocks(table: Table, sources: Iterable[Source]) -> Iterable[Block]:
+    return table_blocks(table, list(dict.fromkeys(chain.from_iterable(map(variables_of, sources)))))
 
 
 def _read_new(reader: Reader, recipes: list[Recipe]) -> Floats:

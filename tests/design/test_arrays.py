@@ -150,7 +150,7 @@ def test_exposure_joins_the_offset(y, X):
         ({"freq_weights": np.full(12, 1.5)}, "freq_weights must be whole numbers.*1.5"),
         ({"exposure": np.arange(12)}, "exposure must be finite and positive, but has 0.0"),
         ({"offset": np.full(12, np.inf)}, "'offset' holds inf"),
-        ({"missing": "impute"}, "not available yet"),
+        ({"missing": "fill"}, "'raise', 'drop' or 'impute'"),
         ({"missing": "omit"}, "not 'omit'"),
     ],
 )
