@@ -15,6 +15,7 @@ from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.linear import Linear
 from hdstats.fitting.mixed import Mixed
 from hdstats.fitting.sample import Sample
+from hdstats.imputed import impute
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Specification:
     def bind(self, design: Design) -> "Study":
         """Check that the model can be fitted to these data."""
         self.family.check_response(design.response, design.y)
+        design, gaps = impute(design) if design.has_gaps else (design, None)
         ones, random = np.ones(len(design.y)), design.random
         sample = Sample(
             X=design.X,
@@ -39,6 +41,7 @@ class Specification:
             repeats=ones if design.freq_weights is None else design.freq_weights,
             offset=0 * ones if design.offset is None else design.offset,
             grouping=Grouping.build(random.codes, random.Z, random.blocks, self.covariance) if random else None,
+            gaps=gaps,
         )
         if random is not None:
             return Study(self, design, _mixed(sample, design.response, random.factor, random.names))

@@ -78,6 +78,13 @@ class Generalized(Likelihood):
     def _mean_curvature(self, eta: Floats, nuisance: Floats) -> float:
         return float(self.curve(np.ones((len(eta), 1)), eta, nuisance).mean())
 
+    @property
+    def imputation_response(self) -> Floats:
+        y, offset = self.sample.y, self.sample.offset
+        return (
+            y if self.has_classes or self.family.link != "log" else np.log(np.abs(y) + self._typical_mean / 2) - offset
+        )
+
     def _standardized(self, fit: Fit) -> tuple[Floats, Floats]:
         """The root of each row's working weight, and its Pearson residual."""
         eta = self.sample.combine(fit.columns, fit.coefficients) + self.sample.offset

@@ -8,6 +8,7 @@ import numpy as np
 
 from hdstats._core.loss import Loss
 from hdstats._typing import Floats, Indices, Mask
+from hdstats.fitting.pooling import pooled
 from hdstats.fitting.records import Estimate, Fit, Likelihoods, Uncertainty
 from hdstats.fitting.sample import Sample
 from hdstats.fitting.subspace import ColumnPool, Subspace
@@ -164,7 +165,10 @@ class Likelihood(ABC):
         reml: bool = False,
         tests: bool = False,
     ) -> Estimate | None:
-        """The unpenalized fit on sorted columns, with its uncertainty if `tests`. None if it is saturated."""
+        """The unpenalized fit on sorted columns, with its uncertainty if `tests`. None if it is saturated.
+
+        Tests pool multiple imputations of any gaps, unless the columns come from a given `pool`.
+        """
         if len(columns) > 2 * self.sample.nobs:
             return None
         subspace = (pool or self.pool(columns)).span(columns)
@@ -188,7 +192,17 @@ class Likelihood(ABC):
             columns,
             separated,
         )
-        return Estimate(fit, ~subspace.kept, found.likelihoods, found.scale, reml, uncertainty)
+        single = Estimate(fit, ~subspace.kept, found.likelihoods, found.scale, reml, uncertainty)
+        samples = (
+            self.sample.imputations(columns, self.imputation_response) if tests and converged and pool is None else ()
+        )
+        estimates = [self.on(sample).estimate(np.arange(len(columns)), reml=reml, tests=True) for sample in samples]
+        return pooled(single, estimates) if estimates else single
+
+    @property
+    def imputation_response(self) -> Floats:
+        """The response, on a scale on which the columns depend on it about linearly."""
+        return self.sample.y - self.sample.offset
 
     def is_saturated(self, subspace: Subspace) -> bool:
         """Whether the columns leave nothing to estimate a variance from."""
@@ -203,7 +217,7 @@ class Likelihood(ABC):
         if not self.can_separate():
             return columns[:0]
         columns = np.union1d(columns, np.arange(int(self.sample.intercept)))
-        estimate = self.estimate(columns, tests=True)
+        estimate = self.estimate(columns, pool=self.pool(columns), tests=True)
         if estimate is None or estimate.uncertainty is None:
             return columns
         return columns[estimate.uncertainty.diverged]

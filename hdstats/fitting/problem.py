@@ -63,8 +63,8 @@ class Problem:
         return self.size(support) > self.largest_support or len(support) > max(room / 2, self.largest_support)
 
     def on_part(self, repeats: Floats) -> "Problem":
-        """The problem with each row counted so many times."""
-        return replace(self, likelihood=self.likelihood.on(self.sample.part(repeats)))
+        """The problem with each row counted so many times, and with its gaps filled from those rows alone."""
+        return replace(self, likelihood=self.likelihood.on(self.sample.imputed_from(repeats).part(repeats)))
 
     def clustered(self, name: str, clusters: Indices | None) -> "Problem":
         return replace(self, likelihood=self.likelihood.clustered(name, clusters))
@@ -83,7 +83,7 @@ class Problem:
         )
 
     def on_matrix(self, X: Floats) -> "Problem":
-        return replace(self, likelihood=self.likelihood.on(replace(self.sample, X=X, rows=None)))
+        return replace(self, likelihood=self.likelihood.on(self.sample.on_matrix(X)))
 
     def support(self, fit: Fit) -> Indices:
         """The penalized columns that are not zero."""

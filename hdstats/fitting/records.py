@@ -117,6 +117,8 @@ class Estimate:
     def at_scale(self, scale: float) -> "Estimate":
         """A linear model's, if its error variance is known."""
         assert self.uncertainty is not None
+        if self.pooled:
+            raise ValueError("A known sigma cannot be combined with imputed predictors, whose errors add to it.")
         covariance = self.uncertainty.covariance * (scale / self.uncertainty.scale)
         df = self.uncertainty.df if scale == self.scale else np.inf
         return replace(self, scale=scale, uncertainty=Uncertainty(covariance, df, scale=scale))

@@ -1,5 +1,6 @@
 """The rows that a fit sees."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 from hdstats._core.matrix import DenseMatrix
 from hdstats._parallel import solver_threads
 from hdstats._typing import Floats, Indices
+from hdstats.fitting.gaps import Gaps
 from hdstats.fitting.grouping import Grouping
 
 
@@ -24,6 +26,7 @@ class Sample:
     grouping: Grouping | None
     rows: Indices | None = None  # of X; None for all
     clusters: Indices | None = None  # rows that depend on each other in a way that the model leaves out
+    gaps: Gaps | None = None  # the cells of X that are imputed
 
     @property
     def n_rows(self) -> int:
@@ -66,6 +69,24 @@ class Sample:
             clusters=None if self.clusters is None else np.unique(self.clusters[rows], return_inverse=True)[1],
             rows=rows if self.rows is None else self.rows[rows],
         )
+
+    def imputed_from(self, repeats: Floats) -> "Sample":
+        """With its gaps filled by what these rows alone teach."""
+        if self.gaps is None:
+            return self
+        rows = np.flatnonzero(repeats) if self.rows is None else self.rows[repeats > 0]
+        return replace(self, X=self.gaps.filled(self.X, self.gaps.imputer(self.X, rows)))
+
+    def imputations(self, columns: Indices, response: Floats) -> Iterator["Sample"]:
+        """Samples of just these columns, with their gaps drawn at random. There are none if they have no gaps."""
+        stored = columns[int(self.intercept) :] - self.intercept
+        if self.gaps is not None and self.gaps.affects(stored):
+            rows = np.arange(self.n_rows) if self.rows is None else self.rows
+            for X in self.gaps.draws(self.X, stored, rows, response):
+                yield self.on_matrix(np.asfortranarray(X))
+
+    def on_matrix(self, X: Floats) -> "Sample":
+        return replace(self, X=X, rows=None, gaps=None)
 
     def check_whole_subjects(self, name: str, codes: Indices) -> None:
         subjects = self.subjects

@@ -106,7 +106,7 @@ class Debiased:
             and not contrast[0, estimate.aliased].any()
         ):
             many = self.controls.uses_all_columns and self.problem.sample.n_rows * len(others) ** 2 > 1e8
-            if not (many or is_intercept):
+            if not (many or is_intercept or estimate.pooled):
                 beside = self._likelihood_test(estimate, others, alone, df)
                 pvalue = beside if tested.guard is None else np.fmax(pvalue, beside)
         return value if np.isfinite(error) else np.copysign(np.inf, value) if pvalue < 1 else np.nan, error, df, pvalue

@@ -49,7 +49,7 @@ def lm(
         Precision weights, and the number of times that each row occurs.
     offset, exposure : str or array_like, optional
         The offset and the log of the exposure join the linear predictor.
-    missing : {"raise", "drop"}
+    missing : {"raise", "drop", "impute"}
         For rows that lack a predictor. Rows without a response are always dropped, and counted.
 
     Examples

@@ -1,6 +1,6 @@
 """Chooses lambda by the loss on held-out subjects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -90,7 +90,9 @@ class CrossValidation(Rule):
 def _held_out(problem: Problem, lambdas: Floats, held_out: Floats) -> tuple[Floats, str | None]:
     """The loss at each lambda, and how the fold failed, if it did."""
     training = problem.on_part(problem.sample.repeats - held_out)
-    testing = problem.on_part(held_out).likelihood
+    testing = problem.likelihood.on(
+        replace(problem.sample, X=training.sample.X).part(held_out)
+    )  # as training imputed it
     fits = trace_path(training, lambdas).fits
     columns = np.unique(np.concatenate([fit.columns for fit in fits]))
     X, nobs = testing.sample.gather(columns), training.sample.nobs

@@ -1,0 +1,167 @@
+"""Missing cells of a design. Every column is imputed as it stands, whatever term it codes.
+
+Selection and prediction use conditional means given other predictors, and never the response. Tests pool draws,
+which do use it. A column that is constant within subjects is imputed subject by subject.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hdstats._typing import Floats, Indices, Mask
+
+if TYPE_CHECKING:
+    from hdstats.fitting.chained import Chain
+
+MOST_INCOMPLETE_COLUMNS = 1000
+N_IMPUTATIONS = 20
+_HELPERS = 30  # complete columns that help to predict the others
+_CELLS_AT_ONCE = 2**21
+
+
+def _chain(table: Floats, seed: int | None = None, complete_too: bool = False) -> "Chain":
+    from hdstats.fitting.chained import Chain
+
+    return Chain(table, seed, complete_too)
+
+
+def _totals(table: Floats, subjects: Indices) -> tuple[Floats, Floats]:
+    """Each subject's sums and counts of the observed cells."""
+    sums, counts = np.zeros((2, subjects.max() + 1, table.shape[1]))
+    np.add.at(sums, subjects, np.nan_to_num(table))
+    np.add.at(counts, subjects, ~np.isnan(table))
+    return sums, counts
+
+
+def _by_subject(table: Floats, subjects: Indices) -> Floats:
+    """Each subject's mean, or NaN."""
+    sums, counts = _totals(table, subjects)
+    return sums / np.where(counts > 0, counts, np.nan)
+
+
+def _constant_within(table: Floats, subjects: Indices | None) -> Mask:
+    if subjects is None:
+        return np.zeros(table.shape[1], dtype=bool)
+    return ~np.any(np.abs(table - _by_subject(table, subjects)[subjects]) > 1e-12 * np.abs(table), axis=0)
+
+
+@dataclass(frozen=True)
+class Imputer:
+    """Conditional means for some `columns` of X. Those that are `between` subjects depend only on each other."""
+
+    columns: Indices
+    between: Mask
+    between_chain: "Chain"
+    chain: "Chain"
+
+    def fill(self, table: Floats) -> Floats:
+        table = table.copy()
+        table[:, self.between] = self.between_chain.fill(table[:, self.between])
+        return self.chain.fill(table)
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Positions are those of X's rows and columns. `table` holds the incomplete columns, with their NaN."""
+
+    columns: Indices
+    table: Floats
+    between: Mask
+    subjects: Indices | None
+
+    @classmethod
+    def find(cls, X: Floats, subjects: Indices | None) -> "Gaps":
+        """A subject-level value that is recorded at any visit holds at all."""
+        columns = np.flatnonzero(np.isnan(X.sum(axis=0)))
+        if len(columns) > MOST_INCOMPLETE_COLUMNS:
+            raise ValueError(
+                f"missing='impute' handles up to {MOST_INCOMPLETE_COLUMNS:,} incomplete columns, but {len(columns):,} "
+                "have gaps. Fill those of the assay first, by a method that does not use the response."
+            )
+        table = X[:, columns]
+        between = _constant_within(table, subjects)
+        if subjects is not None:
+            table = np.where(between & np.isnan(table), _by_subject(table, subjects)[subjects], table)
+        return cls(columns, table, between, subjects)
+
+    def _raw(self, X: Floats, columns: Indices, rows: Indices) -> Floats:
+        """Some sorted columns, with their gaps."""
+        table, incomplete = X[np.ix_(rows, columns)], np.isin(columns, self.columns)
+        table[:, incomplete] = self.table[np.ix_(rows, np.searchsorted(self.columns, columns[incomplete]))]
+        return table
+
+    def _helpers(self, X: Floats, targets: Indices, rows: Indices) -> Indices:
+        """The complete columns that correlate most with any of the targets."""
+        complete = np.setdiff1d(np.arange(X.shape[1]), self.columns)
+        most = min(_HELPERS, max(len(rows) // 5, 1))
+        if len(complete) <= most:
+            return complete
+
+        def unit_length(table: Floats) -> Floats:
+            observed = np.maximum(np.sum(~np.isnan(table), axis=0), 1)
+            centred = np.nan_to_num(table - np.nansum(table, axis=0) / observed)
+            return centred / (np.linalg.norm(centred, axis=0) + 1e-300)
+
+        known, step = unit_length(self._raw(X, targets, rows)), max(1, _CELLS_AT_ONCE // len(rows))
+        strengths = [
+            np.abs(known.T @ unit_length(X[np.ix_(rows, chunk)])).max(axis=0, initial=0)
+            for chunk in np.split(complete, range(step, len(complete), step))
+        ]
+        return complete[np.argsort(-np.concatenate(strengths), kind="stable")[:most]]
+
+    def imputer(self, X: Floats, rows: Indices, complete_too: bool = False) -> Imputer:
+        """Learn from these rows alone. With `complete_too`, it can also fill the columns that help."""
+        columns = np.union1d(self.columns, self._helpers(X, self.columns, rows))
+        table, first = self._raw(X, columns, rows), np.arange(len(rows))
+        between = _constant_within(self._raw(X, columns, np.arange(len(X))), self.subjects)
+        if self.subjects is not None:
+            first = np.unique(self.subjects[rows], return_index=True)[1]
+        between_chain = _chain(table[np.ix_(first, between)], complete_too=complete_too)
+        table[:, between] = between_chain.fill(table[:, between])
+        return Imputer(columns, between, between_chain, _chain(table, complete_too=complete_too))
+
+    def filled(self, X: Floats, imputer: Imputer) -> Floats:
+        """A copy of X with all its rows completed."""
+        X = X.copy(order="K")
+        X[:, imputer.columns] = imputer.fill(self._raw(X, imputer.columns, np.arange(len(X))))
+        return X
+
+    def affects(self, columns: Indices) -> bool:
+        return bool(np.isnan(self.table[:, np.isin(self.columns, columns)]).any())
+
+    def draws(self, X: Floats, columns: Indices, rows: Indices, response: Floats) -> Iterator[Floats]:
+        """Completed copies of some sorted columns. Each learns from a bootstrap sample, which makes it proper."""
+        rng = np.random.default_rng(list(b"imputation"))
+        targets = np.intersect1d(columns, self.columns)
+        used = np.union1d(columns, self._helpers(X, targets, rows)[: max(_HELPERS - len(columns), 5)])
+        table, wanted = np.column_stack([self._raw(X, used, rows), response]), np.searchsorted(used, columns)
+        if self.subjects is None:
+            for _ in range(N_IMPUTATIONS):
+                yield _chain(table[rng.integers(len(rows), size=len(rows))], int(rng.integers(2**31))).fill(table)[
+                    :, wanted
+                ]
+            return
+        subjects = np.unique(self.subjects[rows], return_inverse=True)[1]
+        between = np.append(np.isin(used, self.columns[self.between]), False)
+        # A subject's other visits say much about a missing one.
+        varying = np.isnan(table).any(axis=0) & ~between
+        varying[-1] = True
+        sums, counts = (each[subjects] for each in _totals(table[:, varying], subjects))
+        others, spare = sums - np.nan_to_num(table[:, varying]), counts - ~np.isnan(table[:, varying])
+        elsewhere = np.where(
+            spare > 0,
+            others / np.maximum(spare, 1),
+            np.nansum(table[:, varying], axis=0) / np.maximum(np.sum(~np.isnan(table[:, varying]), axis=0), 1),
+        )
+        means = _by_subject(table, subjects)
+        for _ in range(N_IMPUTATIONS):
+            chosen, seed, draw = rng.integers(len(means), size=len(means)), int(rng.integers(2**31)), table.copy()
+            if np.isnan(table[:, between]).any():
+                draw[:, between] = _chain(means[chosen], seed).fill(means)[np.ix_(subjects, between)]
+            if np.isnan(draw).any():
+                draw = np.column_stack([draw, elsewhere])
+                resampled = np.repeat(np.arange(len(rows)), np.bincount(chosen, minlength=len(means))[subjects])
+                draw = _chain(draw[resampled], seed).fill(draw)
+            yield draw[:, wanted]

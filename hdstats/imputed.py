@@ -1,0 +1,60 @@
+"""A design with ``missing="impute"``: its cells filled, and an encoder that fills those of new rows alike."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hdstats._typing import Floats, Indices
+from hdstats.design import Design
+from hdstats.design.records import Encoder, NewRows, Part
+from hdstats.fitting.gaps import N_IMPUTATIONS, Gaps, Imputer
+
+
+@dataclass(frozen=True)
+class ImputingEncoder:
+    """A column that the imputer does not know is filled with its mean."""
+
+    inner: Encoder
+    imputer: Imputer
+    first: int  # X's first column, among the coefficients
+    means: Floats
+    known: Floats | None  # by subject, the imputer's columns that are constant within subjects
+
+    def new_rows(self, data: Any, columns: Indices, *, random: bool, **extras: Any) -> NewRows:
+        rows = self.inner.new_rows(data, columns, random=random, **extras)
+        X, imputed = rows.X.copy(), self.imputer.columns + self.first
+        inside = np.isin(columns, imputed)
+        if np.isnan(X[:, inside]).any():
+            table = self.inner.new_rows(data, imputed, random=random, **extras).X.copy()
+            if rows.codes is not None and self.known is not None:
+                cells = np.ix_(rows.codes >= 0, self.imputer.between)
+                table[cells] = np.where(np.isnan(table[cells]), self.known[rows.codes[rows.codes >= 0]], table[cells])
+            X[:, inside] = self.imputer.fill(table)[:, np.searchsorted(imputed, columns[inside])]
+        return replace(rows, X=np.where(np.isnan(X), self.means[columns], X))
+
+    def new_design(self, data: Any, columns: Indices, **extras: Any) -> Design:
+        return self.inner.new_design(data, columns, **extras)
+
+    def parts(self) -> list[tuple[Part, ...]]:
+        return self.inner.parts()
+
+
+def impute(design: Design) -> tuple[Design, Gaps]:
+    if design.freq_weights is not None:
+        raise ValueError("missing='impute' needs a row for each observation. Write out the rows of freq_weights.")
+    subjects, first = design.random.codes if design.random else None, int(design.intercept)
+    gaps = Gaps.find(design.X, subjects)
+    imputer = gaps.imputer(design.X, np.arange(len(design.y)), complete_too=True)
+    X, known = gaps.filled(design.X, imputer), None
+    if subjects is not None:
+        known = X[np.ix_(np.unique(subjects, return_index=True)[1], imputer.columns[imputer.between])]
+    counts = np.isnan(design.X[:, gaps.columns]).sum(axis=0)
+    terms = {design.terms[column + first]: count for column, count in zip(gaps.columns.tolist(), counts, strict=True)}
+    listed = ", ".join(f"{term} ({count} rows)" for term, count in list(terms.items())[:8])
+    note = (
+        f"Imputed: {listed}{f' and {len(terms) - 8} more terms' * (len(terms) > 8)}. Selection and fitted values use "
+        f"conditional means; tests pool {N_IMPUTATIONS} imputations by Rubin's rules, and assume missing at random."
+    )
+    encoder = ImputingEncoder(design.encoder, imputer, first, np.append([1.0] * first, X.mean(axis=0)), known)
+    return replace(design, X=X, notes=(*design.notes, note), encoder=encoder), gaps

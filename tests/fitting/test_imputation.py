@@ -1,0 +1,116 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from support import Case
+
+import hdstats as hd
+from hdstats.fitting.pooling import pooled
+
+
+def gappy(n=600, seed=0):
+    """x is missing where y is large, so that the complete rows mislead."""
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=n)
+    x = z + rng.normal(size=n)
+    y = x - z + rng.normal(size=n)
+    return pd.DataFrame({"y": y, "x": np.where(y + 0.5 * rng.normal(size=n) > 0.7, np.nan, x), "z": z})
+
+
+def test_pooling_removes_the_bias_of_complete_cases_and_keeps_their_uncertainty():
+    data = gappy(3000)
+    before = data.copy()
+    dropped, imputed = (hd.lm("y ~ x + z", data, penalty=None, missing=policy).fit() for policy in ("drop", "impute"))
+    assert dropped.params["x"] < 0.85
+    assert imputed.nobs == 3000
+    assert imputed.params["x"] == pytest.approx(1, abs=3 * imputed.bse["x"])
+    assert 3000**-0.5 < imputed.bse["x"] < 0.03
+    assert imputed.df["x"] < 1000
+    pd.testing.assert_frame_equal(data, before)
+
+
+def test_rubins_rules_by_hand():
+    fits = [Case("gaussian", n=40, p=2, seed=seed).model(penalty=None).fit() for seed in range(5)]
+    combined = pooled(fits[0]._estimate, [fit._estimate for fit in fits])
+    within, between = (
+        np.mean([fit.bse**2 for fit in fits], axis=0),
+        np.var([fit.params for fit in fits], axis=0, ddof=1),
+    )
+    lost = 1.2 * between / (within + 1.2 * between)
+    assert_allclose(combined.fit.coefficients, np.mean([fit.params for fit in fits], axis=0))
+    assert_allclose(combined.uncertainty.standard_errors**2, within + 1.2 * between)
+    assert_allclose(1 / combined.uncertainty.degrees_of_freedom(np.eye(3)), lost**2 / 4 + 40 / 38 / 37 / (1 - lost))
+
+
+def test_pbcseq_keeps_the_rows_without_cholesterol():
+    data = hd.datasets.load("pbcseq")
+    result = hd.lmm("log(bili) ~ day + chol + albumin + (1 | id)", data, missing="impute").fit()
+    assert result.nobs == len(data)
+    assert "chol (821 rows)" in result.summary().as_text()
+    assert result.refit().pvalues["chol"] < 1e-3
+    assert_allclose(pickle.loads(pickle.dumps(result)).predict(data), result.fittedvalues)
+
+
+def test_a_subject_level_column_stays_constant_within_subjects():
+    case = Case("mixed", p=6)
+    X, lost = case.X.copy(), case.groups < 5
+    X[lost, 1] = np.nan
+    X[1:][np.diff(case.groups) == 0, 3] = np.nan  # recorded at the first visit only
+    model = case.model(X=X, missing="impute")
+    assert (pd.Series(model.exog[:, 1]).groupby(case.groups).nunique() == 1).all()
+    assert_allclose(model.exog[:, 3], case.X[:, 3])
+    result = model.fit(0.01)
+    assert_allclose(result.predict(X, groups=case.groups, exog_re=case.Z), result.fittedvalues)
+    for sample in result._study.likelihood.sample.imputations(np.arange(7), case.y):
+        assert (pd.Series(sample.X[:, 1]).groupby(case.groups).nunique() == 1).all()
+
+
+def test_each_fold_learns_its_own_imputation():
+    data, folds = gappy(90), np.arange(90) % 3
+    result = (
+        hd.lm("y ~ x + z", data, penalty="lasso", missing="impute")
+        .fit_path([0.05])
+        .select(hd.tuning.CrossValidation(folds))
+    )
+    fits = [hd.lm("y ~ x + z", data[folds != k], penalty="lasso", missing="impute").fit(0.05) for k in range(3)]
+    errors = pd.concat([(data.y - fit.predict(data))[folds == k] for k, fit in enumerate(fits)])
+    assert result.tuning["score"].iloc[0] == pytest.approx(np.mean(errors**2), rel=1e-6)
+
+
+def test_prediction_reuses_the_imputation_without_the_response():
+    data = gappy()
+    result = hd.lm("y ~ x + z", data, missing="impute").fit()
+    new = pd.DataFrame({"x": [np.nan, np.nan, 1.0], "z": [0.0, 1.0, np.nan]})
+    slope = np.polyfit(*data.dropna()[["z", "x"]].T.to_numpy(), 1)[0]
+    predictions = result.predict(new)
+    assert predictions[1] - predictions[0] == pytest.approx(result.params["z"] + slope * result.params["x"], abs=0.01)
+    assert predictions[2] == pytest.approx(result.predict(new[2:]).iloc[0])
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "binomial", "poisson", "mixed"])
+def test_the_whole_job_with_many_columns(kind):
+    case = Case(kind, n=160, p=120, effect=2)
+    X = case.X.copy()
+    X[::7, 0] = X[::9, 50] = np.nan
+    result = case.model(X=X, missing="impute").fit()
+    assert {"x0", "x1"} <= set(result.selected)
+    assert result.refit().pvalues["x0"] < 0.05
+
+
+def test_units_do_not_matter():
+    data = gappy(200)
+    first, second = (
+        hd.lm("y ~ x + z", each, penalty=None, missing="impute").fit() for each in (data, data * [1e3, 1e-4, 1])
+    )
+    assert_allclose(first.pvalues, second.pvalues, rtol=1e-5)
+
+
+def test_limits():
+    X = np.random.default_rng(0).normal(size=(20, 1200))
+    X[0] = np.nan
+    with pytest.raises(ValueError, match="1,200 have gaps"):
+        hd.LM(np.arange(20.0), X, missing="impute")
+    with pytest.raises(ValueError, match="freq_weights"):
+        hd.lm("y ~ x", gappy(), missing="impute", freq_weights=np.full(600, 2))
