@@ -1,6 +1,7 @@
 """Tables and plots, from numbers that are already computed."""
 
 from hdstats.report.formats import frame_table, listing, number, random_effects_table
-from hdstats.report.tables import Summary, Table
+from hdstats.report.layout import Table
+from hdstats.report.tables import Summary
 
 __all__ = ["Summary", "Table", "frame_table", "listing", "number", "random_effects_table"]

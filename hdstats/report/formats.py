@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from hdstats.report.tables import Table
+from hdstats.report.layout import Table
 
 
 def number(value: float) -> str:

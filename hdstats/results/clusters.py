@@ -33,4 +33,6 @@ def cluster_table(clusters: list[list[str]], pattern: pd.Series, magnitudes: Seq
         ]
         for position, (members, magnitude) in enumerate(zip(clusters, magnitudes, strict=False), start=1)
     ]
-    return Table("Clusters of equal standardized magnitude", ["", "size", "magnitude", "members"], rows)
+    return Table(
+        "Clusters of equal standardized magnitude", ["", "size", "magnitude", "members"], rows, text_columns=(3,)
+    )

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from hdstats.report.tables import Summary, Table
+from hdstats.report import Summary, Table
 
 FACTS = [("Rows", "156"), ("Subjects", "52"), ("Penalty", "SCAD")]
 COEFFICIENTS = Table("Selected", ["", "coef", "P>|z|"], [["age", "-1.25", "0.3"], ["sex[T.m]", "10.5", "0.04"]])
@@ -62,12 +62,12 @@ def test_alignment_counts_terminal_cells():
     assert "e\u0301" + " " * 88 + "2" in lines
 
 
-@pytest.mark.parametrize("render", [Summary.as_text, Summary.as_html, Summary.as_latex])
+@pytest.mark.parametrize("render", [Summary.as_text, Summary.as_html, Summary.as_latex, Summary.as_markdown])
 def test_a_table_without_rows_says_so(render):
     assert "(none)" in render(Summary("Fit", [], [Table("Selected", ["", "coef"], [])], []))
 
 
-@pytest.mark.parametrize("render", [Summary.as_text, Summary.as_html, Summary.as_latex])
+@pytest.mark.parametrize("render", [Summary.as_text, Summary.as_html, Summary.as_latex, Summary.as_markdown])
 def test_line_breaks_become_spaces(render):
     assert render(everywhere("a\nb\r\nc\td")).count("a b c d") == 10
 
@@ -92,7 +92,7 @@ def test_latex_table():
                 r"\toprule",
                 r" & coef & P\textgreater{}\textbar{}z\textbar{} \\",
                 r"\midrule",
-                r"age & -1.25 & 0.3 \\",
+                r"age & $-$1.25 & 0.3 \\",
                 r"sex{[}T.m{]} & 10.5 & 0.04 \\",
                 r"\bottomrule",
             ]
@@ -122,3 +122,53 @@ def test_latex_escapes(text, escaped):
 def test_a_malformed_table_is_refused(header, rows):
     with pytest.raises(ValueError, match="'Selected'"):
         Table("Selected", header, rows)
+
+
+def parse_markdown(text):
+    parser = pytest.importorskip("markdown_it").MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    return ElementTree.fromstring(f"<div>{parser.render(text)}</div>")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<b>",
+        "a_b%",
+        "x&y",
+        "&lt;",
+        "a|b",
+        r"a\|b",
+        "*x*",
+        "_x_",
+        "`x`",
+        "[a](b)",
+        "~~x~~",
+        "# x #",
+        "1. x",
+        "- x",
+        "---",
+    ],
+)
+def test_markdown_parses_back_to_the_same_text(text):
+    page = parse_markdown(everywhere(text).as_markdown())
+    assert sum(piece.removesuffix(":") == text for piece in page.itertext()) == 10
+    assert {node.tag for node in page.iter()} == {"div", "h3", "h4", "table", "thead", "tbody", "tr", "th", "td", "p"}
+
+
+def test_text_columns_are_left_aligned_in_every_format():
+    table = Table("", ["", "size", "members"], [["1", "2", "+a, -b, +long"], ["2", "10", "+c"]], text_columns=(2,))
+    summary = Summary("Fit", [], [table], [])
+    lines = summary.as_text().splitlines()[-5:]
+    assert lines[0].index("members") == lines[2].index("+a") == lines[3].index("+c")
+    assert r"\begin{tabular}{lrl}" in summary.as_latex()
+    for page in (ElementTree.fromstring(summary.as_html()), parse_markdown(summary.as_markdown())):
+        row = list(page.iter("tr"))[-1]
+        assert ["left" in cell.get("style") for cell in row] == [True, False, True]
+
+
+def test_long_latex_tables_continue_and_long_names_wrap():
+    rows = [[f"row{k}", "1"] for k in range(99)] + [["probe_" * 12, "1"]]
+    latex = Summary("Fit", [], [Table("Selected", ["", "coef"], rows)], []).as_latex()
+    assert latex.count("Selected (continued)") == 2
+    assert all(latex.count(f"row{k} &") == 1 for k in range(99))
+    assert latex.count(r"probe\_\allowbreak{}") == 12
