@@ -1,0 +1,50 @@
+"""Plots that need no fit. The others are methods of results and paths."""
+
+from typing import Any
+
+import numpy as np
+
+from hdstats._checks import check_number
+from hdstats.penalties import Separable, as_penalty
+from hdstats.report import penalty_plots
+
+__all__ = ["penalty_shapes"]
+
+
+def penalty_shapes(
+    penalties: Any = ("lasso", "scad", "mcp"),
+    *,
+    kind: str = "value",
+    lam: float = 1.0,
+    limit: float | None = None,
+    ax: Any = None,
+) -> Any:
+    """Draw penalties of one coefficient, and return the matplotlib axes.
+
+    Parameters
+    ----------
+    penalties : name, penalty, or a list of them
+        Each must act on one coefficient at a time, which group, sorted and staged penalties do not.
+    kind : {"value", "threshold"}
+        The penalty P(|b|), or its thresholding rule: the b that minimizes (z - b)^2 / 2 + P(|b|), against z.
+    lam : float
+    limit : float, optional
+        The horizontal axis runs from -limit to limit. By default 5 lam.
+    ax : matplotlib axes, optional
+    """
+    if kind not in ("value", "threshold"):
+        raise ValueError(f"kind must be 'value' or 'threshold', not {kind!r}.")
+    lam = check_number("lam", lam, above=0)
+    limit = 5 * lam if limit is None else check_number("limit", limit, above=0)
+    grid, curves, names = np.arange(-500, 501) * limit / 500, [], []
+    for given in penalties if isinstance(penalties, list | tuple) else [penalties]:
+        penalty = as_penalty(given)
+        if not isinstance(penalty, Separable):
+            raise ValueError(f"{given!r} is not a function of one coefficient, so it has no shape to draw.")
+        shape = penalty.shape()
+        if kind == "value":
+            curves.append(np.array([shape.evaluate(abs(t), lam)[0] if t else 0.0 for t in grid]))
+        else:
+            curves.append(np.sign(grid) * [shape.proximal_step(abs(z), 1.0, lam) for z in grid])
+        names.append(type(penalty).__name__ if repr(penalty).startswith("<") else repr(penalty).removesuffix("()"))
+    return penalty_plots.shapes(grid, curves, names, kind == "threshold", ax)

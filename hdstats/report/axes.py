@@ -1,0 +1,69 @@
+"""What all plots share. matplotlib is imported on first use."""
+
+from collections.abc import Sequence
+from typing import Any
+
+GREY, FAINT = "0.45", "0.8"
+MANY_POINTS = 2000  # more are rasterized, which keeps a PDF small
+
+_LONGEST_NAME = 32
+_DASHES = ("-", "--", ":", "-.")
+
+
+def prepare(ax: Any, width: float = 6.4, height: float = 4.0) -> Any:
+    """The user's axes as they are, or a new figure's."""
+    if ax is not None:
+        if not hasattr(ax, "plot") or not hasattr(ax, "figure"):
+            raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+        return ax
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError("Plots need matplotlib. Install it with: pip install matplotlib") from error
+    ax = plt.subplots(figsize=(width, height), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def literal(name: object) -> str:
+    """A name that is short enough for a label, and is not read as mathematics."""
+    text = " ".join(str(name).split())
+    if len(text) > _LONGEST_NAME:
+        text = f"{text[: _LONGEST_NAME // 2 - 1]}…{text[-_LONGEST_NAME // 2 :]}"
+    return text.replace("$", r"\$")
+
+
+def style(position: int) -> dict[str, str]:
+    """Distinct colours, and then dashes."""
+    return {"color": f"C{position % 10}", "linestyle": _DASHES[position // 10 % len(_DASHES)]}
+
+
+def key(ax: Any, handles: Sequence[Any], labels: Sequence[str], *, outside: bool = True, **options: Any) -> None:
+    """A legend that also shows labels with a leading underscore, which matplotlib may hide."""
+    if not handles:
+        return
+    place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + (len(handles) - 1) // 18} if outside else {}
+    legend = ax.legend(
+        handles,
+        ["-"] * len(handles),
+        frameon=not outside,
+        edgecolor="none",
+        framealpha=0.9,
+        fontsize="small",
+        **place,
+        **options,
+    )
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)
+
+
+def plain_log_ticks(axis: Any, low: float, high: float) -> None:
+    """Label a log axis with ordinary numbers, and with enough of them over a short range."""
+    from matplotlib import ticker
+
+    if high < 4 * low:
+        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+    else:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 150 * low else (1,), numticks=7))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_minor_formatter(ticker.NullFormatter())

@@ -1,0 +1,93 @@
+"""Plots of estimates and of the evidence for them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hdstats._typing import Floats
+from hdstats.report.axes import GREY, MANY_POINTS, key, literal, plain_log_ticks, prepare
+
+_MOST_NAMED_SUBJECTS = 60
+_LARGEST_LOG = 25.0  # a ratio beyond its exponential is as good as infinite
+
+
+def forest(frame: pd.DataFrame, label: str, ratios: bool, ax: Any) -> Any:
+    """The columns are estimates and their two limits; `ratios` shows their exponentials."""
+    names = list(map(literal, frame.index))
+    ax = prepare(ax, 5.6 + 0.075 * max(map(len, names)), 0.9 + 0.27 * max(len(frame), 3))
+    values, rows = frame.to_numpy(), np.arange(len(frame))
+    tested = ~np.isnan(values).any(axis=1)
+    seen = np.append(values[tested][np.abs(values[tested]) < (_LARGEST_LOG if ratios else np.inf)], 0)
+    margin = 0.06 * (np.ptp(seen) or 1)
+    edges = np.array([seen.min() - margin, seen.max() + margin])
+    if ratios:
+        with np.errstate(over="ignore"):
+            values, edges = np.exp(values), np.exp(edges)
+        ax.set_xscale("log")
+        plain_log_ticks(ax.xaxis, *edges)
+    estimates, lower, upper = np.clip(values[tested], *edges).T
+    ax.axvline(int(ratios), color=GREY, linewidth=0.8, linestyle="--")
+    ax.hlines(rows[tested], lower, upper, color="C0", linewidth=1.5)
+    ax.plot(estimates, rows[tested], "s", color="C0", markersize=5)
+    for limits, edge, arrow in ((lower, edges[0], "<"), (upper, edges[1], ">")):
+        if (cut := limits == edge).any():
+            ax.plot(limits[cut], rows[tested][cut], arrow, color="C0", markersize=5, clip_on=False)
+    ax.set(xlim=edges, ylim=(len(frame) - 0.4, -0.6), xlabel=label)
+    ax.set_yticks(rows, names)
+    figures = ax.secondary_yaxis("right")
+    texts = [_with_limits(row) if ok else "no estimate" for row, ok in zip(values, tested, strict=True)]
+    figures.set_yticks(rows, texts, fontsize="small")
+    figures.spines["right"].set_visible(False)
+    figures.tick_params(length=0)
+    return ax
+
+
+def discoveries(candidates: pd.DataFrame, q: float, n_labels: int, ax: Any) -> Any:
+    """`candidates` holds estimates, evidence and q-values, the strongest first."""
+    ax, name = prepare(ax, width=7.2), candidates.columns[1]
+    evidence, found = candidates[name].to_numpy(), candidates["q-value"].to_numpy() <= q
+    ranks = np.arange(1, len(evidence) + 1)
+    if name == "p-value":
+        evidence = -np.log10(np.maximum(evidence, 1e-300))
+    handles = [
+        ax.plot(ranks[rows], evidence[rows], "o", color=color, markersize=size, rasterized=rows.sum() > MANY_POINTS)[0]
+        for rows, color, size in ((found, "C3", 5), (~found, GREY, 2.5))
+    ]
+    labels = [f"discovered at FDR {q:g} ({found.sum():,})", f"not discovered ({(~found).sum():,})"]
+    if name == "p-value":
+        handles += ax.plot(ranks, -np.log10(ranks / (len(ranks) + 1)), color="C0", linewidth=1, linestyle="--")
+        labels.append("expected without any effect")
+    for rank, column in zip(ranks[found][:n_labels], candidates.index[found], strict=False):
+        handles += ax.plot([], [], linestyle="none")
+        labels.append(f"{rank}. {literal(column)}")
+    ax.set(xscale="log", xlabel="rank", ylabel=r"$-\log_{10}$ p-value" if name == "p-value" else name)
+    plain_log_ticks(ax.xaxis, 1, max(len(ranks), 4))
+    key(ax, handles, labels)
+    return ax
+
+
+def caterpillar(effects: pd.Series, margins: Floats, label: str, factor: str, ax: Any) -> Any:
+    """Subjects' effects in increasing order, each with its margin on both sides."""
+    order, named = np.argsort(effects.to_numpy(), kind="stable"), len(effects) <= _MOST_NAMED_SUBJECTS
+    ax = prepare(ax, 5.2, max(3.2, 0.8 + 0.125 * len(effects)) if named else 4.4)
+    values, widths, rows = effects.to_numpy()[order], margins[order], np.arange(1, len(effects) + 1)
+    many = len(rows) > MANY_POINTS
+    ax.hlines(
+        rows, values - widths, values + widths, color="C0", alpha=0.4, linewidth=1 if named else 0.5, rasterized=many
+    )
+    ax.plot(values, rows, "o", color="C0", markersize=3.5 if named else 1.5, rasterized=many)
+    ax.axvline(0, color=GREY, linewidth=0.8, linestyle="--")
+    ax.set(xlabel=label, ylabel=literal(factor) + ("" if named else " (rank)"))
+    ax.margins(y=0.02)
+    if named:
+        ax.set_yticks(rows, list(map(literal, effects.index[order])), fontsize="x-small")
+    return ax
+
+
+def _with_limits(values: Floats) -> str:
+    """An estimate and its limits, to the decimal that shows two digits of the distance between them."""
+    gap = values[0] - values[1] if np.isfinite(values[:2]).all() else 0
+    decimals = int(np.clip(1 - np.floor(np.log10(gap)), 0, 7)) if gap > 0 else 2
+    cells = [f"{v:.{decimals}f}" if decimals < 7 and abs(v) < 1e6 else f"{v:.3g}" for v in values]
+    return "{} ({}, {})".format(*cells).replace("-", "−").replace("inf", "∞")

@@ -1,0 +1,24 @@
+"""Plots of penalties' shapes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hdstats._typing import Floats
+from hdstats.report.axes import FAINT, key, literal, prepare
+
+_DASHES = ("-", "--", "-.", ":")  # the curves often coincide
+
+
+def shapes(grid: Floats, curves: Sequence[Floats], names: Sequence[str], thresholding: bool, ax: Any) -> Any:
+    ax = prepare(ax)
+    if thresholding:
+        ax.plot(grid[[0, -1]], grid[[0, -1]], color=FAINT, linewidth=0.8)
+        ax.set(xlabel="unpenalized estimate", ylabel="penalized estimate")
+    else:
+        ax.set(xlabel="standardized coefficient", ylabel="penalty")
+    handles = [
+        ax.plot(grid, curve, color=f"C{position % 10}", linestyle=_DASHES[position % len(_DASHES)])[0]
+        for position, curve in enumerate(curves)
+    ]
+    key(ax, handles, list(map(literal, names)))
+    return ax
