@@ -17,6 +17,7 @@ from hdstats.families import Family
 from hdstats.fitting.mixed import Mixed
 from hdstats.fitting.records import Fit
 from hdstats.report import Summary, Table, listing, number, random_effects_table
+from hdstats.results import figures
 from hdstats.specification import Study
 from hdstats.tuning import AIC, BIC, EBIC, HBIC
 from hdstats.tuning.candidates import Evidence
@@ -51,7 +52,7 @@ class Result(ABC):
 
     @abstractmethod
     def summary(self) -> Summary:
-        """A table to print, with `as_html()` and `as_latex()`."""
+        """A table to print, with `as_html()`, `as_latex()` and `as_markdown()`."""
 
     @abstractmethod
     def summary_frame(self) -> pd.DataFrame:
@@ -169,12 +170,43 @@ class Result(ABC):
             eta[codes == MISSING] = np.nan
         return pd.Series(eta if linear else self.family.mean(eta), index=index)
 
+    def plot_residuals(self, ax: Any = None, *, kind: str = "fitted") -> Any:
+        """Draw standardized residuals, and return the matplotlib axes.
+
+        `kind` is "fitted", for a plot against the fitted values with binned means, or "qq", against normal quantiles.
+        """
+        return figures.residuals(self, kind, ax)
+
+    def plot_random_effects(self, effect: str | None = None, *, alpha: float = 0.05, ax: Any = None) -> Any:
+        """Draw one random effect, by default the first, for each subject in order, and return the matplotlib axes.
+
+        The intervals, at level 1 - alpha, take the coefficients and the variances as known.
+        """
+        return figures.random_effects(self, effect, alpha, ax)
+
+    def plot_trajectories(self, x: Any, subjects: Any = 6, *, ax: Any = None) -> Any:
+        """Draw subjects' observed and fitted responses, and return the matplotlib axes.
+
+        Parameters
+        ----------
+        x : str or array_like
+            The name of a coefficient or a random effect, such as "time"; or a value for each row.
+        subjects : int or list
+            The labels of the subjects to highlight; or how many, spread from the lowest responses to the highest.
+        ax : matplotlib axes, optional
+        """
+        return figures.trajectories(self, x, subjects, ax)
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
     def __repr__(self) -> str:
         status = "" if self.converged else ", NOT converged"
-        return (
-            f"<{type(self).__name__} for {self._study.design.response}: {self.nobs} rows, "
-            f"{len(self.selected)} of {self._n_penalized} columns in use{status}>"
-        )
+        return f"<{type(self).__name__} for {self._study.design.response}: {self.nobs} rows, {self._size}{status}>"
+
+    @property
+    def _size(self) -> str:
+        return f"{len(self._fit.columns)} coefficients"
 
     @property
     @abstractmethod
@@ -211,6 +243,18 @@ class Result(ABC):
     @cached_property
     def _effects(self) -> Floats:
         return self._mixed[1].random_effects(self._eta, self._fit.nuisance)
+
+    @cached_property
+    def _effect_covariances(self) -> Floats:
+        """Each subject's (G^-1 + Z'DZ)^-1: the covariance of its effects given the data, over the error variance."""
+        (random, likelihood), sample = self._mixed, self._study.likelihood.sample
+        G, weighted = (
+            likelihood.relative_covariance(self._fit.nuisance),
+            random.Z * (sample.precision * sample.repeats)[:, None],
+        )
+        information = np.zeros((len(random.levels), *G.shape))
+        np.add.at(information, random.codes, weighted[:, :, None] * random.Z[:, None, :])
+        return np.asarray(np.linalg.solve(np.eye(len(G)) + G @ information, G[None]), dtype=float)  # G may be singular
 
     def _summarize(
         self,

@@ -1,6 +1,7 @@
 """The report of discoveries at a false discovery rate."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,13 +9,13 @@ import pandas as pd
 from hdstats._checks import check_count, check_number
 from hdstats.inference.controls import Controls
 from hdstats.inference.discoveries import METHODS
-from hdstats.report import Summary, frame_table, number
+from hdstats.report import Summary, estimate_plots, frame_table, listing, number
 from hdstats.specification import Study
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FDRReport:
-    """Discoveries at level `q`. It prints as text, and has `as_html()` and `as_latex()`.
+    """Discoveries at level `q`. It prints as text, and has `as_html()`, `as_latex()` and `as_markdown()`.
 
     Attributes
     ----------
@@ -49,7 +50,12 @@ class FDRReport:
     def discoveries(self) -> list[str]:
         return list(self.table.index)
 
-    def summary(self) -> Summary:
+    def plot(self, ax: Any = None, *, n_labels: int = 10) -> Any:
+        """Draw every candidate's evidence by rank, name the first `n_labels` discoveries, and return the axes."""
+        return estimate_plots.discoveries(self._candidates, self.q, check_count("n_labels", n_labels, 0), ax)
+
+    def summary(self, *, max_rows: int | None = None) -> Summary:
+        """The report, with the `max_rows` strongest discoveries; by default with all."""
         table = self.table
         facts = [
             ("Response", self._response),
@@ -65,6 +71,9 @@ class FDRReport:
             f"Estimates are in the data's own units, from {self._estimated_by}. Having been singled out, they tend "
             "to be too large.",
         ]
+        if max_rows is not None and len(table) > check_count("max_rows", max_rows, 0):
+            table = table.iloc[:max_rows]
+            notes.append(f"Only the {max_rows} strongest discoveries are listed; table has them all.")
         return Summary("False discovery rate report", facts, [frame_table("Discoveries", table)], notes)
 
     def as_text(self) -> str:
@@ -76,8 +85,20 @@ class FDRReport:
     def as_latex(self) -> str:
         return self.summary().as_latex()
 
-    __repr__ = as_text
-    _repr_html_ = as_html
+    def as_markdown(self) -> str:
+        return self.summary().as_markdown()
+
+    __str__ = as_text
+
+    def __repr__(self) -> str:
+        found = self.discoveries
+        return (
+            f"<FDRReport for {self._response}: {len(found)} of {len(self._candidates)} columns discovered "
+            f"at q={self.q:g} ({self.method}){': ' * bool(found)}{listing(found, 3)}>"
+        )
+
+    def _repr_html_(self) -> str:
+        return self.summary(max_rows=20).as_html()
 
 
 def fdr_report(study: Study, controls: Controls, q: float, method: str | None, seed: int) -> FDRReport:

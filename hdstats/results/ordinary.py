@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hdstats._checks import check_number
+from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.fitting.linear import Linear
 from hdstats.fitting.records import Estimate
 from hdstats.inference.wald import Tested, Wald
-from hdstats.report import Summary, frame_table, listing
+from hdstats.report import Summary, estimate_plots, frame_table, listing
+from hdstats.results import figures
 from hdstats.results.base import Result
 from hdstats.results.contrasts import read_contrasts
+from hdstats.results.intervals import predict_interval
 from hdstats.specification import Study
 from hdstats.tuning.candidates import Evidence
 
@@ -140,6 +142,75 @@ class OrdinaryResult(Result):
         tests = {term: self._tested.jointly(self._tested.positions(columns.to_numpy())) for term, columns in terms}
         frame = pd.DataFrame.from_dict(tests, orient="index", columns=["F", "df", "df denominator", "p-value"])
         return frame.drop(index="Intercept", errors="ignore")
+
+    @serial_blas()
+    def predict_interval(
+        self,
+        data: Any = None,
+        alpha: float = 0.05,
+        kind: str = "prediction",
+        population: bool = False,
+        **extras: Any,
+    ) -> pd.DataFrame:
+        """Predictions with intervals at level 1 - alpha, in the columns "mean", "lower" and "upper".
+
+        Parameters
+        ----------
+        data : DataFrame or array_like, optional
+            New rows; by default the training rows.
+        alpha : float
+        kind : {"prediction", "mean"}
+            Whether to cover a new observation, or its expected value.
+        population : bool
+            In a mixed model, ignore the subjects: cover the population's mean, or an observation of a new subject.
+        **extras
+            Those of `predict`, and ``weights``: the new rows' precision weights, or a binomial's numbers of trials.
+        """
+        if kind not in ("prediction", "mean"):
+            raise ValueError(f"kind must be 'prediction' or 'mean', not {kind!r}.")
+        alpha, population = check_number("alpha", alpha, above=0, below=1), check_flag("population", population)
+        return predict_interval(self._predictor, data, alpha, kind == "prediction", population, extras)
+
+    def plot_forest(
+        self,
+        columns: Any = None,
+        *,
+        alpha: float = 0.05,
+        ratios: bool | None = None,
+        max_rows: int = 40,
+        ax: Any = None,
+    ) -> Any:
+        """Draw the estimates with `conf_int(alpha)`, and return the matplotlib axes.
+
+        Parameters
+        ----------
+        columns : str or list of str, optional
+            Names of coefficients or terms. By default all but the intercept.
+        alpha : float
+        ratios : bool, optional
+            Show `ratios` on a log axis. By default under a logit or log link.
+        max_rows : int
+            Of more coefficients than this, those with the smallest p-values are drawn.
+        ax : matplotlib axes, optional
+        """
+        ratios = self.family.link in ("logit", "log") if ratios is None else check_flag("ratios", ratios)
+        quantity = self.ratios(alpha).columns[0] if ratios else "coefficient"
+        frame = pd.concat([self.params, self.conf_int(alpha)], axis=1).iloc[figures.forest_rows(self, columns)]
+        label = f"{quantity} ({100 * (1 - alpha):g}% interval{self._interval_note})"
+        if len(frame) > check_count("max_rows", max_rows, 1):
+            label += f"\nthe {max_rows} of {len(frame)} with the smallest p-values"
+            strongest = np.lexsort((-self.zvalues[frame.index].abs(), self.pvalues[frame.index]))
+            frame = frame.iloc[np.sort(strongest[:max_rows])]
+        return estimate_plots.forest(frame, label, ratios, ax)
+
+    @property
+    def _interval_note(self) -> str:
+        return ""
+
+    @property
+    def _predictor(self) -> "OrdinaryResult":
+        """The fit whose textbook covariance gives prediction intervals."""
+        return self
 
     def _contrast_tests(self, wald: Wald, weights: Floats, alpha: float) -> dict[str, Floats]:
         return {"p-value": wald.pvalues, **dict(zip(interval_labels(alpha), wald.intervals(alpha), strict=True))}

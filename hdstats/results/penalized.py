@@ -1,98 +1,30 @@
-"""Penalized fits, and the paths that they lie on."""
+"""Penalized fits."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from hdstats._checks import check_count, check_number
+from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.fitting.path import solve_all, solve_down_to
+from hdstats.fitting.path import solve_down_to
 from hdstats.fitting.problem import Problem
 from hdstats.fitting.records import Sorting
 from hdstats.penalties import Penalty
-from hdstats.report import Summary, frame_table, listing, number
-from hdstats.report.plots import plot_path
+from hdstats.report import Summary, frame_table, listing, number, path_plots
 from hdstats.results.base import warned
 from hdstats.results.clusters import cluster_members, cluster_table, signed_ranks
 from hdstats.results.selection import Selection
 from hdstats.specification import Study
-from hdstats.tuning import AIC, BIC, EBIC, HBIC, Cp, LeaveOneOut, Rule, as_rule
+from hdstats.tuning import Rule
 from hdstats.tuning.candidates import Candidates, Evidence
 from hdstats.tuning.rule import Choice
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Path:
-    """Fits at decreasing lambdas. `stop_reason` says why it ends before its grid does, or is None."""
-
-    _study: Study
-    _candidates: Candidates
-    stop_reason: str | None = None
-
-    @property
-    def lambdas(self) -> Floats:
-        return np.array([fit.lam for fit in self._candidates.fits])
-
-    @property
-    def params(self) -> pd.DataFrame:
-        """The coefficients, one row for each lambda."""
-        names = self._study.design.names
-        dense = np.zeros((len(self), len(names)))
-        for row, fit in zip(dense, self._candidates.fits, strict=True):
-            row[fit.columns] = fit.coefficients
-        return pd.DataFrame(dense, index=self._index, columns=list(names), copy=False)
-
-    @property
-    @serial_blas()
-    def criteria(self) -> pd.DataFrame:
-        """Each lambda's support size, criteria and certificate. A support too large to win scores infinity."""
-        fits = self._candidates.fits
-        rules = {"aic": AIC(), "bic": BIC(), "ebic": EBIC(), "hbic": HBIC(), "cp": Cp()}
-        columns = {
-            "n_selected": [len(support) for support in self._candidates.supports],
-            "df": list(map(self._candidates.freedom.of, fits)),
-            **{name: rule.scores(self._candidates) for name, rule in rules.items()},
-            **({"loo": LeaveOneOut().scores(self._candidates)[0]} if self._candidates.freedom.spectrum else {}),
-            "converged": [fit.converged for fit in fits],
-            "kkt_violation": [fit.violation for fit in fits],
-        }
-        return pd.DataFrame(columns, index=self._index)
-
-    @serial_blas()
-    def at(self, lam: float) -> "PenalizedResult":
-        """The fit at one lambda. One that is not on the path is solved, not interpolated."""
-        matches = np.flatnonzero(np.abs(self.lambdas - check_number("lam", lam, at_least=0)) <= 1e-12 * lam)
-        if matches.size:
-            return penalized_result(self._study, self._candidates, int(matches[0]), 0, self)
-        problem = self._candidates.problem
-        check_solvable(problem, lam)
-        return penalized_result(self._study, Candidates(problem, solve_all(problem, np.array([lam])).fits), 0, 0, self)
-
-    @serial_blas()
-    def select(self, rule: Any = None, *, seed: int = 0) -> "PenalizedResult":
-        """The fit that a rule chooses: a name or an object of `hd.tuning`, by default the penalty's own."""
-        rule = as_rule(self._candidates.problem.penalty.default_rule if rule is None else rule)
-        return chosen_result(self._study, self._candidates, rule, check_count("seed", seed, 0), self)
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the penalized coefficients against lambda, and return the matplotlib axes."""
-        used = np.unique(np.concatenate(self._candidates.supports))
-        return plot_path(self.params.iloc[:, used], ax)
-
-    def __len__(self) -> int:
-        return len(self._candidates.fits)
-
-    def __repr__(self) -> str:
-        lambdas, end = self.lambdas, f"; stopped because {self.stop_reason}" if self.stop_reason else ""
-        return f"<Path of {len(self)} lambdas from {lambdas[0]:.4g} to {lambdas[-1]:.4g}{end}>"
-
-    @property
-    def _index(self) -> pd.Index:
-        return pd.Index(self.lambdas, name="lam")
+if TYPE_CHECKING:
+    from hdstats.results.path import Path
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,7 +34,7 @@ class PenalizedResult(Selection):
     `aic`, `bic`, `ebic` and `hbic` score the maximum-likelihood refit of its columns, as the tuning rules do.
     """
 
-    _path: Path | None
+    _path: "Path | None"
 
     @property
     def params(self) -> pd.Series:
@@ -182,12 +114,14 @@ class PenalizedResult(Selection):
 
     @cached_property
     @serial_blas()
-    def path(self) -> Path:
-        """The path that this fit lies on; for a given lambda, the default one down to it."""
+    def path(self) -> "Path":
+        """The path that this fit lies on; for a given lambda, the default one down to it. Its plots mark `lam`."""
+        from hdstats.results.path import Path  # a path makes results in turn
+
         if self._path is not None:
-            return self._path
+            return replace(self._path, _marked=self.lam)
         fits = solve_down_to(self._problem, self.lam).fits
-        return Path(self._study, Candidates(self._problem, fits))
+        return Path(self._study, Candidates(self._problem, fits), _marked=self.lam)
 
     @property
     def tuning(self) -> pd.DataFrame | None:
@@ -197,13 +131,31 @@ class PenalizedResult(Selection):
         errors = {} if self._choice.standard_errors is None else {"std err": self._choice.standard_errors}
         return pd.DataFrame({"score": self._choice.scores, **errors}, index=self.path._index)
 
+    def plot_tuning(self, ax: Any = None) -> Any:
+        """Draw `tuning` against lambda, with the choice marked, and return the matplotlib axes."""
+        tuning, choice = self.tuning, self._choice
+        if tuning is None or choice is None:
+            raise ValueError(
+                f"Lambda was chosen by {choice.rule if choice else 'the user'}, which scores no path, so there is "
+                "no curve to draw. Use fit(select='ebic') or fit(select='cv')."
+            )
+        sizes = [len(support) for support in self._candidates.supports] if self.penalty.selects else None
+        return path_plots.tuning(tuning, choice.rule, choice.position, sizes, ax)
+
+    def predict_interval(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Refuses: intervals need an ordinary fit, or a refit on independent data."""
+        raise ValueError(
+            "A penalized fit has no valid intervals, because its estimates are shrunk and its data chose its "
+            "columns. Use refit(data=independent_sample).predict_interval(...)."
+        )
+
     def summary_frame(self) -> pd.DataFrame:
         columns = self._problem.with_unpenalized(self._candidates.supports[self._position])
         penalized = self._problem.penalty_weights[columns] > 0
         return pd.DataFrame({"coef": self.params.iloc[columns], "penalized": penalized})
 
     def summary(self, *, max_rows: int = 100) -> Summary:
-        """A table to print, with `as_html()` and `as_latex()`. It lists at most `max_rows` selected terms."""
+        """A table to print, or to export. It lists at most `max_rows` selected terms."""
         frame, problem, choice = self.summary_frame(), self._problem, self._choice
         selected = frame.loc[frame["penalized"], ["coef"]]
         tables = [
@@ -233,6 +185,13 @@ class PenalizedResult(Selection):
             notes.append(f"Constant, and so set to 0: {listing(constant)}.")
         return self._summarize("penalized fit", facts, tables, notes)
 
+    def _repr_html_(self) -> str:
+        return self.summary(max_rows=20).as_html()
+
+    @property
+    def _size(self) -> str:
+        return f"{len(self.selected)} of {self._n_penalized} columns in use, {self._label} at lambda {self.lam:.4g}"
+
     @property
     def _label(self) -> str:
         return repr(self.penalty).split("(")[0]
@@ -257,7 +216,7 @@ def check_solvable(problem: Problem, smallest_lambda: float) -> None:
         )
 
 
-def chosen_result(study: Study, candidates: Candidates, rule: Rule, seed: int, path: Path | None) -> PenalizedResult:
+def chosen_result(study: Study, candidates: Candidates, rule: Rule, seed: int, path: "Path | None") -> PenalizedResult:
     choice = rule.choose(candidates, seed, study.design.index)
     return penalized_result(study, choice.candidates or candidates, choice.position, seed, path, choice)
 
@@ -267,7 +226,7 @@ def penalized_result(
     candidates: Candidates,
     position: int,
     seed: int,
-    path: Path | None,
+    path: "Path | None",
     choice: Choice | None = None,
 ) -> PenalizedResult:
     fit = candidates.fits[position]

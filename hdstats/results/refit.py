@@ -1,6 +1,6 @@
 """The unpenalized fit of selected columns, with tests that account for their selection."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -53,6 +53,7 @@ class Refit(OrdinaryResult):
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         letter = "t" if self.use_t and np.isfinite(self._wald.df).any() else "z"
+        limits = self.conf_int(alpha)
         return pd.DataFrame(
             {
                 "coef": self.params,
@@ -60,6 +61,7 @@ class Refit(OrdinaryResult):
                 letter: self.zvalues,
                 f"P>|{letter}|": self.pvalues_nominal,
                 "P adjusted": self.pvalues,
+                **dict(zip(interval_labels(alpha), (limits[0], limits[1]), strict=True)),
             }
         )
 
@@ -70,7 +72,7 @@ class Refit(OrdinaryResult):
         notes = [
             f"{frame.columns[3]} is the textbook p-value, which ignores selection. Report P adjusted, which "
             "accounts for it: family-wise for selected terms, and term by term for unpenalized ones. "
-            f"It comes from {self._debiased.description}.",
+            f"It comes from {self._debiased.description}. The intervals are adjusted in the same way.",
             *self._fit_notes(),
         ]
         facts = [("Selected", str(len(self.selected)))]
@@ -89,6 +91,19 @@ class Refit(OrdinaryResult):
     @property
     def _label(self) -> str:
         return "refit"
+
+    @property
+    def _interval_note(self) -> str:
+        return ", adjusted for selection"
+
+    @cached_property
+    def _predictor(self) -> OrdinaryResult:
+        if not self._debiased.controls.fixed:
+            raise ValueError(
+                "These data also chose the columns, so the refit understates the error and its intervals would be "
+                "too narrow. Use refit(data=independent_sample).predict_interval(...)."
+            )
+        return replace(self, use_t=True)  # as in `conf_int`
 
     @property
     def _evidence(self) -> Evidence:

@@ -33,6 +33,17 @@ def test_a_pickled_formula_fit_predicts():
     assert restored(result).predict(data.tail(9)).equals(result.predict(data.tail(9)))
 
 
+def test_pickled_paths_refits_and_reports_still_work():
+    study, cohort = hd.simulate.trial(n_genes=8), hd.simulate.trial(n_genes=8, seed=1).data
+    result = hd.lmm(study.formula, study.data, unpenalized=study.unpenalized).fit()
+    refit, report = result.refit(cohort), result.fdr()
+    intervals = refit.predict_interval(study.data)
+    assert restored(refit).predict_interval(study.data).equals(intervals)
+    assert restored(result.refit()).predict(cohort).equals(result.refit().predict(cohort))
+    assert restored(result.path).at(result.lam).predict(cohort).equals(result.predict(cohort))
+    assert str(restored(report)) == str(restored(result).fdr()) == str(report)
+
+
 @pytest.mark.parametrize("name", ["params", "selected", "lam", "converged", "path", "anything"])
 def test_attributes_cannot_be_set(name):
     result = Case("gaussian", p=5).model().fit()

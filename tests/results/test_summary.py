@@ -1,6 +1,7 @@
-"""What summaries and plots show."""
+"""What summaries show."""
 
 import re
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -70,7 +71,9 @@ def test_random_effects_are_shown_as_sds_and_correlations(result):
 def test_a_refit_shows_both_pvalues(result):
     refit = result.refit()
     text = refit.summary().as_text()
-    expected = np.column_stack([refit.params, refit.bse, refit.zvalues, refit.pvalues_nominal, refit.pvalues])
+    expected = np.column_stack(
+        [refit.params, refit.bse, refit.zvalues, refit.pvalues_nominal, refit.pvalues, refit.conf_int()]
+    )
     assert_allclose(refit.summary_frame(), expected, rtol=0)
     for name, values in zip(refit.params.index, expected, strict=True):
         assert_row(text, name, values)
@@ -84,24 +87,31 @@ def test_column_names_are_escaped():
     assert r"a\_1\&" in summary.as_latex()
 
 
-@pytest.fixture
-def pyplot():
-    pytest.importorskip("matplotlib").use("Agg")
-    import matplotlib.pyplot as plt
-
-    yield plt
-    plt.close("all")
+def test_a_refit_summary_follows_alpha(result):
+    refit = result.refit()
+    assert_allclose(refit.summary_frame(0.2)[["[0.1", "0.9]"]], refit.conf_int(0.2))
+    assert "0.9]" in refit.summary(alpha=0.2).as_text()
 
 
-def test_the_plot_draws_each_penalized_coefficient(pyplot):
-    path = Case("gaussian", p=14).model(penalty="lasso").fit_path()
-    axes = pyplot.subplots()[1]
-    assert path.plot(axes) is axes
-    drawn = {tuple(line.get_ydata()) for line in axes.lines if np.array_equal(line.get_xdata(), path.lambdas)}
-    assert drawn == {tuple(column) for column in path.params.to_numpy().T[1:]}
-    assert {"x0", "x1", "x2"} <= {text.get_text() for text in axes.get_legend().get_texts()}
-    assert axes.get_xscale() == "log"
+def test_reprs_are_one_line_and_notebooks_get_tables(result):
+    for shown in (result, result.refit(), result.path, result.fdr()):
+        assert re.fullmatch(r"<\w+ .{20,140}>", repr(shown))
+        cells = [cell.text or "" for cell in ElementTree.fromstring(shown._repr_html_()).iter()]
+        assert any("gene_001" in cell for cell in cells)
 
 
-def test_a_path_that_selects_nothing_can_be_drawn(pyplot):
-    Case("gaussian", p=4).model().fit_path([100, 50]).plot().figure.canvas.draw()
+def test_an_fdr_report_prints_its_discoveries(result):
+    report = result.fdr()
+    for text in (str(report), report.as_markdown()):
+        assert all(name in text for name in report.discoveries)
+    assert report.discoveries[1] not in report.summary(max_rows=1).as_text()
+
+
+def test_a_path_summary_replays_the_selection(result):
+    path, selected = result.path, set()
+    params = path.params[list(result.params.index[result.penalty_weights > 0])]
+    for lam, size, changes in path.summary(max_rows=3).tables[0].rows:
+        selected ^= {change[1:] for change in changes.split(", ")}
+        row = params.iloc[np.argmin(np.abs(path.lambdas - float(lam)))]
+        assert selected == set(row.index[row != 0])
+        assert int(size) == len(selected)

@@ -1,0 +1,108 @@
+"""Gathers, from a result, the numbers that its plots draw."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from hdstats._checks import check_count, check_number
+from hdstats._typing import Floats
+from hdstats.design.messages import suggest
+from hdstats.report import data_plots, estimate_plots
+from hdstats.report.axes import literal
+
+if TYPE_CHECKING:
+    from hdstats.results.base import Result
+
+
+def forest_rows(result: "Result", wanted: Any) -> list[int]:
+    """The positions, among the fit's coefficients, of those that the user named or of their terms' columns."""
+    design, columns = result._study.design, result._fit.columns
+    names, terms = result._names(columns), [design.terms[column] for column in columns]
+    if wanted is None:
+        return list(range(int(design.intercept and len(names) > 1), len(names)))
+    rows = []
+    for label in wanted if pd.api.types.is_list_like(wanted) else [wanted]:
+        found = [names.index(label)] if label in names else [k for k, term in enumerate(terms) if term == label]
+        if not found:
+            raise ValueError(f"{label!r} is not in this fit. {suggest(str(label), names)}")
+        rows += found
+    if not rows:
+        raise ValueError("columns is empty, so there is nothing to draw.")
+    return list(dict.fromkeys(rows))
+
+
+def residuals(result: "Result", kind: str, ax: Any) -> Any:
+    if kind not in ("fitted", "qq"):
+        raise ValueError(f"kind must be 'fitted' or 'qq', not {kind!r}.")
+    family, sample, values = result.family, result._study.likelihood.sample, result.resid.to_numpy()
+    label = "standardized residual"
+    if not family.is_linear:
+        eta, alpha = result._eta + sample.offset, result._fit.nuisance[0]
+        # Deviance residuals are the closer to normal; Pearson's have mean 0 at every fitted value.
+        if kind == "qq":
+            values, label = np.sign(values) * np.sqrt(family.deviances(sample.y, eta, alpha)), "deviance residual"
+        else:
+            values, label = values / np.sqrt(np.maximum(family.moments(eta, alpha)[2], 1e-300)), "Pearson residual"
+    values = values * np.sqrt(sample.precision / (result.scale if result.scale > 0 else 1))
+    if kind == "qq":
+        return data_plots.normal_quantiles(np.repeat(values, sample.repeats.astype(int)), label, ax)
+    return data_plots.residuals(result.fittedvalues.to_numpy(), values, label, ax)
+
+
+def random_effects(result: "Result", effect: str | None, alpha: float, ax: Any) -> Any:
+    random, alpha = result._mixed[0], check_number("alpha", alpha, above=0, below=1)
+    if effect is not None and (not isinstance(effect, str) or effect not in random.names):
+        raise ValueError(f"effect must be one of {', '.join(map(repr, random.names))}, not {effect!r}.")
+    k = 0 if effect is None else random.names.index(effect)
+    margins = -special.ndtri(alpha / 2) * np.sqrt(result.scale * np.maximum(result._effect_covariances[:, k, k], 0))
+    label = f"random effect: {literal(random.names[k])} ({100 * (1 - alpha):g}% interval)"
+    effects = pd.Series(result._effects[:, k], index=random.levels)
+    return estimate_plots.caterpillar(effects, margins, label, random.factor, ax)
+
+
+def trajectories(result: "Result", x: Any, subjects: Any, ax: Any) -> Any:
+    random, design = result._mixed[0], result._study.design
+    if isinstance(subjects, str) or pd.api.types.is_list_like(subjects):
+        labels, known = [subjects] if isinstance(subjects, str) else list(subjects), list(random.levels)
+        if unknown := [label for label in labels if label not in known]:
+            raise ValueError(f"{unknown[0]!r} is not a {random.factor} of this fit.")
+        codes = [known.index(label) for label in labels]
+    else:
+        count, sizes = check_count("subjects", subjects, 1), np.bincount(random.codes)
+        order = np.argsort(-np.bincount(random.codes, design.y) / sizes, kind="stable")
+        if np.sum(well_observed := sizes[order] >= np.median(sizes)) >= count:
+            order = order[well_observed]
+        codes = order[np.unique(((np.arange(count) + 0.5) / count * len(order)).astype(int))].tolist()
+    name = x if isinstance(x, str) else str(getattr(x, "name", None) or "x")
+    return data_plots.trajectories(
+        _row_values(result, x),
+        design.y,
+        result.fittedvalues.to_numpy(),
+        random.codes,
+        {code: random.levels[code] for code in codes},
+        (name, design.response, random.factor),
+        ax,
+    )
+
+
+def _row_values(result: "Result", x: Any) -> Floats:
+    random, design = result._mixed[0], result._study.design
+    if isinstance(x, str):
+        if x in design.names:
+            return result._study.likelihood.sample.gather(np.array([design.names.index(x)]))[:, 0]
+        if x in random.names:
+            return random.Z[:, random.names.index(x)]
+        raise ValueError(
+            f"{x!r} is not a column of this model. Pass its values instead, as in data[{x!r}]. "
+            f"{suggest(x, design.names)}"
+        )
+    if isinstance(x, pd.Series) and not x.index.equals(design.index):
+        if not (x.index.is_unique and design.index.isin(x.index).all()):
+            raise ValueError("The index of x must have each label of the rows used, once.")
+        x = x.loc[design.index]
+    values = np.asarray(x, dtype=float)
+    if values.shape != design.y.shape:
+        raise ValueError(f"x needs a value for each of the {len(design.y)} rows used, but has shape {values.shape}.")
+    return values

@@ -1,0 +1,165 @@
+"""Intervals for new observations and for their means."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from hdstats._typing import Floats, Indices, Mask
+from hdstats.design.array_encoder import ArrayEncoder
+from hdstats.design.labels import MISSING, UNSEEN
+from hdstats.design.records import NewRows
+from hdstats.design.table import Table, as_table
+from hdstats.design.vectors import RowVectors
+from hdstats.results.predictive import bounded_means, response_limits
+
+if TYPE_CHECKING:
+    from hdstats.results.ordinary import OrdinaryResult
+
+_CHUNK = 256  # rows whose joint covariance is formed at once
+
+
+def predict_interval(
+    fit: "OrdinaryResult", data: Any, alpha: float, observation: bool, population: bool, extras: dict[str, Any]
+) -> pd.DataFrame:
+    """The error of a linear predictor is c'(estimates - coefficients), plus independent random effects and noise."""
+    extras, family, random = dict(extras), fit.family, fit._study.design.random
+    weights = extras.pop("weights", None)
+    if isinstance(data, pd.Series) and not isinstance(fit._study.design.encoder, ArrayEncoder):
+        data = data.to_frame().T
+    rows = _rows(fit, data, random is not None and (observation or not population), population, extras)
+    eta = fit.predict(data, population=population, linear=True, **extras).to_numpy()
+    precision = _precision(fit, data, rows.index, weights) if observation else np.ones(len(eta))
+    contrasts, effect_variance = _mixed_errors(fit, rows)
+    valid = np.isfinite(eta + effect_variance + precision) & np.isfinite(contrasts).all(axis=1)
+    valid &= _estimable(fit, rows.X)
+    contrasts = np.where(valid[:, None] & ~fit._estimate.aliased, contrasts, 0)
+    variance, df = _uncertainty(fit, contrasts)
+    variance[~valid] = np.nan
+
+    if family.is_linear:
+        assert fit._estimate.uncertainty is not None
+        parts = [(variance, df), (observation * fit.scale / precision, fit._estimate.uncertainty.df)]
+        parts += [(effect_variance, len(random.levels) - 1)] if random else []
+        variance, df = _total(parts)
+        df = df if fit.use_t else np.full(len(df), np.inf)
+    if family.is_linear or not observation:
+        margin = -special.stdtrit(df, alpha / 2) * np.sqrt(variance)
+        limits = np.sort([bounded_means(family, eta + sign * margin, eta) for sign in (-1, 1)], axis=0)
+    else:
+        limits, known = np.full((2, len(eta)), np.nan), np.isfinite(variance)
+        limits[:, known] = response_limits(
+            family,
+            (eta[known], np.sqrt(variance[known]), df[known]),
+            fit.scale,
+            float(fit._fit.nuisance[0]),
+            precision[known],
+            alpha,
+        )
+    return pd.DataFrame({"mean": family.mean(eta), "lower": limits[0], "upper": limits[1]}, index=rows.index)
+
+
+def _rows(fit: "OrdinaryResult", data: Any, with_effects: bool, population: bool, extras: dict[str, Any]) -> NewRows:
+    design, columns = fit._study.design, fit._fit.columns
+    random, from_arrays = design.random if with_effects else None, isinstance(design.encoder, ArrayEncoder)
+    if data is None:
+        Z, codes = (random.Z, random.codes) if random else (None, None)
+        rows = NewRows(design.index, fit._study.likelihood.sample.gather(columns), design.offset, Z, codes)
+    else:
+        if random and population and not from_arrays:  # the random effects' columns are needed, but no subjects
+            table = as_table(data)
+            absent = [name for name in {random.factor, *random.factor.split(":")} if name not in table]
+            data = pd.concat([table.frame, pd.DataFrame(np.nan, table.index, absent)], axis=1)
+        rows = design.encoder.new_rows(data, columns, random=random is not None, **extras)
+        if random and from_arrays and extras.get("exog_re") is None and not np.all(random.Z == 1):
+            raise ValueError(
+                f"The interval depends on the random effects' columns {list(random.names)}: pass exog_re=."
+            )
+    return replace(rows, codes=np.full(len(rows.index), UNSEEN)) if random and population else rows
+
+
+def _precision(fit: "OrdinaryResult", data: Any, index: pd.Index, weights: Any) -> Floats:
+    design, binomial = fit._study.design, fit.family.name == "binomial"
+    if weights is None and data is not None and design.trials is None:
+        weights = getattr(design.encoder, "vector_columns", {}).get("weights")  # the column named in the fit
+    if weights is not None:
+        if isinstance(weights, str) and data is None:
+            raise TypeError("weights can name a column only of new data.")
+        table = as_table(data) if isinstance(weights, str) else Table(pd.DataFrame(index=index))
+        weights = np.full(len(index), weights) if isinstance(weights, int | float | np.number) else weights
+        precision = RowVectors.read(table, {"weights": weights}).take("weights", np.arange(len(index)))
+        if precision is None or np.any(precision == 0):
+            raise ValueError("weights must be positive: a row of weight 0 has infinite variance.")
+    elif data is None:
+        precision = fit._study.likelihood.sample.precision
+    elif design.weights is not None or design.trials is not None:
+        what = "numbers of trials" if binomial else "precision weights"
+        raise ValueError(f"The spread of a new observation depends on its weight. Pass the rows' {what} as weights=.")
+    else:
+        precision = np.ones(len(index))
+    if binomial and len(precision) and np.all(precision == 1):
+        raise ValueError(
+            "A new binary outcome is 0 or 1, so an interval for it says nothing. Use kind='mean' for its "
+            "probability, or pass numbers of trials as weights= for a proportion."
+        )
+    if binomial and np.any(np.abs(precision - np.round(precision)) > 1e-6):
+        raise ValueError("A binomial's weights must be whole numbers of trials for this interval. Use kind='mean'.")
+    return precision
+
+
+def _mixed_errors(fit: "OrdinaryResult", rows: NewRows) -> tuple[Floats, Floats]:
+    """Henderson's prediction-error variance, as contrasts of the coefficients and the random effects' own share.
+
+    A subject's predicted effects are C Z'D (y - X beta), so they take up part of any error in beta.
+    """
+    if rows.Z is None or rows.codes is None:
+        return rows.X, np.zeros(len(rows.X))
+    (random, likelihood), sample = fit._mixed, fit._study.likelihood.sample
+    known = rows.codes >= 0
+    codes: Indices = rows.codes[known]
+    loadings = rows.Z @ likelihood.relative_covariance(fit._fit.nuisance)
+    loadings[known] = np.einsum("ra,rab->rb", rows.Z[known], fit._effect_covariances[codes])
+    contrasts = rows.X.copy()
+    weighted = sample.gather(fit._fit.columns) * (sample.precision * sample.repeats)[:, None]
+    for z, loading in zip(random.Z.T, loadings[known].T, strict=True):
+        totals = np.zeros((len(random.levels), weighted.shape[1]))
+        np.add.at(totals, random.codes, z[:, None] * weighted)
+        contrasts[known] -= loading[:, None] * totals[codes]
+    variance = fit.scale * np.maximum(np.sum(loadings * rows.Z, axis=1), 0)
+    return contrasts, np.where(rows.codes == MISSING, np.nan, variance)
+
+
+def _estimable(fit: "OrdinaryResult", X: Floats) -> Mask:
+    """Whether each row obeys the relations that made columns aliased. The data say nothing about the others."""
+    aliased = fit._estimate.aliased
+    if not aliased.any():
+        return np.ones(len(X), dtype=bool)
+    training = fit._study.likelihood.sample.gather(fit._fit.columns)
+    sizes = np.abs(training).max(axis=0)
+    sizes[sizes == 0] = 1
+    training, X = training / sizes, X / sizes
+    relations = np.linalg.lstsq(training[:, ~aliased], training[:, aliased])[0]
+    return np.asarray(np.isclose(X[:, aliased], X[:, ~aliased] @ relations, rtol=1e-6, atol=1e-6).all(axis=1))
+
+
+def _uncertainty(fit: "OrdinaryResult", contrasts: Floats) -> tuple[Floats, Floats]:
+    """Each contrast's variance, and its degrees of freedom."""
+    variance, df = np.zeros(len(contrasts)), np.full(len(contrasts), np.inf)
+    used = np.flatnonzero(contrasts.any(axis=1))
+    for start in range(0, len(used), _CHUNK):
+        rows = used[start : start + _CHUNK]
+        variance[rows] = np.maximum(np.diag(fit._tested.covariance(contrasts[rows])), 0)
+        df[rows] = fit._tested.degrees_of_freedom(contrasts[rows])
+    return variance, df
+
+
+def _total(parts: list[tuple[Any, Any]]) -> tuple[Floats, Floats]:
+    """The sum of estimated variances, with Satterthwaite's degrees of freedom were they perfectly correlated.
+
+    That is exact in a linear model, where they are multiples of one estimate, and errs on the safe side elsewhere.
+    """
+    total = np.asarray(sum(variance for variance, _ in parts))
+    spread = sum(np.where(variance > 0, variance / np.sqrt(np.maximum(df, 1e-300)), 0) for variance, df in parts)
+    return total, np.divide(total, spread, out=np.full(len(total), np.inf), where=spread > 0) ** 2
