@@ -39,7 +39,7 @@ class BuildWithOpenMP(build_ext):
 setup(
     ext_modules=cythonize(
         [
-            Extension("hdstats._core.*", ["hdstats/_core/*.pyx"]),
+            Extension("hdstats._core.*", ["hdstats/_core/*.pyx"], include_dirs=["hdstats/_core"]),
             Extension("hdstats._core._cython", ["build/_cython.c"]),
         ],
         shared_utility_qualified_name="hdstats._core._cython",  # Cython's own helpers, compiled once

@@ -16,6 +16,7 @@ from hdstats.fitting.linear import Linear
 from hdstats.fitting.mixed import Mixed
 from hdstats.fitting.sample import Sample
 from hdstats.imputed import impute
+from hdstats.storage import Dense, Storage
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Specification:
         design, gaps = impute(design) if design.has_gaps else (design, None)
         ones, random = np.ones(len(design.y)), design.random
         sample = Sample(
-            X=design.X,
+            X=design.X if isinstance(design.X, Storage) else Dense(design.X),
             intercept=design.intercept,
             y=design.y,
             precision=(ones if design.weights is None else design.weights)

@@ -123,6 +123,27 @@ cdef class BlockPenalty(Penalty):
         self.over_root(block, False)
         return self.length(block)
 
+    cdef void all_pulls(self, const double* gradient, double* out) noexcept nogil:
+        cdef Py_ssize_t block
+        if self.n_blocks < self.members.shape[0]:
+            Penalty.all_pulls(self, gradient, out)
+            return
+        for block in range(self.n_blocks):  # a single column's gain is 1 / L
+            out[block] = abs(gradient[self.members[block]]) * self.gains[block]
+
+    def sensitivities(self):
+        """The sum of the lengths of L^-1's columns."""
+        result = np.zeros(self.n_blocks)
+        cdef double[::1] out = result
+        cdef Py_ssize_t a, b, block
+        for block in range(self.n_blocks):
+            for b in range(self.width(block) if self.gains[block] > 0 else 0):
+                for a in range(self.width(block)):
+                    self.local[a] = a == b
+                self.over_root(block, False)
+                out[block] += self.length(block) / self.gains[block]
+        return result
+
     cdef double magnitude_of(self, Py_ssize_t block, const double* beta) noexcept nogil:
         if self.width(block) == 1:
             return abs(beta[self.slot(block, 0)]) * self.roots[self.root_starts[block]]

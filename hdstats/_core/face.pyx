@@ -130,7 +130,7 @@ cdef class Face:
                 break
             axpy(size, length, search, step)
             axpy(size, -length, &self.product[0], remainder)
-            self.working.spend(2.0 * size * self.working.n)
+            self.working.spend(2 * self.working.pass_cost())
         length = 1
         for _ in range(10):
             for slot in range(size):

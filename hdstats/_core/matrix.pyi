@@ -5,12 +5,10 @@ class Matrix:
     n_columns: int
     intercept: bool
     threads: int
+    moments: tuple[Floats, Floats]
     means: Floats
     sds: Floats
     centres: Floats
     units: Floats
     def take(self, columns: Indices) -> Floats: ...
     def products(self, vector: Floats) -> Floats: ...
-
-class DenseMatrix(Matrix):
-    def __init__(self, X: Floats, rows: Indices | None, weights: Floats, intercept: bool, threads: int) -> None: ...

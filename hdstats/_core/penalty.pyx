@@ -38,6 +38,19 @@ cdef class Penalty:
         """The size of a block's part of a gradient (by column), on the penalty's scale."""
         return 0
 
+    cdef void all_pulls(self, const double* gradient, double* out) noexcept nogil:
+        cdef Py_ssize_t block
+        for block in range(self.n_blocks):
+            out[block] = self.pull(block, gradient)
+
+    def sensitivities(self):
+        """Times a block's gain, a bound on the pull of a gradient whose entries are at most 1."""
+        return np.ones(self.n_blocks)
+
+    cdef double least_threshold(self) noexcept nogil:
+        """A lower bound on that of every penalized block."""
+        return 0
+
     cdef double threshold(self, Py_ssize_t block) noexcept nogil:
         """The pull up to which a block stays at 0."""
         return 0
@@ -49,8 +62,11 @@ cdef class Penalty:
         """The smallest lambda at which these pulls leave every penalized block at 0."""
         cdef Py_ssize_t block
         cdef double low, high = 0
+        cdef Py_ssize_t strongest = 0
         for block in range(self.n_blocks):
-            self.lam = high
+            strongest = block if pulls[block] > pulls[strongest] else strongest
+        for block in range(-1, self.n_blocks):  # the strongest goes first, and seldom leaves the others anything to do
+            block, self.lam = block if block >= 0 else strongest, high
             if self.weights[block] == 0 or pulls[block] == 0 or pulls[block] <= self.threshold(block):
                 continue
             low, high = high, max(high, pulls[block])

@@ -11,10 +11,12 @@ from hdstats._core.working_set cimport WorkingSet
 
 # Predicted pulls, as fractions of the threshold, at which a block joins and leaves the working set.
 cdef double JOINS = 0.95, LEAVES = 0.85
+cdef Py_ssize_t BATCH = 1024
 
 
 cdef class Screen:
     """Keeps the last two surveys: the gradient over all columns, at the levels `level` and `earlier_level`.
+    The last is off by at most `error` in each column.
 
     A mixed model's metric moves on after a block is measured. A block's `trust` is a lower bound on
     the ratio of the present metric to that one, so it need only be measured again when that matters.
@@ -26,6 +28,7 @@ cdef class Screen:
         self.residual, self.trust = np.zeros(working.n), np.ones(penalty.n_blocks)
         self.suspects, self.spare = ranked_array(penalty.n_blocks), ranked_array(penalty.n_blocks)
         self.bounds = np.empty(penalty.n_blocks)
+        self.wanted, self.sensitivities = np.empty(working.matrix.n_columns, dtype=np.intp), penalty.sensitivities()
 
     cdef bint holds(self, Py_ssize_t block) noexcept nogil:
         return self.working.slot_of[self.penalty.members[self.penalty.starts[block]]] >= 0
@@ -73,68 +76,114 @@ cdef class Screen:
                 self.bounds[block] = self.exact_pull(block)
         self.penalty.rank_pulls(&self.bounds[0])
 
-    cdef int survey(self) except -1 nogil:
+    cdef int announce(self, Py_ssize_t position, Py_ssize_t count) except -1 nogil:
+        """Call this before admitting each of so many suspects: a remote matrix sends them in batches."""
+        cdef Py_ssize_t i, k, block, columns = 0
+        if not self.working.matrix.remote or position % BATCH:
+            return 0
+        for i in range(position, min(position + BATCH, count)):
+            block = self.suspects[i].index
+            for k in range(self.penalty.starts[block], self.penalty.starts[block + 1]):
+                self.wanted[columns] = self.penalty.members[k]
+                columns += 1
+        return self.working.matrix.prefetch(&self.wanted[0], columns)
+
+    cdef int measure_all(self) except -1 nogil:
+        cdef Py_ssize_t i, block, count = 0
+        self.working.loss.metric_retained()
+        for block in range(self.penalty.n_blocks):
+            self.suspects[count].index = block
+            count += self.penalty.gains[block] > 0 and not self.holds(block)
+        for i in range(count):
+            self.announce(i, count)
+            self.admit(self.suspects[i].index)
+            self.dismiss(self.suspects[i].index)
+        return 0
+
+    cdef int survey(self, bint roughly) except -1 nogil:
         """One pass over the whole matrix."""
         if self.level != self.penalty.lam:
             memcpy(&self.earlier_gradient[0], &self.gradient[0], self.gradient.shape[0] * sizeof(double))
             self.earlier_level, self.level = self.level, self.penalty.lam
         memcpy(&self.residual[0], &self.working.residual[0], self.working.n * sizeof(double))
-        self.working.matrix.correlate(&self.residual[0], &self.gradient[0])
+        self.error = 0
+        if roughly:
+            self.error = self.working.matrix.correlate_roughly(&self.residual[0], &self.gradient[0])
+        else:
+            self.working.matrix.correlate(&self.residual[0], &self.gradient[0])
         return self.working.spend(<double>self.working.n * self.gradient.shape[0])
+
+    cdef Py_ssize_t list_above(self, double fraction) noexcept nogil:
+        """List as suspects the blocks outside whose `bounds` exceed this fraction of their threshold."""
+        cdef Py_ssize_t block, count = 0
+        cdef const double* bounds = &self.bounds[0]
+        cdef double threshold, least = fraction * self.penalty.least_threshold()
+        for block in range(self.penalty.n_blocks):
+            if bounds[block] > least and not self.holds(block) and self.penalty.gains[block] > 0:
+                threshold = self.penalty.threshold(block)
+                self.suspects[count] = Ranked(bounds[block] / threshold, block)
+                count += bounds[block] > fraction * threshold
+        return count
 
     cdef int anticipate(self) except -1 nogil:
         """Guess the working set for a new level. The lasso's gradient is piecewise linear in lambda."""
-        cdef Py_ssize_t j, block, count = 0, slot = self.working.size
-        cdef double pull, threshold, reach = 0
+        cdef Py_ssize_t j, block, count, slot = self.working.size
+        cdef const double* last = &self.gradient[0]
+        cdef const double* earlier = &self.earlier_gradient[0]
+        cdef double* guess = &self.scratch[0]
+        cdef double reach = 0
         if self.earlier_level > self.level > self.penalty.lam:
             reach = min((self.level - self.penalty.lam) / (self.earlier_level - self.level), 2)
         for j in range(self.gradient.shape[0]):
-            self.scratch[j] = self.gradient[j] + reach * (self.gradient[j] - self.earlier_gradient[j])
-        for block in range(self.penalty.n_blocks):
-            self.bounds[block] = self.penalty.pull(block, &self.scratch[0])
+            guess[j] = last[j] + reach * (last[j] - earlier[j])
+        self.penalty.all_pulls(guess, &self.bounds[0])
         self.rank(False)
         while slot > 0:
             block = self.penalty.block_of[self.working.column_at[slot - 1]]
             if self.bounds[block] < LEAVES * self.penalty.threshold(block):
                 self.dismiss(block)
             slot = min(slot - 1, self.working.size)
-        for block in range(self.penalty.n_blocks):
-            pull, threshold = self.bounds[block], self.penalty.threshold(block)
-            if pull > JOINS * threshold and not self.holds(block):
-                self.suspects[count] = Ranked(pull / threshold, block)
-                count += 1
+        count = self.list_above(JOINS)
         sort(&self.suspects[0], count, &self.spare[0])
-        for j in range(min(count, 8 + self.working.size // 2)):
+        count = min(count, 8 + self.working.size // 2)
+        for j in range(count):
+            self.announce(j, count)
             self.admit(self.suspects[j].index)
         return 0
+
+    cdef double drift(self, double* multiple) noexcept nogil:
+        """Write the residual as a multiple of the survey's plus a rest, and return the rest's root mean square."""
+        cdef Py_ssize_t i, n = self.working.n
+        cdef const double* now = &self.working.residual[0]
+        cdef const double* weights = &self.working.loss.weights[0]
+        cdef double overlap = 0, square = 0, rest = 0
+        for i in range(n):
+            overlap += now[i] * self.residual[i] / weights[i]
+            square += self.residual[i] * self.residual[i] / weights[i]
+        multiple[0] = overlap / square if square > 0 else 0
+        for i in range(n):
+            rest += (now[i] - multiple[0] * self.residual[i]) ** 2 / weights[i]
+        return sqrt(rest / n) - self.working.noise
 
     cdef Py_ssize_t list_suspects(self) noexcept nogil:
         """List the blocks outside that may violate their condition, going by the last survey.
 
         With u = a u_survey + e, each column has |x'u| <= |a| |x'u_survey| + |x| |e|.
         """
-        cdef Py_ssize_t i, block, count = 0, n = self.working.n
-        cdef const double* now = &self.working.residual[0]
-        cdef const double* weights = &self.working.loss.weights[0]
-        cdef double overlap = 0, square = 0, slack = 0, multiple, bound, threshold
-        for i in range(n):
-            overlap += now[i] * self.residual[i] / weights[i]
-            square += self.residual[i] * self.residual[i] / weights[i]
-        multiple = overlap / square if square > 0 else 0
-        for i in range(n):
-            slack += (now[i] - multiple * self.residual[i]) ** 2 / weights[i]
-        slack = sqrt(slack / n) - self.working.noise
+        cdef Py_ssize_t block
+        cdef double* bounds = &self.bounds[0]
+        cdef const double* gains = &self.penalty.gains[0]
+        cdef const double* sensitivities = &self.sensitivities[0]
+        cdef double multiple, slack = self.drift(&multiple)
+        multiple = fabs(multiple)
+        self.penalty.all_pulls(&self.gradient[0], bounds)
         for block in range(self.penalty.n_blocks):
-            bound = fabs(multiple) * self.penalty.pull(block, &self.gradient[0])
-            bound += slack * self.penalty.gains[block]
-            self.bounds[block] = bound / sqrt(self.trust[block]) if self.trust[block] < 1 else bound
+            bounds[block] = multiple * bounds[block] + gains[block] * (slack + multiple * self.error * sensitivities[block])
+        if self.working.loss.adaptive:
+            for block in range(self.penalty.n_blocks):
+                bounds[block] /= sqrt(self.trust[block])
         self.rank(True)
-        for block in range(self.penalty.n_blocks):
-            bound, threshold = self.bounds[block], self.penalty.threshold(block)
-            if bound > threshold and self.penalty.gains[block] > 0 and not self.holds(block):
-                self.suspects[count] = Ranked(bound / threshold, block)
-                count += 1
-        return count
+        return self.list_above(1)
 
     cdef Py_ssize_t admit_violators(self) except -1 nogil:
         """Admit the worst violators and return their number. 0 certifies every block outside."""
@@ -145,11 +194,12 @@ cdef class Screen:
                 self.trust[block] = 1 if self.holds(block) else max(self.trust[block] * retained, 1e-100)
         count = self.list_suspects()
         if count * self.working.matrix.fetch_cost > self.penalty.n_blocks:
-            self.survey()
+            self.survey(True)
             count = self.list_suspects()
         sort(&self.suspects[0], count, &self.spare[0])
         for i in range(count):
             block = self.suspects[i].index
+            self.announce(i, count)
             self.admit(block)
             if self.exact_pull(block) <= self.penalty.threshold(block):
                 self.dismiss(block)

@@ -22,7 +22,7 @@ cdef class SeparablePenalty(Penalty):
     cdef Face face
     cdef double[::1] scales, curvatures
     cdef const double[::1] centres
-    cdef double typical_curvature
+    cdef double typical_curvature, least_curvature, least_weight
     cdef bint follows_metric, jumps
 
     def __init__(self, Shape shape, weights, scales, centres, double typical_curvature):
@@ -41,6 +41,9 @@ cdef class SeparablePenalty(Penalty):
         self.curvatures = np.square(self.gains) * self.typical_curvature
         if self.follows_metric:
             self.curvatures[:] = 1
+        penalized = np.multiply(self.weights, self.gains) > 0
+        self.least_weight = np.min(self.weights, where=penalized, initial=1e300)
+        self.least_curvature = np.min(self.curvatures, where=penalized, initial=np.inf) if self.jumps else np.inf
         return 0
 
     cdef void measure(self, Py_ssize_t column) noexcept nogil:
@@ -59,9 +62,19 @@ cdef class SeparablePenalty(Penalty):
             self.gains[column] = 1 / self.scales[column]
         else:
             self.curvatures[column] = square * self.gains[column] * self.gains[column]
+            self.least_curvature = min(self.least_curvature, self.curvatures[column])
 
     cdef double pull(self, Py_ssize_t column, const double* gradient) noexcept nogil:
         return fabs(gradient[column]) * self.gains[column]
+
+    cdef void all_pulls(self, const double* gradient, double* out) noexcept nogil:
+        cdef Py_ssize_t column
+        cdef const double* gains = &self.gains[0]
+        for column in range(self.n_blocks):
+            out[column] = fabs(gradient[column]) * gains[column]
+
+    cdef double least_threshold(self) noexcept nogil:
+        return self.shape.threshold(self.least_curvature, self.lam * self.least_weight) if self.lam else 0
 
     cdef double threshold(self, Py_ssize_t column) noexcept nogil:
         if self.weights[column] == 0 or self.lam == 0:

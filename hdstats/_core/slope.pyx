@@ -49,6 +49,9 @@ cdef class SortedPenalty(BlockPenalty):
     cdef double threshold(self, Py_ssize_t block) noexcept nogil:
         return self.cutoff if self.weights[block] > 0 else 0
 
+    cdef double least_threshold(self) noexcept nogil:
+        return self.cutoff
+
     cdef void rank_pulls(self, const double* pulls) noexcept nogil:
         """The zeros that can leave are the first i by pull, where i maximizes their total excess over the
         sequence. They are those above that rank's weight, and all others may be screened out.

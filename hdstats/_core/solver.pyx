@@ -2,6 +2,10 @@
 
 import numpy as np
 
+from hdstats._core.separable import SeparablePenalty
+from hdstats._core.sparse import SparseMatrix
+from hdstats._core.sparse_set import SparseWorkingSet
+
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy
@@ -39,7 +43,9 @@ cdef class Solver:
 
     def __init__(self, Matrix matrix, Loss loss, Penalty penalty, blocks, start):
         """Begin with `blocks` in the working set, and with their columns' coefficients from `start`."""
-        self.working, self.loss, self.penalty = WorkingSet(matrix, loss), loss, penalty
+        stays_sparse = isinstance(matrix, SparseMatrix) and isinstance(penalty, SeparablePenalty) and not loss.adaptive
+        self.working = (SparseWorkingSet if stays_sparse else WorkingSet)(matrix, loss)
+        self.loss, self.penalty = loss, penalty
         penalty.attach(self.working)
         self.screen = Screen(self.working, penalty)
         self.eta = np.empty(matrix.n_rows)
@@ -57,7 +63,11 @@ cdef class Solver:
         cdef Py_ssize_t i
         with nogil:
             self.value = self.evaluate()
+            self.working.correlate(&self.working.residual[0], &self.working.gradient[0])
             for i in range(blocks.shape[0]):
+                self.screen.suspects[i].index = blocks[i]
+            for i in range(blocks.shape[0]):
+                self.screen.announce(i, blocks.shape[0])
                 if not self.screen.holds(blocks[i]):
                     self.screen.admit(blocks[i])
 
@@ -69,16 +79,12 @@ cdef class Solver:
         """The exact pull on every block at the current point."""
         result = np.zeros(self.penalty.n_blocks)
         cdef double[::1] out = result
-        cdef Py_ssize_t block
         with nogil:
             self.value = self.evaluate()
-            self.screen.survey()
-            self.loss.metric_retained()
-            for block in range(self.penalty.n_blocks):
-                if self.loss.adaptive and self.penalty.gains[block] > 0 and not self.screen.holds(block):
-                    self.screen.admit(block)
-                    self.screen.dismiss(block)
-                out[block] = self.penalty.pull(block, &self.screen.gradient[0])
+            self.screen.survey(False)
+            if self.loss.adaptive:
+                self.screen.measure_all()
+            self.penalty.all_pulls(&self.screen.gradient[0], &out[0])
         return result
 
     def entry_level(self, const double[::1] pulls):
@@ -111,7 +117,7 @@ cdef class Solver:
     def largest_score(self):
         """The largest gradient over all columns, in standard errors."""
         self.value = self.evaluate()
-        self.screen.survey()
+        self.screen.survey(False)
         noise = np.linalg.norm(self.working.residual) / self.working.n
         return np.abs(self.screen.gradient).max() / (noise + self.working.noise + 1e-300)
 
@@ -234,7 +240,7 @@ cdef class Solver:
         for _ in range(MAX_ROUNDS):
             self.penalty.descend(target / 2)
             self.working.sync_gradient()
-            self.working.spend(size * (size if self.working.has_gram else self.working.n))
+            self.working.spend(size * size if self.working.has_gram else self.working.pass_cost())
             self.set_noise()
             if not target < self.penalty.violation() < INFINITY:
                 break
@@ -264,7 +270,7 @@ cdef class Solver:
             self.value = self.loss.evaluate(&self.eta[0], &self.working.residual[0])
         self.working.correlate(&self.working.residual[0], &self.working.gradient[0])
         self.set_noise()
-        self.working.spend(self.working.n * (50.0 + 4 * self.working.size))
+        self.working.spend(50.0 * self.working.n + 4 * self.working.pass_cost())
         return estimated
 
     cdef void set_noise(self) noexcept nogil:

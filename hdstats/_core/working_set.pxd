@@ -16,6 +16,8 @@ cdef class WorkingSet:
 
     cdef int add(self, Py_ssize_t column) except -1 nogil
     cdef void remove(self, Py_ssize_t column) noexcept nogil
+    cdef void move_last_to(self, Py_ssize_t slot) noexcept nogil
+    cdef double pass_cost(self) noexcept nogil
     cdef void discard_model(self, double damping) noexcept nogil
     cdef int build_model(self) except -1 nogil
     cdef void add_gram_panel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil

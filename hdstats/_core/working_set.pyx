@@ -73,11 +73,18 @@ cdef class WorkingSet:
             else:
                 memcpy(&self.mirror[0, slot], &self.mirror[0, last], self.n * sizeof(float))
             memcpy(&self.columns[0, slot], &self.columns[0, last], self.n * sizeof(double))
-            self.beta[slot], self.gradient[slot] = self.beta[last], self.gradient[last]
-            self.diagonal[slot], self.column_at[slot] = self.diagonal[last], self.column_at[last]
-            self.slot_of[self.column_at[slot]] = slot
+        self.move_last_to(slot)
+
+    cdef void move_last_to(self, Py_ssize_t slot) noexcept nogil:
+        cdef Py_ssize_t last = self.size - 1, column = self.column_at[slot]
+        self.beta[slot], self.gradient[slot] = self.beta[last], self.gradient[last]
+        self.diagonal[slot], self.column_at[slot] = self.diagonal[last], self.column_at[last]
+        self.slot_of[self.column_at[slot]] = slot
         self.slot_of[column] = -1
         self.size, self.modelled, self.mirrored = last, min(self.modelled, last), min(self.mirrored, last)
+
+    cdef double pass_cost(self) noexcept nogil:
+        return <double>self.n * self.size
 
     cdef void discard_model(self, double damping) noexcept nogil:
         """Take the curvature at the current point for the next model."""

@@ -8,7 +8,7 @@ from scipy import special
 
 from hdstats._core.glm import GLMLoss, inverse_link
 from hdstats._core.loss import Loss
-from hdstats._core.matrix import DenseMatrix
+from hdstats._core.dense import DenseMatrix
 from hdstats._core.solver import Solver
 from hdstats._parallel import solver_threads
 from hdstats._typing import Floats, Indices

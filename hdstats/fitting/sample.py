@@ -6,7 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from hdstats._core.matrix import DenseMatrix
+from hdstats._core.matrix import Matrix
+from hdstats.storage import Dense, Storage
+from hdstats.storage.base import Moments
 from hdstats._parallel import solver_threads
 from hdstats._typing import Floats, Indices
 from hdstats.fitting.gaps import Gaps
@@ -17,7 +19,7 @@ from hdstats.fitting.grouping import Grouping
 class Sample:
     """Coefficients are numbered with the intercept, if any, first. A subset of rows shares X."""
 
-    X: Floats
+    X: Storage
     intercept: bool
     y: Floats
     precision: Floats  # a binomial row's number of trials
@@ -75,18 +77,23 @@ class Sample:
         if self.gaps is None:
             return self
         rows = np.flatnonzero(repeats) if self.rows is None else self.rows[repeats > 0]
-        return replace(self, X=self.gaps.filled(self.X, self.gaps.imputer(self.X, rows)))
+        return replace(self, X=Dense(self.gaps.filled(self._array, self.gaps.imputer(self._array, rows))))
 
     def imputations(self, columns: Indices, response: Floats) -> Iterator["Sample"]:
         """Samples of just these columns, with their gaps drawn at random. There are none if they have no gaps."""
         stored = columns[int(self.intercept) :] - self.intercept
         if self.gaps is not None and self.gaps.affects(stored):
             rows = np.arange(self.n_rows) if self.rows is None else self.rows
-            for X in self.gaps.draws(self.X, stored, rows, response):
+            for X in self.gaps.draws(self._array, stored, rows, response):
                 yield self.on_matrix(np.asfortranarray(X))
 
     def on_matrix(self, X: Floats) -> "Sample":
-        return replace(self, X=X, rows=None, gaps=None)
+        return replace(self, X=Dense(X), rows=None, gaps=None)
+
+    @property
+    def _array(self) -> Floats:
+        assert isinstance(self.X, Dense)
+        return self.X.array
 
     def check_whole_subjects(self, name: str, codes: Indices) -> None:
         subjects = self.subjects
@@ -95,22 +102,26 @@ class Sample:
                 f"{name} must keep each subject's rows together: a subject that is split makes noise look predictive."
             )
 
-    def matrix(self) -> DenseMatrix:
-        return DenseMatrix(self.X, self.rows, self.weights, self.intercept, solver_threads())
+    def matrix(self) -> Matrix:
+        """A fresh one, for one thread's use. Only the first costs a pass."""
+        matrix = self.X.matrix(self.rows, self.weights, self.intercept, solver_threads(), self._moments.get("known"))
+        self._moments["known"] = matrix.moments
+        return matrix
+
+    @cached_property
+    def _moments(self) -> dict[str, Moments]:
+        return {}
 
     def gather(self, columns: Indices) -> Floats:
         """A copy of some coefficients' columns, in their original units."""
-        taken = np.ones((self.n_rows, len(columns)), order="F")
         stored = columns >= self.intercept
-        positions = columns[stored] - self.intercept
-        taken[:, stored] = self.X[:, positions] if self.rows is None else self.X[np.ix_(self.rows, positions)]
+        if stored.all():
+            return self.X.take(self.rows, columns - self.intercept)
+        taken = np.ones((self.n_rows, len(columns)), order="F")
+        taken[:, stored] = self.X.take(self.rows, columns[stored] - self.intercept)
         return taken
 
     def combine(self, columns: Indices, coefficients: Floats) -> Floats:
-        """X beta, without the offset and without a large copy."""
-        if len(columns) <= max(64, self.n_columns // 16):
-            return self.gather(columns) @ coefficients
-        dense = np.zeros(self.n_columns)
-        dense[columns] = coefficients
-        eta = self.X @ dense[int(self.intercept) :] + dense[0] * self.intercept
-        return eta if self.rows is None else eta[self.rows]
+        """X beta, without the offset."""
+        stored = columns >= self.intercept
+        return self.X.combine(self.rows, columns[stored] - self.intercept, coefficients[stored]) + coefficients[~stored].sum()

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from hdstats._core.matrix import DenseMatrix
+from hdstats._core.dense import DenseMatrix
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.fitting.sample import Sample
 

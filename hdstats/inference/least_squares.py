@@ -13,6 +13,7 @@ from hdstats.fitting.sample import Sample
 from hdstats.inference.controls import Controls
 from hdstats.inference.sandwich import summing
 from hdstats.penalties import Penalty
+from hdstats.storage import Dense
 
 _COLUMNS_FOR_NOISE = 200
 
@@ -44,7 +45,7 @@ class LeastSquaresForm:
     def path(self, penalty: Penalty, Z: Floats | None = None, largest: int | None = None) -> list[Fit]:
         Z, ones = self.Z if Z is None else np.asfortranarray(Z), np.ones(len(self.y))
         problem = Problem(
-            Linear(Sample(Z, False, self.y, ones, ones, 0 * ones, None)), penalty, np.ones(Z.shape[1]), False
+            Linear(Sample(Dense(Z), False, self.y, ones, ones, 0 * ones, None)), penalty, np.ones(Z.shape[1]), False
         )
         largest = self.problem.largest_support if largest is None else largest
         return [fit for fit in trace_path(problem, largest=largest).fits if len(fit.columns) <= largest]

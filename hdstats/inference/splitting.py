@@ -28,7 +28,7 @@ def split_pvalues(problem: Problem, seed: int) -> Floats:
     problem = replace(problem, penalty=Lasso(), standardize=True, groups=None, margins=None)
     units, rng = Units(problem.likelihood), np.random.default_rng(seed)
     halves = (units.deal(2, rng)(0) for _ in range(N_SPLITS))
-    outcomes = map_fits(partial(_test_split, problem), halves, N_SPLITS, problem.sample.X.size)
+    outcomes = map_fits(partial(_test_split, problem), halves, N_SPLITS, problem.sample.X.cells)
     if failed := [str(number) for number, outcome in enumerate(outcomes, start=1) if outcome is None]:
         warn_not_converged(
             f"The refit of split {', '.join(failed)} of {N_SPLITS} did not converge, and counts as no evidence."

@@ -50,7 +50,7 @@ class CrossValidation(Rule):
         problem = candidates.problem.clustered("groups", clusters)
         sample, lambdas = problem.sample, np.array([fit.lam for fit in candidates.fits])
         n_folds, folds = self._assign(problem, seed, index)
-        outcomes = map_fits(partial(_held_out, problem, lambdas), map(folds, range(n_folds)), n_folds, sample.X.size)
+        outcomes = map_fits(partial(_held_out, problem, lambdas), map(folds, range(n_folds)), n_folds, sample.X.cells)
         losses = np.array([loss for loss, _ in outcomes])
         for fold, (_, failure) in enumerate(outcomes, start=1):
             if failure is not None:

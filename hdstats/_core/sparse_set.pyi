@@ -1,0 +1,3 @@
+from hdstats._core.working_set import WorkingSet
+
+class SparseWorkingSet(WorkingSet): ...
