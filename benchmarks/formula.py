@@ -1,6 +1,7 @@
 """Time and memory of building a design, beside plain formulaic in the same run.
 
-Run ``python benchmarks/formula.py``. formulaic takes some ten seconds; ``--skip-formulaic`` leaves it out.
+Run ``python benchmarks/formula.py``. formulaic takes some ten seconds; ``--skip-formulaic`` leaves it out,
+and with it the verdict: ``y ~ .`` must take under a tenth of formulaic's time.
 """
 
 import argparse
@@ -12,11 +13,13 @@ from collections.abc import Callable
 import formulaic
 import numpy as np
 import pandas as pd
+from common import conclude
 
 from hdstats.design import design_from_arrays
 from hdstats.formula import design_from_formula
 
 GENES = 20_000
+TARGET = 0.1  # of formulaic's time
 
 
 def gene_table(rows: int) -> pd.DataFrame:
@@ -36,7 +39,8 @@ def report(case: str, build: Callable[[], object], repeats: int = 5) -> float:
     return seconds
 
 
-def time_formulas(with_formulaic: bool) -> None:
+def time_formulas(with_formulaic: bool) -> list[dict]:
+    """Print the times, and return the verdicts."""
     table = gene_table(200)
     fragmented = as_from_csv(table)
     trial = table.assign(arm=np.resize(["a", "b", "c"], 200))
@@ -45,13 +49,24 @@ def time_formulas(with_formulaic: bool) -> None:
     mixed = "y ~ arm * gene_0 + log(gene_1) + (gene_0 | subject)"
 
     ours = report("y ~ . on 200 x 20,000", lambda: design_from_formula("y ~ .", table))
-    report("  the same, from read_csv", lambda: design_from_formula("y ~ .", fragmented))
+    from_csv = report("  the same, from read_csv", lambda: design_from_formula("y ~ .", fragmented))
+    verdicts = []
     if with_formulaic:
         theirs = report("  formulaic", lambda: formulaic.model_matrix("y ~ .", table), repeats=1)
-        print(f"  formulaic takes {theirs / ours:.0f} times as long")
+        verdicts = [
+            {
+                "table": table,
+                "seconds": seconds,
+                "formulaic": theirs,
+                "ratio": seconds / theirs,
+                "met": seconds < TARGET * theirs,
+            }
+            for table, seconds in {"one matrix": ours, "from read_csv": from_csv}.items()
+        ]
     report("y ~ arm * cols('gene_*'), 3 arms", lambda: design_from_formula("y ~ arm * cols('gene_*')", trial))
     report("8,000 written-out terms", lambda: design_from_formula(written_out, table))
     report(mixed, lambda: design_from_formula(mixed, small, mixed=True))
+    return verdicts
 
 
 def time_arrays(rows: int, columns: int) -> None:
@@ -75,7 +90,9 @@ def measure_memory() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--skip-formulaic", action="store_true")
-    time_formulas(with_formulaic=not parser.parse_args().skip_formulaic)
+    verdicts = time_formulas(with_formulaic=not parser.parse_args().skip_formulaic)
     time_arrays(150, 300)
     time_arrays(200, GENES)
     measure_memory()
+    if verdicts:
+        conclude(verdicts)

@@ -1,21 +1,16 @@
 """What one column holds: numbers, labels or gaps."""
 
-import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.design.messages import in_formula, quote, show
+from hdstats.design.messages import quote, show
+from hdstats.design.text import refuse_numbers_as_text
 
 Cells = Any  # a 1-D numpy array or pandas extension array
 
-_NUMBER = r"[-+−]?[$€£]?(\d[\d.,' ]*|[.,]\d+)([eE][-+]?\d+)?\s*%?"
-_WRITTEN_NUMBER = re.compile(_NUMBER)
-_NUMBER_OR_LIMIT = re.compile(rf"[<>≤≥=~]*\s*{_NUMBER}")
-_NUMBER_WITH_UNIT = re.compile(rf"[<>≤≥=~]*\s*{_NUMBER}\D{{0,12}}")
-_NOT_RECORDED = re.compile(r"[-.?*–—]+|#?n[./]?[ad]\.?|nan|null|missing|#\w+.*", re.IGNORECASE)
 _DTYPE_OF_OBJECTS = {
     "boolean": np.bool_,
     "integer": np.int64,
@@ -95,20 +90,3 @@ def distinct_values(name: str, values: Cells) -> list[Any]:
     except TypeError:
         nested = next(value for value in values if not pd.api.types.is_hashable(value))
         raise TypeError(f"{name!r} must hold one number or label in a cell, but has {show(nested)}.") from None
-
-
-def refuse_numbers_as_text(name: str, distinct: list[Any], *, offer_factor: bool = True) -> None:
-    """Refuse text that is mostly numbers: as a factor it would fit without complaint, and mean nothing."""
-    texts = [text for value in distinct if not _NOT_RECORDED.fullmatch(text := str(value).strip())]
-    # A few limits ("<65", ">=65") or doses ("5 mg", "10 mg") are the names of classes; many are measurements.
-    is_many = len(texts) > 20
-    numbers = list(filter((_NUMBER_WITH_UNIT if is_many else _NUMBER_OR_LIMIT).fullmatch, texts))
-    if 2 * len(numbers) <= len(texts) or not (is_many or any(map(_WRITTEN_NUMBER.fullmatch, numbers))):
-        return
-    unreadable = pd.isna(pd.to_numeric(np.array(distinct, dtype=object), errors="coerce"))
-    culprits = [value for value, bad in zip(distinct, unreadable, strict=True) if bad] or distinct
-    factor = f" If it is a factor, write C({in_formula(name)})." if offer_factor else ""
-    raise ValueError(
-        f"{name!r} looks numeric but holds text: {quote(culprits)}. Convert it with pandas.to_numeric, "
-        f"or read the file with na_values= or decimal=.{factor}"
-    )

@@ -39,6 +39,7 @@ def table_matrix(table: Table, names: Sequence[str]) -> Floats:
     """The named columns as a contiguous matrix: the frame's own memory, where that is one already."""
     if len(names) > 1 and names == table.names and _is_one_array(table):
         return array_matrix(table.frame.to_numpy(), names)
+    table.prefetch(names)
     matrix = np.empty((len(table), len(names)), order="F")
     for column, name in zip(matrix.T, names, strict=True):
         column[:] = as_numbers(name, table[name], _USE_A_FORMULA)
@@ -46,9 +47,7 @@ def table_matrix(table: Table, names: Sequence[str]) -> Floats:
 
 
 def _is_one_array(table: Table) -> bool:
-    first, last = table[table.names[0]], table[table.names[-1]]
-    base = getattr(first, "base", None)
-    return base is not None and base is getattr(last, "base", None) and set(table.frame.dtypes) == {first.dtype}
+    return table.is_one_array(0, len(table.names)) and set(table.frame.dtypes) == {table[table.names[0]].dtype}
 
 
 def array_matrix(array: np.ndarray, names: Sequence[str]) -> Floats:

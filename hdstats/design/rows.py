@@ -35,6 +35,7 @@ def gap_block(name: str, cells: Cells) -> Block:
 
 
 def table_blocks(table: Table, names: Sequence[str]) -> Iterator[Block]:
+    table.prefetch(names)
     width = max(1, BLOCK_CELLS // max(1, len(table)))
     for start in range(0, len(names), width):
         chunk = names[start : start + width]

@@ -12,6 +12,7 @@ from hdstats.design.cells import Cells, is_categorical
 from hdstats.design.labels import UNSEEN, find_levels, level_codes, refuse_variant_spellings
 from hdstats.design.messages import quote
 from hdstats.design.records import RandomDesign
+from hdstats.design.text import refuse_gap_markers
 
 
 class Labels(NamedTuple):
@@ -60,8 +61,10 @@ class Subjects:
 
 def _subject_labels(variable: Labels) -> list[Any]:
     levels = find_levels(variable.name, variable.values)
-    if not (variable.as_written or is_categorical(variable.values)):
-        refuse_variant_spellings(variable.name, levels)
+    if not is_categorical(variable.values):
+        refuse_gap_markers(variable.name, levels, as_written=variable.as_written)
+        if not variable.as_written:
+            refuse_variant_spellings(variable.name, levels)
     return levels
 
 

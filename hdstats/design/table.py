@@ -1,7 +1,8 @@
 """The user's data as named columns, read by position and never copied or changed."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import narwhals as nw
@@ -9,7 +10,11 @@ import numpy as np
 import pandas as pd
 
 from hdstats.design.cells import Cells, is_plain
+from hdstats.design.foreign import foreign_frame, foreign_series
 from hdstats.design.messages import quote, suggest
+from hdstats.design.sheets import why_absent
+
+_MANY = 32  # columns
 
 
 class Table:
@@ -34,19 +39,51 @@ class Table:
         cells = self._read.get(name)
         if cells is None:
             if name not in self._positions:
-                raise ValueError(f"The data have no column {name!r}. {suggest(name, self.names)}")
+                raise ValueError(f"The data have no column {name!r}. {self.advise(name)}")
             if name in self._repeated:
                 raise ValueError(f"The data have several columns named {name!r}. Rename or drop all but one.")
-            # Every public accessor builds a Series or a block manager for each column, which takes ten
-            # times as long on the one-block-per-column frames that read_csv makes.
-            cells = self._read[name] = self.frame._get_column_array(self._positions[name])
+            cells = self._read[name] = self.at(self._positions[name])
             if is_plain(cells):
                 self.plain[name] = cells
         return cells
 
+    def at(self, position: int) -> Cells:
+        return _cells(self.frame.iloc[:, position])
+
+    def prefetch(self, names: Sequence[str]) -> None:
+        """Read many columns faster than one at a time, at which pandas takes some 30 µs for each."""
+        if len(names) < _MANY or self._repeated or len(self._read) >= len(self.names):
+            return
+        start = 0
+        found: dict[str, Cells] = {}
+        for _, run in groupby(self.frame.dtypes.tolist()):
+            stop = start + len(list(run))
+            if stop - start >= _MANY and self.is_one_array(start, stop):
+                found.update(zip(self.names[start:stop], self.frame.iloc[:, start:stop].to_numpy().T, strict=True))
+            start = stop
+        wanted = {name for name in names if name not in found and name not in self._read}
+        if 2 * len(wanted) > len(self.names):
+            columns = zip(self.names, self.frame.items(), strict=True)
+            found.update((name, _cells(column)) for name, (_, column) in columns if name in wanted)
+        self._read.update(found)
+        self.plain.update((name, cells) for name, cells in found.items() if is_plain(cells))
+
+    def is_one_array(self, start: int, stop: int) -> bool:
+        """Whether a run of columns of one dtype are views of one matrix of numbers."""
+        first, last = self.at(start), self.at(stop - 1)
+        return is_plain(first) and is_plain(last) and first.base is not None and first.base is last.base
+
+    def advise(self, absent: str) -> str:
+        return why_absent(absent, self.frame) or suggest(absent, self.names)
+
     def attach(self, name: str, cells: Cells) -> None:
         """Make a vector from outside the frame readable by name. It is not listed in ``names``."""
         self._read[name] = cells
+
+
+def _cells(column: pd.Series) -> Cells:
+    dtype = column.dtype
+    return column.values if isinstance(dtype, np.dtype) and dtype.kind not in "mM" else column.array
 
 
 def repeated(names: Iterable[str]) -> list[str]:
@@ -70,7 +107,7 @@ def as_table(data: Any) -> Table:
             found = ", ".join(f"{name!r} has shape {shape}" for shape, name in shapes.items())
             raise ValueError(f"The data must be 1-D columns of one length, but {found}.") from error
     if is_frame(data):
-        return Table(nw.from_native(data, eager_only=True).to_pandas())
+        return Table(foreign_frame(data))
     raise TypeError(
         f"data must be a data frame (pandas, polars or Arrow) or a dict of columns, "
         f"not {type(data).__name__}. Read a file, or collect a lazy frame, first."
@@ -103,7 +140,7 @@ def read_vector(argument: str, values: Any, index: pd.Index) -> Cells:
     """One value for each row of ``index``."""
     values = align(argument, values, index)
     if nw.dependencies.is_into_series(values) and not isinstance(values, pd.Series):
-        values = nw.from_native(values, series_only=True).to_pandas()
+        values = foreign_series(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     dtype = getattr(values, "dtype", None)
@@ -122,5 +159,5 @@ def column_or_vector(argument: str, values: Any, table: Table) -> Cells:
     if not isinstance(values, str):
         return read_vector(argument, values, table.index)
     if values not in table:
-        raise ValueError(f"{argument}={values!r} is not a column of the data. {suggest(values, table.names)}")
+        raise ValueError(f"{argument}={values!r} is not a column of the data. {table.advise(values)}")
     return table[values]

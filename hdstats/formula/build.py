@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from hdstats.design.cells import as_numbers, is_numeric
+from hdstats.design.cells import as_numbers, is_numeric, missing_cells
 from hdstats.design.coefficients import Coefficients, NotInModelError, refuse_repeated_names
 from hdstats.design.records import Design
 from hdstats.design.rows import check_missing_policy
+from hdstats.design.sheets import check_shift, headless, naming_stray_rows, refuse_swept
 from hdstats.design.table import Table, as_table
 from hdstats.design.vectors import RowVectors
 from hdstats.formula.bars import check_bars, grouping_factor, random_terms
@@ -78,46 +79,53 @@ def design_from_formula(
     parts = parse_formula(formula)
     check_bars(parts.bars, mixed)
     table = as_table(data)
-    scope = Scope(table, {} if context is None else context)
-    limit = SizeLimit(len(table), len(table.names))
-    arguments = {"weights": weights, "freq_weights": freq_weights, "offset": offset, "exposure": exposure}
-    vectors = RowVectors.read(table, arguments)
+    with naming_stray_rows(table.frame):
+        notes = check_shift(table.frame)
+        scope = Scope(table, {} if context is None else context)
+        limit = SizeLimit(len(table), len(table.names))
+        arguments = {"weights": weights, "freq_weights": freq_weights, "offset": offset, "exposure": exposure}
+        vectors = RowVectors.read(table, arguments)
 
-    response = scope.bind(parts.response)
-    offsets = [scope.bind(value) for value in parts.offsets]
-    group = tuple(map(scope.bind, grouping_factor(parts.bars, Expander([], scope.bind, limit))))
-    roles = set(chain(*map(variables_of, [response, *offsets, *group]), _columns_of(arguments, vectors, table)))
-    expander = Expander([name for name in table.names if name not in roles], scope.bind, limit)
-    fixed = _code_factors_once(expander.terms(parts.fixed, intercept=True), expander, scope)
-    effects = [expander.terms(bar.effects, intercept=True) for bar in parts.bars]
-    factors = dict.fromkeys(chain.from_iterable(chain(fixed, *effects)))
-    if parts.response in factors:
-        raise ValueError(f"The response {str(response)!r} is also a predictor. Remove it from the right of ~.")
+        response = scope.bind(parts.response)
+        offsets = [scope.bind(value) for value in parts.offsets]
+        group = tuple(map(scope.bind, grouping_factor(parts.bars, Expander([], scope.bind, limit))))
+        roles = set(chain(*map(variables_of, [response, *offsets, *group]), _columns_of(arguments, vectors, table)))
+        nameless = {name: table.at(table.names.index(name)) for name in headless(table.names)}
+        roles.update(name for name, cells in nameless.items() if missing_cells(cells).all())  # a sheet's empty columns
+        expander = Expander([name for name in table.names if name not in roles], scope.bind, limit)
+        fixed = _code_factors_once(expander.terms(parts.fixed, intercept=True), expander, scope)
+        effects = [expander.terms(bar.effects, intercept=True) for bar in parts.bars]
+        factors = dict.fromkeys(chain.from_iterable(chain(fixed, *effects)))
+        if parts.response in factors:
+            raise ValueError(f"The response {str(response)!r} is also a predictor. Remove it from the right of ~.")
+        for name, cells in nameless.items():
+            if name in factors and name not in expander.written:
+                refuse_swept(name, cells)
 
-    sources = [factor if isinstance(factor, str) else scope.bind(factor) for factor in factors]
-    structure = [*offsets, *group, *map(scope.bind, chain.from_iterable(chain(*effects)))]
-    kept = settle_rows(table, response, sources, structure, vectors, binomial, missing)
-    reader = Reader(table, kept.positions)
-    planner = Planner(scope, reader, factors, expander.written)
-    layout = planner.layout(fixed)
-    refuse_repeated_names(layout.names)
+        sources = [factor if isinstance(factor, str) else scope.bind(factor) for factor in factors]
+        structure = [*offsets, *group, *map(scope.bind, chain.from_iterable(chain(*effects)))]
+        kept = settle_rows(table, response, sources, structure, vectors, binomial, missing)
+        reader = Reader(table, kept.positions)
+        planner = Planner(scope, reader, factors, expander.written)
+        layout = planner.layout(fixed)
+        refuse_repeated_names(layout.names)
 
-    names, terms = tuple(layout.names), tuple(layout.labels)
-    finder = _TermFinder(fixed, layout, scope, limit)
-    coefficients = Coefficients(names, terms, fixed[:1] == [()], finder.fragment)
-    slopes = [j for term in chain(*effects) if term for j in finder.find(term) or []]
-    encoder = FormulaEncoder(
-        response=response,
-        recipes=layout.recipes,
-        names=names,
-        terms=terms,
-        penalty_weights=coefficients.penalty_weights(penalty_weights, unpenalized, slopes, by_position=False),
-        offsets=offsets,
-        random=random_terms(parts.bars, effects, group, planner) if mixed else None,
-        binomial=binomial,
-        missing=missing,
-    )
-    return encoder.design(reader, vectors, kept, planner.notes())
+        names, terms = tuple(layout.names), tuple(layout.labels)
+        finder = _TermFinder(fixed, layout, scope, limit)
+        coefficients = Coefficients(names, terms, fixed[:1] == [()], finder.fragment)
+        slopes = [j for term in chain(*effects) if term for j in finder.find(term) or []]
+        encoder = FormulaEncoder(
+            response=response,
+            recipes=layout.recipes,
+            names=names,
+            terms=terms,
+            penalty_weights=coefficients.penalty_weights(penalty_weights, unpenalized, slopes, by_position=False),
+            offsets=offsets,
+            random=random_terms(parts.bars, effects, group, planner) if mixed else None,
+            binomial=binomial,
+            missing=missing,
+        )
+        return encoder.design(reader, vectors, kept, (*notes, *planner.notes()))
 
 
 def _columns_of(arguments: Mapping[str, Any], vectors: RowVectors, table: Table) -> Iterable[str]:

@@ -10,11 +10,12 @@ import pandas as pd
 from formulaic.transforms import encode_contrasts
 
 from hdstats._typing import Floats, Indices
-from hdstats.design.cells import Cells, as_numbers, is_categorical, is_numeric, refuse_numbers_as_text
+from hdstats.design.cells import Cells, as_numbers, is_categorical, is_numeric
 from hdstats.design.labels import MISSING, UNSEEN, find_levels, level_codes, refuse_variant_spellings
 from hdstats.design.messages import in_formula, quote
 from hdstats.design.rows import never_observed
 from hdstats.design.table import Table
+from hdstats.design.text import refuse_gap_markers, refuse_numbers_as_text
 from hdstats.formula.expressions import Source
 from hdstats.formula.functions import Categorical
 from hdstats.formula.values import Basis, evaluate, evaluate_cells, has_gap
@@ -140,13 +141,14 @@ def _implied_levels(name: str, values: Cells, swept: bool) -> list[Any]:
             )
         if isinstance(first, complex):
             raise ValueError(f"{name!r} holds complex numbers, such as {first}. Use their real parts or sizes.")
-        refuse_numbers_as_text(name, levels)
+        refuse_numbers_as_text(name, levels, cells=values)
     if swept and _is_identifier(len(levels), len(values), declared):
         raise ValueError(
             f"{name!r} looks like an identifier: it has {len(levels):,} values in {len(values):,} rows "
             f"({quote(levels, 3)}). {remove}, or name it in the formula if it is a factor."
         )
     if not declared:
+        refuse_gap_markers(name, levels)
         refuse_variant_spellings(name, levels)
     return levels
 
@@ -160,6 +162,8 @@ def _is_identifier(levels: int, rows: int, declared: bool) -> bool:
 def _declared_factor(source: Source, marked: Categorical) -> FactorCoding:
     name = str(source)
     levels = find_levels(name, marked.values)
+    if marked.levels is None and not is_categorical(marked.values):
+        refuse_gap_markers(name, levels, as_written=True)
     if marked.levels is not None:
         used = set(levels)
         levels = [level for level in dict.fromkeys(marked.levels) if marked.keep_unused or level in used]

@@ -15,6 +15,7 @@ from hdstats.design.coefficients import INTERCEPT
 from hdstats.design.messages import quote
 from hdstats.design.rows import BLOCK_CELLS
 from hdstats.design.table import Table
+from hdstats.design.text import gap_markers
 from hdstats.formula.codings import Coding, FactorCoding, learn_coding
 from hdstats.formula.expressions import Scope, variables_of
 from hdstats.formula.full_rank import Piece, new_pieces
@@ -124,11 +125,14 @@ class Planner:
                 self.codings[factor], reader.values[learned[0]] = learned
 
     def notes(self) -> tuple[str, ...]:
-        return tuple(
-            f"The factor {str(factor)!r} has only one level ({quote(coding.levels)}), so it has no effect to estimate."
-            for factor, coding in self.codings.items()
-            if isinstance(coding, FactorCoding) and len(coding.levels) == 1
-        )
+        notes = []
+        for factor, coding in self.codings.items():
+            levels, subject = coding.levels if isinstance(coding, FactorCoding) else [], f"The factor {str(factor)!r}"
+            if len(levels) == 1:
+                notes.append(f"{subject} has only one level ({quote(levels)}), so it has no effect to estimate.")
+            elif markers := gap_markers(levels):
+                notes.append(f"{subject} takes {quote(markers)} as a level, not as a missing value.")
+        return tuple(notes)
 
     def layout(self, terms: Sequence[Term]) -> Layout:
         """Lay out terms that are in order of degree."""

@@ -16,6 +16,7 @@ from hdstats.design.response import Classes, code_response, has_no_trials
 from hdstats.design.rows import Block, KeptRows, check_gaps, keep_rows, refuse_infinity, table_blocks
 from hdstats.design.subjects import Labels, Subjects, random_design
 from hdstats.design.table import Table, as_table
+from hdstats.design.totals import refuse_totals
 from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors, read_again, refuse_unknown
 from hdstats.formula.codings import FactorCoding, NumericCoding
 from hdstats.formula.columns import Coded, Reader, Recipe, recipe_variables
@@ -155,6 +156,8 @@ def settle_rows(
     missing: str,
 ) -> KeptRows:
     """Choose the rows from the raw columns, before a transform can spread a gap or hide one."""
+    for name in variables_of(response):
+        refuse_totals(table, name)
     no_response = has_gap(table, [response])
     no_trials = None
     if binomial and not isinstance(response, str) and not no_response.all():

@@ -21,11 +21,12 @@ from hdstats.design.cells import (
     is_categorical,
     is_numeric,
     observed,
-    refuse_numbers_as_text,
 )
 from hdstats.design.labels import refuse_variant_spellings
 from hdstats.design.messages import quote, suggest
+from hdstats.design.sheets import why_absent
 from hdstats.design.table import Table, read_vector
+from hdstats.design.text import refuse_gap_markers, refuse_numbers_as_text
 from hdstats.formula.code import Code, parse_python
 from hdstats.formula.functions import FACTOR_MAKERS, FUNCTIONS
 
@@ -100,6 +101,7 @@ class Expression:
         if values.dtype.kind == "O" and not is_categorical(values):
             distinct = distinct_values(name, values)
             refuse_numbers_as_text(name, distinct)
+            refuse_gap_markers(name, distinct)
             refuse_variant_spellings(name, distinct)
         return pd.Series(values, name=name)
 
@@ -148,7 +150,9 @@ class Scope:
     def unknown(self, name: str) -> ValueError:
         names = self.table.names
         split = [column for column in names if not column.isidentifier() and name in _words(column)]
-        if split:
+        if cause := why_absent(name, self.table.frame):
+            advice = cause
+        elif split:
             advice = f"For the column {split[0]!r}, write `{split[0]}` with the backticks."
         else:
             advice = suggest(name, names)

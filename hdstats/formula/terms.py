@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from fnmatch import translate
+from functools import cached_property
 from math import comb
 
 from hdstats.design.coefficients import INTERCEPT
 from hdstats.design.messages import suggest
+from hdstats.design.sheets import tidy, untidy_name
 from hdstats.formula.code import Code
 from hdstats.formula.limits import SizeLimit
 from hdstats.formula.syntax import Node, Operation, Power, Sum, Sweep
@@ -108,6 +110,10 @@ class Expander:
     def _interact(left: Terms, right: Terms) -> Terms:
         return _as_set(tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values())
 
+    @cached_property
+    def _untidy(self) -> list[str]:
+        return [name for name in self.columns if not name.isidentifier() and tidy(name) != name]
+
     def _sweep(self, patterns: tuple[str, ...]) -> Sequence[str]:
         if not patterns:
             return self.columns
@@ -115,6 +121,9 @@ class Expander:
         for pattern in patterns:
             matches = re.compile(f"{translate(pattern)}|{re.escape(pattern)}").fullmatch
             found = list(filter(matches, self.columns))
+            for name in self._untidy:
+                if matches(tidy(name)) and not matches(name):
+                    raise ValueError(f"cols({pattern!r}) would miss a column. {untidy_name(name)}")
             if not found:
                 advice = suggest(pattern.replace("*", ""), self.columns)
                 raise ValueError(f"cols({pattern!r}) matches no column that can be a predictor. {advice}")

@@ -1,0 +1,101 @@
+"""Text that stands for a number or for a gap, and so must not become a factor."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hdstats.design.messages import in_formula, quote
+
+_NUMBER = r"[-+−]?[$€£]?(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s*%?"
+_WRITTEN_NUMBER = re.compile(_NUMBER)
+_NUMBER_OR_LIMIT = re.compile(rf"[<>≤≥=~]*\s*{_NUMBER}")
+_NUMBER_WITH_UNIT = re.compile(rf"[<>≤≥=~(]*\s*{_NUMBER}\D{{0,12}}")
+_NOT_RECORDED = re.compile(r"[-.?*–—]+|#?n[./]?[ad]\.?|nan|null|missing|#\w+.*", re.IGNORECASE)
+_GAP_MARKER = re.compile(r"[-.?–—]+|n[./]?a\.?|n[./]d\.?|<na>|nan|null|missing", re.IGNORECASE)
+_SHEET_ERROR = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!|NAME\?|#+)|Err:\d+")
+_QUOTED = re.compile(r"""=?["'](.*?)["']?""")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,.'’\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_DECIMAL_COMMA = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")
+
+
+class NumbersAsTextError(ValueError):
+    """``column`` lets a caller that has the whole table look for the cause in other rows."""
+
+    column = ""
+
+
+def is_number(label: Any) -> bool:
+    """Whether a person would read it as a number, in any country's notation."""
+    return bool(_WRITTEN_NUMBER.fullmatch(_bare(label)))
+
+
+def is_not_recorded(label: Any) -> bool:
+    return bool(_NOT_RECORDED.fullmatch(_bare(label)) or _SHEET_ERROR.fullmatch(_bare(label)))
+
+
+def _bare(label: Any) -> str:
+    text = str(label).strip()
+    return quoted[1] if (quoted := _QUOTED.fullmatch(text)) else text
+
+
+def refuse_numbers_as_text(name: str, distinct: list[Any], *, cells: Any = None, offer_factor: bool = True) -> None:
+    """Refuse text that is mostly numbers: as a factor it would fit without complaint, and mean nothing.
+
+    With ``cells``, a few numbers that fill nearly all rows count too, however many other labels there are.
+    """
+    texts = [_bare(value) for value in distinct if not is_not_recorded(value)]
+    # A few limits ("<65", ">=65") or doses ("5 mg", "10 mg") are the names of classes; many are measurements.
+    is_many = len(texts) > 20
+    numbers = list(filter((_NUMBER_WITH_UNIT if is_many else _NUMBER_OR_LIMIT).fullmatch, texts))
+    if not (is_many or any(map(_WRITTEN_NUMBER.fullmatch, numbers))):
+        return
+    if 2 * len(numbers) <= len(texts) and not (
+        cells is not None and len(numbers) > 1 and np.mean([is_number(cell) for cell in cells]) > 0.9
+    ):
+        return
+    unreadable = pd.isna(pd.to_numeric(np.array(distinct, dtype=object), errors="coerce"))
+    culprits = [value for value, bad in zip(distinct, unreadable, strict=True) if bad] or distinct
+    factor = f" If it is a factor, write C({in_formula(name)})." if offer_factor else ""
+    error = NumbersAsTextError(f"{name!r} looks numeric but holds text: {quote(culprits)}. {_remedy(culprits)}{factor}")
+    error.column = name
+    raise error
+
+
+def _remedy(culprits: list[Any]) -> str:
+    texts = [str(value).strip() for value in culprits]
+    options = []
+    grouped = [match for text in texts if (match := _THOUSANDS.fullmatch(text))]
+    commas = [text for text in texts if _DECIMAL_COMMA.fullmatch(text)]
+    if any(not _THOUSANDS.fullmatch(text) for text in commas):
+        options.append("decimal=','")
+    elif grouped and (grouped[0][1] != "." or len(grouped) == sum("." in text for text in texts)):
+        mark = grouped[0][1]
+        either = {",": " (or decimal=',', if that is what the commas are)", ".": " (if that is what the dots are)"}
+        options.append(f"thousands={mark!r}{either.get(mark, '')}")
+    if markers := [value for value in culprits if is_not_recorded(value)]:
+        options.append(f"na_values={markers[:5]}")
+    if any(map(_QUOTED.fullmatch, texts)):
+        return "Strip the quotes and convert it with pandas.to_numeric, or read the file with skipinitialspace=True."
+    return f"Convert it with pandas.to_numeric, or read the file with {' and '.join(options) or 'na_values='}."
+
+
+def gap_markers(levels: list[Any]) -> list[str]:
+    """The labels that most likely mean "not recorded". Beside a "+", a "-" is a result."""
+    texts = [level for level in levels if isinstance(level, str)]
+    markers = [text for text in texts if _GAP_MARKER.fullmatch(text.strip())]
+    if markers and any("+" in text for text in texts):
+        return [text for text in markers if text.strip(" -–—")]
+    return markers
+
+
+def refuse_gap_markers(name: str, levels: list[Any], *, as_written: bool = False) -> None:
+    """Refuse a level such as "n/a" unless labels are taken as written, and a spreadsheet's error even then."""
+    errors = [level for level in levels if isinstance(level, str) and _SHEET_ERROR.fullmatch(level.strip())]
+    if markers := errors or ([] if as_written else gap_markers(levels)):
+        keeper = "a categorical dtype" if errors else f"C({in_formula(name)}) or a categorical dtype"
+        raise ValueError(
+            f"{name!r} has {quote(markers)}, which looks like a missing value. Read the file with "
+            f"na_values={markers[:5]}. If it is a label, {keeper} takes it as written."
+        )
