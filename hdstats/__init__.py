@@ -1,5 +1,8 @@
 """Penalized linear, generalized linear and mixed models for data with more columns than rows."""
 
+from importlib import import_module
+from types import ModuleType
+
 from hdstats import datasets, penalties, simulate, tuning
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.families import Family
@@ -23,3 +26,10 @@ __all__ = [
     "simulate",
     "tuning",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """``hd.sklearn`` loads on first use, because scikit-learn is slow to import."""
+    if name == "sklearn":
+        return import_module("hdstats.sklearn")
+    raise AttributeError(f"module 'hdstats' has no attribute {name!r}")

@@ -1,0 +1,251 @@
+"""scikit-learn estimators, for pipelines and searches. ``import hdstats`` does not load this module."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, log_expit, log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hdstats._typing import Floats
+from hdstats.models import GLM, LM, LMM
+from hdstats.tuning import CrossValidation, as_rule
+
+__all__ = ["PenalizedClassifier", "PenalizedRegressor"]
+
+
+class _Penalized(BaseEstimator):
+    """The parameters that both estimators share, and their translation for a model."""
+
+    def __init__(
+        self,
+        penalty: Any = "scad",
+        *,
+        lam: float | None = None,
+        select: Any = None,
+        unpenalized: Any = None,
+        penalty_weights: Any = None,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+        weighting: str = "auto",
+        tol: float | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.penalty = penalty
+        self.lam = lam
+        self.select = select
+        self.unpenalized = unpenalized
+        self.penalty_weights = penalty_weights
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.weighting = weighting
+        self.tol = tol
+        self.seed = seed
+
+    def _read_training(self, X: Any, y: Any, **checks: Any) -> tuple[Any, np.ndarray]:
+        # Results keep X, so it must be ours.
+        X, y = validate_data(self, X, y, dtype=np.float64, copy=True, ensure_min_samples=2, **checks)
+        names = getattr(self, "feature_names_in_", None)
+        return X if names is None else pd.DataFrame(X, columns=names, copy=False), y
+
+    def _read_new(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=np.float64, reset=False)
+
+    def _options(self, weights: Floats | None) -> dict[str, Any]:
+        if self.weighting not in ("auto", "frequency", "precision"):
+            raise ValueError(f"weighting must be 'auto', 'frequency' or 'precision', not {self.weighting!r}.")
+        repeats = self.weighting == "frequency" or (
+            self.weighting == "auto" and weights is not None and (weights == np.rint(weights)).all()
+        )
+        return {
+            "penalty": self.penalty,
+            "unpenalized": self.unpenalized,
+            "penalty_weights": self.penalty_weights,
+            "intercept": self.fit_intercept,
+            "standardize": self.standardize,
+            "freq_weights" if repeats else "weights": weights,
+        }
+
+    def _coefficients(self, result: Any) -> tuple[float, Floats]:
+        params = result.params.to_numpy(copy=True)
+        return (float(params[0]), params[1:]) if self.fit_intercept else (0.0, params)
+
+
+class PenalizedRegressor(RegressorMixin, _Penalized):
+    """A penalized linear model, or with ``groups`` a linear mixed model with a random intercept.
+
+    Parameters
+    ----------
+    penalty : str, hdstats.penalties.Penalty or None
+        None gives an ordinary fit.
+    lam : float, optional
+        The penalty's level, on glmnet's scale. By default `select` chooses it.
+    select : str or hdstats.tuning.Rule, optional
+        As in a model's ``fit``: by default "ebic", or the penalty's own rule.
+    unpenalized : list of str or int, optional
+        Names or positions of the columns that are always in the model.
+    penalty_weights : dict or array_like, optional
+        Multipliers of lambda, by name or one for each column.
+    fit_intercept, standardize : bool
+    weighting : {"auto", "frequency", "precision"}
+        Whether ``sample_weight`` repeats rows or gives their precisions. "auto" takes whole numbers as repeats.
+    tol : float, optional
+        The KKT violation allowed, as a fraction of the lasso's largest lambda.
+    seed : int
+        For cross-validation's folds.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_, lam_ : float
+    result_ : Result
+        The fit itself, with ``summary()``, ``refit()`` and the rest.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(60, 200))
+    >>> PenalizedRegressor().fit(X, 3 * X[:, 7] + np.sin(np.arange(60))).coef_.nonzero()
+    (array([7]),)
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit, with a random intercept for each of ``groups`` if given. Rows are matched by position."""
+        X, y = self._read_training(X, y, y_numeric=True)
+        options = self._options(_read_weights(sample_weight, y))
+        model = LM(y, X, **options) if groups is None else LMM(y, X, _read_groups(groups, y), **options)
+        self.result_ = model.fit(self.lam, select=self.select, tol=self.tol, seed=self.seed)
+        self.intercept_, self.coef_ = self._coefficients(self.result_)
+        self.lam_, self._is_mixed = self.result_.lam, groups is not None
+        return self
+
+    def predict(self, X: Any, groups: Any = None) -> Floats:
+        """The population's mean, plus the random intercept of each of ``groups`` that the fit has seen."""
+        X = self._read_new(X)
+        if groups is None:
+            return X @ self.coef_ + self.intercept_
+        if not self._is_mixed:
+            raise ValueError("The model was fitted without groups, so it has no random intercepts. Leave them out.")
+        return self.result_.predict(X, groups=_read_groups(groups, X)).to_numpy(copy=True)
+
+
+class PenalizedClassifier(ClassifierMixin, _Penalized):
+    """Penalized logistic regression: one model for two classes, or else one for each class against the rest.
+
+    The parameters are those of `PenalizedRegressor`. The default penalty is the lasso, whose estimates stay
+    finite where the classes can be separated.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels of the rows that have weight, sorted.
+    coef_ : ndarray of shape (n_models, n_features)
+    intercept_, lam_ : ndarray of shape (n_models,)
+    result_ : Result, or a list with one for each of three or more classes
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 50))
+    >>> y = np.where(2 * X[:, 7] + rng.logistic(size=200) > 0, "ill", "well")
+    >>> PenalizedClassifier().fit(X, y).result_.selected
+    ['x7']
+    """
+
+    def __init__(
+        self,
+        penalty: Any = "lasso",
+        *,
+        lam: float | None = None,
+        select: Any = None,
+        unpenalized: Any = None,
+        penalty_weights: Any = None,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+        weighting: str = "auto",
+        tol: float | None = None,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(
+            penalty,
+            lam=lam,
+            select=select,
+            unpenalized=unpenalized,
+            penalty_weights=penalty_weights,
+            fit_intercept=fit_intercept,
+            standardize=standardize,
+            weighting=weighting,
+            tol=tol,
+            seed=seed,
+        )
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit. With ``groups``, lambda is chosen by cross-validation on whole groups."""
+        X, y = self._read_training(X, y)
+        check_classification_targets(y)
+        weights = _read_weights(sample_weight, y)
+        classes = np.unique(y if weights is None else y[weights > 0])
+        if len(classes) == 1:
+            raise ValueError(f"y has only one class ({classes.tolist()[0]!r}). A classifier needs two or more.")
+        select = self.select if groups is None else self._grouped_rule(_read_groups(groups, y))
+        options = self._options(weights)
+        results = [
+            GLM(y == label, X, "binomial", **options).fit(self.lam, select=select, tol=self.tol, seed=self.seed)
+            for label in (classes[1:] if len(classes) == 2 else classes)
+        ]
+        self.classes_, self.result_ = classes, results[0] if len(results) == 1 else results
+        self.intercept_, self.coef_ = map(np.array, zip(*map(self._coefficients, results), strict=True))
+        self.lam_ = np.array([result.lam for result in results])
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log odds of the second class, or of each class against the rest."""
+        scores = self._read_new(X) @ self.coef_.T + self.intercept_
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability. Those of one-against-the-rest models are scaled to sum to 1."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return expit(np.column_stack([-scores, scores]))
+        return np.exp(log_softmax(log_expit(scores), axis=1))
+
+    def _grouped_rule(self, groups: np.ndarray) -> Any:
+        if self.lam is not None or self.penalty is None:  # nothing is tuned
+            return self.select
+        rule = as_rule("cv" if self.select is None else self.select)
+        if not isinstance(rule, CrossValidation):
+            raise ValueError(
+                f"select={self.select!r} takes rows to be independent, so it cannot use groups. "
+                "Use select='cv' or 'cv1se', or leave groups out."
+            )
+        return replace(rule, groups=pd.Series(groups))  # a Series follows the rows that have weight
+
+
+def _read_weights(sample_weight: Any, y: np.ndarray) -> Floats | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(len(y), sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != y.shape:
+        raise ValueError(f"sample_weight must have shape {y.shape}, one number for each row, not {weights.shape}.")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight must be 0 or more, but has {weights.min():g}.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. At least one row needs a weight.")
+    return weights
+
+
+def _read_groups(groups: Any, rows: np.ndarray) -> np.ndarray:
+    check_consistent_length(groups, rows)
+    return np.asarray(groups, dtype=object if isinstance(groups, list | tuple) else None)

@@ -1,0 +1,88 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import hdstats as hd
+from hdstats.sklearn import PenalizedClassifier, PenalizedRegressor
+
+rng = np.random.default_rng(0)
+GROUPS = np.repeat(np.arange(30), 5)
+X = pd.DataFrame(rng.normal(size=(150, 6)), columns=list("abcdef"))
+Y = (2 * X["a"] - X["c"] + rng.normal(size=30)[GROUPS] + rng.normal(size=150)).to_numpy()
+
+
+@pytest.mark.parametrize("estimator", [PenalizedRegressor(), PenalizedClassifier()], ids=repr)
+def test_scikit_learns_own_checks(estimator):
+    check_estimator(estimator, on_skip=None)
+
+
+def test_it_loads_on_first_use():
+    code = "import sys, hdstats; assert 'sklearn' not in sys.modules; hdstats.sklearn.PenalizedRegressor()"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_lasso_is_scikit_learns(intercept):
+    ours = PenalizedRegressor("lasso", lam=0.2, standardize=False, fit_intercept=intercept, tol=1e-10).fit(X, Y)
+    theirs = Lasso(0.2, fit_intercept=intercept, tol=1e-12).fit(X, Y)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize(("unit", "weighting", "nobs"), [(1, "auto", 300), (0.7, "auto", 150), (1, "precision", 150)])
+def test_weights(unit, weighting, nobs):
+    weights = unit * np.resize([1, 2, 3], 150)
+    ours = PenalizedRegressor(None, weighting=weighting).fit(X, Y, weights)
+    assert_allclose(ours.coef_, LinearRegression().fit(X, Y, weights).coef_)
+    assert ours.result_.nobs == nobs
+
+
+def test_groups_give_the_mixed_model():
+    ours = pickle.loads(pickle.dumps(PenalizedRegressor(unpenalized=["f"]).fit(X, Y, groups=GROUPS)))
+    expected = hd.lmm("y ~ . + (1 | g)", X.assign(y=Y, g=GROUPS), unpenalized="f").fit()
+    assert_allclose([ours.intercept_, *ours.coef_], expected.params)
+    assert_allclose(ours.predict(X, groups=GROUPS), expected.fittedvalues)
+    for groups in (None, GROUPS + 100):
+        assert_allclose(ours.predict(X, groups=groups), expected.predict(population=True))
+    with pytest.raises(ValueError, match="fitted without groups"):
+        ours.fit(X, Y).predict(X, groups=GROUPS)
+
+
+@pytest.mark.parametrize("cuts", [[0], [-1, 1]])
+def test_probabilities_are_one_against_the_rest(cuts):
+    labels = np.array(["low", "mid", "high"])[np.digitize(Y, cuts)]
+    ours = PenalizedClassifier(None).fit(X, labels)
+    theirs = OneVsRestClassifier(LogisticRegression(C=1e12, tol=1e-10, solver="newton-cg")).fit(X, labels)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+    assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
+def test_the_classifier_cross_validates_whole_groups():
+    ours = PenalizedClassifier().fit(X, Y > 0, sample_weight=GROUPS > 0, groups=GROUPS)
+    expected = hd.GLM(Y[5:] > 0, X[5:], "binomial", penalty="lasso")
+    assert_allclose(ours.lam_, expected.fit(select=hd.tuning.CrossValidation(groups=GROUPS[5:])).lam)
+    with pytest.raises(ValueError, match="cannot use groups"):
+        PenalizedClassifier(select="ebic").fit(X, Y > 0, groups=GROUPS)
+
+
+@pytest.mark.parametrize(("kind", "y"), [(PenalizedRegressor, Y), (PenalizedClassifier, Y > 0)])
+def test_groups_are_routed_through_a_search_and_a_pipeline(kind, y):
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(StandardScaler(), kind().set_fit_request(groups=True))
+        grid = {f"{kind.__name__.lower()}__penalty": ["lasso", hd.penalties.ElasticNet()]}
+        best = GridSearchCV(pipeline, grid, cv=GroupKFold(2), error_score="raise").fit(X, y, groups=GROUPS)
+    fitted = best.best_estimator_[-1]
+    direct = kind(fitted.penalty).fit(StandardScaler().fit_transform(X), y, groups=GROUPS)
+    assert_allclose(fitted.coef_, direct.coef_)
