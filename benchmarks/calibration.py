@@ -14,6 +14,8 @@ from calibration_designs import DESIGNS
 from common import conclude
 from joblib import Parallel, delayed
 
+from hdstats.inference.discoveries import default_method
+
 Q, METHODS = 0.1, ("debiased", "split", "knockoff", "slope", "marginal")
 LEAST_POWER = {"independent": 0.8, "trial, three genes": 1.4 / 3}
 
@@ -26,6 +28,7 @@ def covered(limits: pd.DataFrame, truth: pd.Series) -> pd.Series:
 def replicate(design: str, seed: int) -> dict[str, float]:
     model, truth = DESIGNS[design](seed)
     result, signals, outcome = model.fit(seed=seed), set(truth.index[truth != 0]), {}
+    default = default_method(result._setting(None)[1])
     for method in METHODS:
         try:
             found = set(result.fdr(Q, method).discoveries)
@@ -35,6 +38,7 @@ def replicate(design: str, seed: int) -> dict[str, float]:
             continue
         outcome[f"{method} false"] = len(found - signals) / max(len(found), 1)
         outcome[f"{method} power"] = len(found & signals) / len(signals) if signals else np.nan
+    outcome |= {f"default {figure}": outcome[f"{default} {figure}"] for figure in ("false", "power")}
     nulls = list(truth.index[truth == 0][:10])  # the first lie beside a signal
     inside = covered(result.debiased([*sorted(signals), *nulls]), truth)
     refit = result.refit()
@@ -50,7 +54,7 @@ def summarize(design: str, replicates: int) -> dict[str, object]:
     runs = pd.DataFrame(Parallel(-1)(delayed(replicate)(design, seed) for seed in range(replicates)))
     row: dict[str, object] = {"design": design}
     met = True
-    for method in METHODS:
+    for method in ("default", *METHODS):
         false = runs.get(f"{method} false", pd.Series(dtype=float)).dropna()
         if len(false) < replicates / 10:
             row[method] = "refused"
@@ -60,7 +64,7 @@ def summarize(design: str, replicates: int) -> dict[str, object]:
         )
         met &= false.mean() <= Q + 2 * false.sem()
     coverage = runs[["signals", "nulls", "refit"]].mean()
-    met &= coverage.min() >= 0.92 and not runs["debiased power"].mean() < LEAST_POWER.get(design, 0)
+    met &= coverage.min() >= 0.92 and not runs["default power"].mean() < LEAST_POWER.get(design, 0)
     row |= {f"cover {name}": value for name, value in coverage.items()} | {"met": met}
     print(row, file=sys.stderr)
     return row

@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from hdstats import datasets, penalties, simulate, tuning
+from hdstats import datasets, genetics, penalties, plots, simulate, tuning
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.families import Family
 from hdstats.models import GLM, LM, LMM, glm, lm, lmm
@@ -19,10 +19,12 @@ __all__ = [
     "Family",
     "compare",
     "datasets",
+    "genetics",
     "glm",
     "lm",
     "lmm",
     "penalties",
+    "plots",
     "simulate",
     "tuning",
 ]

@@ -40,7 +40,12 @@ class ImputingEncoder:
         return self.inner.parts()
 
 
+def plain(encoder: Encoder) -> Encoder:
+    return encoder.inner if isinstance(encoder, ImputingEncoder) else encoder
+
+
 def impute(design: Design) -> tuple[Design, Gaps]:
+    assert isinstance(design.X, np.ndarray)
     if design.freq_weights is not None:
         raise ValueError("missing='impute' needs a row for each observation. Write out the rows of freq_weights.")
     subjects, first = design.random.codes if design.random else None, int(design.intercept)

@@ -20,8 +20,8 @@ cdef class BlockPenalty(Penalty):
     cdef void over_root(self, Py_ssize_t block, bint transposed) noexcept nogil
     cdef double magnitude_of(self, Py_ssize_t block, const double* beta) noexcept nogil
     cdef double value_on(self, const double* beta) noexcept nogil
-    cdef bint try_move(self, const double* beta, double penalty_before) noexcept nogil
-    cdef void extrapolate(self) noexcept nogil
+    cdef int try_move(self, const double* beta, double penalty_before) except -1 nogil
+    cdef int extrapolate(self) except -1 nogil
     cdef void drop_outward(self, Py_ssize_t block, double* gradient) noexcept nogil
     cdef void take_stock(self) noexcept nogil
     cdef double held_pull(self, Py_ssize_t block) noexcept nogil

@@ -175,13 +175,13 @@ cdef class BlockPenalty(Penalty):
             self.gather(block, &self.working.beta[0])
             self.scatter(block, 1 / magnitude if magnitude > 0 else 0, &self.direction[0])
 
-    cdef bint try_move(self, const double* beta, double penalty_before) noexcept nogil:
+    cdef int try_move(self, const double* beta, double penalty_before) except -1 nogil:
         """Move to other coefficients, if the model says that they are no worse."""
         cdef Py_ssize_t slot, size = self.working.size
         cdef double gain = penalty_before - self.value_on(beta)
         for slot in range(size):
             self.change[slot] = beta[slot] - self.working.beta[slot]
-        self.working.multiply(&self.change[0], &self.image[0])
+        self.working.multiply_roughly(&self.change[0], &self.image[0])
         for slot in range(size):
             gain += self.change[slot] * (self.working.gradient[slot] - self.image[slot] / 2)
         if not gain >= -64 * DBL_EPSILON * penalty_before:
@@ -189,12 +189,12 @@ cdef class BlockPenalty(Penalty):
         self.working.accept(beta, &self.image[0])
         return True
 
-    cdef void extrapolate(self) noexcept nogil:
+    cdef int extrapolate(self) except -1 nogil:
         """Continue the line through the last two solutions. A block that it takes through 0 stops there."""
         cdef Py_ssize_t i, slot, block
         cdef double beta, reach = 0, before = self.value()
         if self.lam == self.last_lam:
-            return
+            return 0
         if self.earlier_lam > self.last_lam > self.lam:
             reach = min((self.last_lam - self.lam) / (self.earlier_lam - self.last_lam), 2)
         for slot in range(self.working.size):
@@ -211,6 +211,7 @@ cdef class BlockPenalty(Penalty):
                 self.scatter(block, 0, &self.trial[0])
         if reach > 0:
             self.try_move(&self.trial[0], before)
+        return 0
 
     cdef double held_pull(self, Py_ssize_t block) noexcept nogil:
         """The pull on a block of the working set. L^-1 gradient is left in `local`."""

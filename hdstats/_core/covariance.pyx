@@ -43,6 +43,10 @@ cdef class GroupedCovariance:
         """D^1/2 (rest + Q L^-1 t) for each column, whose squared length is x' W^-1 x."""
         return self._apply(np.eye(self.q) - self.whiteners, columns) / np.sqrt(self.weights)[:, None]
 
+    def whiten_transposed(self, columns):
+        shrinkers = np.ascontiguousarray(np.eye(self.q) - np.swapaxes(self.whiteners, 1, 2))
+        return self._apply(shrinkers, np.asfortranarray(columns / np.sqrt(self.weights)[:, None]))
+
     def _apply(self, const double[:, :, ::1] shrinkers, const double[::1, :] columns):
         result = np.empty((self.n, columns.shape[1]), order="F")
         cdef double[::1, :] out = result

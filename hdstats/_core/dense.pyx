@@ -41,6 +41,8 @@ cdef class DenseMatrix(Matrix):
         # A column of weighted mean square 1 has no larger cell than this.
         self.largest = np.sqrt(self.n_rows / np.min(weights))
         self.may_sketch = may_sketch and rows is None and not self.is_single and self.largest < 300
+        if self.may_sketch:
+            self.fetch_cost = 64 if self.column_major else 256
 
     cdef void read(self, Py_ssize_t stored_column, double* out) noexcept nogil:
         cdef Py_ssize_t i, step = self.row_step, first = stored_column * self.column_step

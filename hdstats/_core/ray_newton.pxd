@@ -19,4 +19,4 @@ cdef class RayNewton:
     cdef double precondition(self, const double* right, double* out) noexcept nogil
     cdef int apply_hessian(self, const double* vector, double* out) except -1 nogil
     cdef int solve(self, double negligible) except -1 nogil
-    cdef bint attempt(self, double fraction, double penalty_before) noexcept nogil
+    cdef int attempt(self, double fraction, double penalty_before) except -1 nogil

@@ -217,7 +217,7 @@ cdef class RayNewton:
             axpy(size, -length, product, remainder)
         return 0
 
-    cdef bint attempt(self, double fraction, double penalty_before) noexcept nogil:
+    cdef int attempt(self, double fraction, double penalty_before) except -1 nogil:
         """Move by a fraction of the step, if that is no worse."""
         cdef Py_ssize_t a, slot, ray, block, count = self.rays.count, size = self.working.size
         cdef double magnitude, gain

@@ -174,11 +174,11 @@ cdef class Screen:
         cdef double* bounds = &self.bounds[0]
         cdef const double* gains = &self.penalty.gains[0]
         cdef const double* sensitivities = &self.sensitivities[0]
-        cdef double multiple, slack = self.drift(&multiple)
-        multiple = fabs(multiple)
+        cdef double error, multiple, slack = self.drift(&multiple)
+        multiple, error = fabs(multiple), fabs(multiple) * self.error
         self.penalty.all_pulls(&self.gradient[0], bounds)
         for block in range(self.penalty.n_blocks):
-            bounds[block] = multiple * bounds[block] + gains[block] * (slack + multiple * self.error * sensitivities[block])
+            bounds[block] = multiple * bounds[block] + gains[block] * (slack + error * sensitivities[block])
         if self.working.loss.adaptive:
             for block in range(self.penalty.n_blocks):
                 bounds[block] /= sqrt(self.trust[block])

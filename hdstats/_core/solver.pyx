@@ -13,6 +13,7 @@ from libc.string cimport memcpy
 from hdstats._core.loss cimport Loss
 from hdstats._core.matrix cimport Matrix
 from hdstats._core.penalty cimport Penalty
+from hdstats._core.ranking cimport Ranked, ranked_array, sort
 from hdstats._core.screen cimport Screen
 from hdstats._core.working_set cimport WorkingSet
 
@@ -35,6 +36,7 @@ cdef class Solver:
     cdef Penalty penalty
     cdef Screen screen
     cdef double[::1] eta, old_beta, old_gradient, last_move
+    cdef Ranked[::1] order
     cdef Py_ssize_t age, last_size
     cdef double relaxation, least_damping
     cdef bint screening
@@ -48,7 +50,7 @@ cdef class Solver:
         self.loss, self.penalty = loss, penalty
         penalty.attach(self.working)
         self.screen = Screen(self.working, penalty)
-        self.eta = np.empty(matrix.n_rows)
+        self.eta, self.order = np.empty(matrix.n_rows), ranked_array(2 * matrix.n_columns)
         self.old_beta, self.old_gradient, self.last_move = np.zeros((3, matrix.n_columns))
         self.admit(blocks)
         cdef Py_ssize_t slot
@@ -64,6 +66,7 @@ cdef class Solver:
         with nogil:
             self.value = self.evaluate()
             self.working.correlate(&self.working.residual[0], &self.working.gradient[0])
+            self.working.reserve(self.working.size + blocks.shape[0])
             for i in range(blocks.shape[0]):
                 self.screen.suspects[i].index = blocks[i]
             for i in range(blocks.shape[0]):
@@ -99,19 +102,19 @@ cdef class Solver:
 
     def coefficients(self):
         """The columns with non-zero coefficients in order, those coefficients, and their gradients."""
-        cdef Py_ssize_t slot, column, count = 0
+        cdef Py_ssize_t slot, i, count = 0
+        cdef Ranked* order = &self.order[0]
         for slot in range(self.working.size):
+            order[count] = Ranked(-self.working.column_at[slot], slot)
             count += self.working.beta[slot] != 0
+        sort(order, count, order + count)
         columns, values = np.empty(count, dtype=np.intp), np.empty((2, count))
         cdef Py_ssize_t[::1] column_view = columns
         cdef double[:, ::1] value_view = values
-        count = 0
-        for column in range(self.working.matrix.n_columns):
-            slot = self.working.slot_of[column]
-            if slot >= 0 and self.working.beta[slot] != 0:
-                column_view[count] = column
-                value_view[0, count], value_view[1, count] = self.working.beta[slot], self.working.gradient[slot]
-                count += 1
+        for i in range(count):
+            slot = order[i].index
+            column_view[i], value_view[0, i] = self.working.column_at[slot], self.working.beta[slot]
+            value_view[1, i] = self.working.gradient[slot]
         return columns, values[0], values[1]
 
     def largest_score(self):

@@ -46,6 +46,9 @@ cdef class SparseWorkingSet(WorkingSet):
         self.gradient[slot] = self.product(slot, &self.residual[0], self.residual_total)
         return 0
 
+    cdef int reserve(self, Py_ssize_t capacity) except -1 nogil:
+        return 0
+
     cdef void remove(self, Py_ssize_t column) noexcept nogil:
         cdef Py_ssize_t slot = self.slot_of[column], last = self.size - 1
         if slot < last and last >= self.modelled:

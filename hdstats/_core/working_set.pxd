@@ -6,7 +6,7 @@ cdef class WorkingSet:
     cdef Matrix matrix
     cdef Loss loss
     cdef Py_ssize_t n, size, capacity, modelled, mirrored, gram_limit, edition
-    cdef bint has_gram
+    cdef bint has_gram, stale
     cdef double damping, noise, work
     cdef Py_ssize_t[::1] column_at, slot_of
     cdef double[::1] beta, gradient, diagonal, residual, model_residual, scratch, curved
@@ -15,6 +15,7 @@ cdef class WorkingSet:
     cdef float[::1] short_slots, short_rows
 
     cdef int add(self, Py_ssize_t column) except -1 nogil
+    cdef int reserve(self, Py_ssize_t capacity) except -1 nogil
     cdef void remove(self, Py_ssize_t column) noexcept nogil
     cdef void move_last_to(self, Py_ssize_t slot) noexcept nogil
     cdef double pass_cost(self) noexcept nogil

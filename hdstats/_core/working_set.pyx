@@ -4,9 +4,10 @@ import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
+from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
-from hdstats._core.blas cimport axpy, dot, gemm, gemv, single_gemv
+from hdstats._core.blas cimport axpy, dot, gemm, gemv, single_gemv, syrk
 from hdstats._core.loss cimport Loss
 from hdstats._core.matrix cimport Matrix
 
@@ -49,13 +50,22 @@ cdef class WorkingSet:
         """Give a column the last slot, with its exact gradient."""
         cdef Py_ssize_t slot = self.size
         if slot == self.capacity:
-            grow(self)
+            self.reserve(max(64, 2 * self.capacity))
         self.size += 1
         self.column_at[slot], self.slot_of[column] = column, slot
         self.matrix.fetch(column, &self.columns[0, slot])
         self.beta[slot] = 0
         self.gradient[slot] = dot(self.n, &self.columns[0, slot], &self.residual[0]) / self.n
         return self.spend(4 * self.n)
+
+    cdef int reserve(self, Py_ssize_t capacity) except -1 nogil:
+        with gil:
+            if capacity > self.capacity:
+                self.capacity = min(capacity, self.matrix.n_columns)
+                columns = np.empty((self.n, self.capacity), order="F")
+                columns[:, :self.size] = self.columns[:, :self.size]
+                self.columns = columns
+        return 0
 
     cdef void remove(self, Py_ssize_t column) noexcept nogil:
         """Drop a column whose coefficient is 0; the last one takes its slot."""
@@ -100,6 +110,8 @@ cdef class WorkingSet:
         if self.has_gram:
             if self.size > self.gram.shape[1]:
                 grow_gram(self)
+            if self.size - self.modelled > max(self.modelled, 32) and not self.loss.adaptive and self.size <= 2000:
+                gram_from_bands(self)
             while self.modelled < self.size:
                 slot, self.modelled = self.modelled, min(self.modelled + PANEL, self.size)
                 self.add_gram_panel(slot, self.modelled)
@@ -197,7 +209,7 @@ cdef class WorkingSet:
         cdef Py_ssize_t i, slot, top, n = self.n, size = self.size
         cdef float* by_slot = &self.short_slots[0]
         cdef float* by_row = &self.short_rows[0]
-        cdef double unit = 1e-300
+        cdef double unit = 1e-200
         if size > self.mirror.shape[1]:
             grow_mirror(self)
         for slot in range(self.mirrored, size):
@@ -211,10 +223,10 @@ cdef class WorkingSet:
         for top in prange(0, n, BAND, num_threads=self.threads() if n > BAND else 1, schedule="static"):
             single_gemv(b"N", min(BAND, n - top), size, &self.mirror[top, 0], n, by_slot, by_row + top)
         for i in range(n):
-            self.scratch[i] = self.short_rows[i]
+            self.scratch[i] = unit * self.short_rows[i]
         self.loss.apply_curvature(&self.scratch[0], &self.curved[0])
         for i in range(n):
-            self.short_rows[i] = <float>self.curved[i]
+            self.short_rows[i] = <float>(self.curved[i] / unit)
         for top in prange(0, size, TILE, num_threads=self.threads() if n > BAND else 1, schedule="static"):
             single_gemv(b"T", n, min(TILE, size - top), &self.mirror[0, top], n, by_row, by_slot + top)
         unit *= self.damping / n
@@ -238,6 +250,7 @@ cdef class WorkingSet:
         else:
             self.loss.apply_curvature(&self.columns[0, slot], &self.curved[0])
             axpy(self.n, -change * self.damping, &self.curved[0], &self.model_residual[0])
+            self.stale = True
 
     cdef double probe(
         self, const Py_ssize_t* slots, Py_ssize_t count, const double* direction, double* slope
@@ -271,18 +284,20 @@ cdef class WorkingSet:
                 self.beta[slots[i]] = to * direction[slots[i]]
         if not self.has_gram:
             axpy(self.n, (overlap / square - to) * self.damping, &self.curved[0], &self.model_residual[0])
+            self.stale = True
 
     cdef void accept(self, const double* beta, const double* product) noexcept nogil:
-        """Move to `beta`, where the last call of `multiply` was on the move and gave `product`."""
+        """Move to `beta`, where the last multiplication was of the move and gave `product`."""
         memcpy(&self.beta[0], beta, self.size * sizeof(double))
         axpy(self.size, -1, product, &self.gradient[0])
         if not self.has_gram:
             axpy(self.n, -self.damping, &self.curved[0], &self.model_residual[0])
 
     cdef void sync_gradient(self) noexcept nogil:
-        """Bring `gradient` up to date after calls to `set_coefficient`."""
-        if not self.has_gram:
+        """Bring `gradient` up to date after calls to `set_coefficient` or `slide`."""
+        if self.stale:
             self.correlate(&self.model_residual[0], &self.gradient[0])
+        self.stale = False
 
     cdef int spend(self, double operations) except -1 nogil:
         """Count work, and now and then let Ctrl-C through."""
@@ -293,12 +308,47 @@ cdef class WorkingSet:
         return check_signals()
 
 
-cdef int grow(WorkingSet working) except -1 with gil:
-    working.capacity = min(max(64, 2 * working.capacity), working.matrix.n_columns)
-    columns = np.empty((working.n, working.capacity), order="F")
-    columns[:, :working.size] = working.columns[:, :working.size]
-    working.columns = columns
-    return 0
+cdef int gram_from_bands(WorkingSet working) except -1 with gil:
+    """The whole Gram matrix for a diagonal curvature, summed over a fixed number of parts of the rows."""
+    cdef Py_ssize_t part, a, b, n = working.n, size = working.size, parts = 2 if n < 8 * BAND else 4
+    cdef double[::1, :, :] partial = np.empty((size, size, parts), order="F")
+    cdef double[::1, :, :] scaled = np.empty((min(BAND, n), size, parts), order="F")
+    cdef double[::1] ones = np.ones(n), roots = np.empty(n)
+    cdef double total
+    with nogil:
+        working.loss.apply_curvature(&ones[0], &roots[0])
+        for a in range(n):
+            roots[a] = sqrt(roots[a] * working.damping / n)
+        for part in prange(parts, num_threads=working.threads(), schedule="static"):
+            add_bands(
+                working, n * part // parts, n * (part + 1) // parts, &roots[0], &scaled[0, 0, part],
+                &partial[0, 0, part],
+            )
+        for b in range(size):
+            for a in range(b, size):
+                total = 0
+                for part in range(parts):
+                    total += partial[a, b, part]
+                working.gram[a, b] = working.gram[b, a] = total
+            working.diagonal[b] = working.gram[b, b]
+    working.modelled = size
+    return working.spend(<double>n * size * size / 4)
+
+
+cdef void add_bands(
+    WorkingSet working, Py_ssize_t start, Py_ssize_t stop, const double* roots, double* scaled, double* gram
+) noexcept nogil:
+    cdef Py_ssize_t i, slot, rows, top = start
+    cdef const double* column
+    memset(gram, 0, working.size * working.size * sizeof(double))
+    while top < stop:
+        rows = min(BAND, stop - top)
+        for slot in range(working.size):
+            column = &working.columns[top, slot]
+            for i in range(rows):
+                scaled[slot * rows + i] = roots[top + i] * column[i]
+        syrk(b"T", working.size, rows, 1, scaled, rows, 1, gram, working.size)
+        top += rows
 
 
 cdef int grow_mirror(WorkingSet working) except -1 with gil:

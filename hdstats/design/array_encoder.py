@@ -19,6 +19,7 @@ from hdstats.design.rows import Block, gap_block, keep_rows, matrix_blocks, refu
 from hdstats.design.subjects import Labels, Subjects, random_design
 from hdstats.design.table import Table, align, as_array, column_or_vector
 from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors, read_again, refuse_unknown
+from hdstats.storage import Dense, Storage, as_storage
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,8 @@ class ArrayEncoder:
         refuse_unknown(extras, ("y", *WEIGHTS, *OFFSETS, *self._random_arguments))
         if extras.get("y") is None:
             raise ValueError("The model was fitted from arrays, so pass the new sample's response as y=.")
+        if isinstance(data, Storage):
+            extras = {name: data.aligned(values) for name, values in extras.items()}
         intercept, predictors = split_intercept(columns, self.intercept)
         X, table = self._read(data, predictors, extras)
         groups = self._groups(table, extras)
@@ -114,22 +117,38 @@ class ArrayEncoder:
         names = [self.names[j] for j in predictors + self.intercept]
         if isinstance(data, pd.Series) and self.width > 1:
             data = data.to_frame().T  # one row of a frame
+        if (stored := as_storage(data)) is not None:
+            return stored.take(None, self._positions_in(stored, names, predictors)), row_table(
+                stored, data, extras.values()
+            )
         source = frame_or_array("X", data)
         if isinstance(source, Table) and self.by_name:
             return table_matrix(source, names), source
         if not isinstance(source, Table) and source.ndim == 1:
             source = source[:, None] if self.width == 1 else source[None, :]
         array = source.frame if isinstance(source, Table) else source
-        if array.shape[1] != self.width:
-            raise ValueError(
-                f"The new X has {array.shape[1]:,} columns, but the model was fitted with {self.width:,}. "
-                "Pass the same columns, in the same order."
-            )
+        self._check_width(array.shape[1])
         chosen = np.asarray(array.take(self.positions[predictors], axis=1))
         return array_matrix(chosen, names), row_table(source, data, extras.values())
 
+    def _check_width(self, width: int) -> None:
+        if width != self.width:
+            raise ValueError(
+                f"The new X has {width:,} columns, but the model was fitted with {self.width:,}. "
+                "Pass the same columns, in the same order."
+            )
 
-def row_table(source: Table | np.ndarray, X: Any, others: Iterable[Any]) -> Table:
+    def _positions_in(self, stored: Storage, names: list[str], predictors: Indices) -> Indices:
+        if not (self.by_name and stored.names):
+            self._check_width(stored.shape[1])
+            return self.positions[predictors]
+        positions = pd.Index(stored.names).get_indexer(names)
+        if (positions < 0).any():
+            raise ValueError(f"The new data lack the column {names[positions.argmin()]!r}, which the fit uses.")
+        return positions
+
+
+def row_table(source: Table | np.ndarray | Storage, X: Any, others: Iterable[Any]) -> Table:
     """A table whose index labels the rows: X's own, or else that of the first pandas argument that fits."""
     if isinstance(source, Table) and isinstance(X, pd.DataFrame | pd.Series | Mapping):
         return source
@@ -143,7 +162,7 @@ def row_table(source: Table | np.ndarray, X: Any, others: Iterable[Any]) -> Tabl
 
 
 def build_design(
-    encoder: ArrayEncoder, y: Any, X: Floats, table: Table, vectors: RowVectors, groups: Any, exog_re: Any
+    encoder: ArrayEncoder, y: Any, X: Floats | Storage, table: Table, vectors: RowVectors, groups: Any, exog_re: Any
 ) -> Design:
     """Settle the rows, the response and the subjects, for a fit or for an independent sample."""
     name = _name_of(y, "y")
@@ -159,7 +178,16 @@ def build_design(
         structure = chain([gap_block(factor, labels)], given_Z)
     kept = keep_rows(name, no_response, no_trials, vectors, predictors, structure, encoder.missing)
     rows = kept.positions
-    X = X.copy(order="K") if kept.has_gaps and not kept.dropped else take_rows(X, rows)
+    if kept.has_gaps and isinstance(X, Storage):
+        if not isinstance(X, Dense):
+            raise ValueError('missing="impute" needs a dense X in memory. Fill the gaps first, or pass missing="drop".')
+        X = X.take(rows, np.arange(X.shape[1]))
+    else:
+        X = (
+            X.copy(order="K")
+            if kept.has_gaps and not kept.dropped and isinstance(X, np.ndarray)
+            else take_rows(X, rows)
+        )
 
     outcomes = outcomes[rows] if outcomes.ndim == 2 else observed(outcomes, rows)
     response = code_response(name, outcomes, binomial=encoder.binomial, classes=encoder.classes)

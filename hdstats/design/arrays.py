@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hdstats._checks import check_flag
+from hdstats._typing import Floats
 from hdstats.design.array_encoder import ArrayEncoder, build_design, row_table
 from hdstats.design.coefficients import INTERCEPT, Coefficients, refuse_repeated_names
 from hdstats.design.matrices import array_matrix, equal_columns, frame_or_array, numbered, table_matrix
@@ -13,6 +14,7 @@ from hdstats.design.records import Design
 from hdstats.design.rows import check_missing_policy
 from hdstats.design.table import Table
 from hdstats.design.vectors import RowVectors
+from hdstats.storage import Storage, as_storage
 
 
 def design_from_arrays(
@@ -75,25 +77,32 @@ def design_from_arrays(
     if groups is None and exog_re is not None:
         raise ValueError("exog_re needs groups=, the subject of each row.")
     arguments = {"weights": weights, "freq_weights": freq_weights, "offset": offset, "exposure": exposure}
-    source = frame_or_array("X", X)
+    matrix: Floats | Storage
+    stored = as_storage(X)
+    if stored is not None:
+        y, groups, exog_re = map(stored.aligned, (y, groups, exog_re))
+        arguments = {name: stored.aligned(values) for name, values in arguments.items()}
+    source = frame_or_array("X", X) if stored is None else stored
     table = row_table(source, X, [y, groups, exog_re, *arguments.values()])
     if isinstance(source, Table):
         roles = {value for value in (y, groups, *arguments.values()) if isinstance(value, str)}
         columns: Sequence[str] = [name for name in source.names if name not in roles]
         matrix = table_matrix(source, columns)
+    elif isinstance(source, Storage):
+        columns, matrix = source.names or numbered("x", source.shape[1]), source
     else:
         source = source[:, None] if source.ndim == 1 else source
         columns = numbered("x", source.shape[1])
         matrix = array_matrix(source, columns)
     intercept = check_flag("intercept", intercept)
     names = (INTERCEPT, *columns) if intercept else tuple(columns)
-    if isinstance(source, Table):
+    if isinstance(source, Table) or (stored is not None and stored.names):
         refuse_repeated_names(names)
 
     encoder = ArrayEncoder(
         names=names,
         intercept=intercept,
-        by_name=isinstance(source, Table),
+        by_name=isinstance(source, Table) or (stored is not None and stored.names is not None),
         positions=np.arange(len(columns)),
         width=len(columns),
         penalty_weights=np.ones(len(names)),
@@ -108,6 +117,7 @@ def design_from_arrays(
     coefficients = Coefficients(names, names, intercept, sum_of_names)
     random_columns = [] if design.random is None else list(design.random.Z.T)
     slopes = [j + intercept for column in random_columns for j in equal_columns(design.X, column)]
+    slopes += range(intercept, intercept + (0 if stored is None else stored.n_covariates))
     # The design and its encoder share this array.
     design.penalty_weights[:] = coefficients.penalty_weights(penalty_weights, unpenalized, slopes, by_position=True)
     return design

@@ -11,6 +11,7 @@ import scipy.sparse
 from hdstats._typing import Floats, Indices
 from hdstats.design.cells import as_numbers
 from hdstats.design.table import Table, as_array, as_table, is_frame
+from hdstats.storage import Storage
 
 _USE_A_FORMULA = "Code it as numbers, or use a formula, which codes factors for you."
 
@@ -18,7 +19,7 @@ _USE_A_FORMULA = "Code it as numbers, or use a formula, which codes factors for 
 def frame_or_array(argument: str, values: Any) -> Table | np.ndarray:
     """A table where the columns have names, else an array of one or two dimensions."""
     if scipy.sparse.issparse(values):
-        raise TypeError(f"{argument} is a sparse matrix, which is not supported yet. Pass {argument}.toarray().")
+        values = values.toarray()
     if isinstance(values, pd.Series) and values.name is not None:
         values = values.to_frame()
     if is_frame(values):
@@ -61,15 +62,22 @@ def array_matrix(array: np.ndarray, names: Sequence[str]) -> Floats:
     return matrix
 
 
-def take_rows(matrix: Floats, rows: Indices) -> Floats:
+def take_rows(matrix: Floats | Storage, rows: Indices) -> Floats | Storage:
     if len(rows) == len(matrix):
         return matrix
+    if isinstance(matrix, Storage):
+        return matrix.on_rows(rows)
     # `take` would first make a C-ordered copy of the whole of an F-ordered matrix.
     return matrix.T.take(rows, axis=1).T if matrix.flags.f_contiguous else matrix.take(rows, axis=0)
 
 
-def equal_columns(X: Floats, column: Floats) -> Indices:
-    """The columns of X that equal ``column``. Nearly all are ruled out by the first rows looked at."""
+def equal_columns(X: Floats | Storage, column: Floats) -> Indices:
+    """The columns of X that equal ``column``. Nearly all are ruled out by their moments, or by a few rows."""
+    if isinstance(X, Storage):
+        means, variances = X.matrix(None, np.ones(len(X)), False, 1, None).moments
+        size = 1e-9 * np.mean(column**2)
+        alike = np.flatnonzero(((means - column.mean()) ** 2 <= size) & (np.abs(variances - column.var()) <= size))
+        return alike[equal_columns(X.take(None, alike), column)]
     candidates = np.arange(X.shape[1])
     rows = np.argsort(-np.abs(column))  # zeros last: in sparse data they rule out little
     start = 0

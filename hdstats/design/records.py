@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
+from hdstats.storage import Storage
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Design:
     y: Floats  # for a binomial response, the proportion of successes
     trials: Floats | None  # successes + failures, where the response gave both
     classes: tuple[Any, Any] | None  # the labels coded as (0, 1), where the response had labels
-    X: Floats  # without the intercept's column; C- or F-contiguous; may be the user's own array
+    X: Floats | Storage  # without the intercept's column; C- or F-contiguous; may be the user's own array
     intercept: bool
     names: Sequence[str]  # one per coefficient: "Intercept" if there is one, then X's columns
     terms: Sequence[str]  # the term of each coefficient

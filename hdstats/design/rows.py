@@ -7,11 +7,13 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
+from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.design.cells import Cells, as_numbers, is_numeric, is_plain, missing_cells
 from hdstats.design.messages import in_formula, listing, quote, show
 from hdstats.design.table import Table
 from hdstats.design.vectors import WEIGHTS, RowVectors
+from hdstats.storage import Storage
 
 Block = tuple[Sequence[str], Floats]  # names, and rows x columns with NaN for a gap
 
@@ -43,9 +45,14 @@ def table_blocks(table: Table, names: Sequence[str]) -> Iterator[Block]:
         yield chunk, np.concatenate(columns, dtype=np.float64).reshape(len(chunk), len(table)).T
 
 
-def matrix_blocks(matrix: Floats, names: Sequence[str]) -> Iterator[Block]:
+def matrix_blocks(matrix: Floats | Storage, names: Sequence[str]) -> Iterator[Block]:
     """Blocks of a matrix for `keep_rows`. A matrix without gaps costs one pass, and yields one column."""
-    with np.errstate(all="ignore"):
+    if isinstance(matrix, Storage):
+        suspects = np.union1d(matrix.unfinished_columns(), np.arange(min(1, len(names))))
+        for chunk in np.array_split(suspects, len(suspects) // 256 + 1):
+            yield [names[j] for j in chunk], matrix.take(None, chunk)
+        return
+    with np.errstate(all="ignore"), serial_blas():  # idle BLAS threads would spin into the fit
         finite = np.isfinite(matrix @ np.ones(matrix.shape[1])).all()
     width = max(1, BLOCK_CELLS // max(1, len(matrix)))
     if finite:

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from hdstats._core.dense import DenseMatrix
 from hdstats._core.glm import GLMLoss, inverse_link
 from hdstats._core.loss import Loss
-from hdstats._core.dense import DenseMatrix
 from hdstats._core.solver import Solver
 from hdstats._parallel import solver_threads
 from hdstats._typing import Floats, Indices
@@ -98,6 +98,16 @@ class Generalized(Likelihood):
         factors, residuals = self._standardized(fit)
         return self.whiten(columns, fit.nuisance) * factors[:, None], residuals * np.sqrt(self.sample.weights)
 
+    def bias(self, estimate: Estimate) -> Floats:
+        """To first order (Cordeiro and McCullagh 1991). Only the logit's, away from 0, is large enough to matter."""
+        fit, sample = estimate.fit, self.sample
+        if self.family.link != "logit" or estimate.uncertainty is None or self._may_overdisperse:
+            return np.zeros(len(fit.columns))
+        X, covariance = sample.gather(fit.columns), estimate.uncertainty.covariance
+        mu, _, variance = self.family.moments(X @ fit.coefficients + sample.offset, 0)
+        leverages = np.sum(X @ covariance * X, axis=1) * variance * sample.precision * sample.repeats
+        return covariance @ (leverages * (mu - 0.5) @ X)
+
     def guard(self, power: float, searched: bool) -> float | None:
         """The variance function may be wrong, unless the rows are binary."""
         return power if self.family.has_scale or self._may_overdisperse or self.sample.clusters is not None else None
@@ -115,13 +125,13 @@ class Generalized(Likelihood):
         return self.family.name == "binomial"
 
     def carries(self, columns: Indices) -> bool:
-        return len(columns) <= min(self._information / 10, self.n_independent / 2)
+        return len(columns) <= min(self.information / 10, self.n_independent / 2)
 
     def screening_size(self) -> int:
-        return max(1, min(super().screening_size(), int(self._information / 5)))
+        return max(1, min(super().screening_size(), int(self.information / 5)))
 
     @property
-    def _information(self) -> float:
+    def information(self) -> float:
         """Wald tests need several events, or rows if those are fewer, for each coefficient."""
         sample = self.sample
         if self.family.has_scale:

@@ -76,6 +76,9 @@ class Likelihood(ABC):
         """B @ columns, for a B with B'B = A that mixes no subjects."""
         return columns * np.sqrt(self.sample.weights)[:, None]
 
+    def whiten_transposed(self, columns: Floats, nuisance: Floats) -> Floats:
+        return self.whiten(columns, nuisance)
+
     @abstractmethod
     def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
         """The columns and residuals of the least-squares problem that the model is like near a fit.

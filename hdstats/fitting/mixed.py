@@ -113,6 +113,9 @@ class Mixed(Linear):
     def whiten(self, columns: Floats, nuisance: Floats) -> Floats:
         return self.covariance(nuisance).whiten(np.asfortranarray(columns))
 
+    def whiten_transposed(self, columns: Floats, nuisance: Floats) -> Floats:
+        return self.covariance(nuisance).whiten_transposed(columns)
+
     def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
         sample, k = self.sample, subspace.rank
         if subspace.mean_square * sample.n_rows * sample.weight_unit <= self.rounding_rss:

@@ -17,6 +17,7 @@ class Trace:
 
     fits: tuple[Fit, ...]
     stop_reason: str | None = None
+    on_default_grid: bool = False
 
 
 def solve_all(problem: Problem, lambdas: Floats) -> Trace:
@@ -41,5 +42,5 @@ def trace_path(problem: Problem, lambdas: Floats | None = None, *, largest: floa
             if problem.size(support) > largest or problem.is_too_large(support):
                 reason = "more columns were selected than a criterion can judge"
         if reason or fit.separated:
-            return Trace(tuple(fits), reason or "the selected columns separate the outcomes perfectly")
-    return Trace(tuple(fits))
+            return Trace(tuple(fits), reason or "the selected columns separate the outcomes perfectly", lambdas is None)
+    return Trace(tuple(fits), None, lambdas is None)

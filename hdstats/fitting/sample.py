@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from hdstats._core.matrix import Matrix
-from hdstats.storage import Dense, Storage
-from hdstats.storage.base import Moments
 from hdstats._parallel import solver_threads
 from hdstats._typing import Floats, Indices
 from hdstats.fitting.gaps import Gaps
 from hdstats.fitting.grouping import Grouping
+from hdstats.storage import Dense, Storage
+from hdstats.storage.base import Moments
 
 
 @dataclass(frozen=True)
@@ -124,4 +124,7 @@ class Sample:
     def combine(self, columns: Indices, coefficients: Floats) -> Floats:
         """X beta, without the offset."""
         stored = columns >= self.intercept
-        return self.X.combine(self.rows, columns[stored] - self.intercept, coefficients[stored]) + coefficients[~stored].sum()
+        return (
+            self.X.combine(self.rows, columns[stored] - self.intercept, coefficients[stored])
+            + coefficients[~stored].sum()
+        )

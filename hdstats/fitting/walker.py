@@ -43,6 +43,7 @@ class Walker:
             self.top, depth = self._shrinkage_range(np.flatnonzero(penalized))
         self.ratio = depth ** (1 / (GRID_SIZE - 1))
         self.level = self.top
+        self.divergence: dict[bytes, bool] = {}
 
         # Least squares on a tall design runs from one Gram matrix, with no further pass over the rows.
         tall = self.loss.is_least_squares and sample.n_columns <= min(1000, sample.n_rows // 2)
@@ -113,9 +114,14 @@ class Walker:
             converged = self._converge(lam, tolerance)
         self.level = lam
         fit = self._read(lam, converged, tolerance)
-        if self.solver.value < 0.02 * self.null_value and self.problem.likelihood.diverging(fit.unshrunk).size:
+        if self.solver.value < 0.02 * self.null_value and self._diverges(fit.unshrunk):
             return replace(fit, converged=False, separated=True)
         return fit
+
+    def _diverges(self, columns: Indices) -> bool:
+        if (key := columns.tobytes()) not in self.divergence:
+            self.divergence[key] = bool(self.problem.likelihood.diverging(columns).size)
+        return self.divergence[key]
 
     def _converge(self, lam: float, tolerance: float) -> bool:
         converged = self.solver.solve(lam, tolerance)

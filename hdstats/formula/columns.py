@@ -19,7 +19,7 @@ from hdstats.design.text import gap_markers
 from hdstats.formula.codings import Coding, FactorCoding, learn_coding
 from hdstats.formula.expressions import Scope, variables_of
 from hdstats.formula.full_rank import Piece, new_pieces
-from hdstats.formula.limits import SizeLimit
+from hdstats.formula.limits import MAX_CELLS, SizeLimit
 from hdstats.formula.terms import Factor, Term, term_key, term_label
 
 
@@ -100,9 +100,21 @@ class Reader:
         return matrix
 
     def _coded(self, coding: Coding, reduced: bool, position: int) -> Floats:
+        return coding.column(self.read(coding), reduced, position)
+
+    def read(self, coding: Coding) -> Any:
         if coding not in self.values:
             self.values[coding] = coding.read(self.table, self.rows)
-        return coding.column(self.values[coding], reduced, position)
+        return self.values[coding]
+
+
+def dummy_levels(recipe: Recipe) -> int:
+    """A column is non-zero in about one of so many rows."""
+    levels = 1
+    for part in recipe:
+        if isinstance(part, Coded) and isinstance(part.coding, FactorCoding) and not part.coding.contrasts:
+            levels *= len(part.coding.levels)
+    return levels
 
 
 def recipe_variables(recipes: Iterable[Recipe]) -> list[str]:
@@ -156,7 +168,7 @@ class Planner:
         spanning = {factor for factor, coding in self.codings.items() if coding.spans_intercept}
         # A term of plain columns comes before any that contains it, so all can be entered at once.
         spanned: set[Hashable] = set(map(term_key, filter(is_plain_term, terms)))
-        width = len(spanned)
+        width = full = len(spanned)  # all the columns, and as many full ones as hold their non-zeros
         pieces = {}
         for term in filterfalse(is_plain_term, terms):
             spans = tuple(map(spanning.__contains__, term))
@@ -164,8 +176,10 @@ class Planner:
                 self.limit.check(2 ** sum(spans))
             pieces[term] = new_pieces(term, spans, spanned)
             for piece in pieces[term]:
-                width += prod([len(self._columns(term[k], reduced)[1]) for k, reduced in piece])
-        self.limit.check(width)
+                choices = [self._columns(term[k], reduced)[0] for k, reduced in piece]
+                count = prod(map(len, choices))
+                width, full = width + count, full + count // dummy_levels(tuple(each[0] for each in choices if each))
+        self.limit.check(width, sparse=10 * full < width and 2 * full * self.limit.rows < MAX_CELLS)
         return pieces
 
     def _columns(self, factor: Factor, reduced: bool) -> Choices:

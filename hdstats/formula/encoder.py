@@ -20,9 +20,12 @@ from hdstats.design.totals import refuse_totals
 from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors, read_again, refuse_unknown
 from hdstats.formula.codings import FactorCoding, NumericCoding
 from hdstats.formula.columns import Coded, Reader, Recipe, recipe_variables
+from hdstats.formula.compressed import compressed, is_mostly_zero
 from hdstats.formula.expressions import Source, variables_of
 from hdstats.formula.functions import Categorical
+from hdstats.formula.limits import SizeLimit
 from hdstats.formula.values import Basis, evaluate, evaluate_cells, evaluate_response, has_gap
+from hdstats.storage import Storage
 
 
 @dataclass(frozen=True)
@@ -119,7 +122,13 @@ class FormulaEncoder:
         if bars := self.random:
             Z = np.ascontiguousarray(reader.matrix(bars.recipes))
             random, subjects = random_design(bars.labels(table, rows), Z, bars.names, bars.blocks, freq_weights)
-        X = reader.matrix(self.recipes[self.intercept :])
+        recipes, has_gaps = self.recipes[self.intercept :], False
+        if not kept.has_gaps and is_mostly_zero(recipes, len(rows)):
+            X: Floats | Storage = compressed(reader, recipes)
+        else:
+            SizeLimit(len(rows), len(table.names)).check(len(recipes))
+            X = dense = reader.matrix(recipes)
+            has_gaps = kept.has_gaps and check_gaps(dense, self.names[self.intercept :])
         return Design(
             response=response.name,
             y=response.y,
@@ -138,7 +147,7 @@ class FormulaEncoder:
             dropped=kept.dropped,
             notes=notes,
             encoder=replace(self, classes=response.classes, vector_columns=vectors.columns, subjects=subjects),
-            has_gaps=kept.has_gaps and check_gaps(X, self.names[self.intercept :]),
+            has_gaps=has_gaps,
         )
 
     def _offset(self, reader: Reader, vectors: RowVectors) -> Floats | None:

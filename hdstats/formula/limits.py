@@ -12,9 +12,11 @@ class SizeLimit:
     rows: int
     table_columns: int
 
-    def check(self, columns: int) -> None:
+    def check(self, columns: int, sparse: bool = False) -> None:
         """Refuse a design before anything of its size is allocated."""
-        allowed = max(min(MAX_COLUMNS, MAX_CELLS // max(1, self.rows)), TABLE_MULTIPLE * self.table_columns)
+        allowed = max(
+            min(MAX_COLUMNS, MAX_CELLS // max(1, 0 if sparse else self.rows)), TABLE_MULTIPLE * self.table_columns
+        )
         if columns > allowed:
             raise ValueError(
                 f"The formula asks for {columns:,} columns, which on {self.rows:,} rows take "

@@ -7,11 +7,11 @@ from hdstats._typing import Floats, Indices
 from hdstats.inference.controls import Controls
 
 _COLUMNS_CHECKED = 200
-_FALSE_ALARMS = 1e-3
+_FALSE_ALARMS, _CLOSE = 1e-3, 0.65
 
 
 def refusal(method: str, reason: str) -> ValueError:
-    return ValueError(f"method={method!r} cannot keep its level here: {reason}. Use the default, method='debiased'.")
+    return ValueError(f"method={method!r} cannot keep its level here: {reason}. Use the default method.")
 
 
 def _some_candidates(controls: Controls) -> Indices:
@@ -57,8 +57,12 @@ def require_gaussian_columns(controls: Controls) -> None:
     X = problem.sample.gather(columns)
     if any(1 < len(np.unique(column)) <= min(5, len(X) / 4) for column in X.T):
         raise refusal("knockoff", "normal knockoffs cannot imitate factors, or other columns of few values")
+    if has_close_neighbours(controls, 0.05) and problem.likelihood.n_independent < 2 * problem.n_penalized:
+        raise refusal("knockoff", f"correlations above {_CLOSE} need more subjects to be imitated")
+
+
+def has_close_neighbours(controls: Controls, share: float = 0.5) -> bool:
+    """Whether more than this share of the candidates have a strong correlation that is beyond chance."""
     correlations, sizes = _correlations(controls)
-    strongest = np.abs(correlations).max(axis=1)
     chance = np.sqrt(-np.expm1(-2 * np.log(correlations.size / _FALSE_ALARMS) / sizes[:, 0]))
-    if np.mean((strongest > np.maximum(chance, 0.65)) & (sizes[:, 0] < 2 * problem.n_penalized)) > 0.05:
-        raise refusal("knockoff", f"correlations of up to {strongest.max():.2f} need more subjects to be imitated")
+    return bool(np.mean(np.abs(correlations).max(axis=1) > np.maximum(chance, _CLOSE)) > share)

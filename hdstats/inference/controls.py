@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from hdstats._typing import Indices
 from hdstats.fitting.path import trace_path
@@ -13,6 +14,8 @@ from hdstats.inference.neighbours import Neighbours
 from hdstats.penalties import SCAD, GroupSCAD
 from hdstats.tuning import EBIC
 from hdstats.tuning.candidates import Candidates
+
+_LENIENT_GAMMA, _FORWARD_STEPS, _NEVER_ENTERS = 0.8, 3, 1e30
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Controls:
     problem: Problem
     lower_terms: Indices
     fixed: bool = False  # the columns were chosen on other data
+    default_path: Candidates | None = None  # that of SCAD with every default, if it is at hand
 
     @cached_property
     def uses_all_columns(self) -> bool:
@@ -36,28 +40,67 @@ class Controls:
         full = likelihood.estimate(columns) if likelihood.carries(columns) else None
         return full is not None and full.fit.converged and not likelihood.diverging(columns).size
 
+    def _path(self, problem: Problem) -> Candidates:
+        penalty = SCAD() if problem.groups is None else GroupSCAD()
+        wanted = replace(problem, penalty=penalty, standardize=True, tol=1e-5)
+        return Candidates(wanted, trace_path(wanted, largest=wanted.largest_support).fits)
+
     @cached_property
-    def base(self) -> Estimate:
-        """The refit that EBIC chooses on a SCAD path, among those with finite estimates."""
-        penalty = SCAD() if self.problem.groups is None else GroupSCAD()
-        problem = replace(self.problem, penalty=penalty, standardize=True, tol=1e-5)
-        sample, likelihood = problem.sample, problem.likelihood
-        candidates = Candidates(problem, trace_path(problem, largest=problem.largest_support).fits)
-        scores = EBIC().scores(candidates)
+    def _candidates(self) -> Candidates:
+        return self.default_path or self._path(self.problem)
+
+    def _chosen(self, candidates: Candidates, gamma: float) -> Estimate:
+        """The refit that EBIC chooses, among those with finite estimates."""
+        problem, sample, likelihood = self.problem, self.problem.sample, self.problem.likelihood
+        scores = EBIC(gamma).scores(candidates)
         if sample.clusters is not None and sample.grouping is None:  # at worst, a cluster is one observation
             models = candidates.evidence(range(candidates.n_eligible))
             surplus = 1 - (sample.clusters.max() + 1) / sample.nobs
             scores[: len(models)] += [2 * surplus * max(model.likelihoods.criterion_llf, -1e300) for model in models]
         supports = {candidates.supports[k].tobytes(): candidates.supports[k] for k in np.argsort(scores, kind="stable")}
-        empty = likelihood.estimate(problem.unpenalized, reml=True, tests=True)
-        assert empty is not None
-        for support in supports.values():
-            if support.size == 0 or empty.fit.separated:
-                break
-            estimate = likelihood.estimate(problem.with_unpenalized(support), reml=True, tests=True)
-            if estimate is not None and estimate.fit.converged:
+        for support in [*supports.values(), problem.unpenalized]:
+            columns = np.union1d(problem.unpenalized, support)
+            estimate = likelihood.estimate(columns, pool=likelihood.pool(columns), reml=True, tests=True)
+            if estimate is not None and (estimate.fit.converged or len(columns) == len(problem.unpenalized)):
                 return estimate
-        return empty
+        raise AssertionError("The unpenalized columns alone always have a fit.")
+
+    @cached_property
+    def base(self) -> Estimate:
+        """The default fit's refit: SCAD, tuned by EBIC."""
+        return self._chosen(self._candidates, 1.0)
+
+    @cached_property
+    def likely_signals(self) -> Indices:
+        """The base, and a few forward steps while a score is beyond the largest that noise gives on average.
+
+        That is too often wrong to test by.
+        """
+        likelihood, matrix, estimate = self.problem.likelihood, self.problem.sample.matrix(), self.base
+        cutoff = -special.ndtri(0.25 / self.problem.n_penalized)
+        for _ in range(_FORWARD_STEPS):
+            residuals = likelihood.working_residuals(estimate.fit) * self.problem.sample.weights
+            scores = np.abs(matrix.products(residuals)) * len(residuals) / np.linalg.norm(residuals)
+            larger = likelihood.estimate(np.union1d(estimate.fit.columns, [scores.argmax()]), tests=True)
+            if scores.max() < cutoff or larger is None or not larger.fit.converged:
+                break
+            estimate = larger
+        return estimate.fit.columns
+
+    @cached_property
+    def _for_unpenalized(self) -> Indices:
+        """A column that happens to resemble the treatment seldom enters beside it, and that omission is a bias.
+
+        So the response also chooses without the unpenalized terms. With no multiplicity to pay for, a missed
+        signal costs more than a false one, and both choices are a little more lenient.
+        """
+        problem, first = self.problem, int(self.problem.sample.intercept)
+        weights, groups = problem.penalty_weights.copy(), problem.groups
+        weights[problem.unpenalized[first:]] = _NEVER_ENTERS
+        if groups is not None:
+            groups = np.where(weights == _NEVER_ENTERS, groups.max() + 1, groups)
+        paths = self._candidates, self._path(replace(problem, penalty_weights=weights, groups=groups, parents=None))
+        return np.union1d(*(self._chosen(candidates, _LENIENT_GAMMA).fit.columns for candidates in paths))
 
     @cached_property
     def neighbours(self) -> Neighbours:
@@ -70,13 +113,19 @@ class Controls:
             for column, found in zip(columns, self.neighbours.of(columns), strict=True)
         ]
 
+    def higher_terms(self, columns: Indices) -> Indices:
+        return self.lower_terms[0, np.isin(self.lower_terms[1], columns)]
+
     def model_for(self, tested: Indices, beyond_base: list[Indices] | None = None) -> Indices:
         """The columns of the fit that tests these."""
         if not self.uses_all_columns:
             extra = self.beyond_base(tested) if beyond_base is None else beyond_base
-            return np.unique(np.concatenate([self.base.fit.columns, tested, *extra]))
+            base = self.base.fit.columns
+            if not self.problem.penalty_weights[tested].any() and tested.max() >= self.problem.sample.intercept:
+                base = np.union1d(base, np.setdiff1d(self._for_unpenalized, self.higher_terms(tested)))
+            return np.unique(np.concatenate([base, tested, *extra]))
         everything = np.arange(self.problem.sample.n_columns)
-        higher = self.lower_terms[0, np.isin(self.lower_terms[1], tested)]
+        higher = self.higher_terms(tested)
         if self.fixed or higher.size == 0:
             return everything
         return np.setdiff1d(everything, np.setdiff1d(higher, np.union1d(self.base.fit.columns, tested)))

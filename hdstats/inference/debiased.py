@@ -107,9 +107,39 @@ class Debiased:
         ):
             many = self.controls.uses_all_columns and self.problem.sample.n_rows * len(others) ** 2 > 1e8
             if not (many or is_intercept or estimate.pooled):
+                if self.problem.penalty_weights[column] > 0 and not self.controls.uses_all_columns:
+                    df = min(df, max(self.likelihood.information - estimate.rank, 10))  # far tails need events
                 beside = self._likelihood_test(estimate, others, alone, df)
+                if np.isfinite(error):
+                    value, error = self._corrected(tested, alone, error)
                 pvalue = beside if tested.guard is None else np.fmax(pvalue, beside)
         return value if np.isfinite(error) else np.copysign(np.inf, value) if pvalue < 1 else np.nan, error, df, pvalue
+
+    def _corrected(self, tested: Tested, alone: Indices, error: float) -> tuple[float, float]:
+        """A GLM's estimate less its bias, and its standard error.
+
+        For classes, any signal that is left out shrinks the estimate. So it is taken from a larger
+        model, and half of the change joins its error.
+        """
+        likelihood, estimate = self.likelihood, tested.estimate
+        assert isinstance(likelihood, Generalized)
+        value = (tested.positions(alone) @ (estimate.fit.coefficients - likelihood.bias(estimate)))[0]
+        if not likelihood.has_classes or self.controls.uses_all_columns:
+            return value, error
+        columns = np.union1d(
+            estimate.fit.columns, np.setdiff1d(self.controls.likely_signals, self.controls.higher_terms(alone))
+        )
+        larger = likelihood.estimate(columns, tests=True) if len(columns) > len(estimate.fit.columns) else None
+        if larger is None or not larger.fit.converged:
+            return value, error
+        other = Tested(likelihood, larger, tested.guard)
+        wald = other.each(other.positions(alone))
+        gap = wald.estimates[0] - (other.positions(alone) @ likelihood.bias(larger))[0] - value
+        return (
+            (value + gap, np.hypot(max(error, wald.standard_errors[0]), gap / 2))
+            if np.isfinite(wald.standard_errors[0])
+            else (value, error)
+        )
 
     def _likelihood_test(self, estimate: Estimate, others: Indices, alone: Indices, df: float) -> float:
         """The larger p-value of the likelihood-ratio and score tests. Neither needs a finite estimate."""

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 from hdstats._typing import Floats
 from hdstats.fitting.linear import Linear
@@ -37,7 +36,9 @@ _FDR = "the false discovery rate: the expected share of discoveries that have no
 def debiased(controls: Controls, q: float, seed: int) -> Discoveries:
     """Benjamini and Hochberg's procedure on every column's debiased test."""
     tests = Debiased(controls).tests(np.flatnonzero(controls.problem.penalty_weights))
-    qvalues = stats.false_discovery_control(tests.pvalues)
+    from scipy.stats import false_discovery_control  # slow to import
+
+    qvalues = false_discovery_control(tests.pvalues)
     assumes = (
         "the model with all candidates is right"
         if controls.uses_all_columns
@@ -49,13 +50,23 @@ def debiased(controls: Controls, q: float, seed: int) -> Discoveries:
 
 
 def split(controls: Controls, q: float, seed: int) -> Discoveries:
-    """The p-values already carry the factor that Benjamini and Hochberg's procedure would apply."""
-    pvalues = split_pvalues(controls.problem, seed)[controls.problem.penalty_weights > 0]
-    order, qvalues = np.argsort(pvalues), np.empty(len(pvalues))
+    """The p-values already carry the factor that Benjamini and Hochberg's procedure would apply.
+
+    A half that misses a signal makes its neighbour look real. So a q-value is never below the column's own
+    debiased p-value, which such a neighbour passes only with probability q.
+    """
+    columns = np.flatnonzero(controls.problem.penalty_weights)
+    pvalues = split_pvalues(controls.problem, seed)[columns]
+    order, qvalues, own = np.argsort(pvalues), np.empty(len(pvalues)), np.ones(len(pvalues))
     qvalues[order] = np.minimum.accumulate((pvalues[order] / np.arange(1, len(order) + 1))[::-1])[::-1]
-    assumes = f"in most of {N_SPLITS} random halves of the subjects, the lasso keeps every column that matters"
-    expected = pvalues[qvalues <= q].max(initial=0)
-    return Discoveries("p-value", np.minimum(pvalues, 1), np.minimum(qvalues, 1), expected, _FDR, assumes)
+    own[qvalues < 1] = Debiased(controls).tests(columns[qvalues < 1]).pvalues
+    qvalues = np.minimum(np.maximum(qvalues, own), 1)
+    assumes = (
+        f"on {N_SPLITS} random halves of the subjects the lasso keeps the columns that matter, or their close "
+        "neighbours; and subjects are independent"
+    )
+    expected = qvalues[qvalues <= q].max(initial=0) * np.sum(qvalues <= q)
+    return Discoveries("p-value", np.minimum(np.maximum(pvalues, own), 1), qvalues, expected, _FDR, assumes)
 
 
 def slope(controls: Controls, q: float, seed: int) -> Discoveries:
@@ -150,3 +161,12 @@ METHODS: dict[str, Callable[[Controls, float, int], Discoveries]] = {
     "slope": slope,
     "marginal": marginal,
 }
+
+
+def default_method(controls: Controls) -> str:
+    """Adjusting for close neighbours leaves a debiased test too little power to pay for all the candidates."""
+    if controls.uses_all_columns:
+        return "debiased"
+    return (
+        "debiased" if controls.neighbours.is_affordable and not assumptions.has_close_neighbours(controls) else "split"
+    )

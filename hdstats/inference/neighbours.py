@@ -1,5 +1,6 @@
 """For each column, the few others that predict it. No columns x columns matrix is formed."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +11,8 @@ from hdstats._typing import Floats, Indices, Mask
 from hdstats.fitting.problem import Problem
 
 _CELLS_AT_ONCE = 2**20
-_MOST = 30
+_MOST, _FEW = 30, 100  # neighbours of a column; columns that do not repay a copy of the design
+_MOST_CELLS, _MOST_OPERATIONS = 2**28, 1e13
 
 
 class Neighbours:
@@ -31,9 +33,12 @@ class Neighbours:
     def whitened(self, columns: Indices) -> Floats:
         return self.problem.likelihood.whiten(self._matrix.take(columns), self.nuisance)
 
+    def _basis(self, columns: Indices) -> Floats:
+        return scipy.linalg.orth(self.whitened(columns), 1e-9) if columns.size else np.empty((self._matrix.n_rows, 0))
+
     def beside(self, others: Indices, X: Floats) -> Floats:
         """What some columns leave of X's, whitened and at length 1; or 0 if they leave nothing."""
-        basis = scipy.linalg.orth(self.whitened(others), 1e-9) if others.size else X[:, :0]
+        basis = self._basis(others)
         result = np.empty(X.shape, order="F")
         for start in range(0, X.shape[1], step := max(1, _CELLS_AT_ONCE // len(X))):
             part = self.problem.likelihood.whiten(X[:, start : start + step], self.nuisance)
@@ -43,10 +48,55 @@ class Neighbours:
             result[:, start : start + step] = part / np.where(after > 1e-7 * before, after, np.inf)
         return result
 
+    @property
+    def is_affordable(self) -> bool:
+        """Whether every candidate can be compared with every other."""
+        cells = self._matrix.n_rows * len(self.candidates)
+        return cells <= _MOST_CELLS and cells * len(self.candidates) <= _MOST_OPERATIONS
+
     @cached_property
     def standardized(self) -> Floats:
         """The candidates, beside the unpenalized columns."""
-        return self.beside(self.problem.unpenalized, self._matrix.take(self.candidates))
+        n, p = self._matrix.n_rows, len(self.candidates)
+        if not self.is_affordable:
+            raise ValueError(
+                f"Comparing all {p:,} columns with each other on {n:,} rows is past the limit ({_MOST_CELLS:,} cells, "
+                f"or {_MOST_OPERATIONS:.0e} for rows x columns^2). Use fdr(method='split'), debiased() for named "
+                "columns, or for genotypes hd.genetics.scan."
+            )
+        Z = np.empty((n, p), order="F")
+        for start in range(0, p, step := max(1, 4 * _CELLS_AT_ONCE // n)):
+            Z[:, start : start + step] = self.beside(
+                self.problem.unpenalized, self._matrix.take(self.candidates[start : start + step])
+            )
+        return Z
+
+    @cached_property
+    def _squares(self) -> Floats:
+        """The whitened candidates' squared lengths."""
+        n, candidates = self._matrix.n_rows, self.candidates
+        if self.problem.sample.grouping is None:
+            return np.where(self._matrix.units[candidates] > 0, float(n), 0.0)
+        chunks = np.array_split(candidates, n * len(candidates) // _CELLS_AT_ONCE + 1)
+        return np.concatenate([np.sum(self.whitened(chunk) ** 2, axis=0) for chunk in chunks])
+
+    def _search_in_place(self, others: Indices, columns: Indices) -> list[Indices]:
+        """Search beside some columns, with one pass over the design for each product and no copy of it."""
+
+        def products(vectors: Floats) -> Floats:
+            raw = np.ascontiguousarray(self.problem.likelihood.whiten_transposed(vectors.T, self.nuisance).T)
+            rows = [self._matrix.products(row)[self.candidates] * len(row) for row in raw]
+            return np.reshape(rows, (len(rows), len(self.candidates)))
+
+        basis = self._basis(others)
+        left = self._squares - np.sum(products(basis.T) ** 2, axis=0)
+        lengths = np.sqrt(np.where(left > 1e-12 * self._squares, left, np.inf))
+        return self._search(
+            lambda vectors: products(vectors) / lengths,
+            lambda positions: self.beside(others, self._matrix.take(self.candidates[positions])),
+            self.beside(others, self._matrix.take(columns)),
+            columns,
+        )
 
     def subject_level(self, columns: Indices) -> Mask:
         sample, likelihood = self.problem.sample, self.problem.likelihood
@@ -71,14 +121,20 @@ class Neighbours:
             others, alone = problem.unpenalized[problem.unpenalized != column], np.array([column])
             found[column] = alone[:0]
             if column >= problem.sample.intercept:  # the intercept is whatever the other coefficients make it
-                both = self.beside(others, self._matrix.take(np.append(self.candidates, column)))
-                found[column] = self._search(both[:, :-1], both[:, -1:], alone)[0]
+                found[column] = self._search_in_place(others, alone)[0]
         penalized = columns[problem.penalty_weights[columns] > 0]
-        if penalized.size:
+        if 0 < len(penalized) <= _FEW:
+            found |= dict(zip(penalized, self._search_in_place(problem.unpenalized, penalized), strict=True))
+        elif penalized.size:
             Z, step = self.standardized, max(16, _CELLS_AT_ONCE // len(self.candidates))
             chunks = [penalized[start : start + step] for start in range(0, len(penalized), step)]
             results = map_fits(
-                lambda chunk: self._search(Z, Z[:, np.searchsorted(self.candidates, chunk)], chunk),
+                lambda chunk: self._search(
+                    lambda vectors: vectors @ Z,
+                    lambda positions: Z[:, positions],
+                    Z[:, np.searchsorted(self.candidates, chunk)],
+                    chunk,
+                ),
                 chunks,
                 len(chunks),
                 Z.size * (len(chunks) > 1),
@@ -86,10 +142,15 @@ class Neighbours:
             found |= dict(zip(penalized, (each for result in results for each in result), strict=True))
         return [found[column] for column in columns]
 
-    def _search(self, Z: Floats, targets: Floats, columns: Indices) -> list[Indices]:
-        """All targets advance together. `products` and `lengths` are those of what the chosen columns leave."""
+    def _search(
+        self, times: Callable[[Floats], Floats], take: Callable[[Indices], Floats], targets: Floats, columns: Indices
+    ) -> list[Indices]:
+        """All targets advance together. `products` and `lengths` are those of what the chosen columns leave.
+
+        `times` multiplies rows by the standardized candidates, and `take` gives some of those.
+        """
         chosen: list[list[int]] = [[] for _ in columns]
-        products = targets.T @ Z
+        products = times(targets.T)
         if products.size:
             sizes = self.sample_sizes(columns, products)
             lengths = np.ones_like(products)
@@ -99,20 +160,24 @@ class Neighbours:
             lengths[order[np.searchsorted(columns[order], barred[1])], np.searchsorted(self.candidates, barred[0])] = (
                 np.inf
             )
-            active, left, bases = np.arange(len(columns)), np.ones(len(columns)), np.empty((len(columns), 0, len(Z)))
+            active, left, bases = (
+                np.arange(len(columns)),
+                np.ones(len(columns)),
+                np.empty((len(columns), 0, len(targets))),
+            )
             for count in range(_MOST):
                 gains = products**2 / np.maximum(lengths, 1e-8)
                 best = gains.argmax(axis=1)
                 gain = gains[np.arange(len(best)), best]
-                needed = -np.expm1(-2 * np.log(max(Z.shape[1], 8)) / np.maximum(sizes[active] - count, 1))
+                needed = -np.expm1(-2 * np.log(max(len(self.candidates), 8)) / np.maximum(sizes[active] - count, 1))
                 going = (gain > needed * left) & (left > 1e-10) & (count < sizes[active] / 5)
                 if not going.any():
                     break
                 active, best, bases, left = active[going], best[going], bases[going], (left - gain)[going]
-                new = Z[:, best].T
+                new = take(best).T
                 new = new - np.einsum("ak,akn->an", np.einsum("akn,an->ak", bases, new), bases)
                 new /= np.linalg.norm(new, axis=1, keepdims=True)
-                overlaps = new @ Z
+                overlaps = times(new)
                 products = products[going] - np.einsum("an,na->a", new, targets[:, active])[:, None] * overlaps
                 lengths, bases = lengths[going] - overlaps**2, np.concatenate([bases, new[:, None]], axis=1)
                 for target, position in zip(active, best, strict=True):

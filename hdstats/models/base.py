@@ -19,6 +19,7 @@ from hdstats.results.base import warned
 from hdstats.results.ordinary import ordinary_estimate
 from hdstats.results.penalized import check_solvable, chosen_result, penalized_result
 from hdstats.specification import Specification, Study
+from hdstats.storage import Storage
 from hdstats.tuning import FDRCalibration, as_rule
 from hdstats.tuning.candidates import Candidates
 from hdstats.tuning.pilot import with_estimated_alpha
@@ -72,8 +73,10 @@ class Model:
 
     @property
     def exog(self) -> Floats:
-        """The design without the intercept's column, read-only."""
-        return np.lib.stride_tricks.as_strided(self._study.design.X, writeable=False)
+        """The design without the intercept's column, as a read-only array: a dense copy, if it is stored otherwise."""
+        X = self._study.design.X
+        X = X.take(None, np.arange(X.shape[1])) if isinstance(X, Storage) else X
+        return np.lib.stride_tricks.as_strided(X, writeable=False)
 
     @property
     def nobs(self) -> int:
@@ -205,7 +208,7 @@ class Model:
                 f"The fit did not converge, or has no finite solution, at {len(failed)} of {len(trace.fits)} "
                 f"lambdas, the largest being {failed[0]:.4g}. See the path's criteria['converged']."
             )
-        return Path(study, Candidates(problem, trace.fits), trace.stop_reason)
+        return Path(study, Candidates(problem, trace.fits, trace.on_default_grid), trace.stop_reason)
 
 
 def _decreasing(lambdas: Any) -> Floats:

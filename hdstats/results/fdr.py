@@ -8,7 +8,7 @@ import pandas as pd
 
 from hdstats._checks import check_count, check_number
 from hdstats.inference.controls import Controls
-from hdstats.inference.discoveries import METHODS
+from hdstats.inference.discoveries import METHODS, default_method
 from hdstats.report import Summary, estimate_plots, frame_table, listing, number
 from hdstats.specification import Study
 
@@ -102,11 +102,12 @@ class FDRReport:
 
 
 def fdr_report(study: Study, controls: Controls, q: float, method: str | None, seed: int) -> FDRReport:
-    problem, q, method = controls.problem, check_number("q", q, above=0, below=1), method or "debiased"
-    if not isinstance(method, str) or method not in METHODS:
+    problem, q = controls.problem, check_number("q", q, above=0, below=1)
+    if method is not None and not (isinstance(method, str) and method in METHODS):
         raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
     if problem.n_penalized == 0:
         raise ValueError("An FDR report needs penalized columns to choose from, but this model has none.")
+    method = method or default_method(controls)
     found, columns = METHODS[method](controls, q, check_count("seed", seed, 0)), np.flatnonzero(problem.penalty_weights)
     estimates, estimated_by = found.estimates, "each column's own test"
     if estimates is None:

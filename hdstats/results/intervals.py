@@ -13,6 +13,7 @@ from hdstats.design.labels import MISSING, UNSEEN
 from hdstats.design.records import NewRows
 from hdstats.design.table import Table, as_table
 from hdstats.design.vectors import RowVectors
+from hdstats.imputed import plain
 from hdstats.results.predictive import bounded_means, response_limits
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def predict_interval(
     """The error of a linear predictor is c'(estimates - coefficients), plus independent random effects and noise."""
     extras, family, random = dict(extras), fit.family, fit._study.design.random
     weights = extras.pop("weights", None)
-    if isinstance(data, pd.Series) and not isinstance(fit._study.design.encoder, ArrayEncoder):
+    if isinstance(data, pd.Series) and not isinstance(plain(fit._study.design.encoder), ArrayEncoder):
         data = data.to_frame().T
     rows = _rows(fit, data, random is not None and (observation or not population), population, extras)
     eta = fit.predict(data, population=population, linear=True, **extras).to_numpy()
@@ -63,7 +64,7 @@ def predict_interval(
 
 def _rows(fit: "OrdinaryResult", data: Any, with_effects: bool, population: bool, extras: dict[str, Any]) -> NewRows:
     design, columns = fit._study.design, fit._fit.columns
-    random, from_arrays = design.random if with_effects else None, isinstance(design.encoder, ArrayEncoder)
+    random, from_arrays = design.random if with_effects else None, isinstance(plain(design.encoder), ArrayEncoder)
     if data is None:
         Z, codes = (random.Z, random.codes) if random else (None, None)
         rows = NewRows(design.index, fit._study.likelihood.sample.gather(columns), design.offset, Z, codes)
@@ -83,7 +84,7 @@ def _rows(fit: "OrdinaryResult", data: Any, with_effects: bool, population: bool
 def _precision(fit: "OrdinaryResult", data: Any, index: pd.Index, weights: Any) -> Floats:
     design, binomial = fit._study.design, fit.family.name == "binomial"
     if weights is None and data is not None and design.trials is None:
-        weights = getattr(design.encoder, "vector_columns", {}).get("weights")  # the column named in the fit
+        weights = getattr(plain(design.encoder), "vector_columns", {}).get("weights")  # the column named in the fit
     if weights is not None:
         if isinstance(weights, str) and data is None:
             raise TypeError("weights can name a column only of new data.")

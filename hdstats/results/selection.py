@@ -16,6 +16,7 @@ from hdstats.inference.controls import Controls
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.selective import refuse_reused_rows
 from hdstats.inference.stability import selection_frequencies
+from hdstats.penalties import SCAD
 from hdstats.results.base import Result, warned
 from hdstats.results.fdr import FDRReport, fdr_report
 from hdstats.results.ordinary import interval_labels, ordinary_estimate
@@ -98,7 +99,8 @@ class Selection(Result):
         ----------
         q : float
         method : {"debiased", "split", "knockoff", "slope", "marginal"}, optional
-            The default is "debiased". A method that cannot keep its level for this design raises ValueError.
+            The default is "debiased", or "split" if most columns have a correlation above 0.65 with another and
+            are too many to fit at once. A method that cannot keep its level for this design raises ValueError.
         seed : int, optional
             For splits and knockoffs. By default that of `fit`.
         cluster : array_like or str, optional
@@ -185,7 +187,9 @@ class Selection(Result):
     def _setting_for(self, cluster: Any) -> tuple[Study, Controls]:
         study = self._study.clustered(cluster)
         problem = replace(self._problem, likelihood=self._problem.likelihood.on(study.likelihood.sample))
-        return study, Controls(problem, interactions.lower_terms(study.design))
+        is_default = problem.penalty == SCAD() and problem.standardize and self._candidates.on_default_grid
+        path = self._candidates if is_default else None
+        return study, Controls(problem, interactions.lower_terms(study.design), default_path=path)
 
 
 def _not_in_model(label: str) -> NoReturn:

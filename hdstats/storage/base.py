@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -33,10 +34,16 @@ class Storage(ABC):
         """A column-major copy."""
 
     @abstractmethod
-    def matrix(self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None) -> Matrix: ...
+    def matrix(
+        self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None
+    ) -> Matrix: ...
 
-    @abstractmethod
-    def on_rows(self, rows: Indices) -> "Storage": ...
+    def on_rows(self, rows: Indices) -> "Storage":
+        return SomeRows(self, rows)
+
+    def aligned(self, values: Any) -> Any:
+        """Values given with this matrix, in the order of its rows if it has labels for them."""
+        return values
 
     @abstractmethod
     def unfinished_columns(self) -> Indices:
@@ -48,3 +55,24 @@ class Storage(ABC):
         for start in range(0, len(columns), step):
             total += self.take(rows, columns[start : start + step]) @ coefficients[start : start + step]
         return total
+
+
+class SomeRows(Storage):
+    """A view. Products multiply the other rows by 0, so that they too must be finite."""
+
+    def __init__(self, whole: Storage, rows: Indices) -> None:
+        self.whole, self.rows, self.shape = whole, rows, (len(rows), whole.shape[1])
+
+    def _among_all(self, rows: Indices | None) -> Indices:
+        return self.rows if rows is None else self.rows[rows]
+
+    def take(self, rows: Indices | None, columns: Indices) -> Floats:
+        return self.whole.take(self._among_all(rows), columns)
+
+    def matrix(
+        self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None
+    ) -> Matrix:
+        return self.whole.matrix(self._among_all(rows), weights, intercept, threads, moments)
+
+    def unfinished_columns(self) -> Indices:
+        return self.whole.unfinished_columns()

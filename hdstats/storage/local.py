@@ -9,6 +9,7 @@ from scipy import sparse
 from hdstats._core.dense import DenseMatrix
 from hdstats._core.matrix import Matrix
 from hdstats._core.sparse import SparseMatrix
+from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.storage.base import Moments, Storage
 
@@ -32,17 +33,21 @@ class Dense(Storage):
         taken = self.array[:, columns] if rows is None else self.array.T[np.ix_(columns, rows)].T
         return np.asfortranarray(taken, dtype=float)
 
-    def matrix(self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None) -> Matrix:
+    def matrix(
+        self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None
+    ) -> Matrix:
         may_sketch = self.cells >= _CELLS_WORTH_A_SKETCH and not self.is_mapped
         return DenseMatrix(self.array, rows, weights, intercept, threads, moments, may_sketch)
 
-    def on_rows(self, rows: Indices) -> "Dense":
+    def on_rows(self, rows: Indices) -> Storage:
+        if not self.unfinished_columns().size:
+            return super().on_rows(rows)
         # `take` would first make a C-ordered copy of the whole of an F-ordered matrix.
         array = self.array
         return Dense(array.T.take(rows, axis=1).T if array.flags.f_contiguous else array.take(rows, axis=0))
 
     def unfinished_columns(self) -> Indices:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), serial_blas():
             return np.flatnonzero(~np.isfinite(np.ones(len(self), self.array.dtype) @ self.array))
 
     def combine(self, rows: Indices | None, columns: Indices, coefficients: Floats) -> Floats:
@@ -70,8 +75,12 @@ class Sparse(Storage):
         part = self.compressed[:, columns]
         return (part if rows is None else part[rows]).toarray(order="F")
 
-    def matrix(self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None) -> Matrix:
-        return SparseMatrix(self.compressed if rows is None else self.compressed[rows], weights, intercept, threads, moments)
+    def matrix(
+        self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None
+    ) -> Matrix:
+        return SparseMatrix(
+            self.compressed if rows is None else self.compressed[rows], weights, intercept, threads, moments
+        )
 
     def on_rows(self, rows: Indices) -> "Sparse":
         return Sparse(self.compressed[rows])

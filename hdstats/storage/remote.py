@@ -60,7 +60,10 @@ class Remote(Storage):
         return self._sum_down(_products, vector)[0]
 
     def take(self, rows: Indices | None, columns: Indices) -> Floats:
-        chunks, taken = np.searchsorted(self._column_ends, columns, side="right"), np.empty((len(self), len(columns)), order="F")
+        chunks, taken = (
+            np.searchsorted(self._column_ends, columns, side="right"),
+            np.empty((len(self), len(columns)), order="F"),
+        )
         row_starts, column_starts = np.append(0, self._row_ends), np.append(0, self._column_ends)
         needed = [(i, int(j)) for i in range(len(self._row_ends)) for j in np.unique(chunks)]
         parts = self._map(_cells, {(i, j): (columns[chunks == j] - column_starts[j],) for i, j in needed})
@@ -68,7 +71,9 @@ class Remote(Storage):
             taken[row_starts[i] : row_starts[i + 1], chunks == j] = part
         return taken if rows is None else np.asfortranarray(taken[rows])
 
-    def matrix(self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None) -> Matrix:
+    def matrix(
+        self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None
+    ) -> Matrix:
         if moments is None:
             positions = np.arange(len(self)) if rows is None else rows
             origin = self.array[int(positions[weights.argmax()])].compute().astype(float)

@@ -31,8 +31,8 @@ class Evidence:
 class Candidates:
     """Each distinct support is refitted once, and only if it is asked for."""
 
-    def __init__(self, problem: Problem, fits: tuple[Fit, ...]) -> None:
-        self.problem, self.fits = problem, fits
+    def __init__(self, problem: Problem, fits: tuple[Fit, ...], on_default_grid: bool = False) -> None:
+        self.problem, self.fits, self.on_default_grid = problem, fits, on_default_grid
         self.supports = [problem.support(fit) for fit in fits]
         too_large = list(map(problem.is_too_large, self.supports))
         # A criterion may choose among the fits before the first that is too large.

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hdstats.design import design_from_arrays
@@ -46,7 +45,6 @@ def test_no_temporary_is_as_large_as_the_matrix(order, gap, copies):
         lambda X: np.repeat(X, 2, axis=1)[:, ::2],
         lambda X: X[::-1].copy()[::-1],
         lambda X: X.astype(np.int8),
-        lambda X: X.astype(np.float32),
         lambda X: X.astype(">f8"),
         lambda X: X.astype(object),
         lambda X: X.tolist(),
@@ -124,7 +122,6 @@ def test_exposure_joins_the_offset(y, X):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"X": scipy.sparse.eye(12).tocsr()}, r"sparse.*X\.toarray\(\)"),
         ({"X": np.ones((12, 2, 2))}, r"X must be a matrix.*\(12, 2, 2\)"),
         ({"X": None}, "X must be a matrix.*None"),
         ({"X": np.full((12, 2), -np.inf)}, "'x0' holds -inf in row 0"),

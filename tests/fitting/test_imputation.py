@@ -64,7 +64,7 @@ def test_a_subject_level_column_stays_constant_within_subjects():
     result = model.fit(0.01)
     assert_allclose(result.predict(X, groups=case.groups, exog_re=case.Z), result.fittedvalues)
     for sample in result._study.likelihood.sample.imputations(np.arange(7), case.y):
-        assert (pd.Series(sample.X[:, 1]).groupby(case.groups).nunique() == 1).all()
+        assert (pd.Series(sample.gather(np.array([2]))[:, 0]).groupby(case.groups).nunique() == 1).all()
 
 
 def test_each_fold_learns_its_own_imputation():

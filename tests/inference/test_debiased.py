@@ -61,7 +61,7 @@ def test_a_perfect_marker_is_tested_without_an_estimate():
         result = hd.GLM(X[:, 5] > 0, X, "binomial").fit(0.01)
     row = result.debiased("x5").loc["x5"]
     assert row["estimate"] == np.inf
-    assert row["p-value"] == pytest.approx(stats.chi2.sf(80 * np.corrcoef(X[:, 5], X[:, 5] > 0)[0, 1] ** 2, 1))
+    assert row["p-value"] == pytest.approx(2 * stats.t.sf(80**0.5 * np.corrcoef(X[:, 5], X[:, 5] > 0)[0, 1], row["df"]))
 
 
 def test_neither_of_two_equal_columns_can_be_told_to_matter():

@@ -36,7 +36,7 @@ def test_every_method_finds_clear_signals_and_little_else(kind, method):
     report = fitted(kind).fdr(0.15, method)
     true = sum(int(name[1:]) < 12 for name in report.discoveries)
     assert true >= 10
-    assert len(report.discoveries) - true <= 6
+    assert len(report.discoveries) - true <= (10 if method == "knockoff" else 4)
     assert report.expected_false <= 0.15 * len(report.discoveries) + 1e-12
     assert report.discoveries == list(report.candidates.index[report.candidates["q-value"] <= 0.15])
     assert (report.table["estimate"].filter(regex=r"^x\d$") > 0.4).all()

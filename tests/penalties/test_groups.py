@@ -131,3 +131,12 @@ def test_groups_by_name(clinic):
 def test_bad_groups(groups, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         Case("gaussian", p=4).model(penalty=GroupLasso(groups), **options)
+
+
+@pytest.mark.parametrize("penalty", [GroupLasso, GroupSLOPE])
+def test_far_more_columns_in_use_than_rows(penalty):
+    """The solver then multiplies in single precision, which must not reach the answer."""
+    case, groups = Case("gaussian", n=200, p=2000), np.arange(2000) // 10
+    result = case.model(penalty=penalty(groups)).fit(0.004, tol=1e-9)
+    assert len(result.selected) > 600
+    assert group_violation(case, result, groups) <= 1e-8
