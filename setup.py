@@ -9,6 +9,8 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
+CHECKED = "HDSTATS_BOUNDSCHECK" in os.environ  # for .ci/hardened
+
 
 class BuildWithOpenMP(build_ext):
     """Uses OpenMP where the compiler has it; without it the parallel loops run serially."""
@@ -16,10 +18,12 @@ class BuildWithOpenMP(build_ext):
     def build_extensions(self) -> None:
         msvc = self.compiler.compiler_type == "msvc"
         openmp = ["/openmp"] if msvc else ["-fopenmp"]
-        if not self.accepts(openmp):
+        if "HDSTATS_NO_OPENMP" in os.environ or not self.accepts(openmp):
             openmp = []
         for extension in self.extensions:
-            extension.extra_compile_args += openmp + ([] if msvc else ["-O3", "-g0", "-fno-math-errno"])
+            extension.extra_compile_args += openmp + (
+                [] if msvc else ["-O1" if CHECKED else "-O3", "-g0", "-fno-math-errno"]
+            )
             extension.extra_link_args += [] if msvc else openmp
         self.parallel = os.cpu_count()
         super().build_extensions()
@@ -46,7 +50,7 @@ setup(
         build_dir="build",
         compiler_directives={
             "language_level": 3,
-            "boundscheck": False,
+            "boundscheck": CHECKED,
             "wraparound": False,
             "initializedcheck": False,
             "cdivision": True,

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,47 @@ import numpy as np
 import pandas as pd
 
 
+@dataclass(frozen=True)
+class Race:
+    """Each side has its time in seconds, and its KKT violation over the lasso's largest lambda."""
+
+    job: str
+    peer: str
+    ours: tuple[float, float]
+    theirs: tuple[float, float]
+    target: float
+    pass_seconds: float = np.nan
+
+    HEADER = (
+        "| Job | Peer | hdstats, s | in X′r passes | Peer, s | Speed-up | Target | KKT, ours / peer's |\n"
+        + "|---" * 8
+        + "|"
+    )
+
+    @property
+    def speed_up(self) -> float:
+        return self.theirs[0] / self.ours[0]
+
+    @property
+    def met(self) -> bool:
+        return self.speed_up >= self.target and not self.ours[1] > max(self.theirs[1], 1e-12)
+
+    def __str__(self) -> str:
+        cells = [
+            self.job,
+            self.peer,
+            f"{self.ours[0]:.3g}",
+            f"{self.ours[0] / self.pass_seconds:.0f}",
+            f"{self.theirs[0]:.3g}",
+        ]
+        cells += [f"{self.speed_up:.2f}", f"{self.target:.2g}" + " **missed**" * (not self.met)]
+        return "| " + " | ".join([*cells, f"{self.ours[1]:.0e} / {self.theirs[1]:.0e}"]).replace("nan", "–") + " |"
+
+
 def timed(job: Callable[[], Any], repeats: int) -> tuple[float, Any]:
     """The median time in seconds, and the last output."""
     times = []
+    time.sleep(0.3)  # BLAS threads spin for a while after earlier work
     for _ in range(repeats):
         start = time.perf_counter()
         output = job()
@@ -29,8 +68,10 @@ def run_r(peer: str, arrays: dict[str, np.ndarray], **settings: Any) -> dict[str
     return _run(["Rscript", Path(__file__).with_name("peers.R")], arrays, {"peer": peer, **settings})
 
 
-def run_adelie(arrays: dict[str, np.ndarray], **settings: Any) -> dict[str, Any]:
-    return _run([os.environ["ADELIE_PYTHON"], Path(__file__).with_name("adelie_peer.py")], arrays, settings)
+def run_python(peer: str, arrays: dict[str, np.ndarray], **settings: Any) -> dict[str, Any]:
+    """Call a function of python_peers.py."""
+    command = [os.environ[f"{peer.upper()}_PYTHON"], Path(__file__).with_name("python_peers.py")]
+    return _run(command, arrays, {"peer": peer, **settings})
 
 
 def _run(command: list[Any], arrays: dict[str, np.ndarray], settings: dict[str, Any]) -> dict[str, Any]:

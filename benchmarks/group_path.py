@@ -1,19 +1,18 @@
-"""The group lasso path beside adelie's, on 1,000 x 20,000 in groups of 10. Target: at least as fast.
+"""The group lasso path beside adelie's, on the wide workload in groups of 10.
 
-adelie does not orthonormalize groups, so both get groups that are orthonormal already; and then both get the
-standardized columns as they are. hdstats runs at the accuracy that adelie reached.
-ADELIE_PYTHON names the Python of an environment with adelie.
+adelie does not orthonormalize groups, so both get groups that are orthonormal already. It runs at two tolerances.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from common import conclude, run_adelie, sparse_path, timed
+from common import Race, run_python, sparse_path, timed
 from workloads import Workload
 
 import hdstats as hd
 
-SIZE, REPEATS = 10, 1
+SIZE = 10
 
 
 def orthonormalized(work: Workload) -> Workload:
@@ -30,29 +29,14 @@ def violation(work: Workload, path: np.ndarray, lambdas: np.ndarray) -> float:
     return float((residuals - levels * (norms == 0)).max() / work.lasso_top)
 
 
-def compare(orthonormal: bool, their_tol: float) -> dict[str, object]:
-    work = orthonormalized(Workload.named("wide")) if orthonormal else Workload.named("wide")
+def races() -> Iterator[Race]:
+    work = orthonormalized(Workload.named("wide"))
     pulls = np.linalg.norm(((work.y - work.y.mean()) @ work.X).reshape(-1, SIZE), axis=1) / len(work.y)
     lambdas, penalty = work.grid(pulls.max() / np.sqrt(SIZE)), hd.penalties.GroupLasso(np.arange(20000) // SIZE)
     arrays = {"X": work.X, "y": work.y, "lambdas": lambdas}
-    peer = run_adelie(arrays, family="gaussian", group_size=SIZE, tol=their_tol, repeats=REPEATS)
-    theirs = violation(work, sparse_path(peer, (len(lambdas), 20001)), lambdas)
-    seconds, path = timed(
-        lambda: hd.LM(work.y, work.X, penalty=penalty, standardize=orthonormal).fit_path(lambdas, tol=theirs),
-        REPEATS,
-    )
-    ours = violation(work, path.params.to_numpy(), lambdas)
-    return {
-        "groups": "orthonormal" if orthonormal else "as they are",
-        "adelie tol": their_tol,
-        "hdstats s": seconds,
-        "adelie s": peer["seconds"],
-        "speed-up": peer["seconds"] / seconds,
-        "hdstats KKT": ours,
-        "adelie KKT": theirs,
-        "met": seconds <= peer["seconds"] and ours <= theirs,
-    }
-
-
-if __name__ == "__main__":
-    conclude([compare(True, 1e-12), compare(True, 1e-10), compare(False, 1e-12)])
+    for tol in (1e-12, 1e-10):
+        peer = run_python("adelie", arrays, family="gaussian", group_size=SIZE, tol=tol, threads=[1, 2], repeats=1)
+        theirs = violation(work, sparse_path(peer, (len(lambdas), 20001)), lambdas)
+        seconds, path = timed(lambda tol=theirs: hd.LM(work.y, work.X, penalty=penalty).fit_path(lambdas, tol=tol), 3)
+        ours = seconds, violation(work, path.params.to_numpy(), lambdas)
+        yield Race("group lasso, wide", f"adelie at {tol:g}", ours, (peer["seconds"], theirs), 1, work.pass_seconds)

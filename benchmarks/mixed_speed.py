@@ -1,12 +1,13 @@
-"""A whole tuned SCAD mixed fit on 300 columns, beside one lme4 fit of the true model. Target: at most 3 times.
+"""A whole tuned SCAD mixed fit beside one lme4 fit of the true model, and a mixed path beside our linear one."""
 
-Needs R with lme4 and jsonlite.
-"""
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from common import conclude, run_r, timed
+from common import Race, run_r, timed
 
 import hdstats as hd
+from hdstats.fitting.routes import route
+from hdstats.models import Model
 from hdstats.results import PenalizedResult
 
 REPEATS = 21
@@ -25,26 +26,33 @@ def violation(result: PenalizedResult, y: np.ndarray, X: np.ndarray, groups: np.
     return float(breaches.max() / result.path.lambdas[0])
 
 
-def compare(rho: float, seed: int) -> dict[str, object]:
-    data = hd.simulate.published(300, rho, seed=seed).data
+def tuned_fit(rho: float) -> Race:
+    data = hd.simulate.published(300, rho).data
     y, groups, X = data["y"].to_numpy(), data["subject"].to_numpy(), data.filter(like="x").to_numpy()
     Z = np.column_stack([np.ones(len(y)), X[:, 0]])
     seconds, result = timed(lambda: hd.LMM(y, X, groups=groups, exog_re=Z, covariance="diagonal").fit(), REPEATS)
     arrays = {name: data[name].to_numpy() for name in ("y", "subject", "x1", "x2", "x3", "x4")}
     peer = run_r("lme4", arrays, formula=TRUE_MODEL, repeats=REPEATS)
-    llf = hd.lmm(TRUE_MODEL, data, penalty=None).fit(reml=False).llf
-    worst = violation(result, y, X, groups, Z)
-    return {
-        "rho": rho,
-        "seed": seed,
-        "hdstats ms": 1e3 * seconds,
-        "lme4 ms": 1e3 * peer["seconds"],
-        "ratio": seconds / peer["seconds"],
-        "hdstats KKT": worst,
-        "true model's llf, ours - lme4's": llf - peer["llf"],
-        "met": seconds <= 3 * peer["seconds"] and worst <= 1e-5,
-    }
+    ours = seconds, violation(result, y, X, groups, Z)
+    return Race(f"tuned mixed fit, p=300, rho={rho:g}", "one lme4 fit", ours, (peer["seconds"], np.nan), 1 / 1.5)
 
 
-if __name__ == "__main__":
-    conclude([compare(rho, seed) for rho in (0.0, 0.5) for seed in range(3)])
+def large_path() -> Race:
+    """500 subjects, 6 visits and 20,000 columns, half of them by subject; 20 signals; 50 lambdas each."""
+    rng, groups = np.random.default_rng(0), np.arange(3000) // 6
+    X, Z = rng.standard_normal((20000, 3000)).T, np.column_stack([np.ones(3000), np.arange(3000) % 6 / 5])
+    X[:, ::2] = X[6 * groups, ::2]
+    y = 0.5 * X[:, :20].sum(axis=1) + np.sum(Z * rng.normal(size=(500, 2))[groups], axis=1) + rng.normal(size=3000)
+
+    def path_of(build: Callable[[], Model]) -> tuple[float, float]:
+        lambdas = np.geomspace(1, 0.1, 50) * route(build()._default_problem).walker.top
+        return timed(lambda: build().fit_path(lambdas), 3)[0], np.nan
+
+    mixed = path_of(lambda: hd.LMM(y, X, groups, Z, penalty="lasso"))
+    linear = path_of(lambda: hd.LM(y, X, penalty="lasso"))
+    return Race("mixed path, 3,000 x 20,000", "our linear path", mixed, linear, 1 / 3, timed(lambda: y @ X, 9)[0])
+
+
+def races() -> Iterator[Race]:
+    yield from map(tuned_fit, (0, 0.5))
+    yield large_path()

@@ -21,11 +21,20 @@ timed <- function(fit) {
 peers <- list(
   glmnet = function() {
     suppressMessages(library(glmnet))
+    X <- data$X
+    if (!is.null(data$starts)) {
+      X <- sparseMatrix(data$rows, p = data$starts, x = X, dims = c(length(data$y), length(data$starts) - 1), index1 = FALSE)
+    }
     run <- timed(function() {
-      glmnet(data$X, data$y, family = job$family, lambda = data$lambdas, thresh = job$thresh, maxit = 1e7)
+      glmnet(X, data$y, family = job$family, lambda = data$lambdas, thresh = job$tol, maxit = 1e7)
     })
     cells <- Matrix::summary(coef(run$output))
     list(seconds = run$seconds, lambda = cells$j - 1, column = cells$i - 1, value = cells$x)
+  },
+  cv_glmnet = function() {
+    suppressMessages(library(glmnet))
+    run <- timed(function() cv.glmnet(data$X, data$y, lambda = data$lambdas, thresh = job$tol, maxit = 1e7))
+    list(seconds = run$seconds)
   },
   lme4 = function() {
     suppressMessages(library(lme4))

@@ -1,20 +1,17 @@
-"""The SLOPE path beside sortedl1's. Target: at least 1.5 times as fast, and at least as accurate.
+"""The SLOPE path beside sortedl1's, which runs at its default tolerance and on its default lambdas.
 
-Both use the BH sequence at q = 0.1, on the lambdas of sortedl1's default path. sortedl1 runs at its default
-tolerance, and hdstats at its own or, if that is looser, at the accuracy that sortedl1 reached. Needs sortedl1.
+Both use the BH sequence at q = 0.1.
 """
 
-import sys
+from collections.abc import Iterator
 
 import numpy as np
-from common import conclude, timed
+from common import Race, timed
 from scipy import optimize, special
 from sortedl1 import Slope
 from workloads import Workload
 
 import hdstats as hd
-
-TARGET = 1.5
 
 
 def violation(work: Workload, path: np.ndarray, lambdas: np.ndarray, weights: np.ndarray) -> float:
@@ -28,7 +25,7 @@ def violation(work: Workload, path: np.ndarray, lambdas: np.ndarray, weights: np
     return worst / work.lasso_top
 
 
-def compare(name: str) -> dict[str, object]:
+def compare(name: str) -> Race:
     work = Workload.named(name)
     p = work.X.shape[1]
     weights = -special.ndtri(0.1 * np.arange(1, p + 1) / (2 * p))
@@ -38,17 +35,8 @@ def compare(name: str) -> dict[str, object]:
     penalty, tol = hd.penalties.SLOPE(sequence="bh"), min(1e-5, theirs)
     seconds, path = timed(lambda: hd.LM(work.y, work.X, penalty=penalty).fit_path(lambdas, tol=tol), 3)
     ours = violation(work, path.params.to_numpy(), lambdas, weights)
-    return {
-        "workload": name,
-        "lambdas": len(lambdas),
-        "hdstats s": seconds,
-        "sortedl1 s": their_seconds,
-        "speed-up": their_seconds / seconds,
-        "hdstats KKT": ours,
-        "sortedl1 KKT": theirs,
-        "met": their_seconds >= TARGET * seconds and ours <= theirs,
-    }
+    return Race(f"SLOPE, {name}", "sortedl1", (seconds, ours), (their_seconds, theirs), 3, work.pass_seconds)
 
 
-if __name__ == "__main__":
-    conclude([compare(name) for name in sys.argv[1:] or ("wide", "omics", "tall")])
+def races() -> Iterator[Race]:
+    return map(compare, ("wide", "omics", "tall"))

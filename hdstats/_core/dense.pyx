@@ -13,6 +13,7 @@ from hdstats._core.matrix cimport Matrix
 
 cdef enum:
     PASSES_BEFORE_SKETCH = 3
+    AHEAD = 16
     LARGEST_INTEGER = 32767
 
 
@@ -22,7 +23,8 @@ cdef class DenseMatrix(Matrix):
     cdef const double[::1] doubles
     cdef const float[::1] singles
     cdef bint is_single, column_major, may_sketch
-    cdef Py_ssize_t row_step, column_step, passes
+    cdef Py_ssize_t row_step, column_step, passes, first_ahead, last_read, streak
+    cdef double[:, ::1] ahead
     cdef int16_t[:, ::1] sketch
     cdef double[::1] sketch_centre, sketch_unit, padded
     cdef float[::1] short_vector
@@ -37,6 +39,7 @@ cdef class DenseMatrix(Matrix):
         self.column_step = self.stored_rows if self.column_major else 1
         if not self.column_major:
             self.piece, self.fetch_cost = 2048, 32
+            self.ahead, self.first_ahead = np.empty((AHEAD, self.n_rows + 8)), -AHEAD
         self._normalize(weights, moments)
         # A column of weighted mean square 1 has no larger cell than this.
         self.largest = np.sqrt(self.n_rows / np.min(weights))
@@ -47,7 +50,9 @@ cdef class DenseMatrix(Matrix):
     cdef void read(self, Py_ssize_t stored_column, double* out) noexcept nogil:
         cdef Py_ssize_t i, step = self.row_step, first = stored_column * self.column_step
         cdef const Py_ssize_t* rows = &self.rows[0]
-        if self.is_single:
+        if not self.column_major and self.read_ahead(stored_column):
+            memcpy(out, &self.ahead[stored_column - self.first_ahead, 0], self.n_rows * sizeof(double))
+        elif self.is_single:
             for i in range(self.n_rows):
                 out[i] = self.singles[first + rows[i] * step]
         elif self.all_rows and self.column_major:
@@ -55,6 +60,23 @@ cdef class DenseMatrix(Matrix):
         else:
             for i in range(self.n_rows):
                 out[i] = self.doubles[first + rows[i] * step]
+
+    cdef bint read_ahead(self, Py_ssize_t stored_column) noexcept nogil:
+        """Columns that are read in order share their cache lines. Return whether this one is in `ahead`."""
+        cdef Py_ssize_t i, j, count = min(AHEAD, self.stored_columns - stored_column)
+        cdef double spare[AHEAD]
+        cdef const double* run
+        self.streak, self.last_read = self.streak + 1 if stored_column == self.last_read + 1 else 0, stored_column
+        if 0 <= stored_column - self.first_ahead < AHEAD:
+            return True
+        if self.streak < 4:
+            return False
+        self.first_ahead = stored_column
+        for i in range(self.n_rows):
+            run = self.run_of_row(i, stored_column, count, spare)
+            for j in range(count):
+                self.ahead[j, i] = run[j]
+        return True
 
     cdef const double* run_of_row(self, Py_ssize_t i, Py_ssize_t start, Py_ssize_t count, double* spare) noexcept nogil:
         cdef Py_ssize_t j, first = self.rows[i] * self.row_step + start * self.column_step
