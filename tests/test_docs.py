@@ -1,0 +1,70 @@
+"""Runs the Python blocks of the README and the manual. A page's blocks share one namespace.
+
+A block is skipped if the line before it starts with ``<!-- not run``.
+"""
+
+import re
+from pathlib import Path
+
+import matplotlib
+import matplotlib.pyplot as plt
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^(?P<skip><!-- not run.*\n)? *```python\n(?P<code>(?s:.*?))^ *```$", re.MULTILINE)
+PAGES = [
+    page.relative_to(ROOT).as_posix()
+    for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
+    if BLOCK.search(page.read_text(encoding="utf-8"))
+]
+
+
+def clinical(visits, result, refit, **_):
+    assert visits["chol"].isna().sum() == 821
+    assert len(result.selected_groups) == 8
+    assert not {"age", "sex", "hepato", "C(stage)", "log(platelet)"} & set(result.selected_groups)
+    assert refit.pvalues[result.selected].idxmin() == "log(ast)"
+    assert refit.pvalues_nominal["log(alk.phos)"] < 0.01
+    assert refit.pvalues[["log(alk.phos)", "trt:years"]].min() > 0.05
+
+
+def expression(result, test, called, genes, **_):
+    assert len(genes) == 11
+    assert (called == test["ewing"]).sum() == 19
+    by_ebic = result.path.select("ebic")
+    assert len(by_ebic.selected) == 2
+    assert ((by_ebic.predict(test) > 0.5) != test["ewing"]).sum() == 6
+    assert set(genes.index[genes["frequency"] > 0.9]) == {"G1954", "G2050", "G0246"}
+    assert (genes["frequency"] < 0.2).sum() == 5
+
+
+def fdr(study, simulated, nothing, result, report, **_):
+    assert sorted(simulated.discoveries) == study.signals
+    assert not nothing.discoveries
+    assert (nothing.candidates["p-value"] < 0.05).sum() > 10
+    assert (result.nobs, len(report.candidates), len(report.discoveries)) == (1113, 16, 11)
+    assert report.discoveries[:2] == ["log(ast)", "log(chol)"]
+    assert "albumin" in set(report.discoveries) - set(result.selected)
+    assert "C(stage)[T.2]" in set(result.selected) - set(report.discoveries)
+
+
+# What each tutorial's prose says of its output.
+CLAIMS = {f"docs/tutorials/{check.__name__}.md": check for check in (clinical, expression, fdr)}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("page", PAGES)
+def test_examples(page, tmp_path, monkeypatch):
+    matplotlib.use("Agg")
+    monkeypatch.chdir(tmp_path)
+    text, namespace = (ROOT / page).read_text(encoding="utf-8"), {"__name__": "__main__"}
+    try:
+        for block in BLOCK.finditer(text):
+            padding = "\n" * text.count("\n", 0, block.start("code"))  # tracebacks then give the page's lines
+            code = compile(padding + block["code"], ROOT / page, "exec")
+            if not block["skip"]:
+                exec(code, namespace)
+    finally:
+        plt.close("all")
+    if page in CLAIMS:
+        CLAIMS[page](**namespace)
