@@ -8,7 +8,7 @@ import numpy as np
 from hdstats._typing import Floats, Indices
 from hdstats.design import Design
 from hdstats.design.records import Encoder, NewRows, Part
-from hdstats.fitting.gaps import N_IMPUTATIONS, Gaps, Imputer
+from hdstats.fitting.gaps import N_IMPUTATIONS, Gaps, Imputer, Products
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,10 @@ class ImputingEncoder:
         X, imputed = rows.X.copy(), self.imputer.columns + self.first
         inside = np.isin(columns, imputed)
         if np.isnan(X[:, inside]).any():
-            table = self.inner.new_rows(data, imputed, random=random, **extras).X.copy()
+            try:
+                table = self.inner.new_rows(data, imputed, random=random, **extras).X.copy()
+            except ValueError as error:
+                raise ValueError(f"Filling the gaps needs the model's other columns, even as NaN. {error}") from None
             if rows.codes is not None and self.known is not None:
                 cells = np.ix_(rows.codes >= 0, self.imputer.between)
                 table[cells] = np.where(np.isnan(table[cells]), self.known[rows.codes[rows.codes >= 0]], table[cells])
@@ -44,12 +47,39 @@ def plain(encoder: Encoder) -> Encoder:
     return encoder.inner if isinstance(encoder, ImputingEncoder) else encoder
 
 
-def impute(design: Design) -> tuple[Design, Gaps]:
+def wants_imputation(design: Design) -> bool:
+    """Without gaps of its own, a design still needs an imputer for those of new rows."""
+    asked = getattr(design.encoder, "missing", None) == "impute"
+    return design.has_gaps or (asked and isinstance(design.X, np.ndarray) and design.freq_weights is None)
+
+
+def _products(design: Design) -> Products:
+    """The main effects' columns of each incomplete interaction. Its own values would mislead: with a baseline
+    variable that is recorded at time 0 only, every observed product with time is 0.
+    """
+    assert isinstance(design.X, np.ndarray)
+    first, parts, products = int(design.intercept), design.encoder.parts(), {}
+    positions = {name: position for position, name in enumerate(design.names[first:])}
+    for column in np.flatnonzero(np.isnan(design.X.sum(axis=0))).tolist():
+        if len(parts[column + first]) < 2:
+            continue
+        name, observed = design.names[column + first], design.X[:, column]
+        if positions.keys() >= set(name.split(":")):
+            products[column] = sorted(positions[factor] for factor in name.split(":"))
+        elif np.nanmin(observed) == np.nanmax(observed):
+            raise ValueError(
+                f"{name!r} is {np.nanmax(observed):g} wherever it is observed, so there is nothing to impute it from. "
+                "Add its main effects to the model, or copy each subject's baseline value to all visits."
+            )
+    return products
+
+
+def impute(design: Design) -> tuple[Design, Gaps | None]:
     assert isinstance(design.X, np.ndarray)
     if design.freq_weights is not None:
         raise ValueError("missing='impute' needs a row for each observation. Write out the rows of freq_weights.")
     subjects, first = design.random.codes if design.random else None, int(design.intercept)
-    gaps = Gaps.find(design.X, subjects)
+    gaps = Gaps.find(design.X, subjects, _products(design))
     imputer = gaps.imputer(design.X, np.arange(len(design.y)), complete_too=True)
     X, known = gaps.filled(design.X, imputer), None
     if subjects is not None:
@@ -62,4 +92,6 @@ def impute(design: Design) -> tuple[Design, Gaps]:
         f"conditional means; tests pool {N_IMPUTATIONS} imputations by Rubin's rules, and assume missing at random."
     )
     encoder = ImputingEncoder(design.encoder, imputer, first, np.append([1.0] * first, X.mean(axis=0)), known)
+    if not design.has_gaps:
+        return replace(design, encoder=encoder), None
     return replace(design, X=X, notes=(*design.notes, note), encoder=encoder), gaps

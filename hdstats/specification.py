@@ -15,7 +15,7 @@ from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.linear import Linear
 from hdstats.fitting.mixed import Mixed
 from hdstats.fitting.sample import Sample
-from hdstats.imputed import impute
+from hdstats.imputed import impute, wants_imputation
 from hdstats.storage import Dense, Storage
 
 
@@ -31,7 +31,7 @@ class Specification:
     def bind(self, design: Design) -> "Study":
         """Check that the model can be fitted to these data."""
         self.family.check_response(design.response, design.y)
-        design, gaps = impute(design) if design.has_gaps else (design, None)
+        design, gaps = impute(design) if wants_imputation(design) else (design, None)
         ones, random = np.ones(len(design.y)), design.random
         sample = Sample(
             X=design.X if isinstance(design.X, Storage) else Dense(design.X),

@@ -48,10 +48,12 @@ class ArrayEncoder:
     classes: Classes | None = None
     vector_columns: Mapping[str, str | None] = field(default_factory=dict)
     random: RandomColumns | None = None
+    coding: Any = None  # of the storage that X was
 
     def new_rows(self, data: Any, columns: Indices, *, random: bool, **extras: Any) -> NewRows:
         """Encode rows to predict. The extras are ``offset``, ``exposure``, ``groups`` and ``exog_re``."""
         refuse_unknown(extras, (*OFFSETS, *self._random_arguments))
+        extras = _aligned(data, extras)
         columns = np.asarray(columns, dtype=np.intp)
         is_predictor = columns >= self.intercept
         predictors, table = self._read(data, columns[is_predictor] - self.intercept, extras)
@@ -87,8 +89,7 @@ class ArrayEncoder:
         refuse_unknown(extras, ("y", *WEIGHTS, *OFFSETS, *self._random_arguments))
         if extras.get("y") is None:
             raise ValueError("The model was fitted from arrays, so pass the new sample's response as y=.")
-        if isinstance(data, Storage):
-            extras = {name: data.aligned(values) for name, values in extras.items()}
+        extras = _aligned(data, extras)
         intercept, predictors = split_intercept(columns, self.intercept)
         X, table = self._read(data, predictors, extras)
         groups = self._groups(table, extras)
@@ -118,9 +119,8 @@ class ArrayEncoder:
         if isinstance(data, pd.Series) and self.width > 1:
             data = data.to_frame().T  # one row of a frame
         if (stored := as_storage(data)) is not None:
-            return stored.take(None, self._positions_in(stored, names, predictors)), row_table(
-                stored, data, extras.values()
-            )
+            X = stored.take_coded_as(self._positions_in(stored, names, predictors), self.coding)
+            return X, row_table(stored, data, extras.values())
         source = frame_or_array("X", data)
         if isinstance(source, Table) and self.by_name:
             return table_matrix(source, names), source
@@ -148,10 +148,16 @@ class ArrayEncoder:
         return positions
 
 
+def _aligned(data: Any, extras: dict[str, Any]) -> dict[str, Any]:
+    return {name: data.aligned(values) for name, values in extras.items()} if isinstance(data, Storage) else extras
+
+
 def row_table(source: Table | np.ndarray | Storage, X: Any, others: Iterable[Any]) -> Table:
     """A table whose index labels the rows: X's own, or else that of the first pandas argument that fits."""
     if isinstance(source, Table) and isinstance(X, pd.DataFrame | pd.Series | Mapping):
         return source
+    if isinstance(source, Storage) and source.index is not None:
+        return Table(pd.DataFrame(index=source.index))
     labelled = (
         value.index
         for value in (X, *others)

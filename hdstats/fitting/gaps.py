@@ -1,4 +1,4 @@
-"""Missing cells of a design. Every column is imputed as it stands, whatever term it codes.
+"""Missing cells of a design. Columns are imputed as they are coded.
 
 Selection and prediction use conditional means given other predictors, and never the response. Tests pool draws,
 which do use it. A column that is constant within subjects is imputed subject by subject.
@@ -14,6 +14,8 @@ from hdstats._typing import Floats, Indices, Mask
 
 if TYPE_CHECKING:
     from hdstats.fitting.chained import Chain
+
+Products = dict[int, list[int]]  # the columns that an interaction multiplies
 
 MOST_INCOMPLETE_COLUMNS = 1000
 N_IMPUTATIONS = 20
@@ -55,11 +57,16 @@ class Imputer:
     between: Mask
     between_chain: "Chain"
     chain: "Chain"
+    products: Products
 
     def fill(self, table: Floats) -> Floats:
-        table = table.copy()
+        table, gaps = table.copy(), np.isnan(table)
         table[:, self.between] = self.between_chain.fill(table[:, self.between])
-        return self.chain.fill(table)
+        table = self.chain.fill(table)
+        for column, factors in self.products.items():
+            at = np.searchsorted(self.columns, column)
+            table[gaps[:, at], at] = table[np.ix_(gaps[:, at], np.searchsorted(self.columns, factors))].prod(axis=1)
+        return table
 
 
 @dataclass(frozen=True)
@@ -70,21 +77,29 @@ class Gaps:
     table: Floats
     between: Mask
     subjects: Indices | None
+    products: Products
+    n_draws: int = N_IMPUTATIONS
 
     @classmethod
-    def find(cls, X: Floats, subjects: Indices | None) -> "Gaps":
-        """A subject-level value that is recorded at any visit holds at all."""
+    def find(cls, X: Floats, subjects: Indices | None, products: Products) -> "Gaps":
+        """A subject-level value that is recorded at any visit holds at all. An interaction follows its factors."""
         columns = np.flatnonzero(np.isnan(X.sum(axis=0)))
         if len(columns) > MOST_INCOMPLETE_COLUMNS:
             raise ValueError(
                 f"missing='impute' handles up to {MOST_INCOMPLETE_COLUMNS:,} incomplete columns, but {len(columns):,} "
                 "have gaps. Fill those of the assay first, by a method that does not use the response."
             )
-        table = X[:, columns]
-        between = _constant_within(table, subjects)
+        products = {column: factors for column, factors in products.items() if column in columns}
+        table, plain = X[:, columns], ~np.isin(columns, list(products))
+        between = _constant_within(table, subjects) & plain
         if subjects is not None:
             table = np.where(between & np.isnan(table), _by_subject(table, subjects)[subjects], table)
-        return cls(columns, table, between, subjects)
+        gaps = cls(columns, table, between, subjects, products)
+        for at in np.flatnonzero(~plain):
+            factors = gaps._raw(X, np.array(products[columns[at]]), np.arange(len(X)))
+            table[:, at] = np.where((factors == 0).any(axis=1), 0, factors.prod(axis=1))
+            between[at] = _constant_within(factors, subjects).all()
+        return gaps
 
     def _raw(self, X: Floats, columns: Indices, rows: Indices) -> Floats:
         """Some sorted columns, with their gaps."""
@@ -113,14 +128,17 @@ class Gaps:
 
     def imputer(self, X: Floats, rows: Indices, complete_too: bool = False) -> Imputer:
         """Learn from these rows alone. With `complete_too`, it can also fill the columns that help."""
-        columns = np.union1d(self.columns, self._helpers(X, self.columns, rows))
+        columns = np.unique(
+            np.concatenate([self.columns, self._helpers(X, self.columns, rows), *self.products.values()])
+        )
         table, first = self._raw(X, columns, rows), np.arange(len(rows))
         between = _constant_within(self._raw(X, columns, np.arange(len(X))), self.subjects)
+        between[np.isin(columns, self.columns)] = self.between
         if self.subjects is not None:
             first = np.unique(self.subjects[rows], return_index=True)[1]
         between_chain = _chain(table[np.ix_(first, between)], complete_too=complete_too)
         table[:, between] = between_chain.fill(table[:, between])
-        return Imputer(columns, between, between_chain, _chain(table, complete_too=complete_too))
+        return Imputer(columns, between, between_chain, _chain(table, complete_too=complete_too), self.products)
 
     def filled(self, X: Floats, imputer: Imputer) -> Floats:
         """A copy of X with all its rows completed."""
@@ -138,7 +156,7 @@ class Gaps:
         used = np.union1d(columns, self._helpers(X, targets, rows)[: max(_HELPERS - len(columns), 5)])
         table, wanted = np.column_stack([self._raw(X, used, rows), response]), np.searchsorted(used, columns)
         if self.subjects is None:
-            for _ in range(N_IMPUTATIONS):
+            for _ in range(self.n_draws):
                 yield _chain(table[rng.integers(len(rows), size=len(rows))], int(rng.integers(2**31))).fill(table)[
                     :, wanted
                 ]
@@ -156,7 +174,7 @@ class Gaps:
             np.nansum(table[:, varying], axis=0) / np.maximum(np.sum(~np.isnan(table[:, varying]), axis=0), 1),
         )
         means = _by_subject(table, subjects)
-        for _ in range(N_IMPUTATIONS):
+        for _ in range(self.n_draws):
             chosen, seed, draw = rng.integers(len(means), size=len(means)), int(rng.integers(2**31)), table.copy()
             if np.isnan(table[:, between]).any():
                 draw[:, between] = _chain(means[chosen], seed).fill(means)[np.ix_(subjects, between)]

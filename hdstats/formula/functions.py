@@ -41,6 +41,12 @@ def poly(x: Any, degree: int = 1, raw: bool = False, *, _state: Any = None) -> A
 
 
 @stateful_transform
+def bs(x: Any, *arguments: Any, extrapolation: str = "extend", _state: Any = None, **options: Any) -> Any:
+    """formulaic's ``bs``, which as in R continues its end pieces: new data seldom stay within the old range."""
+    return TRANSFORMS["bs"](x, *arguments, extrapolation=extrapolation, _state=_state, **options)
+
+
+@stateful_transform
 def ns(x: Any, df: int | None = None, knots: Any = None, *, _state: Any = None) -> dict[int, np.ndarray]:
     """A natural cubic spline without intercept: ``df`` columns, from ``df - 1`` knots at quantiles."""
     from scipy.interpolate import BSpline  # slow to import, and rarely needed
@@ -68,6 +74,7 @@ FACTOR_MAKERS = {"C": C, "factor": C, "hashed": hashed}
 FUNCTIONS: dict[str, Any] = {
     **TRANSFORMS,
     **FACTOR_MAKERS,
+    "bs": bs,
     "cbind": cbind,
     "exp10": lambda x: 10.0**x,  # formulaic's raises x to the tenth power
     "log1p": np.log1p,

@@ -45,6 +45,7 @@ class Scan:
 
     @property
     def clumps(self) -> dict[str, list[str]]:
+        """The markers of each discovery."""
         return {name: list(members) for name, members in self._clumps.items()}
 
     @property

@@ -38,7 +38,9 @@ class Controls:
         if self.fixed or self.problem.n_penalized == 0:
             return True
         full = likelihood.estimate(columns) if likelihood.carries(columns) else None
-        return full is not None and full.fit.converged and not likelihood.diverging(columns).size
+        # Which of some collinear columns such a fit leaves out is arbitrary, and the others take its effect.
+        collinear = full is not None and (full.aliased & (self.problem.sample.matrix().units > 0)).any()
+        return full is not None and full.fit.converged and not collinear and not likelihood.diverging(columns).size
 
     def _path(self, problem: Problem) -> Candidates:
         penalty = SCAD() if problem.groups is None else GroupSCAD()
@@ -100,7 +102,8 @@ class Controls:
         if groups is not None:
             groups = np.where(weights == _NEVER_ENTERS, groups.max() + 1, groups)
         paths = self._candidates, self._path(replace(problem, penalty_weights=weights, groups=groups, parents=None))
-        return np.union1d(*(self._chosen(candidates, _LENIENT_GAMMA).fit.columns for candidates in paths))
+        chosen = np.union1d(*(self._chosen(candidates, _LENIENT_GAMMA).fit.columns for candidates in paths))
+        return np.setdiff1d(chosen, self.neighbours.redundant)
 
     @cached_property
     def neighbours(self) -> Neighbours:

@@ -115,7 +115,9 @@ def knockoff(controls: Controls, q: float, seed: int) -> Discoveries:
         copies, live = np.zeros_like(Z), Z.any(axis=0)
         exact = knockoffs.fixed_x(Z[:, live], neighbours.whitened(problem.unpenalized), rng)
         if exact is None:
-            raise assumptions.refusal("knockoff", "some columns are combinations of others, and have no knockoffs")
+            raise assumptions.refusal(
+                "knockoff", "the columns are constant or combinations of others, and have no knockoffs"
+            )
         copies[:, live], assumes = exact, "a linear model with normal errors of one variance (fixed-X knockoffs)"
     else:
         assumptions.require_gaussian_columns(controls)

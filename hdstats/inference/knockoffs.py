@@ -12,7 +12,7 @@ def fixed_x(Z: Floats, fixed: Floats, rng: np.random.Generator) -> Floats | None
     They have Z's Gram matrix G, and G - s I with Z. None if the columns are collinear.
     """
     eigenvalues, axes = np.linalg.eigh(Z.T @ Z)
-    if eigenvalues[0] < 1e-8:
+    if eigenvalues.size == 0 or eigenvalues[0] < 1e-8:
         return None
     s, known = min(1, 1.5 * eigenvalues[0]), np.column_stack([fixed, Z])
     fresh = np.linalg.qr(np.column_stack([known, rng.standard_normal(Z.shape)]))[0][:, known.shape[1] :]

@@ -9,6 +9,7 @@ import scipy.linalg
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.fitting.problem import Problem
+from hdstats.storage import Dense
 
 _CELLS_AT_ONCE = 2**20
 _MOST, _FEW = 30, 100  # neighbours of a column; columns that do not repay a copy of the design
@@ -52,7 +53,8 @@ class Neighbours:
     def is_affordable(self) -> bool:
         """Whether every candidate can be compared with every other."""
         cells = self._matrix.n_rows * len(self.candidates)
-        return cells <= _MOST_CELLS and cells * len(self.candidates) <= _MOST_OPERATIONS
+        most = _MOST_CELLS if isinstance(self.problem.sample.X, Dense) else _MOST_CELLS // 16
+        return cells <= most and cells * len(self.candidates) <= _MOST_OPERATIONS
 
     @cached_property
     def standardized(self) -> Floats:
@@ -61,6 +63,7 @@ class Neighbours:
         if not self.is_affordable:
             raise ValueError(
                 f"Comparing all {p:,} columns with each other on {n:,} rows is past the limit ({_MOST_CELLS:,} cells, "
+                f"a sixteenth of that unless they are a dense array, "
                 f"or {_MOST_OPERATIONS:.0e} for rows x columns^2). Use fdr(method='split'), debiased() for named "
                 "columns, or for genotypes hd.genetics.scan."
             )
@@ -80,19 +83,27 @@ class Neighbours:
         chunks = np.array_split(candidates, n * len(candidates) // _CELLS_AT_ONCE + 1)
         return np.concatenate([np.sum(self.whitened(chunk) ** 2, axis=0) for chunk in chunks])
 
+    def _products(self, vectors: Floats) -> Floats:
+        """Those of some rows with the whitened candidates, by one pass over the design for each."""
+        raw = np.ascontiguousarray(self.problem.likelihood.whiten_transposed(vectors.T, self.nuisance).T)
+        rows = [self._matrix.products(row)[self.candidates] * len(row) for row in raw]
+        return np.reshape(rows, (len(rows), len(self.candidates)))
+
+    def _lengths(self, others: Indices) -> Floats:
+        """Those of what some columns leave of the candidates; infinite if they leave nothing."""
+        left = self._squares - np.sum(self._products(self._basis(others).T) ** 2, axis=0)
+        return np.sqrt(np.where(left > 1e-12 * self._squares, left, np.inf))
+
+    @cached_property
+    def redundant(self) -> Indices:
+        """The candidates that only repeat unpenalized columns, which have the prior claim."""
+        return self.candidates[np.isinf(self._lengths(self.problem.unpenalized))]
+
     def _search_in_place(self, others: Indices, columns: Indices) -> list[Indices]:
-        """Search beside some columns, with one pass over the design for each product and no copy of it."""
-
-        def products(vectors: Floats) -> Floats:
-            raw = np.ascontiguousarray(self.problem.likelihood.whiten_transposed(vectors.T, self.nuisance).T)
-            rows = [self._matrix.products(row)[self.candidates] * len(row) for row in raw]
-            return np.reshape(rows, (len(rows), len(self.candidates)))
-
-        basis = self._basis(others)
-        left = self._squares - np.sum(products(basis.T) ** 2, axis=0)
-        lengths = np.sqrt(np.where(left > 1e-12 * self._squares, left, np.inf))
+        """Search beside some columns, with no copy of the design."""
+        lengths = np.where(np.isin(self.candidates, self.redundant), np.inf, self._lengths(others))
         return self._search(
-            lambda vectors: products(vectors) / lengths,
+            lambda vectors: self._products(vectors) / lengths,
             lambda positions: self.beside(others, self._matrix.take(self.candidates[positions])),
             self.beside(others, self._matrix.take(columns)),
             columns,

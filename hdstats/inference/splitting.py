@@ -26,6 +26,10 @@ def split_pvalues(problem: Problem, seed: int) -> Floats:
     c = 1 - log(lowest quantile) pays for the search over r. A split that failed rejects nothing.
     """
     problem = replace(problem, penalty=Lasso(), standardize=True, groups=None, margins=None)
+    if (gaps := problem.sample.gaps) is not None:  # the splits themselves average over many draws
+        problem = replace(
+            problem, likelihood=problem.likelihood.on(replace(problem.sample, gaps=replace(gaps, n_draws=3)))
+        )
     units, rng = Units(problem.likelihood), np.random.default_rng(seed)
     halves = (units.deal(2, rng)(0) for _ in range(N_SPLITS))
     outcomes = map_fits(partial(_test_split, problem), halves, N_SPLITS, problem.sample.X.cells)

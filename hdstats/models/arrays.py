@@ -16,7 +16,8 @@ class LM(Model):
     y : array_like
     X : array_like or DataFrame
         Without a column for the intercept. Unnamed columns are ``x0, x1, ...``. A contiguous float64
-        array is used in place: do not change it while the model or its results are in use.
+        array is used in place: do not change it while the model or its results are in use. So is a
+        float32 or memory-mapped one. It may also be a SciPy sparse matrix, a Dask or Zarr array, or genotypes.
     intercept : bool
 
     Examples

@@ -108,7 +108,7 @@ class Model:
             The KKT violation allowed, as a fraction of the lasso's largest lambda. The default is 1e-5,
             and never more than 1e-3 of lambda itself is allowed.
         seed : int
-            For cross-validation's folds and a refit's splits.
+            For cross-validation's folds and the result's splits, resamples and knockoffs.
         sigma : float, optional
             The error's known standard deviation, for SLOPE's FDR calibration or for ``penalty=None``.
         reml : bool, optional
@@ -164,7 +164,8 @@ class Model:
         ----------
         lambdas : array_like, optional
             All of these are solved. The default is 100 on a log scale, down from the one that selects
-            nothing to 1e-2 of it (1e-4 with more rows than columns); it stops at a saturated fit.
+            nothing to 1e-2 of it (1e-4 with more rows than columns); it stops at a saturated fit,
+            and goes on to 300 while strong signals hide weaker ones.
         tol : float, optional
             As in `fit`.
         """

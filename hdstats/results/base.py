@@ -66,6 +66,7 @@ class Result(ABC):
 
     @property
     def lam(self) -> float:
+        """The penalty's level; 0 for an unpenalized fit."""
         return self._fit.lam
 
     @property
@@ -75,6 +76,7 @@ class Result(ABC):
 
     @property
     def converged(self) -> bool:
+        """Whether the fit met its tolerance, with finite estimates."""
         return self._fit.converged
 
     @property

@@ -46,6 +46,10 @@ def compare(results: Any) -> pd.DataFrame:
                 f"Criteria compare only fits of the same response on the same rows, but {label!r} ({fit.nobs} rows) "
                 f"and {labels[0]!r} ({fits[0].nobs} rows) differ. Drop the rows that either lacks first."
             )
+    if len({fit.family.has_scale for fit in fits}) > 1:
+        raise ValueError(
+            "Criteria cannot compare a density with a probability, such as a Gaussian with a binomial fit."
+        )
     figures = [
         {"n_selected": len(fit.selected), **{name: getattr(fit, name) for name in _FIGURES}, "converged": fit.converged}
         for fit in fits

@@ -68,12 +68,14 @@ def _rows(fit: "OrdinaryResult", data: Any, with_effects: bool, population: bool
     if data is None:
         Z, codes = (random.Z, random.codes) if random else (None, None)
         rows = NewRows(design.index, fit._study.likelihood.sample.gather(columns), design.offset, Z, codes)
+        if (gaps := fit._study.likelihood.sample.gaps) is not None:
+            rows.X[np.isnan(gaps.table[:, np.isin(gaps.columns + design.intercept, columns)]).any(axis=1)] = np.nan
     else:
         if random and population and not from_arrays:  # the random effects' columns are needed, but no subjects
             table = as_table(data)
             absent = [name for name in {random.factor, *random.factor.split(":")} if name not in table]
             data = pd.concat([table.frame, pd.DataFrame(np.nan, table.index, absent)], axis=1)
-        rows = design.encoder.new_rows(data, columns, random=random is not None, **extras)
+        rows = plain(design.encoder).new_rows(data, columns, random=random is not None, **extras)
         if random and from_arrays and extras.get("exog_re") is None and not np.all(random.Z == 1):
             raise ValueError(
                 f"The interval depends on the random effects' columns {list(random.names)}: pass exog_re=."

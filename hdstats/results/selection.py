@@ -9,6 +9,7 @@ import pandas as pd
 
 from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
+from hdstats._typing import Mask
 from hdstats.design import interactions
 from hdstats.design.coefficients import Coefficients, NotInModelError
 from hdstats.fitting.problem import Problem
@@ -82,6 +83,8 @@ class Selection(Result):
             controls = Controls(cohort, np.empty((2, 0), dtype=np.intp), fixed=True)
         reml = study.specification.reml if reml is None else check_flag("reml", reml)
         estimate = ordinary_estimate(study, columns, reml, "Refit a result that selects fewer columns.", sigma)
+        if data is not None:
+            self._refuse_new_collinearity(study, estimate.aliased)
         counts = problem.size(support), problem.n_candidates
         return warned(
             Refit(study, estimate.fit, estimate, check_flag("use_t", use_t), Debiased(controls, sigma), counts)
@@ -93,7 +96,7 @@ class Selection(Result):
     ) -> FDRReport:
         """Discoveries among all the penalized columns, at a false discovery rate of at most q.
 
-        They rest on the model and its data, and not on this fit's penalty or lambda.
+        They rest on the model and its data, and not on this fit's lambda or, but for its groups, its penalty.
 
         Parameters
         ----------
@@ -172,6 +175,16 @@ class Selection(Result):
         raise AttributeError("A penalized fit has no tests, because its data chose its columns. Use refit() or fdr().")
 
     bse = zvalues = conf_int = pvalues
+
+    def _refuse_new_collinearity(self, cohort: Study, aliased: Mask) -> None:
+        """The remaining coefficients would silently mean something else."""
+        columns = self._problem.with_unpenalized(self._candidates.supports[self._position])
+        kept = self._problem.likelihood.pool(columns).span(columns).kept
+        if (lost := aliased & kept & (cohort.likelihood.sample.matrix().units > 0)).any():
+            raise ValueError(
+                f"In data=, {cohort.design.names[int(lost.argmax())]!r} is a combination of other columns, as when a "
+                "factor's reference level is absent. Fit a model whose terms both samples can estimate."
+            )
 
     @property
     def _problem(self) -> Problem:

@@ -19,6 +19,8 @@ class Storage(ABC):
 
     shape: tuple[int, int]
     names: Sequence[str] | None = None
+    index: Any = None  # the rows' labels
+    coding: Any = None  # what the columns' numbers mean, if that can differ between files
     n_covariates = 0  # leading columns that are not penalized
 
     def __len__(self) -> int:
@@ -40,6 +42,10 @@ class Storage(ABC):
 
     def on_rows(self, rows: Indices) -> "Storage":
         return SomeRows(self, rows)
+
+    def take_coded_as(self, columns: Indices, coding: Any) -> Floats:
+        """All rows of some columns, as a storage with that coding would hold them."""
+        return self.take(None, columns)
 
     def aligned(self, values: Any) -> Any:
         """Values given with this matrix, in the order of its rows if it has labels for them."""

@@ -39,6 +39,7 @@ class Genotypes(Storage):
             (len(self.samples), self.n_covariates + len(self.markers)),
             (*self.covariates, *self.markers.index),
         )
+        self.index, self.coding = self.samples, self.markers[["allele 1", "allele 2"]]
         self._dense = np.asfortranarray(self.covariates.to_numpy(dtype=float))
 
     def with_covariates(self, covariates: Any) -> "Genotypes":
@@ -59,6 +60,11 @@ class Genotypes(Storage):
             return values
         if values.index.equals(pd.RangeIndex(len(values))):
             return values.set_axis(self.samples) if len(values) == len(self) else values
+        if values.index.name is None and pd.api.types.is_integer_dtype(values.index):
+            raise ValueError(
+                f"The index {list(values.index[:3])}... may hold sample ids or leftover row numbers. Set it from the "
+                "id column, as with .set_index('IID'), or pass an array in the order of the .fam file."
+            )
         values = values.set_axis(values.index.map(str))
         if not (values.index.is_unique and self.samples.is_unique and values.index.isin(self.samples).any()):
             raise ValueError(
@@ -66,6 +72,23 @@ class Genotypes(Storage):
                 f"{list(self.samples[:3])}... Index them by sample id, or pass an array in the order of the .fam file."
             )
         return values.reindex(self.samples)
+
+    def take_coded_as(self, columns: Indices, coding: Any) -> Floats:
+        """PLINK puts the rarer allele first, and that differs between cohorts."""
+        taken, at = self.take(None, columns), np.flatnonzero(columns >= self.n_covariates)
+        if coding is None:
+            return taken
+        ours = self.coding.iloc[columns[at] - self.n_covariates]
+        theirs = coding.reindex(ours.index).to_numpy()
+        same, swapped = (ours.to_numpy() == theirs).all(axis=1), (ours.to_numpy() == theirs[:, ::-1]).all(axis=1)
+        if not (same | swapped).all():
+            first = int(np.argmin(same | swapped))
+            raise ValueError(
+                f"The marker {ours.index[first]!r} has the alleles {list(ours.iloc[first])}, but had "
+                f"{list(theirs[first])} in the fit. Bring both files to the same strand and build."
+            )
+        taken[:, at[~same]] = 2 - taken[:, at[~same]]
+        return taken
 
     def take(self, rows: Indices | None, columns: Indices) -> Floats:
         rows = np.arange(len(self)) if rows is None else rows

@@ -64,7 +64,9 @@ class CrossValidation(Rule):
         position, rule = best_position(candidates, means), f"{n_folds}-fold CV"
         if self.one_se and np.isfinite(means[position]):
             position, rule = int(np.argmax(means <= means[position] + errors[position])), rule + ", one SE"
-        return Choice(position, rule, means, errors, clusters=clusters)
+        falling = position == len(means) - 1 > 0 and sample.n_columns >= sample.nobs
+        notes = ("Cross-validation chose the smallest lambda tried. fit_path(lambdas) can try smaller ones.",) * falling
+        return Choice(position, rule, means, errors, notes, clusters=clusters)
 
     def _assign(self, problem: Problem, seed: int, index: pd.Index) -> tuple[int, Folds]:
         sample, units = problem.sample, Units(problem.likelihood)

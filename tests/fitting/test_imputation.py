@@ -114,3 +114,24 @@ def test_limits():
         hd.LM(np.arange(20.0), X, missing="impute")
     with pytest.raises(ValueError, match="freq_weights"):
         hd.lm("y ~ x", gappy(), missing="impute", freq_weights=np.full(600, 2))
+
+
+def test_a_baseline_variable_keeps_its_interaction_with_time():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"id": np.arange(150) // 3, "t": np.arange(150) % 3})
+    data["age"] = rng.normal(size=50)[data.id]
+    data["y"] = data.age * (1 + 2 * data.t) + rng.normal(size=50)[data.id] + rng.normal(size=150)
+    once = data.assign(age=data.age.where(data.t == 0))
+    complete, imputed = (
+        hd.lmm("y ~ t * age + (1 | id)", each, penalty=None, missing="impute").fit() for each in (data, once)
+    )
+    assert_allclose(imputed.params, complete.params, rtol=1e-6)
+    assert_allclose(imputed.predict(once), complete.fittedvalues, rtol=1e-5)
+    with pytest.raises(ValueError, match="'t:age' is 0 wherever"):
+        hd.lmm("y ~ t + t:age + (1 | id)", once, missing="impute")
+
+
+def test_new_gaps_are_filled_but_get_no_interval():
+    result = hd.lm("y ~ x + z", gappy().dropna(), penalty=None, missing="impute").fit()
+    limits = result.predict_interval(pd.DataFrame({"x": [0.0, np.nan], "z": 1.0}))
+    assert limits.isna().to_numpy().tolist() == [[False, False, False], [False, True, True]]

@@ -80,7 +80,7 @@ def test_no_rows(trial):
         ("I(age == 3)", {"age": ["old"]}, "'age' must be numeric"),
         ("age", {"age": [np.inf]}, "'age' holds inf"),
         ("log(age)", {"age": [0]}, "gives -inf"),
-        ("bs(age, df=4)", {"age": [200]}, "Cannot compute.*extrapolation"),
+        ("bs(age, df=4, extrapolation='raise')", {"age": [200]}, "Cannot compute.*extrapolation"),
     ],
 )
 def test_values_that_do_not_fit_the_training_coding(trial, term, new, message):

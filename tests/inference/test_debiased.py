@@ -81,3 +81,19 @@ def test_a_few_columns_need_no_matrix_of_columns_by_columns():
     assert peak < 8 * 50 * 30000 * 6
     with pytest.raises(ValueError, match="'y9'"):
         result.debiased("y9")
+
+
+def test_a_candidate_that_repeats_the_treatment_does_not_take_its_effect():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"treated": np.arange(80) % 2, "x": rng.normal(size=80)})
+    data = data.assign(dose=10 * data.treated, y=2 * data.treated + rng.normal(size=80))
+    result = hd.lm("y ~ dose + treated + x", data, unpenalized="treated").fit()
+    assert result.fdr().candidates.loc["dose", "p-value"] == 1
+    assert result.refit().pvalues["treated"] < 1e-8
+
+
+def test_a_cohort_without_the_reference_level_is_refused():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"f": list("abc") * 60, "y": rng.normal(size=180)})
+    with pytest.raises(ValueError, match="reference level"):
+        hd.lm("y ~ f", data[:90], penalty="group_lasso").fit(1e-3).refit(data[90:].query("f != 'a'"))

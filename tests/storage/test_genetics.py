@@ -81,3 +81,18 @@ def test_a_missing_companion_file(study):
     study[2].with_suffix(".fam").unlink()
     with pytest.raises(FileNotFoundError, match=r"study\.fam"):
         hd.genetics.read_bed(study[2])
+
+
+def test_new_files_are_matched_by_allele_and_by_sample(tmp_path):
+    rng, groups = np.random.default_rng(0), pd.Series(np.arange(90) // 3, [f"s{i}" for i in range(90)])
+    G, files = rng.binomial(2, 0.4, (90, 4)).astype(float), {}
+    for alleles, dosages in {"AG": G, "GA": 2 - G, "AT": G}.items():
+        (tmp_path / alleles).mkdir()
+        files[alleles] = hd.genetics.read_bed(write_bed(tmp_path / alleles, dosages, alleles=alleles))
+    y = 2 * G[:, 0] + rng.normal(size=30)[groups] + rng.normal(size=90)
+    result = hd.LMM(y, files["AG"], groups[::-1]).fit()
+    pd.testing.assert_series_equal(result.predict(files["GA"], groups=groups[::-1]), result.fittedvalues)
+    with pytest.raises(ValueError, match=r"'rs0' has the alleles \['A', 'T'\]"):
+        result.predict(files["AT"])
+    with pytest.raises(ValueError, match="leftover row numbers"):
+        hd.LM(pd.Series(y).drop(7), files["AG"])
