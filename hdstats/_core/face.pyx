@@ -32,8 +32,14 @@ cdef class Face:
             self.by_factor(negligible)
         else:
             self.by_conjugate_gradients(negligible)
-        for slot in range(self.working.size):
-            self.working.set_coefficient(slot, self.point[slot])
+        if self.working.has_gram:
+            for slot in range(self.working.size):
+                self.direction[slot] = self.point[slot] - self.working.beta[slot]
+            self.working.multiply(&self.direction[0], &self.product[0])
+            self.working.accept(&self.point[0], &self.product[0])
+        else:
+            for slot in range(self.working.size):
+                self.working.set_coefficient(slot, self.point[slot])
         return 0
 
     cdef int by_factor(self, double negligible) except -1 nogil:

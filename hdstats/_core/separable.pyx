@@ -132,7 +132,7 @@ cdef class SeparablePenalty(Penalty):
     cdef int predict(self, double negligible) except -1 nogil:
         """Newton's method, with each non-zero coefficient kept on its piece of the shape."""
         cdef Py_ssize_t slot
-        cdef double beta, scale, smallest_scale = INFINITY
+        cdef double beta, scale, worst = 0, smallest_scale = INFINITY
         cdef Piece piece
         for slot in range(self.working.size):
             beta, scale = self.working.beta[slot], self.scales[self.working.column_at[slot]]
@@ -145,7 +145,8 @@ cdef class SeparablePenalty(Penalty):
             self.face.upper[slot] = (piece.upper if beta > 0 else -piece.lower) / scale
             self.face.bends[slot] = piece.bend * scale * scale
             self.face.pull[slot] = self.working.gradient_at(slot) - copysign(piece.slope * scale, beta)
-        if smallest_scale < INFINITY:
+            worst = max(worst, fabs(self.face.pull[slot]) / scale)
+        if worst > 1e-6 * negligible:
             self.face.minimize(negligible * smallest_scale + self.working.noise / 2)
         return 0
 
@@ -156,13 +157,15 @@ cdef class SeparablePenalty(Penalty):
     cdef void sweep(self, double negligible) noexcept nogil:
         """Minimize over each coefficient in turn, in the coordinate t = s beta."""
         cdef Py_ssize_t slot, column
-        cdef double gain, beta, gradient, curvature, target, t
+        cdef double gain, beta, gradient, curvature, target, t, settled = negligible / 8
         for slot in range(self.working.size):
             column, beta = self.working.column_at[slot], self.working.beta[slot]
             gain = self.gains[column]
             gradient = self.working.gradient_at(slot) * gain
             if beta == 0 and fabs(gradient) - self.threshold(column) <= negligible + self.working.noise * gain:
                 continue
+            if beta != 0 and self.convex and fabs(gradient - copysign(self.piece_at(slot).slope, beta)) <= settled:
+                continue  # Newton's method has just settled it
             curvature = self.working.diagonal[slot] * gain * gain
             if not curvature > 0:
                 continue

@@ -11,6 +11,7 @@ cdef class WorkingSet:
     cdef Py_ssize_t[::1] column_at, slot_of
     cdef double[::1] beta, gradient, diagonal, residual, model_residual, scratch, curved
     cdef double[::1, :] columns, gram, panel
+    cdef double[:, ::1] bands
     cdef float[::1, :] mirror
     cdef float[::1] short_slots, short_rows
 
@@ -29,6 +30,7 @@ cdef class WorkingSet:
     cdef void correlate(self, const double* vector, double* out) noexcept nogil
     cdef void correlate_tile(self, Py_ssize_t top, const double* vector, double* out) noexcept nogil
     cdef void multiply(self, const double* direction, double* out) noexcept nogil
+    cdef void multiply_tile(self, Py_ssize_t top, Py_ssize_t count, const double* vector, double* out) noexcept nogil
     cdef int multiply_roughly(self, const double* direction, double* out) except -1 nogil
     cdef double gradient_at(self, Py_ssize_t slot) noexcept nogil
     cdef void set_coefficient(self, Py_ssize_t slot, double value) noexcept nogil

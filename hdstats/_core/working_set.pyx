@@ -43,6 +43,7 @@ cdef class WorkingSet:
         self.residual, self.model_residual, self.scratch, self.curved = np.zeros((4, self.n))
         self.panel = np.empty((self.n, min(PANEL, matrix.n_columns)), order="F")
         self.columns, self.gram = np.empty((self.n, 1), order="F"), np.empty((1, 1), order="F")
+        self.bands = None
         self.capacity, self.mirror = 1, np.empty((self.n, 1), dtype=np.float32, order="F")
         self.short_slots, self.short_rows = np.empty(matrix.n_columns, np.float32), np.empty(self.n, np.float32)
 
@@ -142,8 +143,16 @@ cdef class WorkingSet:
             self.diagonal[slot] = self.gram[slot, slot]
 
     cdef void add_gram_tile(self, Py_ssize_t top, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t k, rows = min(TILE, stop - top)
+        if stop - start <= 6:  # too few to repay the packing that a matrix product begins with
+            for k in range(stop - start):
+                gemv(
+                    b"T", self.n, rows, self.damping / self.n, &self.columns[0, top], self.n, &self.panel[0, k], 0,
+                    &self.gram[top, start + k],
+                )
+            return
         gemm(
-            b"T", b"N", min(TILE, stop - top), stop - start, self.n, self.damping / self.n,
+            b"T", b"N", rows, stop - start, self.n, self.damping / self.n,
             &self.columns[0, top], self.n, &self.panel[0, 0], self.n, 0, &self.gram[top, start],
             self.gram.shape[0],
         )
@@ -190,16 +199,20 @@ cdef class WorkingSet:
         """out = (the model's Hessian) direction"""
         cdef Py_ssize_t slot
         if self.has_gram:
-            memset(out, 0, self.size * sizeof(double))
-            for slot in range(self.size):
-                if direction[slot] != 0:
-                    axpy(self.size, direction[slot], &self.gram[0, slot], out)
+            if self.size < 2 * TILE:
+                self.multiply_tile(0, self.size, direction, out)
+            else:
+                for slot in prange(0, self.size, TILE, num_threads=self.threads(), schedule="static"):
+                    self.multiply_tile(slot, min(TILE, self.size - slot), direction, out)
         else:
             self.combine(direction, &self.scratch[0])
             self.loss.apply_curvature(&self.scratch[0], &self.curved[0])
             self.correlate(&self.curved[0], out)
             for slot in range(self.size):
                 out[slot] *= self.damping
+
+    cdef void multiply_tile(self, Py_ssize_t top, Py_ssize_t count, const double* vector, double* out) noexcept nogil:
+        gemv(b"T", self.size, count, 1, &self.gram[0, top], self.gram.shape[0], vector, 0, out + top)
 
     cdef int multiply_roughly(self, const double* direction, double* out) except -1 nogil:
         """The same to six digits, from a single-precision `mirror` of the columns that is likelier to stay in cache."""
@@ -311,8 +324,10 @@ cdef class WorkingSet:
 cdef int gram_from_bands(WorkingSet working) except -1 with gil:
     """The whole Gram matrix for a diagonal curvature, summed over a fixed number of parts of the rows."""
     cdef Py_ssize_t part, a, b, n = working.n, size = working.size, parts = 2 if n < 8 * BAND else 4
-    cdef double[::1, :, :] partial = np.empty((size, size, parts), order="F")
-    cdef double[::1, :, :] scaled = np.empty((min(BAND, n), size, parts), order="F")
+    cdef Py_ssize_t cells = size * (size + BAND // 2)
+    if working.bands is None or working.bands.shape[1] < cells:  # fresh pages cost more than the product
+        working.bands = np.empty((parts, 2 * cells))
+    cdef double[:, ::1] partial = working.bands
     cdef double[::1] ones = np.ones(n), roots = np.empty(n)
     cdef double total
     with nogil:
@@ -321,14 +336,14 @@ cdef int gram_from_bands(WorkingSet working) except -1 with gil:
             roots[a] = sqrt(roots[a] * working.damping / n)
         for part in prange(parts, num_threads=working.threads(), schedule="static"):
             add_bands(
-                working, n * part // parts, n * (part + 1) // parts, &roots[0], &scaled[0, 0, part],
-                &partial[0, 0, part],
+                working, n * part // parts, n * (part + 1) // parts, &roots[0], &partial[part, size * size],
+                &partial[part, 0],
             )
         for b in range(size):
             for a in range(b, size):
                 total = 0
                 for part in range(parts):
-                    total += partial[a, b, part]
+                    total += partial[part, b * size + a]
                 working.gram[a, b] = working.gram[b, a] = total
             working.diagonal[b] = working.gram[b, b]
     working.modelled = size
@@ -342,7 +357,7 @@ cdef void add_bands(
     cdef const double* column
     memset(gram, 0, working.size * working.size * sizeof(double))
     while top < stop:
-        rows = min(BAND, stop - top)
+        rows = min(BAND // 2, stop - top)
         for slot in range(working.size):
             column = &working.columns[top, slot]
             for i in range(rows):

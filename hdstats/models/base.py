@@ -215,4 +215,7 @@ class Model:
 def _decreasing(lambdas: Any) -> Floats:
     if np.ndim(lambdas) != 1 or len(lambdas) == 0:
         raise ValueError(f"lambdas must be a sequence of at least one number, not {lambdas!r}.")
-    return np.unique([check_number("Each of lambdas", lam, at_least=0) for lam in lambdas])[::-1]
+    values = np.asarray(lambdas)
+    for lam in lambdas if values.dtype != float else (values.min(), values.max()):
+        check_number("Each of lambdas", lam, at_least=0)
+    return np.unique(values.astype(float))[::-1]
