@@ -14,7 +14,7 @@ from scipy import special, stats
 import hdstats as hd
 
 TRUTH = pd.Series({"x": 0.7, "z": -0.5})
-KINDS = ("linear", "logistic", "mixed, by visit", "mixed, by subject", "linear, refit among 200 genes")
+KINDS = ("mixed, by visit", "linear, refit among 200 genes", "linear", "logistic", "mixed, by subject")
 
 
 def replicate(kind: str, seed: int) -> dict[str, float]:
@@ -54,4 +54,5 @@ if __name__ == "__main__":
         rows.append(
             {"model": kind, **means.rename({"x": "cover x", "z": "cover z"}), "met": means[["x", "z"]].min() >= 0.92}
         )
+        print(rows[-1], file=sys.stderr)
     conclude(rows)

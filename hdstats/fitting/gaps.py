@@ -20,6 +20,7 @@ Products = dict[int, list[int]]  # the columns that an interaction multiplies
 MOST_INCOMPLETE_COLUMNS = 1000
 N_IMPUTATIONS = 20
 _HELPERS = 30  # complete columns that help to predict the others
+_VISIT_ROUNDS = 3
 _CELLS_AT_ONCE = 2**21
 
 
@@ -108,7 +109,7 @@ class Gaps:
         return table
 
     def _helpers(self, X: Floats, targets: Indices, rows: Indices) -> Indices:
-        """The complete columns that correlate most with any of the targets."""
+        """The complete columns that correlate most with any of the targets. Chance winners would blur the rest."""
         complete = np.setdiff1d(np.arange(X.shape[1]), self.columns)
         most = min(_HELPERS, max(len(rows) // 5, 1))
         if len(complete) <= most:
@@ -124,7 +125,10 @@ class Gaps:
             np.abs(known.T @ unit_length(X[np.ix_(rows, chunk)])).max(axis=0, initial=0)
             for chunk in np.split(complete, range(step, len(complete), step))
         ]
-        return complete[np.argsort(-np.concatenate(strengths), kind="stable")[:most]]
+        strength = np.concatenate(strengths)
+        units = len(rows) if self.subjects is None else len(np.unique(self.subjects[rows]))
+        beyond_chance = np.count_nonzero(strength**2 > 2 * np.log(len(complete) * max(len(targets), 1)) / units)
+        return complete[np.argsort(-strength, kind="stable")[: min(most, beyond_chance)]]
 
     def imputer(self, X: Floats, rows: Indices, complete_too: bool = False) -> Imputer:
         """Learn from these rows alone. With `complete_too`, it can also fill the columns that help."""
@@ -163,23 +167,31 @@ class Gaps:
             return
         subjects = np.unique(self.subjects[rows], return_inverse=True)[1]
         between = np.append(np.isin(used, self.columns[self.between]), False)
-        # A subject's other visits say much about a missing one.
-        varying = np.isnan(table).any(axis=0) & ~between
-        varying[-1] = True
-        sums, counts = (each[subjects] for each in _totals(table[:, varying], subjects))
-        others, spare = sums - np.nan_to_num(table[:, varying]), counts - ~np.isnan(table[:, varying])
-        elsewhere = np.where(
-            spare > 0,
-            others / np.maximum(spare, 1),
-            np.nansum(table[:, varying], axis=0) / np.maximum(np.sum(~np.isnan(table[:, varying]), axis=0), 1),
-        )
         means = _by_subject(table, subjects)
         for _ in range(self.n_draws):
-            chosen, seed, draw = rng.integers(len(means), size=len(means)), int(rng.integers(2**31)), table.copy()
+            chosen, draw = rng.integers(len(means), size=len(means)), table.copy()
             if np.isnan(table[:, between]).any():
-                draw[:, between] = _chain(means[chosen], seed).fill(means)[np.ix_(subjects, between)]
+                draw[:, between] = _chain(means[chosen], int(rng.integers(2**31))).fill(means)[
+                    np.ix_(subjects, between)
+                ]
             if np.isnan(draw).any():
-                draw = np.column_stack([draw, elsewhere])
                 resampled = np.repeat(np.arange(len(rows)), np.bincount(chosen, minlength=len(means))[subjects])
-                draw = _chain(draw[resampled], seed).fill(draw)
+                draw = _draw_visits(draw, subjects, resampled, rng)
             yield draw[:, wanted]
+
+
+def _draw_visits(table: Floats, subjects: Indices, resampled: Indices, rng: np.random.Generator) -> Floats:
+    """Each column's mean over a subject's other visits helps, and is itself completed by the last round."""
+    varying, sizes = ~_constant_within(table, subjects), np.bincount(subjects)[subjects, None]
+    varying |= np.isnan(table).any(axis=0)
+    draw = np.where(
+        np.isnan(table),
+        np.nan_to_num(np.nansum(table, axis=0) / np.maximum(np.sum(~np.isnan(table), axis=0), 1)),
+        table,
+    )
+    for _ in range(_VISIT_ROUNDS):
+        centred = draw[:, varying] - draw[:, varying].mean(axis=0)
+        elsewhere = (_totals(centred, subjects)[0][subjects] - centred) / np.maximum(sizes - 1, 1)
+        widened = np.column_stack([table, elsewhere])
+        draw = _chain(widened[resampled], int(rng.integers(2**31))).fill(widened)[:, : table.shape[1]]
+    return draw
