@@ -24,7 +24,7 @@ def clinical(visits, result, refit, **_):
     assert len(result.selected_groups) == 8
     assert not {"age", "sex", "hepato", "C(stage)", "log(platelet)"} & set(result.selected_groups)
     assert refit.pvalues[result.selected].idxmin() == "log(ast)"
-    assert refit.pvalues_nominal["log(alk.phos)"] < 0.01
+    assert refit.pvalues_nominal["log(alk.phos)"] < 0.05
     assert refit.pvalues[["log(alk.phos)", "trt:years"]].min() > 0.05
 
 

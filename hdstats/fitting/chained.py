@@ -20,7 +20,9 @@ class _ConditionalMean(BayesianRidge):
 class Chain:
     """Fills gaps with conditional means or, given a seed, with draws. No column's units matter."""
 
-    def __init__(self, table: Floats, seed: int | None = None, complete_too: bool = False) -> None:
+    def __init__(
+        self, table: Floats, seed: int | None = None, complete_too: bool = False, rounds: int = _ROUNDS
+    ) -> None:
         observed = ~np.isnan(table)
         counts = np.maximum(observed.sum(axis=0), 1)
         self.centres = np.nansum(table, axis=0) / counts
@@ -29,7 +31,7 @@ class Chain:
         self.imputer = IterativeImputer(
             _ConditionalMean() if seed is None else BayesianRidge(),
             sample_posterior=True,
-            max_iter=_ROUNDS if complete_too or np.count_nonzero(~observed.all(axis=0)) > 1 else 1,
+            max_iter=rounds if complete_too or np.count_nonzero(~observed.all(axis=0)) > 1 else 1,
             n_nearest_features=_MOST_PREDICTORS,
             skip_complete=not complete_too,
             random_state=seed or 0,

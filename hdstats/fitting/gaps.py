@@ -6,7 +6,7 @@ which do use it. A column that is constant within subjects is imputed subject by
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,10 +24,10 @@ _VISIT_ROUNDS = 3
 _CELLS_AT_ONCE = 2**21
 
 
-def _chain(table: Floats, seed: int | None = None, complete_too: bool = False) -> "Chain":
+def _chain(table: Floats, seed: int | None = None, **options: Any) -> "Chain":
     from hdstats.fitting.chained import Chain
 
-    return Chain(table, seed, complete_too)
+    return Chain(table, seed, **options)
 
 
 def _totals(table: Floats, subjects: Indices) -> tuple[Floats, Floats]:
@@ -193,5 +193,5 @@ def _draw_visits(table: Floats, subjects: Indices, resampled: Indices, rng: np.r
         centred = draw[:, varying] - draw[:, varying].mean(axis=0)
         elsewhere = (_totals(centred, subjects)[0][subjects] - centred) / np.maximum(sizes - 1, 1)
         widened = np.column_stack([table, elsewhere])
-        draw = _chain(widened[resampled], int(rng.integers(2**31))).fill(widened)[:, : table.shape[1]]
+        draw = _chain(widened[resampled], int(rng.integers(2**31)), rounds=2).fill(widened)[:, : table.shape[1]]
     return draw
