@@ -2,33 +2,29 @@
 
 import numpy as np
 
-from cython.parallel cimport prange
-from libc.math cimport fabs, sqrt
-from libc.stdint cimport int16_t
+from cython.parallel cimport prange, threadid
 from libc.string cimport memcpy, memset
 
-from hdstats._core.blas cimport gemv
-from hdstats._core.kernels cimport LANES, add_shifted_row, round_row, single_axpy, single_dot, tile_products
+from hdstats._core.blas cimport dot, gemv
+from hdstats._core.kernels cimport add_shifted_row, shifted_sums, single_axpy, single_dot
 from hdstats._core.matrix cimport Matrix
+from hdstats._core.sketch cimport Sketch
 
 cdef enum:
     PASSES_BEFORE_SKETCH = 3
     AHEAD = 16
-    LARGEST_INTEGER = 32767
 
 
 cdef class DenseMatrix(Matrix):
-    """If it may, it screens from a `sketch`: the normalized columns in 16 bits, a quarter of the memory traffic."""
+    """If it may, it screens from a `sketch` of its columns."""
 
     cdef const double[::1] doubles
     cdef const float[::1] singles
     cdef bint is_single, column_major, may_sketch
     cdef Py_ssize_t row_step, column_step, passes, first_ahead, last_read, streak
-    cdef double[:, ::1] ahead
-    cdef int16_t[:, ::1] sketch
-    cdef double[::1] sketch_centre, sketch_unit, padded
-    cdef float[::1] short_vector
-    cdef double largest
+    cdef double[:, ::1] ahead, transposed
+    cdef double[::1] ones
+    cdef Sketch sketch
 
     def __init__(self, X, rows, weights, bint intercept, int threads, moments=None, bint may_sketch=False):
         self._lay_out(X.shape, rows, intercept, threads)
@@ -37,13 +33,13 @@ cdef class DenseMatrix(Matrix):
         self.doubles, self.singles = (None, cells) if self.is_single else (cells, None)
         self.row_step = 1 if self.column_major else self.stored_columns
         self.column_step = self.stored_rows if self.column_major else 1
-        if not self.column_major:
+        if self.column_major:  # a tall design has few columns to share among the threads
+            self.piece = min(256, max(8, 2**18 // self.stored_rows // 8 * 8))
+        else:
             self.piece, self.fetch_cost = 2048, 32
             self.ahead, self.first_ahead = np.empty((AHEAD, self.n_rows + 8)), -AHEAD
         self._normalize(weights, moments)
-        # A column of weighted mean square 1 has no larger cell than this.
-        self.largest = np.sqrt(self.n_rows / np.min(weights))
-        self.may_sketch = may_sketch and rows is None and not self.is_single and self.largest < 300
+        self.may_sketch = may_sketch and rows is None and not self.is_single
         if self.may_sketch:
             self.fetch_cost = 64 if self.column_major else 256
 
@@ -79,20 +75,27 @@ cdef class DenseMatrix(Matrix):
         return True
 
     cdef const double* run_of_row(self, Py_ssize_t i, Py_ssize_t start, Py_ssize_t count, double* spare) noexcept nogil:
-        cdef Py_ssize_t j, first = self.rows[i] * self.row_step + start * self.column_step
-        if not self.is_single and not self.column_major:
+        cdef Py_ssize_t j, first = self.rows[i] * self.row_step + start
+        if not self.is_single:
             return &self.doubles[first]
         for j in range(count):
-            spare[j] = self.singles[first + j] if self.is_single else self.doubles[first + j * self.column_step]
+            spare[j] = self.singles[first + j]
         return spare
 
     cdef void sum_piece(
         self, Py_ssize_t start, const double* weights, Py_ssize_t heaviest, double* scratch, double* sums
     ) noexcept nogil:
+        cdef Py_ssize_t i, stride = self.stored_columns + 1, count = min(self.piece, self.stored_columns - start)
+        cdef const double* column
+        if self.column_major and self.all_rows and not self.is_single:
+            for i in range(start, start + count):
+                column = &self.doubles[i * self.column_step]
+                shifted_sums(self.n_rows, column, column[heaviest], weights, scratch)
+                sums[i], sums[stride + i], sums[2 * stride + i] = column[heaviest], scratch[0], scratch[1]
+            return
         if self.column_major:
             Matrix.sum_piece(self, start, weights, heaviest, scratch, sums)
             return
-        cdef Py_ssize_t i, stride = self.stored_columns + 1, count = min(self.piece, self.stored_columns - start)
         sums += start
         memcpy(sums, self.run_of_row(heaviest, start, count, scratch), count * sizeof(double))
         for i in range(self.n_rows):
@@ -115,44 +118,35 @@ cdef class DenseMatrix(Matrix):
             for i in range(n):
                 single_axpy(count, vector[i], &self.singles[first + i * self.row_step], out + start)
 
-    cdef double correlate_roughly(self, const double* vector, double* out) except -1 nogil:
-        cdef Py_ssize_t i, tile, n = self.n_rows, tiles = (self.stored_columns + LANES - 1) // LANES
-        cdef double size = 1e-300, total = 0, square = 0, factor, step = self.largest / LARGEST_INTEGER * 1.001
+    cdef double correlate_roughly(
+        self, const double* vector, const double* gains, double level, double* out
+    ) except -1 nogil:
+        cdef Py_ssize_t start
         self.passes += 1
         if not self.may_sketch or self.passes < PASSES_BEFORE_SKETCH:
-            return Matrix.correlate_roughly(self, vector, out)
+            return Matrix.correlate_roughly(self, vector, gains, level, out)
         if self.passes == PASSES_BEFORE_SKETCH:
-            allocate_sketch(self, tiles, step)
-            for tile in prange(tiles, num_threads=self.threads, schedule="static"):
-                self.draw_tile(tile)
-        for i in range(n):
-            size, total = size + fabs(vector[i]), total + vector[i]
-        for i in range(n):
-            self.short_vector[i] = <float>(vector[i] / size)
-            square += (vector[i] / size) * (vector[i] / size)
-        factor = step * size / n
-        for tile in prange(tiles, num_threads=self.threads, schedule="static"):
-            tile_products(n, &self.sketch[tile, 0], &self.short_vector[0], factor, &self.padded[tile * LANES])
-        memcpy(out + self.intercept, &self.padded[0], self.stored_columns * sizeof(double))
+            allocate_sketch(self)
+            for start in prange(0, self.stored_columns, AHEAD, num_threads=self.threads, schedule="static"):
+                self.draw(start, &self.transposed[threadid(), 0])
         if self.intercept:
-            out[0] = total / n
-        # Each cell is cut by less than a step, and sums in single precision lose less than 2^-14 of their terms.
-        return factor + size / n * sqrt(square) * self.largest / 16384
+            out[0] = dot(self.n_rows, vector, &self.ones[0]) / self.n_rows
+        return self.sketch.correlate(vector, gains + self.intercept, level, out + self.intercept)
 
-    cdef void draw_tile(self, Py_ssize_t tile) noexcept nogil:
-        cdef Py_ssize_t i, start = tile * LANES, count = min(LANES, self.stored_columns - start)
-        cdef double spare[LANES]
-        if count < LANES:
-            memset(&self.sketch[tile, 0], 0, self.n_rows * LANES * sizeof(int16_t))
-        for i in range(self.n_rows):
-            round_row(
-                count, self.run_of_row(i, start, count, spare), &self.sketch_centre[start], &self.sketch_unit[start],
-                &self.sketch[tile, i * LANES],
-            )
+    cdef void draw(self, Py_ssize_t start, double* transposed) noexcept nogil:
+        cdef Py_ssize_t i, j, n = self.n_rows, count = min(AHEAD, self.stored_columns - start)
+        cdef const double* columns = &self.doubles[start * self.column_step]
+        if not self.column_major:
+            for i in range(n):
+                for j in range(count):
+                    transposed[j * n + i] = columns[i * self.row_step + j]
+            columns = transposed
+        for j in range(start, start + count):
+            i = j + self.intercept
+            self.sketch.draw(j, columns + (j - start) * n, self.centre[i], self.unit[i])
 
 
-cdef int allocate_sketch(DenseMatrix matrix, Py_ssize_t tiles, double step) except -1 with gil:
-    matrix.sketch, matrix.padded = np.empty((tiles, matrix.n_rows * LANES), dtype=np.int16), np.empty(tiles * LANES)
-    matrix.sketch_centre, matrix.sketch_unit = matrix.centres[matrix.intercept:], matrix.units[matrix.intercept:] / step
-    matrix.short_vector = np.empty(matrix.n_rows, dtype=np.float32)
+cdef int allocate_sketch(DenseMatrix matrix) except -1 with gil:
+    matrix.sketch, matrix.ones = Sketch(matrix.n_rows, matrix.stored_columns, matrix.threads), np.ones(matrix.n_rows)
+    matrix.transposed = np.empty((matrix.threads, 1 if matrix.column_major else AHEAD * matrix.n_rows))
     return 0

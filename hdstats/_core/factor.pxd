@@ -7,9 +7,11 @@ cdef class FaceFactor:
     cdef Py_ssize_t[::1] column_at, position_of, newcomers, slots
     cdef double[::1] bends, vector
     cdef double[::1, :] L
+    cdef double[:, ::1] lanes
 
     cdef int match(self, const char* on_face, const double* bends) except -1 nogil
     cdef void append(self, const Py_ssize_t* slots, Py_ssize_t count, const double* bends) noexcept nogil
+    cdef void eliminate(self, Py_ssize_t old, Py_ssize_t count) noexcept nogil
     cdef void vacate(self, Py_ssize_t position) noexcept nogil
     cdef void delete(self, Py_ssize_t column) noexcept nogil
     cdef void compact(self) noexcept nogil

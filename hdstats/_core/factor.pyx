@@ -6,6 +6,7 @@ from libc.math cimport hypot, sqrt
 from libc.string cimport memset
 
 from hdstats._core.blas cimport divide_rows, rotate, solve_lower, syrk
+from hdstats._core.kernels cimport PANEL_LANES, solve_lanes
 from hdstats._core.working_set cimport WorkingSet
 
 cdef enum:
@@ -84,7 +85,7 @@ cdef class FaceFactor:
             for i in range(count):
                 self.L[old + i, j] = gram[slots[i]]
         if old > 0:
-            divide_rows(count, old, &self.L[0, 0], stride, &self.L[old, 0], stride)
+            self.eliminate(old, count)
             syrk(b"N", count, old, -1, &self.L[old, 0], stride, 1, corner, stride)
         for j in range(count):
             pivot = corner[j * stride + j] + bends[slots[j]]
@@ -98,6 +99,23 @@ cdef class FaceFactor:
                 entry = corner[j * stride + c]
                 for i in range(c, count):
                     corner[c * stride + i] -= corner[j * stride + i] * entry
+
+    cdef void eliminate(self, Py_ssize_t old, Py_ssize_t count) noexcept nogil:
+        """Multiply the new rows by the inverse of the old factor's transpose."""
+        cdef Py_ssize_t i, j, lanes, top = old, stride = self.L.shape[0]
+        if count > 3 * PANEL_LANES:
+            divide_rows(count, old, &self.L[0, 0], stride, &self.L[old, 0], stride)
+            return
+        while top < old + count:
+            lanes = min(PANEL_LANES, old + count - top)
+            for j in range(old):
+                for i in range(PANEL_LANES):
+                    self.lanes[j, i] = self.L[top + i, j] if i < lanes else 0
+            solve_lanes(old, &self.L[0, 0], stride, &self.lanes[0, 0])
+            for j in range(old):
+                for i in range(lanes):
+                    self.L[top + i, j] = self.lanes[j, i]
+            top += lanes
 
     cdef void vacate(self, Py_ssize_t position) noexcept nogil:
         cdef Py_ssize_t j
@@ -153,5 +171,5 @@ cdef int grow(FaceFactor factor, Py_ssize_t needed) except -1 with gil:
     cdef Py_ssize_t side = max(64, needed + needed // 2)
     L = np.empty((side + 8, side), order="F")
     L[:factor.size, :factor.size] = factor.L[:factor.size, :factor.size]
-    factor.L = L
+    factor.L, factor.lanes = L, np.empty((side, PANEL_LANES))
     return 0

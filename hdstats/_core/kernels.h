@@ -3,6 +3,7 @@
 #ifndef HDSTATS_KERNELS_H
 #define HDSTATS_KERNELS_H
 
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -13,7 +14,7 @@
 #define DISPATCHED static
 #endif
 
-enum { LANES = 32, SKETCH_RUN = 1024 };
+enum { LANES = 32, BYTE_RUN = 512 };
 
 DISPATCHED double single_dot(ptrdiff_t n, const float *x, const double *y) {
     double lanes[LANES] = {0}, total = 0;
@@ -58,26 +59,39 @@ DISPATCHED void add_shifted_row(
     }
 }
 
-/* A sketch holds tiles of LANES columns, each row by row, as whole numbers. */
-DISPATCHED void round_row(ptrdiff_t n, const double *x, const double *centre, const double *unit, int16_t *out) {
-    for (ptrdiff_t k = 0; k < n; k++) out[k] = (int16_t)(int32_t)((x[k] - centre[k]) * unit[k]);
+/* Rounds x - centre to whole multiples of a step, 256 high + low, which it returns. Sets the sum of low^2. */
+DISPATCHED double round_column(
+    ptrdiff_t n, const double *__restrict x, double centre, int8_t *__restrict high, int8_t *__restrict low, double *squares
+) {
+    int64_t bits = 0, total = 0;
+    double largest;
+    for (ptrdiff_t i = 0; i < n; i++) { /* positive doubles are ordered as their bits are */
+        double size = fabs(x[i] - centre);
+        int64_t own;
+        memcpy(&own, &size, sizeof own);
+        bits = own > bits ? own : bits;
+    }
+    memcpy(&largest, &bits, sizeof largest);
+    double factor = largest > 1e-290 ? 32639 / largest : 0;
+    for (ptrdiff_t i = 0; i < n; i++) {
+        int32_t raised = (int32_t)((x[i] - centre) * factor + 32896.5), rest = (raised & 255) - 128;
+        high[i] = (int8_t)((raised >> 8) - 128), low[i] = (int8_t)rest;
+        total += rest * rest;
+    }
+    *squares = (double)total;
+    return largest / 32639;
 }
 
-DISPATCHED void tile_products(ptrdiff_t n, const int16_t *tile, const float *vector, double factor, double *out) {
-    double totals[LANES] = {0};
-    for (ptrdiff_t start = 0; start < n; start += SKETCH_RUN) {
-        ptrdiff_t i = start, stop = start + SKETCH_RUN < n ? start + SKETCH_RUN : n;
-        float even[LANES] = {0}, odd[LANES] = {0};
-        for (; i + 1 < stop; i += 2)
-            for (int k = 0; k < LANES; k++) {
-                even[k] += (float)tile[i * LANES + k] * vector[i];
-                odd[k] += (float)tile[(i + 1) * LANES + k] * vector[i + 1];
-            }
-        if (i < stop)
-            for (int k = 0; k < LANES; k++) even[k] += (float)tile[i * LANES + k] * vector[i];
-        for (int k = 0; k < LANES; k++) totals[k] += (double)even[k] + odd[k];
+/* The exact product, for n a multiple of LANES. A run is short enough for its sum to fit in 32 bits. */
+DISPATCHED double byte_dot(ptrdiff_t n, const int8_t *x, const int16_t *y) {
+    int64_t total = 0;
+    for (ptrdiff_t start = 0; start < n; start += BYTE_RUN) {
+        ptrdiff_t length = (n - start < BYTE_RUN ? n - start : BYTE_RUN) & -LANES;
+        int32_t sum = 0;
+        for (ptrdiff_t i = 0; i < length; i++) sum += (int16_t)x[start + i] * y[start + i];
+        total += sum;
     }
-    for (int k = 0; k < LANES; k++) out[k] = factor * totals[k];
+    return (double)total;
 }
 
 #endif

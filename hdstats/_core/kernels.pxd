@@ -1,4 +1,4 @@
-from libc.stdint cimport int16_t
+from libc.stdint cimport int8_t, int16_t
 
 
 cdef extern from "kernels.h" nogil:
@@ -9,5 +9,15 @@ cdef extern from "kernels.h" nogil:
     void add_shifted_row(
         Py_ssize_t n, const double* x, const double* shift, double weight, double* first, double* second
     )
-    void round_row(Py_ssize_t n, const double* x, const double* centre, const double* unit, int16_t* out)
-    void tile_products(Py_ssize_t n, const int16_t* tile, const float* vector, double factor, double* out)
+    double round_column(Py_ssize_t n, const double* x, double centre, int8_t* high, int8_t* low, double* squares)
+    double byte_dot(Py_ssize_t n, const int8_t* x, const int16_t* y)
+
+
+cdef extern from "panels.h" nogil:
+    enum: PANEL_LANES
+    void solve_lanes(Py_ssize_t size, const double* L, Py_ssize_t stride, double* x)
+    bint has_wide_vectors()
+    void add_cross_products(
+        Py_ssize_t n, Py_ssize_t rows, Py_ssize_t columns, double factor, const double* A, const double* B, double* C,
+        Py_ssize_t stride, bint lower,
+    )

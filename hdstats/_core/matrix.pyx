@@ -122,8 +122,13 @@ cdef class Matrix:
             out[j] = dot(self.n_rows, &self.scratch[0], vector) * per_row
         return 0
 
-    cdef double correlate_roughly(self, const double* vector, double* out) except -1 nogil:
-        """The same, if need be less exactly. Return a bound on each entry's error."""
+    cdef double correlate_roughly(
+        self, const double* vector, const double* gains, double level, double* out
+    ) except -1 nogil:
+        """The same, if need be less exactly. Return a bound on each entry's error.
+
+        An entry whose size, times its gain, is surely below a positive level may be overstated up to that level.
+        """
         self.correlate(vector, out)
         return 0
 
@@ -138,6 +143,15 @@ cdef class Matrix:
                     self.prefetch(&columns[k], min(COLUMNS_PER_PREFETCH, columns.shape[0] - k))
                 self.fetch(columns[k], &out[0, k])
         return taken
+
+    def restore(self, const Py_ssize_t[::1] columns, double[::1] coefficients, double shift):
+        """Put coefficients in the data's units, in place. An intercept must be the first, and gains the shift."""
+        cdef Py_ssize_t k
+        for k in range(columns.shape[0]):
+            coefficients[k] *= self.unit[columns[k]]
+            shift -= coefficients[k] * self.centre[columns[k]]
+        if self.intercept:
+            coefficients[0] += shift
 
     def products(self, const double[::1] vector):
         """X' vector / n"""

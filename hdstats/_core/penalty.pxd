@@ -15,6 +15,7 @@ cdef class Penalty:
     cdef double pull(self, Py_ssize_t block, const double* gradient) noexcept nogil
     cdef void all_pulls(self, const double* gradient, double* out) noexcept nogil
     cdef double least_threshold(self) noexcept nogil
+    cdef double column_threshold(self) noexcept nogil
     cdef double threshold(self, Py_ssize_t block) noexcept nogil
     cdef void rank_pulls(self, const double* pulls) noexcept nogil
     cdef double entry_level(self, const double* pulls) noexcept nogil

@@ -51,6 +51,10 @@ cdef class Penalty:
         """A lower bound on that of every penalized block."""
         return 0
 
+    cdef double column_threshold(self) noexcept nogil:
+        """The same if every block is one column, else 0."""
+        return 0
+
     cdef double threshold(self, Py_ssize_t block) noexcept nogil:
         """The pull up to which a block stays at 0."""
         return 0

@@ -8,10 +8,10 @@ from libc.string cimport memcpy, memset
 
 from hdstats._core.blas cimport axpy, cholesky, dot, gemm, solve_lower
 from hdstats._core.rays cimport Rays
+from hdstats._core.working_set cimport PANEL
 
 cdef enum:
     MAX_ITERATIONS = 200
-    PANEL = 64  # no more than the working set's
 
 
 cdef class RayNewton:

@@ -11,6 +11,7 @@ from hdstats._core.working_set cimport WorkingSet
 
 # Predicted pulls, as fractions of the threshold, at which a block joins and leaves the working set.
 cdef double JOINS = 0.95, LEAVES = 0.85
+cdef double HARMLESS = 0.8  # and below which a pull need not be known well
 cdef Py_ssize_t BATCH = 1024
 
 
@@ -108,7 +109,9 @@ cdef class Screen:
         memcpy(&self.residual[0], &self.working.residual[0], self.working.n * sizeof(double))
         self.error = 0
         if roughly:
-            self.error = self.working.matrix.correlate_roughly(&self.residual[0], &self.gradient[0])
+            self.error = self.working.matrix.correlate_roughly(
+                &self.residual[0], &self.penalty.gains[0], HARMLESS * self.penalty.column_threshold(), &self.gradient[0]
+            )
         else:
             self.working.matrix.correlate(&self.residual[0], &self.gradient[0])
         return self.working.spend(<double>self.working.n * self.gradient.shape[0])

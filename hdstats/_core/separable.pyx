@@ -76,6 +76,9 @@ cdef class SeparablePenalty(Penalty):
     cdef double least_threshold(self) noexcept nogil:
         return self.shape.threshold(self.least_curvature, self.lam * self.least_weight) if self.lam else 0
 
+    cdef double column_threshold(self) noexcept nogil:
+        return self.least_threshold()
+
     cdef double threshold(self, Py_ssize_t column) noexcept nogil:
         if self.weights[column] == 0 or self.lam == 0:
             return 0

@@ -20,7 +20,7 @@ from hdstats._core.working_set cimport WorkingSet
 cdef enum:
     MAX_STEPS = 800  # quadratic models per level
     MAX_ROUNDS = 200  # rounds of descent per model
-    SLOTS_PER_REUSE = 48  # rebuilding a model costs about one step for each so many slots
+    SLOTS_PER_REUSE = 32  # rebuilding a model costs about one step for each so many slots
 
 
 cdef class Solver:
@@ -101,21 +101,37 @@ cdef class Solver:
         return np.array(self.screen.gradient)
 
     def coefficients(self):
-        """The columns with non-zero coefficients in order, those coefficients, and their gradients."""
-        cdef Py_ssize_t slot, i, count = 0
+        """The columns with non-zero coefficients in order, and those coefficients."""
+        cdef Py_ssize_t slot, i, count = self.sort_support()
+        columns, values = np.empty(count, dtype=np.intp), np.empty(count)
+        cdef Py_ssize_t[::1] column_view = columns
+        cdef double[::1] value_view = values
+        for i in range(count):
+            slot = self.order[i].index
+            column_view[i], value_view[i] = self.working.column_at[slot], self.working.beta[slot]
+        return columns, values
+
+    def unshrunk(self, double tolerance, const double[::1] scales):
+        """The columns with non-zero coefficients and no gradient, in order: the penalty does not pull on them."""
+        cdef Py_ssize_t slot, column
+        found = []
+        for slot in range(self.working.size):
+            column = self.working.column_at[slot]
+            if self.working.beta[slot] != 0 and (
+                fabs(self.working.gradient[slot]) <= tolerance * scales[column] + self.working.noise
+            ):
+                found.append(column)
+        found.sort()
+        return np.array(found, np.intp)
+
+    cdef Py_ssize_t sort_support(self) noexcept:
+        cdef Py_ssize_t slot, count = 0
         cdef Ranked* order = &self.order[0]
         for slot in range(self.working.size):
             order[count] = Ranked(-self.working.column_at[slot], slot)
             count += self.working.beta[slot] != 0
         sort(order, count, order + count)
-        columns, values = np.empty(count, dtype=np.intp), np.empty((2, count))
-        cdef Py_ssize_t[::1] column_view = columns
-        cdef double[:, ::1] value_view = values
-        for i in range(count):
-            slot = order[i].index
-            column_view[i], value_view[0, i] = self.working.column_at[slot], self.working.beta[slot]
-            value_view[1, i] = self.working.gradient[slot]
-        return columns, values[0], values[1]
+        return count
 
     def largest_score(self):
         """The largest gradient over all columns, in standard errors."""
@@ -135,10 +151,12 @@ cdef class Solver:
 
     def solve(self, double lam, double tolerance):
         """Return whether `violation`, the worst over all columns, came down to the tolerance."""
-        cdef bint converged
+        cdef bint converged, recent
         with nogil:
+            # An older survey overstates the pulls, and would admit many blocks for nothing.
+            recent = self.screen.level == self.penalty.lam or self.loss.adaptive
             self.penalty.lam, self.penalty.cautious = lam, False
-            if self.screening:
+            if self.screening and recent:
                 self.screen.anticipate()
             converged = self.iterate(tolerance)
             if self.screening and not converged:
@@ -207,6 +225,8 @@ cdef class Solver:
         self.age += not fixed_model
         if self.loss.adaptive and self.relax(new_level):
             self.evaluate()
+        if fixed_model and self.working.has_gram and tolerance > 1e6 * self.working.noise:
+            return True  # the model's gradient is the loss's, but for rounding
         return self.settle()
 
     cdef bint relax(self, bint new_level) noexcept nogil:

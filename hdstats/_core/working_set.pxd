@@ -1,6 +1,9 @@
 from hdstats._core.loss cimport Loss
 from hdstats._core.matrix cimport Matrix
 
+cdef enum:
+    PANEL = 48  # columns per matrix product
+
 
 cdef class WorkingSet:
     cdef Matrix matrix
@@ -24,6 +27,7 @@ cdef class WorkingSet:
     cdef int build_model(self) except -1 nogil
     cdef void add_gram_panel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void add_gram_tile(self, Py_ssize_t top, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void multiply_panel(self, Py_ssize_t top, Py_ssize_t rows, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef int threads(self) noexcept nogil
     cdef void combine(self, const double* coefficients, double* out) noexcept nogil
     cdef void combine_band(self, Py_ssize_t top, const double* coefficients, double* out) noexcept nogil

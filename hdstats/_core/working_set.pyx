@@ -8,11 +8,11 @@ from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
 from hdstats._core.blas cimport axpy, dot, gemm, gemv, single_gemv, syrk
+from hdstats._core.kernels cimport add_cross_products, has_wide_vectors
 from hdstats._core.loss cimport Loss
 from hdstats._core.matrix cimport Matrix
 
 cdef enum:
-    PANEL = 128  # Gram columns per matrix product
     TILE = 128  # columns per task; fixed, so that rounding does not depend on the threads
     BAND = 512  # and rows per task
     CELLS_WORTH_THREADS = 200000
@@ -22,6 +22,13 @@ cdef enum:
 
 cdef int check_signals() except -1 with gil:
     return PyErr_CheckSignals()
+
+
+cdef object aligned_matrix(Py_ssize_t rows, Py_ssize_t columns):
+    """One that starts a cache line, so that wide loads seldom straddle two."""
+    cdef double[::1] cells = np.empty(rows * columns + 8)
+    cdef Py_ssize_t first = -<size_t>&cells[0] % 64 // sizeof(double)
+    return cells.base[first:first + rows * columns].reshape((rows, columns), order="F")
 
 
 cdef class WorkingSet:
@@ -41,7 +48,7 @@ cdef class WorkingSet:
         self.slot_of = np.full(matrix.n_columns, -1, dtype=np.intp)
         self.beta, self.gradient, self.diagonal = np.zeros((3, matrix.n_columns))
         self.residual, self.model_residual, self.scratch, self.curved = np.zeros((4, self.n))
-        self.panel = np.empty((self.n, min(PANEL, matrix.n_columns)), order="F")
+        self.panel = aligned_matrix(self.n, min(PANEL, matrix.n_columns))
         self.columns, self.gram = np.empty((self.n, 1), order="F"), np.empty((1, 1), order="F")
         self.bands = None
         self.capacity, self.mirror = 1, np.empty((self.n, 1), dtype=np.float32, order="F")
@@ -63,7 +70,7 @@ cdef class WorkingSet:
         with gil:
             if capacity > self.capacity:
                 self.capacity = min(capacity, self.matrix.n_columns)
-                columns = np.empty((self.n, self.capacity), order="F")
+                columns = aligned_matrix(self.n, self.capacity)
                 columns[:, :self.size] = self.columns[:, :self.size]
                 self.columns = columns
         return 0
@@ -112,7 +119,8 @@ cdef class WorkingSet:
             if self.size > self.gram.shape[1]:
                 grow_gram(self)
             if self.size - self.modelled > max(self.modelled, 32) and not self.loss.adaptive and self.size <= 2000:
-                gram_from_bands(self)
+                if self.n > 4 * BAND or not has_wide_vectors():
+                    gram_from_bands(self)
             while self.modelled < self.size:
                 slot, self.modelled = self.modelled, min(self.modelled + PANEL, self.size)
                 self.add_gram_panel(slot, self.modelled)
@@ -127,23 +135,39 @@ cdef class WorkingSet:
         return 0
 
     cdef void add_gram_panel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t slot, other, tile, tiles = (stop + TILE - 1) // TILE
+        cdef Py_ssize_t slot, other, tile, tiles = (2 * stop + TILE - 1) // TILE
         for slot in range(start, stop):
             self.loss.apply_curvature(&self.columns[0, slot], &self.panel[0, slot - start])
         if self.threads() > 1:
             for tile in prange(tiles, num_threads=self.threads(), schedule="dynamic"):
-                self.add_gram_tile(tile * TILE, start, stop)
+                self.add_gram_tile(tile * TILE // 2, start, stop)
         else:
             for tile in range(tiles):
-                self.add_gram_tile(tile * TILE, start, stop)
-        for other in range(stop):
-            for slot in range(max(start, other + 1), stop):
+                self.add_gram_tile(tile * TILE // 2, start, stop)
+        for other in range(start, stop):
+            for slot in range(other + 1, stop):
                 self.gram[slot, other] = self.gram[other, slot]
         for slot in range(start, stop):
             self.diagonal[slot] = self.gram[slot, slot]
 
     cdef void add_gram_tile(self, Py_ssize_t top, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t k, rows = min(TILE, stop - top)
+        """Some rows of the panel, and their reflection left of it."""
+        cdef Py_ssize_t slot, other, rows = min(TILE // 2, stop - top)
+        self.multiply_panel(top, rows, start, stop)
+        for other in range(top, min(top + rows, start)):
+            for slot in range(start, stop):
+                self.gram[slot, other] = self.gram[other, slot]
+
+    cdef void multiply_panel(self, Py_ssize_t top, Py_ssize_t rows, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t k
+        if has_wide_vectors():
+            for k in range(start, stop):
+                memset(&self.gram[top, k], 0, rows * sizeof(double))
+            add_cross_products(
+                self.n, rows, stop - start, self.damping / self.n, &self.columns[0, top], &self.panel[0, 0],
+                &self.gram[top, start], self.gram.shape[0], False,
+            )
+            return
         if stop - start <= 6:  # too few to repay the packing that a matrix product begins with
             for k in range(stop - start):
                 gemv(
@@ -324,12 +348,11 @@ cdef class WorkingSet:
 cdef int gram_from_bands(WorkingSet working) except -1 with gil:
     """The whole Gram matrix for a diagonal curvature, summed over a fixed number of parts of the rows."""
     cdef Py_ssize_t part, a, b, n = working.n, size = working.size, parts = 2 if n < 8 * BAND else 4
-    cdef Py_ssize_t cells = size * (size + BAND // 2)
+    cdef Py_ssize_t cells = size * (size + BAND // 2) + 8
     if working.bands is None or working.bands.shape[1] < cells:  # fresh pages cost more than the product
         working.bands = np.empty((parts, 2 * cells))
     cdef double[:, ::1] partial = working.bands
     cdef double[::1] ones = np.ones(n), roots = np.empty(n)
-    cdef double total
     with nogil:
         working.loss.apply_curvature(&ones[0], &roots[0])
         for a in range(n):
@@ -340,12 +363,14 @@ cdef int gram_from_bands(WorkingSet working) except -1 with gil:
                 &partial[part, 0],
             )
         for b in range(size):
-            for a in range(b, size):
-                total = 0
-                for part in range(parts):
-                    total += partial[part, b * size + a]
-                working.gram[a, b] = working.gram[b, a] = total
+            memcpy(&working.gram[b, b], &partial[0, b * size + b], (size - b) * sizeof(double))
+            for part in range(1, parts):
+                axpy(size - b, 1, &partial[part, b * size + b], &working.gram[b, b])
             working.diagonal[b] = working.gram[b, b]
+        for part in range((size + 7) // 8):  # eight columns at a time, which fill the cache lines of the transpose
+            for a in range(8 * part + 1, size):
+                for b in range(8 * part, min(8 * part + 8, a)):
+                    working.gram[b, a] = working.gram[a, b]
     working.modelled = size
     return working.spend(<double>n * size * size / 4)
 
@@ -355,6 +380,7 @@ cdef void add_bands(
 ) noexcept nogil:
     cdef Py_ssize_t i, slot, rows, top = start
     cdef const double* column
+    scaled += -<size_t>scaled % 64 // sizeof(double)  # to the start of a cache line
     memset(gram, 0, working.size * working.size * sizeof(double))
     while top < stop:
         rows = min(BAND // 2, stop - top)
@@ -362,7 +388,10 @@ cdef void add_bands(
             column = &working.columns[top, slot]
             for i in range(rows):
                 scaled[slot * rows + i] = roots[top + i] * column[i]
-        syrk(b"T", working.size, rows, 1, scaled, rows, 1, gram, working.size)
+        if has_wide_vectors():
+            add_cross_products(rows, working.size, working.size, 1, scaled, scaled, gram, working.size, True)
+        else:
+            syrk(b"T", working.size, rows, 1, scaled, rows, 1, gram, working.size)
         top += rows
 
 

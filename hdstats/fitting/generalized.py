@@ -160,6 +160,12 @@ class Generalized(Likelihood):
         y = self.sample.y
         return not self.family.has_scale and bool(np.any((y == 0) | (y == 1) & self.has_classes))
 
+    def diverging(self, columns: Indices) -> Indices:
+        """An intercept alone is finite unless every row has the same extreme outcome."""
+        if columns.max(initial=-1) < self.sample.intercept and np.ptp(self.sample.y) > 0:
+            return columns[:0]
+        return super().diverging(columns)
+
     def _loss(self, alpha: float) -> Loss:
         sample, family = self.sample, self.family
         return GLMLoss(sample.y, sample.weights, sample.offset + self.shift, family.name, family.link, alpha)
@@ -232,7 +238,7 @@ class Generalized(Likelihood):
         penalty = Lasso().compile(Columns(np.zeros(k), np.ones(k)))
         solver = Solver(matrix, self._loss(alpha), penalty, np.arange(k), start)
         converged = solver.solve(0.0, 1e-12 * min(solver.residual_size, self._typical_size))
-        columns, values, _ = solver.coefficients()
+        columns, values = solver.coefficients()
         coordinates = np.zeros(k)
         coordinates[columns] = values
         return coordinates, converged, solver.violation

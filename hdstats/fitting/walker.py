@@ -146,15 +146,13 @@ class Walker:
 
     def _read(self, lam: float, converged: bool, tolerance: float) -> Fit:
         sample, likelihood = self.problem.sample, self.problem.likelihood
-        columns, values, gradients = self.solver.coefficients()
-        unshrunk = columns[np.abs(gradients) <= tolerance * self.columns.scales[columns] + self.solver.rounding]
+        columns, coefficients = self.solver.coefficients()
+        unshrunk = self.solver.unshrunk(tolerance, self.columns.scales)
         if self.redundancies:
-            columns, values = self._shortest(columns, values)
-        coefficients = values * self.matrix.units[columns]
-        if sample.intercept:
-            if len(columns) == 0 or columns[0] != 0:
-                columns, coefficients = np.concatenate(([0], columns)), np.concatenate(([0.0], coefficients))
-            coefficients[0] += likelihood.shift - coefficients @ self.matrix.centres[columns]
+            columns, coefficients = self._shortest(columns, coefficients)
+        if sample.intercept and (len(columns) == 0 or columns[0] != 0):
+            columns, coefficients = np.concatenate(([0], columns)), np.concatenate(([0.0], coefficients))
+        self.matrix.restore(columns, coefficients, likelihood.shift)
         deviance = 2 * max(self.solver.value, 0) * sample.n_rows * sample.weight_unit
         nuisance = likelihood.nuisance(self.loss)
         fit = Fit(lam, columns, coefficients, nuisance, deviance, converged, self.solver.violation, unshrunk)

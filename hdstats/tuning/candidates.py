@@ -1,6 +1,7 @@
 """The fits of a path, with the likelihoods that criteria compare."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -33,12 +34,18 @@ class Candidates:
 
     def __init__(self, problem: Problem, fits: tuple[Fit, ...], on_default_grid: bool = False) -> None:
         self.problem, self.fits, self.on_default_grid = problem, fits, on_default_grid
-        self.supports = [problem.support(fit) for fit in fits]
-        too_large = list(map(problem.is_too_large, self.supports))
-        # A criterion may choose among the fits before the first that is too large.
-        self.n_eligible = too_large.index(True) if any(too_large) and problem.penalty.selects else len(fits)
         self.freedom = Freedom(problem)
         self._refits: dict[bytes, Evidence] = {}
+
+    @cached_property
+    def supports(self) -> list[Indices]:
+        return [self.problem.support(fit) for fit in self.fits]
+
+    @cached_property
+    def n_eligible(self) -> int:
+        """A criterion may choose among the fits before the first that is too large."""
+        too_large = list(map(self.problem.is_too_large, self.supports))
+        return too_large.index(True) if any(too_large) and self.problem.penalty.selects else len(self.fits)
 
     def evidence(self, positions: range, refit: bool = True) -> list[Evidence]:
         """A penalty that does not select leaves nothing to refit: its own fits are scored."""
