@@ -6,13 +6,14 @@ from types import ModuleType
 from hdstats import datasets, genetics, penalties, plots, simulate, tuning
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.families import Family
-from hdstats.models import GLM, LM, LMM, glm, lm, lmm
+from hdstats.models import GLM, GLMM, LM, LMM, glm, glmm, lm, lmm
 from hdstats.results import compare
 
 __version__ = "0.1.0"
 
 __all__ = [
     "GLM",
+    "GLMM",
     "LM",
     "LMM",
     "ConvergenceWarning",
@@ -21,6 +22,7 @@ __all__ = [
     "datasets",
     "genetics",
     "glm",
+    "glmm",
     "lm",
     "lmm",
     "penalties",

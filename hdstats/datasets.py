@@ -9,6 +9,7 @@ import pandas as pd
 __all__ = ["Description", "describe", "load", "names"]
 
 _DATA_PACKAGE = "hdstats._data"
+_ORDERED_LABELS = {"toenail": {"outcome": pd.CategoricalDtype(["none or mild", "moderate or severe"])}}
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ def load(name: str) -> pd.DataFrame:
     """
     _check_name(name)
     with (files(_DATA_PACKAGE) / f"{name}.csv.gz").open("rb") as file:
-        return pd.read_csv(file, compression="gzip").copy()  # in one block, so that adding a column is cheap
+        table = pd.read_csv(file, compression="gzip", dtype=_ORDERED_LABELS.get(name))
+    return table.copy()  # in one block, so that adding a column is cheap
 
 
 def describe(name: str) -> Description:

@@ -20,6 +20,7 @@ class ImputingEncoder:
     first: int  # X's first column, among the coefficients
     means: Floats
     known: Floats | None  # by subject, the imputer's columns that are constant within subjects
+    subject_position: int
 
     def new_rows(self, data: Any, columns: Indices, *, random: bool, **extras: Any) -> NewRows:
         rows = self.inner.new_rows(data, columns, random=random, **extras)
@@ -30,9 +31,10 @@ class ImputingEncoder:
                 table = self.inner.new_rows(data, imputed, random=random, **extras).X.copy()
             except ValueError as error:
                 raise ValueError(f"Filling the gaps needs the model's other columns, even as NaN. {error}") from None
-            if rows.codes is not None and self.known is not None:
-                cells = np.ix_(rows.codes >= 0, self.imputer.between)
-                table[cells] = np.where(np.isnan(table[cells]), self.known[rows.codes[rows.codes >= 0]], table[cells])
+            if rows.random and self.known is not None:
+                codes = rows.random[self.subject_position].codes
+                cells = np.ix_(codes >= 0, self.imputer.between)
+                table[cells] = np.where(np.isnan(table[cells]), self.known[codes[codes >= 0]], table[cells])
             X[:, inside] = self.imputer.fill(table)[:, np.searchsorted(imputed, columns[inside])]
         return replace(rows, X=np.where(np.isnan(X), self.means[columns], X))
 
@@ -78,7 +80,7 @@ def impute(design: Design) -> tuple[Design, Gaps | None]:
     assert isinstance(design.X, np.ndarray)
     if design.freq_weights is not None:
         raise ValueError("missing='impute' needs a row for each observation. Write out the rows of freq_weights.")
-    subjects, first = design.random.codes if design.random else None, int(design.intercept)
+    subjects, first = design.random[design.subject_position].codes if design.random else None, int(design.intercept)
     gaps = Gaps.find(design.X, subjects, _products(design))
     imputer = gaps.imputer(design.X, np.arange(len(design.y)), complete_too=True)
     X, known = gaps.filled(design.X, imputer), None
@@ -91,7 +93,9 @@ def impute(design: Design) -> tuple[Design, Gaps | None]:
         f"Imputed: {listed}{f' and {len(terms) - 8} more terms' * (len(terms) > 8)}. Selection and fitted values use "
         f"conditional means; tests pool {N_IMPUTATIONS} imputations by Rubin's rules, and assume missing at random."
     )
-    encoder = ImputingEncoder(design.encoder, imputer, first, np.append([1.0] * first, X.mean(axis=0)), known)
+    encoder = ImputingEncoder(
+        design.encoder, imputer, first, np.append([1.0] * first, X.mean(axis=0)), known, design.subject_position
+    )
     if not design.has_gaps:
         return replace(design, encoder=encoder), None
     return replace(design, X=X, notes=(*design.notes, note), encoder=encoder), gaps

@@ -5,16 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from hdstats._checks import check_count, check_flag
 from hdstats.design import Design
 from hdstats.design.groups import Groups
 from hdstats.design.row_labels import read_clusters
 from hdstats.families import GAUSSIAN, Family
+from hdstats.fitting.crossed import Crossed
+from hdstats.fitting.effects import WithEffects
 from hdstats.fitting.generalized import Generalized
 from hdstats.fitting.grouping import Grouping
+from hdstats.fitting.laplace import GeneralizedMixed
 from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.linear import Linear
 from hdstats.fitting.mixed import Mixed
 from hdstats.fitting.sample import Sample
+from hdstats.fitting.structure import Structure
+from hdstats.identification import checked_effects
 from hdstats.imputed import impute, wants_imputation
 from hdstats.storage import Dense, Storage
 
@@ -27,12 +33,14 @@ class Specification:
     overdispersion: bool = True
     covariance: str = "unstructured"
     reml: bool = True
+    quadrature: int = 1
 
     def bind(self, design: Design) -> "Study":
         """Check that the model can be fitted to these data."""
         self.family.check_response(design.response, design.y)
         design, gaps = impute(design) if wants_imputation(design) else (design, None)
-        ones, random = np.ones(len(design.y)), design.random
+        ones = np.ones(len(design.y))
+        groupings = tuple(Grouping.build(each.codes, each.Z, each.blocks, self.covariance) for each in design.random)
         sample = Sample(
             X=design.X if isinstance(design.X, Storage) else Dense(design.X),
             intercept=design.intercept,
@@ -41,11 +49,11 @@ class Specification:
             * (1 if design.trials is None else design.trials),
             repeats=ones if design.freq_weights is None else design.freq_weights,
             offset=0 * ones if design.offset is None else design.offset,
-            grouping=Grouping.build(random.codes, random.Z, random.blocks, self.covariance) if random else None,
+            random=Structure(groupings, design.subject_position) if groupings else None,
             gaps=gaps,
         )
-        if random is not None:
-            return Study(self, design, _mixed(sample, design.response, random.factor, random.names))
+        if groupings:
+            return Study(self, design, checked_effects(self._mixed(sample), design))
         if self.family.is_linear:
             return Study(self, design, Linear(sample))
         likelihood = Generalized(sample, self.family, self.overdispersion, self.family.alpha or 0.0)
@@ -55,6 +63,16 @@ class Specification:
                 "a mean outside its range. Keep the intercept, or use the family's default link."
             )
         return Study(self, design, likelihood)
+
+    def with_reml(self, reml: bool | None) -> "Specification":
+        """Only a linear model has a restricted likelihood. For the others the flag stays on, and marks final fits."""
+        return self if reml is None else replace(self, reml=check_flag("reml", reml) or not self.family.is_linear)
+
+    def _mixed(self, sample: Sample) -> WithEffects:
+        assert sample.random is not None
+        if not self.family.is_linear:
+            return GeneralizedMixed(sample, self.family, self.overdispersion, self.family.alpha or 0.0, self.quadrature)
+        return Mixed(sample) if len(sample.random.groupings) == 1 else Crossed(sample)
 
 
 @dataclass(frozen=True)
@@ -66,21 +84,12 @@ class Study:
     likelihood: Likelihood
     groups: Groups | None = None  # under a group penalty
 
+    def with_quadrature(self, points: int) -> "Study":
+        if not isinstance(self.likelihood, GeneralizedMixed):
+            raise ValueError("quadrature is for hd.glmm. Other models have exact likelihoods.")
+        points = check_count("quadrature", points, 1)
+        likelihood = checked_effects(replace(self.likelihood, points=points), self.design)
+        return replace(self, specification=replace(self.specification, quadrature=points), likelihood=likelihood)
+
     def clustered(self, cluster: Any) -> "Study":
         return replace(self, likelihood=self.likelihood.clustered("cluster", read_clusters(self.design, cluster)))
-
-
-def _mixed(sample: Sample, response: str, factor: str, effects: tuple[str, ...]) -> Mixed:
-    likelihood = Mixed(sample)
-    if not likelihood.is_identified():
-        raise ValueError(
-            f"The variances of the error and of the random effects ({', '.join(effects)}) of {factor!r} cannot "
-            "be told apart: subjects have too few rows, or a random slope does not vary within them. "
-            "Use fewer random effects, or independent ones (||)."
-        )
-    if likelihood.leaves_no_error():
-        raise ValueError(
-            f"The random effects of {factor!r} fit {response!r} exactly, so there is no error variance. "
-            "If it is measured once for each subject, keep one row for each and use hd.lm."
-        )
-    return likelihood

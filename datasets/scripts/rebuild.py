@@ -8,16 +8,17 @@ from pathlib import Path
 
 import pandas as pd
 
-# write.csv keeps 15 digits, and the ages need 17.
-EXPORT_PBCSEQ = """
-table <- survival::pbcseq
+# write.csv keeps 15 digits, and a double needs 17.
+EXPORT = """
+table <- {}
 table[] <- lapply(table, function(column) if (is.double(column)) sprintf("%.17g", column) else column)
 write.csv(table, row.names = FALSE)
 """
+FROM_R = {"pbcseq": "survival::pbcseq", "toenail": "HSAUR3::toenail", "epil": "MASS::epil"}
 
 
-def pbcseq() -> pd.DataFrame:
-    exported = subprocess.check_output(["Rscript", "-e", EXPORT_PBCSEQ])
+def from_r(expression: str) -> pd.DataFrame:
+    exported = subprocess.check_output(["Rscript", "-e", EXPORT.format(expression)])
     return pd.read_csv(io.BytesIO(exported), dtype_backend="numpy_nullable")
 
 
@@ -35,7 +36,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("islp_wheel", type=Path)
     wheel = parser.parse_args().islp_wheel
-    for name, table in {"pbcseq": pbcseq(), "khan": khan(wheel)}.items():
+    for name, table in ({name: from_r(source) for name, source in FROM_R.items()} | {"khan": khan(wheel)}).items():
         # A fixed time stamp makes the files reproducible.
         compression = {"method": "gzip", "mtime": 0}
         path = Path(__file__).resolve().parents[1] / f"{name}.csv.gz"

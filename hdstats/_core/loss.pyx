@@ -45,7 +45,7 @@ cdef class Loss:
         for i in range(self.n):
             out[i] = weights[i] * x[i]
 
-    cdef bint adapt(self, const double* eta) noexcept nogil:
+    cdef int adapt(self, const double* eta) except -1 nogil:
         """Estimate the variance parameters given eta. False if there is no estimate."""
         return True
 

@@ -47,7 +47,7 @@ cdef class MixedLoss(Loss):
     cdef void apply_metric(self, const double* x, double* out) noexcept nogil:
         self.covariance.apply_inverse(&self.covariance.shrinkers[0, 0, 0], x, out)
 
-    cdef bint adapt(self, const double* eta) noexcept nogil:
+    cdef int adapt(self, const double* eta) except -1 nogil:
         self.set_errors(eta)
         if dot(self.n, &self.errors[0], &self.errors[0]) <= 1e-24 * self.n * self.value_size:
             return True  # the residual is rounding error, which says nothing about theta

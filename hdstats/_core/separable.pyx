@@ -40,7 +40,7 @@ cdef class SeparablePenalty(Penalty):
         self.jumps = self.shape.steep or (working.loss.quadratic and not (self.convex or self.shape.local))
         self.curvatures = np.square(self.gains) * self.typical_curvature
         if self.follows_metric:
-            self.curvatures[:] = 1
+            self.curvatures[:] = self.typical_curvature
         penalized = np.multiply(self.weights, self.gains) > 0
         self.least_weight = np.min(self.weights, where=penalized, initial=1e300)
         self.least_curvature = np.min(self.curvatures, where=penalized, initial=np.inf) if self.jumps else np.inf

@@ -13,7 +13,7 @@ from hdstats.design.cells import Cells, missing_cells, observed
 from hdstats.design.coefficients import INTERCEPT, split_intercept
 from hdstats.design.labels import MISSING, UNSEEN
 from hdstats.design.matrices import array_matrix, frame_or_array, numbered, table_matrix, take_rows
-from hdstats.design.records import Design, NewRows, Part
+from hdstats.design.records import Design, NewEffects, NewRows, Part
 from hdstats.design.response import Classes, code_response, has_no_trials
 from hdstats.design.rows import Block, gap_block, keep_rows, matrix_blocks, refuse_infinity
 from hdstats.design.subjects import Labels, Subjects, random_design
@@ -62,13 +62,13 @@ class ArrayEncoder:
         refuse_infinity([self.names[j] for j in columns], X, table.index)
         offset = read_again(table, self.vector_columns, extras, OFFSETS).total_offset(np.arange(len(table)))
         if not random or self.random is None:
-            return NewRows(table.index, X, offset, None, None)
+            return NewRows(table.index, X, offset)
 
         groups = self._groups(table, extras)
         codes = np.full(len(table), UNSEEN, dtype=np.intp)
         if groups is None and extras.get("exog_re") is None and not self.random.only_intercept:
             # New subjects' random effects are zero, whatever Z holds.
-            return NewRows(table.index, X, offset, np.zeros((len(table), len(self.random.names))), codes)
+            return NewRows(table.index, X, offset, (NewEffects(np.zeros((len(table), len(self.random.names))), codes),))
         Z, _, _ = _read_effects(extras.get("exog_re"), table.index, self.random)
         refuse_infinity(self.random.names, Z, table.index)
         if groups is not None:
@@ -76,7 +76,7 @@ class ArrayEncoder:
             rows = np.flatnonzero(~missing_cells(cells))
             codes[:] = MISSING
             codes[rows] = self.random.subjects.locate([Labels("groups", observed(cells, rows))])
-        return NewRows(table.index, X, offset, Z.copy(), codes)
+        return NewRows(table.index, X, offset, (NewEffects(Z.copy(), codes),))
 
     def parts(self) -> list[tuple[Part, ...]]:
         """A column named ``a:b`` is an interaction if ``a`` and ``b`` are columns too."""
@@ -197,7 +197,6 @@ def build_design(
 
     outcomes = outcomes[rows] if outcomes.ndim == 2 else observed(outcomes, rows)
     response = code_response(name, outcomes, binomial=encoder.binomial, classes=encoder.classes)
-    freq_weights = vectors.take("freq_weights", rows)
     random = random_columns = None
     if groups is not None:
         Z = Z[rows]
@@ -205,7 +204,7 @@ def build_design(
         if encoder.random is None and not by_name:
             effects = tuple(INTERCEPT if ones else z for z, ones in zip(effects, is_ones, strict=True))
         variables = [Labels(factor, observed(labels, rows))]
-        random, subjects = random_design(variables, Z, effects, (tuple(range(len(effects))),), freq_weights)
+        random, subjects = random_design(variables, Z, effects, (tuple(range(len(effects))),))
         column = groups if isinstance(groups, str) else None
         random_columns = RandomColumns(subjects, column, effects, by_name, bool(is_ones.all()))
     return Design(
@@ -219,9 +218,9 @@ def build_design(
         terms=encoder.names,
         penalty_weights=encoder.penalty_weights,
         weights=vectors.take("weights", rows),
-        freq_weights=freq_weights,
+        freq_weights=vectors.take("freq_weights", rows),
         offset=vectors.total_offset(rows),
-        random=random,
+        random=() if random is None else (random,),
         index=table.index[rows] if kept.dropped else table.index,
         dropped=kept.dropped,
         notes=(),

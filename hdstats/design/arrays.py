@@ -116,7 +116,7 @@ def design_from_arrays(
         return [coefficients.position(name.strip().strip("`")) for name in fragment.split("+")]
 
     coefficients = Coefficients(names, names, intercept, sum_of_names)
-    random_columns = [] if design.random is None else list(design.random.Z.T)
+    random_columns = [column for random in design.random for column in random.Z.T]
     slopes = [j + intercept for column in random_columns for j in equal_columns(design.X, column)]
     slopes += range(intercept, intercept + (0 if stored is None else stored.n_covariates))
     # The design and its encoder share this array.

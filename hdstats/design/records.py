@@ -22,6 +22,11 @@ class RandomDesign:
     blocks: tuple[tuple[int, ...], ...]  # a partition of Z's columns; only those in one block may correlate
 
 
+class NewEffects(NamedTuple):
+    Z: Floats
+    codes: Indices  # position in the training `levels`: -1 for a new level, -2 for a missing label
+
+
 @dataclass(frozen=True)
 class NewRows:
     """Rows to predict. A missing cell is NaN in the entries that depend on it."""
@@ -29,8 +34,7 @@ class NewRows:
     index: pd.Index
     X: Floats  # rows x requested columns; a requested intercept is a column of ones
     offset: Floats | None
-    Z: Floats | None  # None unless random effects were requested
-    codes: Indices | None  # position in the training `levels`: -1 for a new subject, -2 for a missing label
+    random: tuple[NewEffects, ...] = ()  # for each grouping factor, if random effects were requested
 
 
 class Part(NamedTuple):
@@ -69,9 +73,14 @@ class Design:
     weights: Floats | None  # precision weights, positive
     freq_weights: Floats | None  # repeats of each row, positive whole numbers
     offset: Floats | None
-    random: RandomDesign | None
+    random: tuple[RandomDesign, ...]  # one for each grouping factor
     index: pd.Index  # the user's labels of the rows that were kept
     dropped: Mapping[str, int]  # rows left out, by reason: {"no response": 3}
     notes: tuple[str, ...]  # whole sentences for the summary
     encoder: Encoder
     has_gaps: bool = False  # with missing="impute": X has NaN for the missing cells, and is our own writable copy
+
+    @property
+    def subject_position(self) -> int:
+        """The subjects are the factor with the most levels, but for one that has a level for each row."""
+        return max(range(len(self.random)), key=lambda f: len(self.random[f].levels) % len(self.y), default=0)

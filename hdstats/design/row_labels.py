@@ -29,8 +29,7 @@ def read_clusters(design: Design, cluster: Any) -> Indices | None:
     """Read ``cluster=``: a label for each row, or the name of a mixed model's grouping factor."""
     if not isinstance(cluster, str):
         return None if cluster is None else row_codes("cluster", cluster, design.index)
-    if design.random is None or cluster != design.random.factor:
-        raise ValueError(
-            f"cluster names no grouping factor of this model. Pass the column itself, as data[{cluster!r}]."
-        )
-    return design.random.codes
+    for random in design.random:
+        if random.factor == cluster:
+            return random.codes
+    raise ValueError(f"cluster names no grouping factor of this model. Pass the column itself, as data[{cluster!r}].")

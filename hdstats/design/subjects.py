@@ -78,7 +78,6 @@ def random_design(
     Z: Floats,
     names: tuple[str, ...],
     blocks: tuple[tuple[int, ...], ...],
-    freq_weights: Floats | None,
 ) -> tuple[RandomDesign, Subjects]:
     """Find the subjects, and refuse a design whose variances cannot be told apart."""
     subjects, codes = Subjects.find(variables)
@@ -87,12 +86,6 @@ def random_design(
         raise ValueError(
             f"The grouping factor {subjects.factor!r} has a single subject ({quote(labels)}), so there is "
             "no variance between subjects to estimate. Fit a model without random effects."
-        )
-    if len(labels) == (len(codes) if freq_weights is None else freq_weights.sum()):
-        raise ValueError(
-            f"The grouping factor {subjects.factor!r} has one row per subject ({len(labels):,} of each), so "
-            "the variances between and within subjects cannot be told apart. Check that it is the right "
-            "column, or fit a model without random effects."
         )
     _refuse_collinear(Z, names)
     return RandomDesign(subjects.factor, labels, np.ascontiguousarray(codes), Z, names, blocks), subjects

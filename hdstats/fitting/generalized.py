@@ -108,6 +108,11 @@ class Generalized(Likelihood):
         leverages = np.sum(X @ covariance * X, axis=1) * variance * sample.precision * sample.repeats
         return covariance @ (leverages * (mu - 0.5) @ X)
 
+    def likelihood_ratio(self, null: Estimate, full: Estimate) -> float:
+        """Twice its log, over the dispersion."""
+        eta = self.sample.combine(null.fit.columns, null.fit.coefficients)
+        return max(self.deviance(eta, full.fit.nuisance) - full.fit.deviance, 0) / full.scale
+
     def guard(self, power: float, searched: bool) -> float | None:
         """The variance function may be wrong, unless the rows are binary."""
         return power if self.family.has_scale or self._may_overdisperse or self.sample.clusters is not None else None
@@ -196,8 +201,17 @@ class Generalized(Likelihood):
     def best_alpha(self, eta: Floats) -> float:
         """The negative binomial's or beta-binomial's, with the means held fixed."""
         mu, rest, _ = inverse_link(self.family.link, eta + self.sample.offset)
-        size = self.sample.precision if self.family.name == "binomial" else self.sample.y + 1
-        return dispersion.best_alpha(lambda alpha: self._count_likelihood(mu, rest, alpha), 1e-4 / size.max())
+        return dispersion.best_alpha(lambda alpha: self._count_likelihood(mu, rest, alpha), self._least_alpha)
+
+    @property
+    def _least_alpha(self) -> float:
+        return 1e-4 / (self.sample.precision if self.has_classes else self.sample.y + 1).max()
+
+    def _excess(self, mu: Floats, alpha: float, wider: float) -> Floats:
+        """Each row's variance under the negative binomial or beta-binomial law `wider`, over that under alpha."""
+        if self.has_classes:
+            return (1 + wider * self.sample.precision) / (1 + wider)
+        return (1 + wider * mu) / (1 + alpha * mu)
 
     def _likelihoods(self, eta: Floats, alpha: float) -> Likelihoods:
         sample, family = self.sample, self.family
@@ -289,11 +303,7 @@ class Generalized(Likelihood):
         # that law says more, in whichever direction, it is used.
         wider = self.best_alpha(eta) * sample.nobs / max(df, 1)
         if wider > alpha and not flat.all():
-            mu = self.family.mean(eta + sample.offset)
-            if self.family.name == "binomial":
-                excess = (1 + wider * sample.precision) / (1 + wider)
-            else:
-                excess = (1 + wider * mu) / (1 + alpha * mu)
+            excess = self._excess(self.family.mean(eta + sample.offset), alpha, wider)
             root = directions[:, ~flat] / np.sqrt(curvatures[~flat])
             scales, axes = np.linalg.eigh(root.T @ (basis.T * excess) @ curved @ root / sample.n_rows)
             root = root @ axes

@@ -10,6 +10,13 @@ from hdstats._typing import Floats, Indices
 COVARIANCES = ("unstructured", "diagonal", "identity")
 
 
+def is_nested(inner: Indices, outer: Indices) -> bool:
+    """Whether the rows that share an inner code always share an outer one."""
+    parents = np.empty(inner.max() + 1, dtype=outer.dtype)
+    parents[inner] = outer
+    return bool(np.array_equal(parents[inner], outer))
+
+
 @dataclass(frozen=True)
 class Grouping:
     """The random effects have covariance sigma^2 T S^2 T' on the user's columns, whose product with T is Z.
@@ -19,7 +26,7 @@ class Grouping:
     """
 
     codes: Indices
-    n_subjects: int
+    n_levels: int
     Z: Floats
     transform: Floats
     pattern: Indices
@@ -45,9 +52,14 @@ class Grouping:
     def n_parameters(self) -> int:
         return int(self.pattern.max()) + 1
 
+    @property
+    def cells(self) -> Floats:
+        """For each parameter, the matrix that marks its cells."""
+        return (self.pattern == np.arange(self.n_parameters)[:, None, None]).astype(float)
+
     def subset(self, rows: Indices) -> "Grouping":
-        subjects, codes = np.unique(self.codes[rows], return_inverse=True)
-        return replace(self, codes=codes, n_subjects=len(subjects), Z=self.Z[rows])
+        levels, codes = np.unique(self.codes[rows], return_inverse=True)
+        return replace(self, codes=codes, n_levels=len(levels), Z=self.Z[rows])
 
     def root(self, theta: Floats) -> Floats:
         return np.append(theta, 0)[self.pattern]
@@ -58,7 +70,7 @@ class Grouping:
         return theta[:-1]
 
     def totals(self, values: Floats) -> Floats:
-        return np.bincount(self.codes, values, self.n_subjects).astype(float, copy=False)
+        return np.bincount(self.codes, values, self.n_levels).astype(float, copy=False)
 
     def orthogonalize(self, weights: Floats) -> tuple[Floats, Floats]:
         """Q and R with Z = Q R and Q'DQ = I for every subject at once, by Gram-Schmidt done twice.
@@ -66,7 +78,7 @@ class Grouping:
         Where a subject has too few distinct rows, Q has columns of zeros.
         """
         q = self.Z.shape[1]
-        basis, triangles = self.Z.copy(), np.zeros((self.n_subjects, q, q))
+        basis, triangles = self.Z.copy(), np.zeros((self.n_levels, q, q))
         for a in range(q):
             column = basis[:, a]
             size = np.sqrt(self.totals(weights * column**2))
@@ -79,14 +91,3 @@ class Grouping:
             triangles[:, a, a] = length * independent
             column *= np.divide(1, length, out=np.zeros_like(length), where=independent)[self.codes]
         return basis, triangles
-
-    def is_identified(self, triangles: Floats, nobs: int) -> bool:
-        """Whether I and the matrices Z E Z', one for each free cell E of the covariance, are independent."""
-        cells = (self.pattern == np.arange(self.n_parameters)[:, None, None]).astype(float)
-        images = triangles @ cells[:, None] @ triangles.transpose(0, 2, 1)
-        flat = images.reshape(len(cells), -1)
-        products = np.full((len(cells) + 1,) * 2, float(nobs))
-        products[1:, 1:] = flat @ flat.T
-        products[0, 1:] = products[1:, 0] = np.trace(images, axis1=2, axis2=3).sum(axis=1)
-        sizes = np.sqrt(np.diag(products))
-        return bool(sizes.all() and np.linalg.eigvalsh(products / np.outer(sizes, sizes))[0] > 1e-13)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Likelihood(ABC):
     """A kind of model on a sample. Linear predictors `eta` leave out the offset."""
 
     sample: Sample
+
+    null_precision: ClassVar[float] = 1e-12  # of the fit at which a path starts
 
     def on(self, sample: Sample) -> Self:
         return replace(self, sample=sample)

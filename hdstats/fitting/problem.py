@@ -107,7 +107,7 @@ class Problem:
         penalized = (weights > 0) & (matrix.units > 0)
         scales[~penalized] = 1 if self.standardize else scales[penalized].min(initial=1)
         scales[matrix.units == 0] = np.inf
-        follows_metric = self.standardize and self.sample.grouping is not None
+        follows_metric = self.standardize and self.sample.random is not None
         centres = (matrix.means - matrix.centres) * matrix.units * penalized if follows_metric else None
         return Columns(weights, scales, centres, self.likelihood.response_scale, self.likelihood.typical_curvature)
 

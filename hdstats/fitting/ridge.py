@@ -26,7 +26,7 @@ class Rotation:
     def of(cls, problem: Problem) -> "Rotation | None":
         """None if nothing is gained, if scales move with the fit, or if X X' would lose some columns' digits."""
         sample = problem.sample
-        if not is_ridge(problem) or problem.n_penalized <= sample.n_rows or (sample.grouping and problem.standardize):
+        if not is_ridge(problem) or problem.n_penalized <= sample.n_rows or (sample.random and problem.standardize):
             return None
         matrix = sample.matrix()
         columns = problem.describe_columns(matrix)

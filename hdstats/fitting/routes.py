@@ -27,7 +27,7 @@ class Route:
 
     def descend(self, lambdas: Floats | None = None) -> Iterator[tuple[Fit, str | None]]:
         """Fits along the lambdas, or the default ones, each with the reason to go no further, if any."""
-        may_skip = lambdas is None and self.problem.sample.grouping is not None and not self.problem.penalty.convex
+        may_skip = lambdas is None and self.problem.sample.random is not None and not self.problem.penalty.convex
         skipped = False
         for lam in self.walker.default_lambdas() if lambdas is None else lambdas:
             fit = self.walker.walk_to(float(lam))

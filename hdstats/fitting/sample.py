@@ -10,7 +10,8 @@ from hdstats._core.matrix import Matrix
 from hdstats._parallel import solver_threads
 from hdstats._typing import Floats, Indices
 from hdstats.fitting.gaps import Gaps
-from hdstats.fitting.grouping import Grouping
+from hdstats.fitting.grouping import is_nested
+from hdstats.fitting.structure import Structure
 from hdstats.storage import Dense, Storage
 from hdstats.storage.base import Moments
 
@@ -25,7 +26,7 @@ class Sample:
     precision: Floats  # a binomial row's number of trials
     repeats: Floats
     offset: Floats
-    grouping: Grouping | None
+    random: Structure | None
     rows: Indices | None = None  # of X; None for all
     clusters: Indices | None = None  # rows that depend on each other in a way that the model leaves out
     gaps: Gaps | None = None  # the cells of X that are imputed
@@ -41,7 +42,12 @@ class Sample:
     @property
     def subjects(self) -> Indices | None:
         """Each row's independent unit, unless the rows are those."""
-        return self.grouping.codes if self.clusters is None and self.grouping else self.clusters
+        return self.random.subjects.codes if self.clusters is None and self.random else self.clusters
+
+    @property
+    def units(self) -> Indices | None:
+        """What folds and splits keep whole."""
+        return self.random.units if self.clusters is None and self.random else self.clusters
 
     @cached_property
     def nobs(self) -> int:
@@ -67,7 +73,7 @@ class Sample:
             precision=self.precision[rows],
             repeats=repeats[rows],
             offset=self.offset[rows],
-            grouping=self.grouping and self.grouping.subset(rows),
+            random=self.random and self.random.subset(rows),
             clusters=None if self.clusters is None else np.unique(self.clusters[rows], return_inverse=True)[1],
             rows=rows if self.rows is None else self.rows[rows],
         )
@@ -97,7 +103,7 @@ class Sample:
 
     def check_whole_subjects(self, name: str, codes: Indices) -> None:
         subjects = self.subjects
-        if subjects is not None and len(np.unique(subjects * (codes.max() + 1) + codes)) > subjects.max() + 1:
+        if subjects is not None and not is_nested(subjects, codes):
             raise ValueError(
                 f"{name} must keep each subject's rows together: a subject that is split makes noise look predictive."
             )

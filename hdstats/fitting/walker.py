@@ -29,7 +29,7 @@ class Walker:
         self.solver = Solver(
             self.matrix, self.loss, self.penalty, np.flatnonzero(usable & ~penalized), np.zeros(sample.n_columns)
         )
-        self.solver.solve(0.0, 1e-12 * self.solver.residual_size)
+        self.solver.solve(0.0, problem.likelihood.null_precision * self.solver.residual_size)
         self.null_value = self.solver.value
         pulls = self.solver.pulls() * penalized
         pulls[pulls <= 4 * self.solver.rounding * self.penalty.block_gains] = 0
@@ -125,7 +125,7 @@ class Walker:
 
     def _converge(self, lam: float, tolerance: float) -> bool:
         converged = self.solver.solve(lam, tolerance)
-        if converged or self.problem.sample.grouping is None or self.problem.penalty.convex:
+        if converged or self.problem.sample.random is None or self.problem.penalty.convex:
             return converged
         # Coefficients and variances may circle for ever. A neighbouring solution is another start.
         for detour in (1, -1, 3):
@@ -186,7 +186,7 @@ class Walker:
         unexplained, wide = self.solver.value / (self.null_value or 1), sample.n_columns >= sample.nobs
         if problem.penalty.selects and wide and unexplained < 1e-3:
             return "the fit is saturated"
-        if sample.grouping is not None and sample.n_columns >= sample.nobs / 2:
+        if sample.random is not None and sample.n_columns >= sample.nobs / 2:
             size = len(support) if fit.sorting is None or problem.groups is not None else fit.sorting.n_clusters
             if size > sample.nobs / 2 if problem.penalty.selects else wide and unexplained < 0.02:
                 return "too few rows are left to estimate the variances"

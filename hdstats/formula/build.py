@@ -14,7 +14,7 @@ from hdstats.design.rows import check_missing_policy
 from hdstats.design.sheets import check_shift, headless, naming_stray_rows, refuse_swept
 from hdstats.design.table import Table, as_table
 from hdstats.design.vectors import RowVectors
-from hdstats.formula.bars import check_bars, grouping_factor, random_terms
+from hdstats.formula.bars import check_bars, grouping_factors, random_terms
 from hdstats.formula.code import Code
 from hdstats.formula.columns import Layout, Planner, Reader
 from hdstats.formula.encoder import FormulaEncoder, settle_rows
@@ -88,7 +88,8 @@ def design_from_formula(
 
         response = scope.bind(parts.response)
         offsets = [scope.bind(value) for value in parts.offsets]
-        group = tuple(map(scope.bind, grouping_factor(parts.bars, Expander([], scope.bind, limit))))
+        grouped = grouping_factors(parts.bars, Expander([], scope.bind, limit))
+        group = list(map(scope.bind, chain(*grouped)))
         roles = set(chain(*map(variables_of, [response, *offsets, *group]), _columns_of(arguments, vectors, table)))
         nameless = {name: table.at(table.names.index(name)) for name in headless(table.names)}
         roles.update(name for name, cells in nameless.items() if missing_cells(cells).all())  # a sheet's empty columns
@@ -121,7 +122,10 @@ def design_from_formula(
             terms=terms,
             penalty_weights=coefficients.penalty_weights(penalty_weights, unpenalized, slopes, by_position=False),
             offsets=offsets,
-            random=random_terms(parts.bars, effects, group, planner) if mixed else None,
+            random=tuple(
+                random_terms([(parts.bars[k], effects[k]) for k in positions], tuple(map(scope.bind, term)), planner)
+                for term, positions in grouped.items()
+            ),
             binomial=binomial,
             missing=missing,
         )

@@ -11,7 +11,7 @@ import pandas as pd
 from hdstats._typing import Floats, Indices
 from hdstats.design.coefficients import split_intercept
 from hdstats.design.labels import MISSING
-from hdstats.design.records import Design, NewRows, Part
+from hdstats.design.records import Design, NewEffects, NewRows, Part
 from hdstats.design.response import Classes, code_response, has_no_trials
 from hdstats.design.rows import Block, KeptRows, check_gaps, keep_rows, refuse_infinity, table_blocks
 from hdstats.design.subjects import Labels, Subjects, random_design
@@ -30,7 +30,7 @@ from hdstats.storage import Storage
 
 @dataclass(frozen=True)
 class RandomTerms:
-    """The bars of a formula."""
+    """The bars of one grouping factor."""
 
     group: tuple[Source, ...]
     recipes: list[Recipe]
@@ -59,12 +59,12 @@ class FormulaEncoder:
     terms: Sequence[str]
     penalty_weights: Floats
     offsets: list[Source]
-    random: RandomTerms | None
+    random: tuple[RandomTerms, ...]
     binomial: bool
     missing: str
     classes: Classes | None = None
     vector_columns: Mapping[str, str | None] = field(default_factory=dict)
-    subjects: Subjects | None = None
+    subjects: tuple[Subjects, ...] = ()
 
     @property
     def intercept(self) -> bool:
@@ -75,13 +75,13 @@ class FormulaEncoder:
         refuse_unknown(extras, OFFSETS)
         table = as_table(data.to_frame().T if isinstance(data, pd.Series) else data)  # a Series is one row
         reader = Reader(table, np.arange(len(table)))
-        Z = codes = None
-        if random and self.random and self.subjects:
-            codes = _locate_subjects(self.random, self.subjects, table)
-            Z = _read_new(reader, self.random.recipes)
+        effects = []
+        for bars, subjects in zip(self.random, self.subjects, strict=True) if random else ():
+            codes = _locate_subjects(bars, subjects, table)
+            effects.append(NewEffects(_read_new(reader, bars.recipes), codes))
         X = _read_new(reader, [self.recipes[j] for j in columns])
         offset = self._offset(reader, read_again(table, self.vector_columns, extras, OFFSETS))
-        return NewRows(table.index, X, offset, Z, codes)
+        return NewRows(table.index, X, offset, tuple(effects))
 
     def new_design(self, data: Any, columns: Indices, **extras: Any) -> Design:
         """Encode an independent sample. The extras are those of `new_rows`, and the weights."""
@@ -97,8 +97,8 @@ class FormulaEncoder:
         table = as_table(data)
         vectors = read_again(table, self.vector_columns, extras, WEIGHTS + OFFSETS)
         structure = list(self.offsets)
-        if self.random:
-            structure += [*recipe_variables(self.random.recipes), *self.random.group]
+        for bars in self.random:
+            structure += [*recipe_variables(bars.recipes), *bars.group]
         predictors = recipe_variables(narrowed.recipes)
         kept = settle_rows(table, self.response, predictors, structure, vectors, self.binomial, self.missing)
         return narrowed.design(Reader(table, kept.positions), vectors, kept, ())
@@ -118,10 +118,13 @@ class FormulaEncoder:
         response = code_response(str(self.response), outcomes, binomial=self.binomial, classes=self.classes)
         weights, freq_weights = vectors.take("weights", rows), vectors.take("freq_weights", rows)
         offset = self._offset(reader, vectors)
-        random = subjects = None
-        if bars := self.random:
-            Z = np.ascontiguousarray(reader.matrix(bars.recipes))
-            random, subjects = random_design(bars.labels(table, rows), Z, bars.names, bars.blocks, freq_weights)
+        found = [
+            random_design(
+                bars.labels(table, rows), np.ascontiguousarray(reader.matrix(bars.recipes)), bars.names, bars.blocks
+            )
+            for bars in self.random
+        ]
+        random, subjects = tuple(each[0] for each in found), tuple(each[1] for each in found)
         recipes, has_gaps = self.recipes[self.intercept :], False
         if not kept.has_gaps and is_mostly_zero(recipes, len(rows)):
             X: Floats | Storage = compressed(reader, recipes)

@@ -55,7 +55,7 @@ class Controls:
         """The refit that EBIC chooses, among those with finite estimates."""
         problem, sample, likelihood = self.problem, self.problem.sample, self.problem.likelihood
         scores = EBIC(gamma).scores(candidates)
-        if sample.clusters is not None and sample.grouping is None:  # at worst, a cluster is one observation
+        if sample.clusters is not None and sample.random is None:  # at worst, a cluster is one observation
             models = candidates.evidence(range(candidates.n_eligible))
             surplus = 1 - (sample.clusters.max() + 1) / sample.nobs
             scores[: len(models)] += [2 * surplus * max(model.likelihoods.criterion_llf, -1e300) for model in models]
@@ -83,8 +83,10 @@ class Controls:
         for _ in range(_FORWARD_STEPS):
             residuals = likelihood.working_residuals(estimate.fit) * self.problem.sample.weights
             scores = np.abs(matrix.products(residuals)) * len(residuals) / np.linalg.norm(residuals)
+            if scores.max() < cutoff:
+                break
             larger = likelihood.estimate(np.union1d(estimate.fit.columns, [scores.argmax()]), tests=True)
-            if scores.max() < cutoff or larger is None or not larger.fit.converged:
+            if larger is None or not larger.fit.converged:
                 break
             estimate = larger
         return estimate.fit.columns

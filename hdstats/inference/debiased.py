@@ -118,13 +118,13 @@ class Debiased:
     def _corrected(self, tested: Tested, alone: Indices, error: float) -> tuple[float, float]:
         """A GLM's estimate less its bias, and its standard error.
 
-        For classes, any signal that is left out shrinks the estimate. So it is taken from a larger
-        model, and half of the change joins its error.
+        For classes without random effects, any signal that is left out shrinks the estimate. So it is taken from a
+        larger model, and half of the change joins its error.
         """
         likelihood, estimate = self.likelihood, tested.estimate
         assert isinstance(likelihood, Generalized)
         value = (tested.positions(alone) @ (estimate.fit.coefficients - likelihood.bias(estimate)))[0]
-        if not likelihood.has_classes or self.controls.uses_all_columns:
+        if not likelihood.has_classes or likelihood.sample.random or self.controls.uses_all_columns:
             return value, error
         columns = np.union1d(
             estimate.fit.columns, np.setdiff1d(self.controls.likely_signals, self.controls.higher_terms(alone))
@@ -144,11 +144,11 @@ class Debiased:
     def _likelihood_test(self, estimate: Estimate, others: Indices, alone: Indices, df: float) -> float:
         """The larger p-value of the likelihood-ratio and score tests. Neither needs a finite estimate."""
         likelihood, sample = self.likelihood, self.problem.sample
-        null = likelihood.estimate(others, start=estimate.fit)
+        assert isinstance(likelihood, Generalized)
+        null = likelihood.estimate(others, start=estimate.fit, reml=True)
         if null is None or not null.fit.converged:
             return 1.0
-        eta, nuisance = (sample.combine(null.fit.columns, null.fit.coefficients), estimate.fit.nuisance)
-        ratio = max(likelihood.deviance(eta, nuisance) - estimate.fit.deviance, 0) / estimate.scale
+        ratio = likelihood.likelihood_ratio(null, estimate)
         design, residuals = likelihood.linearize(likelihood.pool(estimate.fit.columns).normalized, null.fit)
         inside = estimate.fit.columns != alone[0]
         rest = design[:, ~inside][:, 0]

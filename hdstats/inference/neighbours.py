@@ -78,7 +78,7 @@ class Neighbours:
     def _squares(self) -> Floats:
         """The whitened candidates' squared lengths."""
         n, candidates = self._matrix.n_rows, self.candidates
-        if self.problem.sample.grouping is None:
+        if self.problem.sample.random is None:
             return np.where(self._matrix.units[candidates] > 0, float(n), 0.0)
         chunks = np.array_split(candidates, n * len(candidates) // _CELLS_AT_ONCE + 1)
         return np.concatenate([np.sum(self.whitened(chunk) ** 2, axis=0) for chunk in chunks])

@@ -101,3 +101,35 @@ class LMM(Model):
             raise ValueError("groups must give each row's subject. Without subjects, use hd.LM.")
         design = design_from_arrays(y, X, intercept=intercept, groups=groups, exog_re=exog_re, **checked(data_options))
         super().__init__(design, options.mixed(covariance, reml), penalty, standardize, hierarchy)
+
+
+class GLMM(Model):
+    """A generalized linear mixed model from arrays. See `LMM` for the arrays and `hdstats.glmm` for the keywords."""
+
+    def __init__(
+        self,
+        y: Any,
+        X: Any,
+        groups: Any,
+        exog_re: Any = None,
+        family: Any = "binomial",
+        *,
+        link: str | None = None,
+        overdispersion: bool = True,
+        covariance: str = "unstructured",
+        quadrature: int = 1,
+        reml: bool = True,
+        penalty: Any = "scad",
+        intercept: bool = True,
+        standardize: bool = True,
+        hierarchy: bool = False,
+        **data_options: Unpack[DataOptions],
+    ) -> None:
+        if groups is None:
+            raise ValueError("groups must give each row's subject. Without subjects, use hd.GLM.")
+        specification = options.generalized_mixed(family, link, overdispersion, covariance, reml, quadrature)
+        binomial = specification.family.name == "binomial"
+        design = design_from_arrays(
+            y, X, binomial=binomial, intercept=intercept, groups=groups, exog_re=exog_re, **checked(data_options)
+        )
+        super().__init__(design, specification, penalty, standardize, hierarchy)

@@ -13,6 +13,7 @@ from hdstats.design.groups import find_groups
 from hdstats.exceptions import warn_not_converged
 from hdstats.fitting.path import Trace, solve_all, trace_path
 from hdstats.fitting.problem import Problem
+from hdstats.identification import refuse_spanned_effects
 from hdstats.penalties import Grouped, Penalty, Sorted, as_penalty
 from hdstats.results import OrdinaryResult, Path
 from hdstats.results.base import warned
@@ -49,6 +50,7 @@ class Model:
                 f"The {len(problem.unpenalized)} unpenalized coefficients alone fit the {self.nobs} rows exactly. "
                 "Leave fewer terms unpenalized."
             )
+        refuse_spanned_effects(problem.likelihood, design, problem.unpenalized, "Leave fewer terms unpenalized.")
         self._default_problem = problem
 
     @classmethod
@@ -123,8 +125,7 @@ class Model:
         PenalizedResult, or OrdinaryResult with ``penalty=None``
         """
         study, seed = self._study, check_count("seed", seed, 0)
-        if reml is not None:
-            study = replace(study, specification=replace(study.specification, reml=check_flag("reml", reml)))
+        study = replace(study, specification=study.specification.with_reml(reml))
         if self._penalty is None:
             if select is not None or lam not in (None, 0):
                 raise ValueError("lam and select tune a penalty, but this model has penalty=None.")

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from hdstats.formula import design_from_formula
 from hdstats.models import options
-from hdstats.models.arrays import GLM, LM, LMM
+from hdstats.models.arrays import GLM, GLMM, LM, LMM
 from hdstats.models.options import DataOptions, checked
 
 
@@ -107,13 +107,13 @@ def lmm(
     hierarchy: bool = False,
     **data_options: Unpack[DataOptions],
 ) -> LMM:
-    """A linear mixed model with one grouping factor. It also takes the keywords of `lm`.
+    """A linear mixed model. It also takes the keywords of `lm`.
 
     Parameters
     ----------
     formula : str
-        With lme4's bars, such as ``"y ~ time + cols('gene_*') + (time | subject)"``. A fixed term that also
-        has a random slope is not penalized.
+        With lme4's bars, such as ``"y ~ time + cols('gene_*') + (time | subject)"``. Grouping factors may be
+        nested, as in ``(1 | centre/patient)``, or crossed. A fixed term that also has a random slope is not penalized.
     covariance : {"unstructured", "diagonal", "identity"}
         That of the random effects: as the bars say, independent, or independent with one variance.
     reml : bool
@@ -128,3 +128,45 @@ def lmm(
     """
     design = design_from_formula(formula, data, mixed=True, context=_callers_variables(), **checked(data_options))
     return LMM._from_design(design, options.mixed(covariance, reml), penalty, standardize, hierarchy)
+
+
+def glmm(
+    formula: str,
+    data: Any,
+    family: Any = "binomial",
+    *,
+    link: str | None = None,
+    overdispersion: bool = True,
+    covariance: str = "unstructured",
+    quadrature: int = 1,
+    reml: bool = True,
+    penalty: Any = "scad",
+    standardize: bool = True,
+    hierarchy: bool = False,
+    **data_options: Unpack[DataOptions],
+) -> GLMM:
+    """A generalized linear mixed model, by Laplace's approximation. It also takes the keywords of `glm` and `lmm`.
+
+    Parameters
+    ----------
+    family : str, hdstats.Family or statsmodels family
+        "binomial", with the logit, probit or cloglog link; or "poisson" or "negative_binomial", with the log.
+        "gaussian" gives `lmm`'s model, and is the only one that `reml` affects.
+    quadrature : int
+        Points of adaptive Gauss-Hermite quadrature, for ``penalty=None`` and for refits. More than 1 needs a model
+        with a single random effect, such as ``(1 | subject)``.
+
+    Examples
+    --------
+    >>> import hdstats as hd
+    >>> toenail = hd.datasets.load("toenail")
+    >>> fit = hd.glmm("outcome ~ treatment * time + (1 | patientID)", toenail, "binomial", penalty=None).fit()
+    >>> round(fit.llf, 2)
+    -627.81
+    """
+    specification = options.generalized_mixed(family, link, overdispersion, covariance, reml, quadrature)
+    binomial = specification.family.name == "binomial"
+    design = design_from_formula(
+        formula, data, binomial=binomial, mixed=True, context=_callers_variables(), **checked(data_options)
+    )
+    return GLMM._from_design(design, specification, penalty, standardize, hierarchy)

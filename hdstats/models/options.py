@@ -3,9 +3,10 @@
 from dataclasses import replace
 from typing import Any, TypedDict
 
-from hdstats._checks import check_flag
+from hdstats._checks import check_count, check_flag
 from hdstats.families import as_family
 from hdstats.fitting.grouping import COVARIANCES
+from hdstats.fitting.laplace import LINKS
 from hdstats.specification import Specification
 
 
@@ -45,3 +46,18 @@ def mixed(covariance: str, reml: bool) -> Specification:
     if covariance not in COVARIANCES:
         raise ValueError(f"covariance must be one of {', '.join(map(repr, COVARIANCES))}, not {covariance!r}.")
     return Specification(covariance=covariance, reml=check_flag("reml", reml))
+
+
+def generalized_mixed(
+    family: Any, link: str | None, overdispersion: bool, covariance: str, reml: bool, quadrature: int
+) -> Specification:
+    distribution = generalized(family, link, overdispersion)
+    family, points = distribution.family, check_count("quadrature", quadrature, 1)
+    if not family.is_linear and family.link not in LINKS.get(family.name, ()):
+        choices = "; ".join(f"{name} ({', '.join(links)})" for name, links in LINKS.items())
+        raise ValueError(
+            f"A generalized mixed model takes these families and links: {choices}. "
+            f"It does not take {family.name!r} with the {family.link} link."
+        )
+    linear = mixed(covariance, reml)
+    return replace(distribution, covariance=linear.covariance, quadrature=points).with_reml(linear.reml)

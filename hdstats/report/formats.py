@@ -32,7 +32,7 @@ def frame_table(title: str, frame: pd.DataFrame) -> Table:
     return Table(title, ["", *header], rows)
 
 
-def random_effects_table(factor: str, covariance: pd.DataFrame, error_variance: float) -> Table:
+def random_effects_table(factor: str, covariance: pd.DataFrame, error_variance: float | None) -> Table:
     """Standard deviations, then the lower triangle of the correlations that the model has."""
     names, values = list(covariance.index), covariance.to_numpy()
     sds = np.sqrt(np.diag(values))
@@ -42,7 +42,8 @@ def random_effects_table(factor: str, covariance: pd.DataFrame, error_variance: 
         + [f"{values[a, b] / (sds[a] * sds[b]):.3f}" if a > b and values[a, b] else "" for b in correlated]
         for a, name in enumerate(names)
     ]
-    rows.append(["Residual", number(error_variance**0.5), *[""] * len(correlated)])
+    if error_variance is not None:
+        rows.append(["Residual", number(error_variance**0.5), *[""] * len(correlated)])
     return Table(f"Random effects ({factor})", ["", "SD", *(f"Corr. {names[b]}" for b in correlated)], rows)
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,11 +11,11 @@ import pandas as pd
 
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
-from hdstats.design import RandomDesign
 from hdstats.design.labels import MISSING
+from hdstats.design.records import NewEffects
 from hdstats.exceptions import warn_not_converged
 from hdstats.families import Family
-from hdstats.fitting.mixed import Mixed
+from hdstats.fitting.effects import Posterior, WithEffects
 from hdstats.fitting.records import Fit
 from hdstats.report import Summary, Table, listing, number, random_effects_table
 from hdstats.results import figures
@@ -114,10 +115,7 @@ class Result(ABC):
     @property
     def fittedvalues(self) -> pd.Series:
         """The fitted means, random effects included."""
-        design, eta = self._study.design, self._eta + self._study.likelihood.sample.offset
-        if design.random is not None:
-            eta += np.sum(design.random.Z * self._effects[design.random.codes], axis=1)
-        return pd.Series(self.family.mean(eta), index=design.index)
+        return self.predict()
 
     @property
     def resid(self) -> pd.Series:
@@ -127,15 +125,19 @@ class Result(ABC):
     @property
     def cov_re(self) -> dict[str, pd.DataFrame]:
         """The covariance matrix of the random effects, by grouping factor."""
-        random, likelihood = self._mixed
-        covariance = self.scale * likelihood.relative_covariance(self._fit.nuisance)
-        return {random.factor: pd.DataFrame(covariance, index=list(random.names), columns=list(random.names))}
+        covariances = self._mixed.relative_covariances(self._fit.nuisance)
+        return {
+            random.factor: pd.DataFrame(self._effect_scale * covariance, list(random.names), list(random.names))
+            for random, covariance in zip(self._study.design.random, covariances, strict=True)
+        }
 
     @property
     def random_effects(self) -> dict[str, pd.DataFrame]:
-        """Each subject's predicted random effects, by grouping factor."""
-        random, _ = self._mixed
-        return {random.factor: pd.DataFrame(self._effects, random.levels, list(random.names), copy=True)}
+        """Each level's predicted random effects, their conditional modes, by grouping factor."""
+        return {
+            random.factor: pd.DataFrame(effects, random.levels, list(random.names), copy=True)
+            for effects, random in zip(self._effects, self._study.design.random, strict=True)
+        }
 
     @serial_blas()
     def predict(self, data: Any = None, *, population: bool = False, linear: bool = False, **extras: Any) -> pd.Series:
@@ -147,7 +149,7 @@ class Result(ABC):
             New rows; by default the training rows. Only the columns in use are read, and a missing
             value among them gives NaN.
         population : bool
-            Leave out the random effects, as is always done for a subject that the fit has not seen.
+            Set the random effects to 0, as is always done for a level that the fit has not seen.
         linear : bool
             Return the linear predictor instead of the mean.
         **extras
@@ -155,20 +157,19 @@ class Result(ABC):
             ``groups`` and ``exog_re``.
         """
         design, used = self._study.design, self._fit.coefficients != 0
-        random = design.random if not population else None
+        with_effects = bool(design.random) and not population
         if data is None:
             if extras:
                 raise TypeError(f"{', '.join(extras)} can only be given with new data.")
             index, eta, offset = design.index, self._eta, design.offset
-            Z, codes = (random.Z, random.codes) if random else (None, None)
+            random = tuple(NewEffects(each.Z, each.codes) for each in design.random)
         else:
-            rows = design.encoder.new_rows(data, self._fit.columns[used], random=random is not None, **extras)
-            index, offset, Z, codes = rows.index, rows.offset, rows.Z, rows.codes
-            eta = rows.X @ self._fit.coefficients[used]
+            rows = design.encoder.new_rows(data, self._fit.columns[used], random=with_effects, **extras)
+            index, eta, offset, random = rows.index, rows.X @ self._fit.coefficients[used], rows.offset, rows.random
         eta = eta + (0 if offset is None else offset)
-        if Z is not None and codes is not None:
+        for (Z, codes), effects in zip(random, self._effects, strict=True) if with_effects else ():
             known = codes >= 0
-            eta[known] += np.sum(Z[known] * self._effects[codes[known]], axis=1)
+            eta[known] += np.sum(Z[known] * effects[codes[known]], axis=1)
             eta[codes == MISSING] = np.nan
         return pd.Series(eta if linear else self.family.mean(eta), index=index)
 
@@ -179,12 +180,15 @@ class Result(ABC):
         """
         return figures.residuals(self, kind, ax)
 
-    def plot_random_effects(self, effect: str | None = None, *, alpha: float = 0.05, ax: Any = None) -> Any:
+    def plot_random_effects(
+        self, effect: str | None = None, *, factor: str | None = None, alpha: float = 0.05, ax: Any = None
+    ) -> Any:
         """Draw one random effect, by default the first, for each subject in order, and return the matplotlib axes.
 
-        The intervals, at level 1 - alpha, take the coefficients and the variances as known.
+        The intervals, at level 1 - alpha, take the coefficients and the variances as known. `factor` names a
+        grouping factor other than the subjects.
         """
-        return figures.random_effects(self, effect, alpha, ax)
+        return figures.random_effects(self, effect, factor, alpha, ax)
 
     def plot_trajectories(self, x: Any, subjects: Any = 6, *, ax: Any = None) -> Any:
         """Draw subjects' observed and fitted responses, and return the matplotlib axes.
@@ -236,27 +240,39 @@ class Result(ABC):
         return self._study.likelihood.sample.combine(self._fit.columns, self._fit.coefficients)
 
     @property
-    def _mixed(self) -> tuple[RandomDesign, Mixed]:
-        random, likelihood = self._study.design.random, self._study.likelihood
-        if random is None or not isinstance(likelihood, Mixed):
+    def _mixed(self) -> WithEffects:
+        if not isinstance(self._study.likelihood, WithEffects):
             raise AttributeError("Only a mixed model has random effects.")
-        return random, likelihood
+        return self._study.likelihood
+
+    @property
+    def _effect_scale(self) -> float:
+        """The unit of the random effects' relative covariances."""
+        return self.scale if self.family.is_linear else 1.0
+
+    def _posterior(self) -> Posterior:
+        return self._mixed.posterior(self._eta, self._fit.nuisance)
 
     @cached_property
-    def _effects(self) -> Floats:
-        return self._mixed[1].random_effects(self._eta, self._fit.nuisance)
+    @serial_blas()
+    def _effects(self) -> list[Floats]:
+        return self._posterior().effects()
 
-    @cached_property
-    def _effect_covariances(self) -> Floats:
-        """Each subject's (G^-1 + Z'DZ)^-1: the covariance of its effects given the data, over the error variance."""
-        (random, likelihood), sample = self._mixed, self._study.likelihood.sample
-        G, weighted = (
-            likelihood.relative_covariance(self._fit.nuisance),
-            random.Z * (sample.precision * sample.repeats)[:, None],
-        )
-        information = np.zeros((len(random.levels), *G.shape))
-        np.add.at(information, random.codes, weighted[:, :, None] * random.Z[:, None, :])
-        return np.asarray(np.linalg.solve(np.eye(len(G)) + G @ information, G[None]), dtype=float)  # G may be singular
+    def _describe_effects(self) -> tuple[list[tuple[str, str]], list[Table], list[str]]:
+        """The facts, tables and notes on random effects."""
+        design, covariances = self._study.design, self.cov_re
+        facts = [
+            (f"{'Subjects' if f == design.subject_position else 'Levels'} ({random.factor})", str(len(random.levels)))
+            for f, random in enumerate(design.random)
+        ]
+        errors = [None] * (len(facts) - 1) + [self.scale if self.family.is_linear else None]
+        tables = list(map(random_effects_table, covariances, covariances.values(), errors))
+        notes = [
+            f"The random-effects covariance{f' of {factor}' * (len(facts) > 1)} is on the boundary (singular): "
+            "a variance is estimated as 0, or a correlation as -1 or 1."
+            for factor in compress(covariances, self._mixed.cleaned(self._fit.nuisance)[1])
+        ]
+        return facts, tables, notes
 
     def _summarize(
         self,
@@ -273,19 +289,12 @@ class Result(ABC):
         data = [("Response", response), ("Rows used", str(self.nobs))]
         data += [(f"Rows dropped ({reason})", str(count)) for reason, count in design.dropped.items()]
         variance = []
-        if design.random is not None:
-            kind, factor = "Linear mixed model", design.random.factor
-            data.append((f"Subjects ({factor})", str(len(design.random.levels))))
-            tables = [*tables, random_effects_table(factor, self.cov_re[factor], self.scale)]
-            if self._mixed[1].on_boundary(self._fit.nuisance):
-                notes = [
-                    *notes,
-                    "The random-effects covariance is on the boundary (singular): a variance is estimated as 0, "
-                    "or a correlation as -1 or 1.",
-                ]
+        if design.random:
+            kind, (levels, effects, boundary) = kind.replace("model", "mixed model"), self._describe_effects()
+            data, tables, notes = data + levels, tables + effects, notes + boundary
         elif family.is_linear:
             variance.append(("Error SD", number(self.scale**0.5)))
-        else:
+        if not family.is_linear:
             data.append(("Family", f"{family.name}, {family.link} link"))
             variance.append(("Dispersion", number(self.scale)))
             if family.name == "negative_binomial":
@@ -321,6 +330,13 @@ class Result(ABC):
                 f"The outcomes are perfectly separated by {listing(culprits)}, so the fit has not converged: "
                 "the estimates grow without limit and have no tests. penalty='lasso' keeps penalized ones finite."
             )
+        if not fit.converged and self._study.design.random and not self.family.is_linear:
+            for factor, covariance in self.cov_re.items():
+                if np.abs(self.random_effects[factor]).max(axis=None) > 30 or np.trace(covariance) > 1e4:
+                    return (
+                        f"The variance of {factor!r} cannot be identified: with these columns, the random effects "
+                        "fit the outcomes almost perfectly, and it grows without limit. Use fewer terms."
+                    )
         if not fit.converged:
             return (
                 f"The fit did not converge{f' at lambda {fit.lam:.4g}' if fit.lam else ''} (KKT violation "

@@ -8,6 +8,7 @@ from scipy import special
 
 from hdstats._checks import check_count, check_number
 from hdstats._typing import Floats
+from hdstats.design import RandomDesign
 from hdstats.design.messages import suggest
 from hdstats.report import data_plots, estimate_plots
 from hdstats.report.axes import literal
@@ -39,7 +40,7 @@ def residuals(result: "Result", kind: str, ax: Any) -> Any:
     family, sample, values = result.family, result._study.likelihood.sample, result.resid.to_numpy()
     label = "standardized residual"
     if not family.is_linear:
-        eta, alpha = result._eta + sample.offset, result._fit.nuisance[0]
+        eta, alpha = result.predict(linear=True).to_numpy(), result._fit.nuisance[0]
         # Deviance residuals are the closer to normal; Pearson's have mean 0 at every fitted value.
         if kind == "qq":
             values, label = np.sign(values) * np.sqrt(family.deviances(sample.y, eta, alpha)), "deviance residual"
@@ -51,19 +52,27 @@ def residuals(result: "Result", kind: str, ax: Any) -> Any:
     return data_plots.residuals(result.fittedvalues.to_numpy(), values, label, ax)
 
 
-def random_effects(result: "Result", effect: str | None, alpha: float, ax: Any) -> Any:
-    random, alpha = result._mixed[0], check_number("alpha", alpha, above=0, below=1)
+def _random_design(result: "Result", factor: str | None = None) -> RandomDesign:
+    factors, design = list(result.cov_re), result._study.design
+    if factor is not None and (not isinstance(factor, str) or factor not in factors):
+        raise ValueError(f"factor must be one of {', '.join(map(repr, factors))}, not {factor!r}.")
+    return design.random[design.subject_position if factor is None else factors.index(factor)]
+
+
+def random_effects(result: "Result", effect: str | None, factor: str | None, alpha: float, ax: Any) -> Any:
+    random, alpha = _random_design(result, factor), check_number("alpha", alpha, above=0, below=1)
     if effect is not None and (not isinstance(effect, str) or effect not in random.names):
         raise ValueError(f"effect must be one of {', '.join(map(repr, random.names))}, not {effect!r}.")
     k = 0 if effect is None else random.names.index(effect)
-    margins = -special.ndtri(alpha / 2) * np.sqrt(result.scale * np.maximum(result._effect_covariances[:, k, k], 0))
+    variances = result._posterior().covariances(list(result.cov_re).index(random.factor))[:, k, k]
+    margins = -special.ndtri(alpha / 2) * np.sqrt(result._effect_scale * np.maximum(variances, 0))
     label = f"random effect: {literal(random.names[k])} ({100 * (1 - alpha):g}% interval)"
-    effects = pd.Series(result._effects[:, k], index=random.levels)
+    effects = result.random_effects[random.factor].iloc[:, k]
     return estimate_plots.caterpillar(effects, margins, label, random.factor, ax)
 
 
 def trajectories(result: "Result", x: Any, subjects: Any, ax: Any) -> Any:
-    random, design = result._mixed[0], result._study.design
+    random, design = _random_design(result), result._study.design
     if isinstance(subjects, str) or pd.api.types.is_list_like(subjects):
         labels, known = [subjects] if isinstance(subjects, str) else list(subjects), list(random.levels)
         if unknown := [label for label in labels if label not in known]:
@@ -88,7 +97,7 @@ def trajectories(result: "Result", x: Any, subjects: Any, ax: Any) -> Any:
 
 
 def _row_values(result: "Result", x: Any) -> Floats:
-    random, design = result._mixed[0], result._study.design
+    random, design = _random_design(result), result._study.design
     if isinstance(x, str):
         if x in design.names:
             return result._study.likelihood.sample.gather(np.array([design.names.index(x)]))[:, 0]

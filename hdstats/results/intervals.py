@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from hdstats._typing import Floats, Indices, Mask
+from hdstats._typing import Floats, Mask
 from hdstats.design.array_encoder import ArrayEncoder
 from hdstats.design.labels import MISSING, UNSEEN
-from hdstats.design.records import NewRows
+from hdstats.design.records import NewEffects, NewRows
 from hdstats.design.table import Table, as_table
 from hdstats.design.vectors import RowVectors
 from hdstats.imputed import plain
@@ -30,7 +30,7 @@ def predict_interval(
     weights = extras.pop("weights", None)
     if isinstance(data, pd.Series) and not isinstance(plain(fit._study.design.encoder), ArrayEncoder):
         data = data.to_frame().T
-    rows = _rows(fit, data, random is not None and (observation or not population), population, extras)
+    rows = _rows(fit, data, bool(random) and (observation or not population), population, extras)
     eta = fit.predict(data, population=population, linear=True, **extras).to_numpy()
     precision = _precision(fit, data, rows.index, weights) if observation else np.ones(len(eta))
     contrasts, effect_variance = _mixed_errors(fit, rows)
@@ -43,9 +43,11 @@ def predict_interval(
     if family.is_linear:
         assert fit._estimate.uncertainty is not None
         parts = [(variance, df), (observation * fit.scale / precision, fit._estimate.uncertainty.df)]
-        parts += [(effect_variance, len(random.levels) - 1)] if random else []
+        parts += [(effect_variance, min(len(each.levels) for each in random) - 1)] if random else []
         variance, df = _total(parts)
         df = df if fit.use_t else np.full(len(df), np.inf)
+    else:
+        variance += effect_variance
     if family.is_linear or not observation:
         margin = -special.stdtrit(df, alpha / 2) * np.sqrt(variance)
         limits = np.sort([bounded_means(family, eta + sign * margin, eta) for sign in (-1, 1)], axis=0)
@@ -64,23 +66,26 @@ def predict_interval(
 
 def _rows(fit: "OrdinaryResult", data: Any, with_effects: bool, population: bool, extras: dict[str, Any]) -> NewRows:
     design, columns = fit._study.design, fit._fit.columns
-    random, from_arrays = design.random if with_effects else None, isinstance(plain(design.encoder), ArrayEncoder)
+    random, from_arrays = design.random if with_effects else (), isinstance(plain(design.encoder), ArrayEncoder)
     if data is None:
-        Z, codes = (random.Z, random.codes) if random else (None, None)
-        rows = NewRows(design.index, fit._study.likelihood.sample.gather(columns), design.offset, Z, codes)
+        effects = tuple(NewEffects(each.Z, each.codes) for each in random)
+        rows = NewRows(design.index, fit._study.likelihood.sample.gather(columns), design.offset, effects)
         if (gaps := fit._study.likelihood.sample.gaps) is not None:
             rows.X[np.isnan(gaps.table[:, np.isin(gaps.columns + design.intercept, columns)]).any(axis=1)] = np.nan
     else:
         if random and population and not from_arrays:  # the random effects' columns are needed, but no subjects
             table = as_table(data)
-            absent = [name for name in {random.factor, *random.factor.split(":")} if name not in table]
-            data = pd.concat([table.frame, pd.DataFrame(np.nan, table.index, absent)], axis=1)
-        rows = plain(design.encoder).new_rows(data, columns, random=random is not None, **extras)
-        if random and from_arrays and extras.get("exog_re") is None and not np.all(random.Z == 1):
-            raise ValueError(
-                f"The interval depends on the random effects' columns {list(random.names)}: pass exog_re=."
+            absent = list(
+                {name for each in random for name in (each.factor, *each.factor.split(":")) if name not in table}
             )
-    return replace(rows, codes=np.full(len(rows.index), UNSEEN)) if random and population else rows
+            data = pd.concat([table.frame, pd.DataFrame(np.nan, table.index, absent)], axis=1)
+        rows = plain(design.encoder).new_rows(data, columns, random=bool(random), **extras)
+        if random and from_arrays and extras.get("exog_re") is None and not np.all(random[0].Z == 1):
+            raise ValueError(
+                f"The interval depends on the random effects' columns {list(random[0].names)}: pass exog_re=."
+            )
+    unseen = tuple(each._replace(codes=np.full(len(rows.index), UNSEEN)) for each in rows.random)
+    return replace(rows, random=unseen) if population else rows
 
 
 def _precision(fit: "OrdinaryResult", data: Any, index: pd.Index, weights: Any) -> Floats:
@@ -117,21 +122,12 @@ def _mixed_errors(fit: "OrdinaryResult", rows: NewRows) -> tuple[Floats, Floats]
 
     A subject's predicted effects are C Z'D (y - X beta), so they take up part of any error in beta.
     """
-    if rows.Z is None or rows.codes is None:
+    if not rows.random:
         return rows.X, np.zeros(len(rows.X))
-    (random, likelihood), sample = fit._mixed, fit._study.likelihood.sample
-    known = rows.codes >= 0
-    codes: Indices = rows.codes[known]
-    loadings = rows.Z @ likelihood.relative_covariance(fit._fit.nuisance)
-    loadings[known] = np.einsum("ra,rab->rb", rows.Z[known], fit._effect_covariances[codes])
-    contrasts = rows.X.copy()
-    weighted = sample.gather(fit._fit.columns) * (sample.precision * sample.repeats)[:, None]
-    for z, loading in zip(random.Z.T, loadings[known].T, strict=True):
-        totals = np.zeros((len(random.levels), weighted.shape[1]))
-        np.add.at(totals, random.codes, z[:, None] * weighted)
-        contrasts[known] -= loading[:, None] * totals[codes]
-    variance = fit.scale * np.maximum(np.sum(loadings * rows.Z, axis=1), 0)
-    return contrasts, np.where(rows.codes == MISSING, np.nan, variance)
+    training = fit._study.likelihood.sample.gather(fit._fit.columns)
+    absorbed, variance = fit._posterior().prediction_errors(rows.random, training)
+    unlabelled = np.any([each.codes == MISSING for each in rows.random], axis=0)
+    return rows.X - absorbed, np.where(unlabelled, np.nan, fit._effect_scale * variance)
 
 
 def _estimable(fit: "OrdinaryResult", X: Floats) -> Mask:

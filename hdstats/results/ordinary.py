@@ -10,8 +10,11 @@ import pandas as pd
 from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
+from hdstats.fitting.laplace import GeneralizedMixed
 from hdstats.fitting.linear import Linear
+from hdstats.fitting.mixed import Mixed
 from hdstats.fitting.records import Estimate
+from hdstats.identification import refuse_spanned_effects
 from hdstats.inference.wald import Tested, Wald
 from hdstats.report import Summary, estimate_plots, frame_table, listing
 from hdstats.results import figures
@@ -33,13 +36,10 @@ def ordinary_estimate(study: Study, columns: Indices, reml: bool, remedy: str, s
     if sigma is not None and (type(likelihood) is not Linear or likelihood.sample.clusters is not None):
         raise ValueError("A known sigma gives tests only in a linear model without random effects or clusters.")
     nobs, random = likelihood.sample.nobs, study.design.random
-    too_many = len(columns) > nobs - (random is not None)
-    estimate = None if too_many else likelihood.estimate(columns, reml=reml and random is not None, tests=True)
-    if estimate is None and random is not None and not too_many:
-        raise ValueError(
-            f"The {len(columns)} coefficients can fit each of the {len(random.levels)} subjects of {random.factor!r} "
-            f"exactly, which leaves nothing to estimate the variance between subjects from. {remedy}"
-        )
+    too_many = len(columns) > nobs - bool(random)
+    estimate = None if too_many else likelihood.estimate(columns, reml=reml and bool(random), tests=True)
+    if estimate is None and not too_many:
+        refuse_spanned_effects(likelihood, study.design, columns, remedy)
     if estimate is None:
         raise ValueError(
             f"An unpenalized fit needs more rows than coefficients, but there are {nobs} rows "
@@ -69,7 +69,7 @@ class OrdinaryResult(Result):
 
     @property
     def reml(self) -> bool:
-        return self._estimate.reml
+        return self._estimate.reml and self.family.is_linear
 
     @property
     def path(self) -> None:
@@ -230,13 +230,19 @@ class OrdinaryResult(Result):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         notes = self._fit_notes()
-        if self._study.design.random is not None and self.use_t and self._study.likelihood.sample.clusters is None:
+        if (
+            isinstance(likelihood := self._study.likelihood, Mixed)
+            and self.use_t
+            and likelihood.sample.clusters is None
+        ):
             notes.append("Degrees of freedom are Satterthwaite's.")
         table = frame_table("Coefficients", self.summary_frame(alpha))
         return self._summarize(f"ordinary fit by {self._method}", [], [table], notes, self.reml)
 
     @property
     def _method(self) -> str:
+        if isinstance(likelihood := self._study.likelihood, GeneralizedMixed):
+            return "Laplace's approximation" if likelihood.points == 1 else f"{likelihood.points}-point quadrature"
         return "REML" if self.reml else "maximum likelihood"
 
     @property

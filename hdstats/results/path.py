@@ -9,6 +9,7 @@ import pandas as pd
 from hdstats._checks import check_count, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
+from hdstats.fitting.effects import WithEffects
 from hdstats.fitting.mixed import Mixed
 from hdstats.fitting.path import solve_all
 from hdstats.report import Summary, Table, listing, number, path_plots
@@ -74,15 +75,21 @@ class Path:
 
     @property
     def variances(self) -> pd.DataFrame:
-        """A mixed model's variance of each random effect, and of the error, with one row for each lambda."""
-        random, likelihood = self._study.design.random, self._study.likelihood
-        if random is None or not isinstance(likelihood, Mixed):
+        """A mixed model's variance of each random effect, and of any error, with one row for each lambda."""
+        factors, likelihood = self._study.design.random, self._study.likelihood
+        if not isinstance(likelihood, WithEffects):
             raise AttributeError("Only a mixed model has variance components.")
+        fits = self._candidates.fits
         rows = [
-            np.append(np.diag(likelihood.relative_covariance(fit.nuisance)), 1) * fit.deviance / likelihood.sample.nobs
-            for fit in self._candidates.fits
+            np.concatenate([np.diag(each) for each in likelihood.relative_covariances(fit.nuisance)]) for fit in fits
         ]
-        return pd.DataFrame(rows, index=self._index, columns=[*random.names, "Residual"])
+        names = [f"{name} | {each.factor}" if len(factors) > 1 else name for each in factors for name in each.names]
+        if isinstance(likelihood, Mixed):
+            rows = [
+                np.append(row, 1) * fit.deviance / likelihood.sample.nobs for row, fit in zip(rows, fits, strict=True)
+            ]
+            names.append("Residual")
+        return pd.DataFrame(rows, index=self._index, columns=names)
 
     def plot(self, ax: Any = None, *, n_labels: int = 10) -> Any:
         """Draw the penalized coefficients against lambda, and return the matplotlib axes.

@@ -46,6 +46,7 @@ class Selection(Result):
         data: Any = None,
         *,
         reml: bool | None = None,
+        quadrature: int | None = None,
         use_t: bool = False,
         sigma: float | None = None,
         cluster: Any = None,
@@ -59,6 +60,8 @@ class Selection(Result):
             An independent sample to fit and test on. By default the data that chose the columns.
         reml : bool, optional
             For a mixed model. By default as the model says, which is REML.
+        quadrature : int, optional
+            For a generalized mixed model, the number of points. By default as the model says, which is 1.
         use_t : bool
             Refer the textbook statistics to t, not to the normal. `pvalues` does so in any case.
         sigma : float, optional
@@ -70,6 +73,12 @@ class Selection(Result):
         """
         problem, support = self._problem, self._candidates.supports[self._position]
         columns = problem.with_unpenalized(support)
+        if quadrature is not None:
+            study = self._study.with_quadrature(quadrature)
+            likelihood = replace(problem.likelihood, points=study.specification.quadrature)  # type: ignore[call-arg]
+            candidates = Candidates(replace(problem, likelihood=likelihood), self._candidates.fits)
+            finer = replace(self, _study=study, _candidates=candidates)
+            return finer.refit(data, reml=reml, use_t=use_t, sigma=sigma, cluster=cluster, **extras)
         if data is None:
             if extras:
                 raise TypeError(f"{', '.join(extras)} can only be given with new data.")
@@ -81,7 +90,7 @@ class Selection(Result):
             columns = np.arange(len(columns))
             cohort = Problem(study.likelihood, problem.penalty, design.penalty_weights, True)
             controls = Controls(cohort, np.empty((2, 0), dtype=np.intp), fixed=True)
-        reml = study.specification.reml if reml is None else check_flag("reml", reml)
+        reml = study.specification.with_reml(reml).reml
         estimate = ordinary_estimate(study, columns, reml, "Refit a result that selects fewer columns.", sigma)
         if data is not None:
             self._refuse_new_collinearity(study, estimate.aliased)

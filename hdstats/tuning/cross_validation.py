@@ -12,6 +12,7 @@ from hdstats._parallel import map_fits
 from hdstats._typing import Floats
 from hdstats.design.row_labels import row_codes
 from hdstats.exceptions import warn_not_converged
+from hdstats.fitting.mixed import Mixed
 from hdstats.fitting.path import trace_path
 from hdstats.fitting.problem import Problem
 from hdstats.tuning.candidates import Candidates
@@ -56,7 +57,8 @@ class CrossValidation(Rule):
             if failure is not None:
                 warn_not_converged(f"Fold {fold} of {n_folds} {failure}")
         shares = [
-            folds(fold) @ (np.ones(sample.n_rows) if sample.grouping else sample.precision) for fold in range(n_folds)
+            folds(fold) @ (np.ones(sample.n_rows) if isinstance(problem.likelihood, Mixed) else sample.precision)
+            for fold in range(n_folds)
         ]
         means = np.average(losses, axis=0, weights=shares)
         with np.errstate(invalid="ignore"):

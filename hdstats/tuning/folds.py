@@ -18,9 +18,9 @@ class Units:
 
     def __init__(self, likelihood: Likelihood) -> None:
         self.sample = sample = likelihood.sample
-        self.codes = codes = np.arange(sample.n_rows) if sample.subjects is None else sample.subjects
+        self.codes = codes = np.arange(sample.n_rows) if sample.units is None else sample.units
         self._order = _canonical_order(sample, codes)
-        self.count = sample.nobs if sample.subjects is None else len(self._order)
+        self.count = sample.nobs if sample.units is None else len(self._order)
         self.strata = np.zeros(len(self._order), dtype=np.intp)
         if likelihood.has_classes:  # all failures, some of each, all successes
             successes, failures = (np.bincount(codes, values) > 0 for values in (sample.y, 1 - sample.y))

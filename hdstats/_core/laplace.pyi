@@ -1,0 +1,39 @@
+from collections.abc import Callable
+from typing import Any
+
+from hdstats._core.crossed import CrossedLoss
+from hdstats._core.effects import EffectsFactor
+from hdstats._typing import Floats
+
+class Laplace:
+    factor: EffectsFactor
+    modes: Floats
+    predictor: Floats
+    scores: Floats
+    curvatures: Floats
+    information: Floats
+    drifts: Floats
+    residual: Floats
+    def __init__(
+        self,
+        blocking: Any,
+        y: Floats,
+        weights: Floats,
+        offset: Floats,
+        distribution: str,
+        link: str,
+        alpha: float,
+        theta: Floats,
+    ) -> None: ...
+    def set_alpha(self, alpha: float) -> None: ...
+    def at(self, eta: Floats, theta: Floats) -> tuple[float, Floats]: ...
+    def score_rows(self, predictor: Floats) -> tuple[Floats, Floats]: ...
+    @property
+    def saturated_loss(self) -> float: ...
+
+class LaplaceLoss(CrossedLoss):
+    laplace: Laplace
+    def __init__(
+        self, laplace: Laplace, blocking: Any, stretch: float, retune: Callable[[Any, Floats], tuple[bool, float]]
+    ) -> None: ...
+    def move_to(self, theta: Floats) -> None: ...
