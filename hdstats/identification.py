@@ -47,14 +47,14 @@ def checked_effects(likelihood: Checked, design: Design) -> Checked:
 
 
 def _refuse_confounded(likelihood: WithEffects, design: Design) -> None:
-    culprits = [design.random[position] for position in likelihood.confounded()]
-    for random in culprits:
+    for random in design.random:
         if len(random.levels) == likelihood.sample.nobs and likelihood.has_own_variance:
             raise ValueError(
                 f"The grouping factor {random.factor!r} has one row per subject ({len(random.levels):,} of each), so "
                 "the variances between and within subjects cannot be told apart. Check that it is the right "
                 "column, or fit a model without its random effects."
             )
+    culprits = [design.random[position] for position in likelihood.confounded()]
     if len(culprits) > 1:
         raise ValueError(
             f"The variances of {quote(random.factor for random in culprits)} cannot be told apart: these factors "

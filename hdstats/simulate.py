@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from numbers import Integral, Real
 
 import numpy as np
 import pandas as pd
 
+from hdstats._checks import check_count, check_number
 from hdstats._typing import Floats
 
 __all__ = ["Simulation", "genes_and_labs", "published", "regression", "trial"]
@@ -14,8 +14,7 @@ __all__ = ["Simulation", "genes_and_labs", "published", "regression", "trial"]
 Seed = int | np.random.Generator
 
 _ARMS = ("A", "B", "C")
-_VISIT_TIMES = (0.0, 3 / 7, 1.0)
-_FAMILIES = ("gaussian", "binomial", "poisson")
+_FAMILIES = ("gaussian", "binomial", "poisson", "negative_binomial")
 _MAX_LOG_COUNT = 36.0  # float64 holds every whole number up to about exp(36.7)
 
 
@@ -71,9 +70,9 @@ def published(p: int = 300, rho: float = 0.0, *, n_subjects: int = 25, n_visits:
     >>> published().data.shape
     (150, 301)
     """
-    _check_count("p", p, minimum=5)
-    _check_count("n_subjects", n_subjects, minimum=2)
-    _check_count("n_visits", n_visits, minimum=1)
+    check_count("p", p, at_least=5)
+    check_count("n_subjects", n_subjects, at_least=2)
+    check_count("n_visits", n_visits, at_least=1)
     rng = np.random.default_rng(seed)
     subject = np.repeat(np.arange(n_subjects), n_visits)
     X = _autoregressive_columns(rng, len(subject), p - 1, rho)
@@ -93,6 +92,8 @@ def trial(
     effects: Sequence[float] = (1, -1, 1),
     *,
     n_subjects: int = 52,
+    n_visits: int = 3,
+    family: str = "gaussian",
     treatment_effect: float = 0,
     rho: float = 0.0,
     seed: Seed = 0,
@@ -109,7 +110,10 @@ def trial(
         Number of standard normal columns ``gene_001``, ``gene_002``, ...
     effects : sequence of float
         Coefficients of the first genes; the rest are zero. ``()`` gives the null trial.
-    n_subjects : int
+    n_subjects, n_visits : int
+        Other numbers of visits than three are evenly spaced from time 0 to 1.
+    family : {"gaussian", "binomial", "poisson", "negative_binomial"}
+        The others replace the normal error, with the logit or log link. The negative binomial's alpha is 0.5.
     treatment_effect : float
         Added to the time slope in arms B and C. The arms never differ at time 0.
     rho : float
@@ -125,11 +129,11 @@ def trial(
     >>> trial().signals
     ['gene_001', 'gene_002', 'gene_003']
     """
-    _check_count("n_subjects", n_subjects, minimum=len(_ARMS))
+    check_count("n_subjects", n_subjects, at_least=len(_ARMS))
     coefficients = _numbered_coefficients("gene", n_genes, "effects", effects)
-    rng = np.random.default_rng(seed)
-    genes = _autoregressive_columns(rng, n_subjects, n_genes, rho).repeat(len(_VISIT_TIMES), axis=0)
-    return _run_trial(rng, genes, coefficients, "cols('gene_*')", treatment_effect)
+    rng, times = np.random.default_rng(seed), _visit_times(n_visits)
+    genes = _autoregressive_columns(rng, n_subjects, n_genes, rho).repeat(n_visits, axis=0)
+    return _run_trial(rng, genes, coefficients, "cols('gene_*')", treatment_effect, times, family)
 
 
 def genes_and_labs(
@@ -139,6 +143,8 @@ def genes_and_labs(
     gene_effects: Sequence[float] = (1.2, -1.2),
     lab_effects: Sequence[float] = (0.35, -0.35),
     n_subjects: int = 52,
+    n_visits: int = 3,
+    family: str = "gaussian",
     treatment_effect: float = 0,
     seed: Seed = 0,
 ) -> Simulation:
@@ -150,7 +156,10 @@ def genes_and_labs(
         Number of independent standard normal columns ``gene_001``, ... and ``lab_001``, ...
     gene_effects, lab_effects : sequence of float
         Coefficients of the first genes and of the first labs; the rest are zero.
-    n_subjects : int
+    n_subjects, n_visits : int
+        Other numbers of visits than three are evenly spaced from time 0 to 1.
+    family : {"gaussian", "binomial", "poisson", "negative_binomial"}
+        The others replace the normal error, with the logit or log link. The negative binomial's alpha is 0.5.
     treatment_effect : float
         Added to the time slope in arms B and C.
     seed : int or numpy.random.Generator
@@ -164,18 +173,18 @@ def genes_and_labs(
     >>> genes_and_labs().signals
     ['gene_001', 'gene_002', 'lab_001', 'lab_002']
     """
-    _check_count("n_subjects", n_subjects, minimum=len(_ARMS))
+    check_count("n_subjects", n_subjects, at_least=len(_ARMS))
     coefficients = pd.concat(
         [
             _numbered_coefficients("gene", n_genes, "gene_effects", gene_effects),
             _numbered_coefficients("lab", n_labs, "lab_effects", lab_effects),
         ]
     )
-    rng = np.random.default_rng(seed)
-    genes = rng.standard_normal((n_subjects, n_genes)).repeat(len(_VISIT_TIMES), axis=0)
+    rng, times = np.random.default_rng(seed), _visit_times(n_visits)
+    genes = rng.standard_normal((n_subjects, n_genes)).repeat(n_visits, axis=0)
     labs = rng.standard_normal((len(genes), n_labs))
     terms = "cols('gene_*') + cols('lab_*')"
-    return _run_trial(rng, np.hstack([genes, labs]), coefficients, terms, treatment_effect)
+    return _run_trial(rng, np.hstack([genes, labs]), coefficients, terms, treatment_effect, times, family)
 
 
 def regression(
@@ -205,8 +214,8 @@ def regression(
     snr : float
         For the Gaussian family, the population variance of the linear predictor over the error variance.
         With no signals the error variance is 1.
-    family : {"gaussian", "binomial", "poisson"}
-        With the identity, logit and log link.
+    family : {"gaussian", "binomial", "poisson", "negative_binomial"}
+        With the identity, logit or log link. The negative binomial's alpha is 0.5.
     seed : int or numpy.random.Generator
 
     Returns
@@ -218,31 +227,20 @@ def regression(
     >>> regression(50, 100, n_signals=3).signals
     ['x1', 'x34', 'x67']
     """
-    _check_count("n", n, minimum=1)
-    _check_count("p", p, minimum=1)
-    _check_count("n_signals", n_signals, minimum=0)
+    check_count("n", n, at_least=1)
+    check_count("p", p, at_least=1)
+    check_count("n_signals", n_signals, at_least=0)
     if n_signals > p:
         raise ValueError(f"n_signals must be at most p={p}, got {n_signals}")
-    _check_number("effect", effect, above=0)
-    _check_number("snr", snr, above=0)
-    if family not in _FAMILIES:
-        raise ValueError(f"family must be one of {', '.join(_FAMILIES)}; got {family!r}")
+    check_number("effect", effect, above=0)
+    check_number("snr", snr, above=0)
 
     rng = np.random.default_rng(seed)
     X = _autoregressive_columns(rng, n, p, rho)
     support = np.arange(n_signals) * p // max(n_signals, 1)
     effects = effect * (-1.0) ** np.arange(n_signals)
-    predictor = X[:, support] @ effects
-    y: np.ndarray
-    if family == "gaussian":
-        signal_variance = effects @ rho ** np.abs(support[:, None] - support) @ effects
-        y = rng.normal(predictor, np.sqrt(signal_variance / snr) if n_signals else 1.0)
-    elif family == "binomial":
-        y = (predictor > rng.logistic(size=n)).astype(np.int64)
-    elif predictor.max() > _MAX_LOG_COUNT:
-        raise ValueError(f"the Poisson means overflow: lower effect={effect} or n_signals={n_signals}")
-    else:
-        y = rng.poisson(np.exp(predictor))
+    signal_variance = effects @ rho ** np.abs(support[:, None] - support) @ effects
+    y = _draw_response(rng, X[:, support] @ effects, family, np.sqrt(signal_variance / snr) if n_signals else 1.0)
 
     names = [f"x{j}" for j in range(1, p + 1)]
     params = pd.Series(0.0, index=["Intercept", *names])
@@ -250,19 +248,41 @@ def regression(
     return Simulation(_table({"y": y}, X, names), "y ~ cols('x*')", None, params, [names[j] for j in support])
 
 
+def _draw_response(rng: np.random.Generator, predictor: Floats, family: str, error_sd: float) -> np.ndarray:
+    if family not in _FAMILIES:
+        raise ValueError(f"family must be one of {', '.join(_FAMILIES)}; got {family!r}")
+    if family == "gaussian":
+        return rng.normal(predictor, error_sd)
+    if family == "binomial":
+        return (predictor > rng.logistic(size=len(predictor))).astype(np.int64)
+    if predictor.max() > _MAX_LOG_COUNT:
+        raise ValueError("The mean counts overflow. Use fewer or smaller effects.")
+    return rng.poisson(np.exp(predictor) * (1 if family == "poisson" else rng.gamma(2, 0.5, len(predictor))))
+
+
+def _visit_times(n_visits: int) -> Floats:
+    return np.array([0, 3 / 7, 1]) if check_count("n_visits", n_visits, 2) == 3 else np.linspace(0, 1, n_visits)
+
+
 def _run_trial(
-    rng: np.random.Generator, X: Floats, coefficients: pd.Series, terms: str, treatment_effect: float
+    rng: np.random.Generator,
+    X: Floats,
+    coefficients: pd.Series,
+    terms: str,
+    treatment_effect: float,
+    times: Floats,
+    family: str,
 ) -> Simulation:
     """Randomize the subjects and draw the response, given the candidate columns at every visit."""
-    _check_number("treatment_effect", treatment_effect)
-    n_subjects = len(X) // len(_VISIT_TIMES)
-    subject = np.repeat(np.arange(n_subjects), len(_VISIT_TIMES))
-    time = np.tile(_VISIT_TIMES, n_subjects)
+    check_number("treatment_effect", treatment_effect)
+    n_subjects = len(X) // len(times)
+    subject = np.repeat(np.arange(n_subjects), len(times))
+    time = np.tile(times, n_subjects)
     arm = rng.permutation(np.resize(_ARMS, n_subjects))
     intercepts = rng.normal(size=n_subjects)
     slopes = 1.0 + treatment_effect * (arm != _ARMS[0]) + rng.normal(scale=0.5, size=n_subjects)
     y = X @ coefficients.to_numpy() + intercepts[subject] + slopes[subject] * time
-    y += rng.normal(scale=0.5, size=len(X))
+    y = _draw_response(rng, y, family, 0.5)
 
     contrasts = [f"treatment[T.{name}]" for name in _ARMS[1:]]
     main_effects = pd.Series({"Intercept": 0.0, **dict.fromkeys(contrasts, 0.0), "time": 1.0})
@@ -279,7 +299,7 @@ def _run_trial(
 
 def _autoregressive_columns(rng: np.random.Generator, n: int, p: int, rho: float) -> Floats:
     """Draw n x p standard normals whose columns i and j have correlation rho^|i - j|."""
-    _check_number("rho", rho, above=-1, below=1)
+    check_number("rho", rho, above=-1, below=1)
     columns = rng.standard_normal((p, n))  # transposed, so that the recursion runs over contiguous memory
     if rho != 0:
         columns[1:] *= np.sqrt(1 - rho**2)
@@ -290,13 +310,13 @@ def _autoregressive_columns(rng: np.random.Generator, n: int, p: int, rho: float
 
 def _numbered_coefficients(kind: str, count: int, argument: str, effects: Sequence[float]) -> pd.Series:
     """Name ``count`` columns and give the first ones the ``effects``, which errors call ``argument``."""
-    _check_count(f"n_{kind}s", count, minimum=1)
+    check_count(f"n_{kind}s", count, at_least=1)
     if np.ndim(effects) != 1:
         raise TypeError(f"{argument} must be a sequence of numbers, got {effects!r}")
     if len(effects) > count:
         raise ValueError(f"{argument} has {len(effects)} entries, more than n_{kind}s={count}")
     for effect in effects:
-        _check_number(f"each of {argument}", effect)
+        check_number(f"each of {argument}", effect)
     digits = max(3, len(str(count)))  # equal widths keep alphabetical order numerical
     names = [f"{kind}_{j:0{digits}}" for j in range(1, count + 1)]
     return pd.Series(np.pad(np.asarray(effects, dtype=float), (0, count - len(effects))), index=names)
@@ -304,17 +324,3 @@ def _numbered_coefficients(kind: str, count: int, argument: str, effects: Sequen
 
 def _table(leading: dict[str, np.ndarray], X: Floats, names: list[str]) -> pd.DataFrame:
     return pd.concat([pd.DataFrame(leading), pd.DataFrame(X, columns=names, copy=False)], axis=1)
-
-
-def _check_count(name: str, value: int, *, minimum: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be an integer, got {value!r}")
-    if value < minimum:
-        raise ValueError(f"{name} must be at least {minimum}, got {value}")
-
-
-def _check_number(name: str, value: float, *, above: float = -np.inf, below: float = np.inf) -> None:
-    if not isinstance(value, Real):
-        raise TypeError(f"{name} must be a number, got {value!r}")
-    if not above < value < below:
-        raise ValueError(f"{name} must lie strictly between {above} and {below}, got {value}")

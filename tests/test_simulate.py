@@ -122,10 +122,10 @@ def test_the_score_vanishes_at_the_true_glm_coefficients(family, inverse_link):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (partial(simulate.published, 4), ValueError, "p must be at least 5"),
-        (partial(simulate.published, 30.0), TypeError, "p must be an integer"),
-        (partial(simulate.published, rho=1), ValueError, "rho must lie"),
-        (partial(simulate.published, rho="high"), TypeError, "rho must be a number"),
+        (partial(simulate.published, 4), ValueError, "p must be a whole number, at least 5"),
+        (partial(simulate.published, 30.0), TypeError, "p must be a whole number"),
+        (partial(simulate.published, rho=1), ValueError, "rho must be .* below 1"),
+        (partial(simulate.published, rho="high"), TypeError, "rho must be a finite number"),
         (partial(simulate.trial, 2), ValueError, "more than n_genes=2"),
         (partial(simulate.trial, effects=1), TypeError, "effects must be a sequence"),
         (partial(simulate.trial, n_subjects=2), ValueError, "n_subjects"),

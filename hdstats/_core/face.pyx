@@ -92,6 +92,8 @@ cdef class Face:
         self.factor.solve(gram, &self.direction[0])
         curvature = gram[slot] + self.bends[slot] - dot(size, gram, &self.direction[0])
         if fabs(slope) <= negligible and fabs(curvature) <= 1e-13 * gram[slot]:
+            if self.working.damping > 1:  # it may repeat them only in the rows that still have curvature
+                return
             sign, longest = -copysign(1, before), fabs(before)
         else:
             sign = copysign(1, slope)

@@ -208,7 +208,7 @@ cdef class Solver:
             value = self.evaluate()
             if self.loss.quadratic and self.age == 0 and value < INFINITY:
                 break
-            if self.value - value + penalty_gain >= 0.1 * (model_gain + penalty_gain) - slack:
+            if self.value - value + penalty_gain >= 0.1 * max(model_gain + penalty_gain, 0) - slack:
                 break
             memcpy(&self.working.beta[0], &self.old_beta[0], size * sizeof(double))
             memcpy(&self.working.gradient[0], &self.old_gradient[0], size * sizeof(double))
@@ -297,8 +297,9 @@ cdef class Solver:
         return estimated
 
     cdef void set_noise(self) noexcept nogil:
-        cdef double size = self.loss.residual_size
+        cdef double curvature, size = self.loss.residual_size
         cdef Py_ssize_t slot
         for slot in range(self.working.size):
-            size += fabs(self.working.beta[slot]) * (1 if self.loss.quadratic else self.working.diagonal[slot])
+            curvature = 1 if self.loss.quadratic else self.working.diagonal[slot] / self.working.damping
+            size += fabs(self.working.beta[slot]) * curvature
         self.working.noise = 16 * DBL_EPSILON * size

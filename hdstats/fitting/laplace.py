@@ -22,7 +22,9 @@ from hdstats.fitting.subspace import Subspace
 
 LINKS = {"binomial": ("logit", "probit", "cloglog"), "poisson": ("log",), "negative_binomial": ("log",)}
 
-_LARGEST_THETA = 300  # on the link's scale, where it leaves the rows no chance of their own
+# On the link's scale, where it leaves the rows no chance of their own. Laplace's value may still have a minimum
+# beyond, but as an artefact.
+_RUNAWAY_THETA = 20
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,15 @@ class GeneralizedMixed(WithEffects, Generalized):
     def has_own_variance(self) -> bool:
         return self.family.estimates_alpha or (self.has_classes and self.sample.precision.max() <= 1)
 
+    @property
+    def is_scarce(self) -> bool:
+        return self.sample.n_columns >= self.structure.subjects.n_levels
+
+    def attainable_gain(self, columns: Indices) -> float:
+        """No fit beats the saturated one."""
+        null = self.estimate(columns)
+        return np.inf if null is None else 2 * (self._saturated_llf(0.0) - null.likelihoods.criterion_llf)
+
     def is_identified(self) -> bool:
         return super().is_identified() and self.determined() is None
 
@@ -67,6 +78,10 @@ class GeneralizedMixed(WithEffects, Generalized):
             if not np.any(grouping.totals(self.sample.y) * grouping.totals(1 - self.sample.y)):
                 return position
         return None
+
+    def runs_away(self, nuisance: Floats) -> bool:
+        """The columns and the random effects together then separate the outcomes."""
+        return bool(np.abs(nuisance[1:]).max() >= _RUNAWAY_THETA)
 
     def diverging(self, columns: Indices) -> Indices:
         return self.plain.diverging(columns)
@@ -92,7 +107,7 @@ class GeneralizedMixed(WithEffects, Generalized):
         return self._solved(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance)[0]
 
     def loss(self) -> Loss:
-        structure, optimizer = self.structure, QuasiNewton(self.structure.pattern, _LARGEST_THETA, 1e-4)
+        structure, optimizer = self.structure, QuasiNewton(self.structure.pattern, _RUNAWAY_THETA, 1e-4)
 
         def retune(loss: LaplaceLoss, eta: Floats) -> tuple[bool, float]:
             before, laplace = loss.covariance.parameters, loss.laplace
@@ -222,7 +237,7 @@ class GeneralizedMixed(WithEffects, Generalized):
             x, converged = surface.minimize(x, self.points, 1e-6)
         value, gradient = surface(x)
         k, nuisance = axes.shape[1], surface.nuisance(x)
-        value += self._saturated_llf(nuisance[0])
+        value, converged = value + self._saturated_llf(nuisance[0]), converged and not self.runs_away(nuisance)
         laplace = self._solved(surface.basis @ x[:k] + surface.offset, nuisance)[0]
         likelihoods, scale, excess = self._judge(laplace, value, nuisance)
         uncertainty = None
@@ -253,7 +268,7 @@ class _Surface:
         if self.free_alpha:
             pattern = np.pad(pattern, (0, 1), constant_values=-1)
             pattern[-1, -1] = self.d
-        optimizer = QuasiNewton(pattern, _LARGEST_THETA, precision)
+        optimizer = QuasiNewton(pattern, 2 * _RUNAWAY_THETA, precision)
         return optimizer.minimize(self, x, lambda: self.basis.T @ self.laplace.factor.solve(self.basis))
 
     def __call__(self, x: Floats) -> tuple[float, Floats]:

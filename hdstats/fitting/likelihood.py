@@ -111,6 +111,15 @@ class Likelihood(ABC):
     def has_classes(self) -> bool:
         return False
 
+    @property
+    def is_scarce(self) -> bool:
+        """Whether the columns could fit the data exactly, even if the rows outnumber them."""
+        return False
+
+    def attainable_gain(self, columns: Indices) -> float:
+        """A bound on how far other columns could lower -2 llf from its value on these, if one is worth finding."""
+        return np.inf
+
     def is_identified(self) -> bool:
         """Whether the sample can tell the variance parameters apart."""
         return self.sample.nobs > 1
@@ -215,6 +224,10 @@ class Likelihood(ABC):
 
     def can_separate(self) -> bool:
         """Whether the likelihood may rise for ever along some direction."""
+        return False
+
+    def runs_away(self, nuisance: Floats) -> bool:
+        """Whether a fit that failed here did so because a variance was growing without limit."""
         return False
 
     def diverging(self, columns: Indices) -> Indices:

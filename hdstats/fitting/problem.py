@@ -55,7 +55,8 @@ class Problem:
     def largest_support(self) -> int:
         """The largest size that a criterion may choose: beyond, a refit mostly fits noise."""
         n, room = self.sample.nobs, self.sample.nobs - len(self.unpenalized)
-        limit = 0.75 * room if self.n_penalized < room else min(room / 2, n / np.log(max(n, 3)))
+        tall = self.n_penalized < room and not self.likelihood.is_scarce
+        limit = 0.75 * room if tall else min(room / 2, n / np.log(max(n, 3)))
         return max(int(limit), min(1, room - 2))
 
     def is_too_large(self, support: Indices) -> bool:

@@ -32,7 +32,7 @@ class Route:
         for lam in self.walker.default_lambdas() if lambdas is None else lambdas:
             fit = self.walker.walk_to(float(lam))
             # At the odd lambda, coefficients and variances have no solution in common near the path.
-            skipped = may_skip and not (fit.converged or skipped)
+            skipped = may_skip and not (fit.converged or fit.separated or skipped)
             if skipped:
                 continue
             yield self.finish(fit), self.walker.dead_end(fit)

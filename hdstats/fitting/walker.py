@@ -36,7 +36,7 @@ class Walker:
         self._set_gradient_scale(bool(pulls.any()))
         if problem.penalty.selects:
             # The grid spans a fixed range of pulls, whatever power of them lambda is.
-            depth = 1e-2 if sample.nobs <= sample.n_columns else 1e-4
+            depth = 1e-2 if sample.nobs <= sample.n_columns or problem.likelihood.is_scarce else 1e-4
             bottom, top = self.solver.entry_level(depth * pulls), self.solver.entry_level(pulls)
             self.top, depth = (top, bottom / top) if top else (1.0, depth)
         else:
@@ -114,9 +114,12 @@ class Walker:
             converged = self._converge(lam, tolerance)
         self.level = lam
         fit = self._read(lam, converged, tolerance)
-        if self.solver.value < 0.02 * self.null_value and self._diverges(fit.unshrunk):
+        if self._ran_away(converged) or (self.solver.value < 0.02 * self.null_value and self._diverges(fit.unshrunk)):
             return replace(fit, converged=False, separated=True)
         return fit
+
+    def _ran_away(self, converged: bool) -> bool:
+        return not converged and self.problem.likelihood.runs_away(self.problem.likelihood.nuisance(self.loss))
 
     def _diverges(self, columns: Indices) -> bool:
         if (key := columns.tobytes()) not in self.divergence:
@@ -125,7 +128,7 @@ class Walker:
 
     def _converge(self, lam: float, tolerance: float) -> bool:
         converged = self.solver.solve(lam, tolerance)
-        if converged or self.problem.sample.random is None or self.problem.penalty.convex:
+        if converged or self.problem.sample.random is None or self.problem.penalty.convex or self._ran_away(converged):
             return converged
         # Coefficients and variances may circle for ever. A neighbouring solution is another start.
         for detour in (1, -1, 3):
@@ -186,8 +189,9 @@ class Walker:
         unexplained, wide = self.solver.value / (self.null_value or 1), sample.n_columns >= sample.nobs
         if problem.penalty.selects and wide and unexplained < 1e-3:
             return "the fit is saturated"
-        if sample.random is not None and sample.n_columns >= sample.nobs / 2:
+        if sample.random is not None and (sample.n_columns >= sample.nobs / 2 or problem.likelihood.is_scarce):
             size = len(support) if fit.sorting is None or problem.groups is not None else fit.sorting.n_clusters
-            if size > sample.nobs / 2 if problem.penalty.selects else wide and unexplained < 0.02:
+            most = problem.largest_support if problem.likelihood.is_scarce else sample.nobs / 2
+            if size > most if problem.penalty.selects else wide and unexplained < 0.02:
                 return "too few rows are left to estimate the variances"
         return None

@@ -45,7 +45,7 @@ class Controls:
     def _path(self, problem: Problem) -> Candidates:
         penalty = SCAD() if problem.groups is None else GroupSCAD()
         wanted = replace(problem, penalty=penalty, standardize=True, tol=1e-5)
-        return Candidates(wanted, trace_path(wanted, largest=wanted.largest_support).fits)
+        return Candidates(wanted, trace_path(wanted, largest=EBIC(_LENIENT_GAMMA).largest_support(wanted)).fits)
 
     @cached_property
     def _candidates(self) -> Candidates:

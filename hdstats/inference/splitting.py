@@ -55,7 +55,7 @@ def _test_split(problem: Problem, selecting: Floats) -> tuple[Indices, Floats] |
     if not (first.likelihood.is_identified() and likelihood.is_identified()):
         return nothing
     largest = min(likelihood.screening_size(), first.largest_support, second.largest_support)
-    supports = [first.support(fit) for fit in trace_path(first, largest=largest).fits]
+    supports = [first.support(fit) for fit in trace_path(first, largest=min(largest, first.n_penalized - 1)).fits]
     support = likelihood.last_testable([nothing[0], *(each for each in supports if len(each) <= largest)])
     estimate = likelihood.estimate(second.with_unpenalized(support), reml=True, tests=True)
     if estimate is None or estimate.fit.separated or support.size == 0:

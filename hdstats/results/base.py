@@ -323,20 +323,20 @@ class Result(ABC):
 
     def _convergence_problem(self) -> str | None:
         fit = self._fit
+        diverging = self._names(self._study.likelihood.diverging(fit.unshrunk)) if fit.separated else []
+        if not (fit.converged or diverging) and self._study.likelihood.runs_away(fit.nuisance):
+            effects = self.random_effects
+            return (
+                f"The variance of {max(effects, key=lambda name: np.ptp(effects[name].to_numpy()))!r} cannot be "
+                "identified, so the fit has not converged: its random effects and these columns together separate "
+                "the outcomes, and the estimates grow without limit. Use fewer terms, or penalty='lasso'."
+            )
         if fit.separated:
-            diverging = self._names(self._study.likelihood.diverging(fit.unshrunk))
             culprits = [name for name in diverging if name != "Intercept"] or diverging
             return (
                 f"The outcomes are perfectly separated by {listing(culprits)}, so the fit has not converged: "
                 "the estimates grow without limit and have no tests. penalty='lasso' keeps penalized ones finite."
             )
-        if not fit.converged and self._study.design.random and not self.family.is_linear:
-            for factor, covariance in self.cov_re.items():
-                if np.abs(self.random_effects[factor]).max(axis=None) > 30 or np.trace(covariance) > 1e4:
-                    return (
-                        f"The variance of {factor!r} cannot be identified: with these columns, the random effects "
-                        "fit the outcomes almost perfectly, and it grows without limit. Use fewer terms."
-                    )
         if not fit.converged:
             return (
                 f"The fit did not converge{f' at lambda {fit.lam:.4g}' if fit.lam else ''} (KKT violation "

@@ -13,6 +13,7 @@ import pandas as pd
 from hdstats._checks import check_flag, check_number
 from hdstats._typing import Floats
 from hdstats.fitting.problem import Problem
+from hdstats.penalties import Sorted
 from hdstats.tuning.candidates import Candidates, Evidence
 from hdstats.tuning.rule import Choice, Rule, best_position
 
@@ -63,6 +64,13 @@ class Criterion(Rule):
 
 
 class LikelihoodCriterion(Criterion):
+    def largest_support(self, problem: Problem) -> float:
+        """Nor can a model win whose columns cost more than any fit could gain."""
+        cost = self.complexity(problem.sample.nobs, max(problem.n_candidates, 2), 1, 1)
+        if not problem.penalty.selects or isinstance(problem.penalty, Sorted):
+            return super().largest_support(problem)
+        return min(problem.largest_support, problem.likelihood.attainable_gain(problem.unpenalized) / cost)
+
     def score(self, models: list[Evidence], candidates: Candidates) -> list[float]:
         problem, n = candidates.problem, candidates.problem.sample.nobs
         # A shrunken fit too comes to interpolate, and its likelihood then grows without limit.

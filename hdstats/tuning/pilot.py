@@ -31,6 +31,6 @@ def with_estimated_alpha(problem: Problem, from_all_columns: bool) -> Problem:
     pilot = replace(
         holding(likelihood.estimate(problem.unpenalized)), penalty=Lasso(), tol=1e-5, groups=None, margins=None
     )
-    candidates = Candidates(pilot, trace_path(pilot, largest=pilot.largest_support).fits)
+    candidates = Candidates(pilot, trace_path(pilot, largest=EBIC().largest_support(pilot)).fits)
     best = int(np.argmin(EBIC().scores(candidates)))
     return holding(candidates.evidence(range(best, best + 1))[0])

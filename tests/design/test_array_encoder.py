@@ -44,9 +44,9 @@ def test_random_effects_of_new_rows(y, X, groups):
     encoder = design_from_arrays(y, X, groups=groups, exog_re=Z).encoder
     for exog_re in (Z.loc[[3], ["time", "one"]], [1, 3]):
         rows = encoder.new_rows(X[3], ALL, random=True, groups=[3], exog_re=exog_re)
-        assert (rows.Z.tolist(), rows.codes.tolist()) == ([[1, 3]], [3])
-    assert encoder.new_rows(X[:2], ALL, random=True, groups=None).codes.tolist() == [-1, -1]
-    assert encoder.new_rows(X, ALL, random=False, groups=groups).Z is None
+        assert (rows.random[0].Z.tolist(), rows.random[0].codes.tolist()) == ([[1, 3]], [3])
+    assert encoder.new_rows(X[:2], ALL, random=True, groups=None).random[0].codes.tolist() == [-1, -1]
+    assert encoder.new_rows(X, ALL, random=False, groups=groups).random == ()
     with pytest.raises(ValueError, match=r"Pass exog_re=.*\['one', 'time'\]"):
         encoder.new_rows(X, ALL, random=True, groups=groups)
     with pytest.raises(ValueError, match="exog_re has 3 columns"):
@@ -61,7 +61,7 @@ def test_an_independent_sample(y, X, groups):
     assert (sample.names, sample.penalty_weights.tolist()) == (("Intercept", "x2"), [0, 3])
     assert_array_equal([sample.X[:, 0], sample.y, sample.weights], np.array([X[:, 2], -y, np.exp(y)])[:, kept])
     rows = sample.encoder.new_rows([7, 8, 9], np.array([1]), random=True, groups=[12])
-    assert (rows.X.tolist(), rows.codes.tolist()) == ([[9]], [2])
+    assert (rows.X.tolist(), rows.random[0].codes.tolist()) == ([[9]], [2])
     with pytest.raises(ValueError, match="as y="):
         encoder.new_design(X, ALL, groups=groups)
     with pytest.raises(ValueError, match="as groups="):

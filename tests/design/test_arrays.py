@@ -77,7 +77,7 @@ def test_pandas_arguments_are_aligned_by_index(y, X, groups):
         backwards[0], pd.DataFrame(X, index), groups=backwards[1], weights=backwards[2], exog_re=backwards[3]
     )
     assert design.index.equals(index)
-    actual = [design.y, design.random.codes, design.weights, design.random.Z[:, 0]]
+    actual = [design.y, design.random[0].codes, design.weights, design.random[0].Z[:, 0]]
     assert_array_equal(actual, [y, groups, np.exp(y), X[:, 0]])
 
 
@@ -89,9 +89,9 @@ def test_an_array_takes_the_responses_index(y, X):
 def test_columns_named_for_a_role_are_not_predictors(y, X, groups):
     frame = pd.DataFrame(X, columns=["a", "b", "o"]).assign(id=groups)
     design = design_from_arrays(y, frame, offset="o", groups="id")
-    assert (design.names, design.random.factor) == (("Intercept", "a", "b"), "id")
+    assert (design.names, design.random[0].factor) == (("Intercept", "a", "b"), "id")
     rows = design.encoder.new_rows(frame[2:4], np.arange(3), random=True)
-    assert_array_equal([rows.offset, rows.codes], [X[2:4, 2], [2, 3]])
+    assert_array_equal([rows.offset, rows.random[0].codes], [X[2:4, 2], [2, 3]])
 
 
 def test_rows_are_dropped_and_counted_by_reason(y, X):

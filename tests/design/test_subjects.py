@@ -10,11 +10,11 @@ from hdstats.design import design_from_arrays
 
 def locate(training, new):
     design = design_from_arrays(np.arange(4), np.arange(4), groups=training)
-    return design.encoder.new_rows(np.zeros(len(new)), np.arange(1), random=True, groups=new).codes.tolist()
+    return design.encoder.new_rows(np.zeros(len(new)), np.arange(1), random=True, groups=new).random[0].codes.tolist()
 
 
 def test_the_default_is_a_random_intercept(y, X, groups):
-    random = design_from_arrays(y, X, groups=10 - groups).random
+    random = design_from_arrays(y, X, groups=10 - groups).random[0]
     assert (random.factor, random.names, random.blocks) == ("group", ("Intercept",), ((0,),))
     assert_array_equal(random.levels[random.codes], 10 - groups)
     assert_array_equal(random.Z, np.ones((12, 1)))
@@ -22,19 +22,19 @@ def test_the_default_is_a_random_intercept(y, X, groups):
 
 def test_exog_re_is_used_as_given(y, X, groups):
     Z = np.c_[X[:, 0], np.ones(12), X[:, 1]]
-    random = design_from_arrays(y, X, groups=pd.Series(groups, name="id"), exog_re=Z).random
+    random = design_from_arrays(y, X, groups=pd.Series(groups, name="id"), exog_re=Z).random[0]
     assert (random.factor, random.names, random.blocks) == ("id", ("z0", "Intercept", "z2"), ((0, 1, 2),))
     assert_array_equal(random.Z, Z)
     assert not np.shares_memory(random.Z, Z)
-    assert design_from_arrays(y, X, groups=groups, exog_re=pd.Series(y, name="time")).random.names == ("time",)
+    assert design_from_arrays(y, X, groups=groups, exog_re=pd.Series(y, name="time")).random[0].names == ("time",)
 
 
 def test_a_subject_whose_rows_are_all_dropped_is_gone(y, X, groups):
-    assert list(design_from_arrays(y, X, groups=groups, weights=groups != 1).random.levels) == [0, 2, 3]
+    assert list(design_from_arrays(y, X, groups=groups, weights=groups != 1).random[0].levels) == [0, 2, 3]
 
 
 def test_repeated_rows_count_as_visits(y, X):
-    assert len(design_from_arrays(y, X, groups=np.arange(12), freq_weights=np.full(12, 2)).random.levels) == 12
+    assert len(design_from_arrays(y, X, groups=np.arange(12), freq_weights=np.full(12, 2)).random[0].levels) == 12
 
 
 DAYS = np.array(["2020-01-01", "2020-01-02"], dtype="datetime64[ns]")
@@ -74,7 +74,6 @@ def test_a_near_miss_is_never_a_new_subject(training, new):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"groups": np.arange(12)}, "one row per subject"),
         ({"groups": ["a"] * 12}, r"single subject \('a'\)"),
         ({"groups": [1, "1", 2] * 4}, "both 1 and '1'"),
         ({"groups": [1, None, 2] * 4}, r"'group' \(4\)"),

@@ -23,12 +23,12 @@ from hdstats.formula import design_from_formula
 def test_effects_and_blocks(trial, bars, names, blocks):
     design = design_from_formula(f"y ~ {bars} + gene_1", trial, mixed=True)
     assert design.names == ("Intercept", "gene_1")
-    assert design.random.names == tuple(names)
-    assert design.random.blocks == tuple(map(tuple, blocks))
+    assert design.random[0].names == tuple(names)
+    assert design.random[0].blocks == tuple(map(tuple, blocks))
 
 
 def test_values_and_subjects(trial):
-    random = design_from_formula("y ~ (log(age) | subject)", trial[::-1], mixed=True).random
+    random = design_from_formula("y ~ (log(age) | subject)", trial[::-1], mixed=True).random[0]
     assert random.factor == "subject"
     assert_array_equal(random.Z, np.c_[np.ones(48), np.log(trial["age"])][::-1])
     assert_array_equal(random.levels[random.codes], trial["subject"][::-1])
@@ -36,11 +36,11 @@ def test_values_and_subjects(trial):
 
 def test_an_interaction_is_one_grouping_factor(trial):
     design = design_from_formula("y ~ (1 | site:arm) + (0 + time | arm:site)", trial, mixed=True)
-    assert design.random.factor == "site:arm"
-    assert list(design.random.levels[design.random.codes]) == list(trial["site"] + ":" + trial["arm"])
+    assert design.random[0].factor == "site:arm"
+    assert list(design.random[0].levels[design.random[0].codes]) == list(trial["site"] + ":" + trial["arm"])
     new = {"site": ["west", "east"], "arm": ["drug", "drug"], "time": [0, 0]}
-    codes = design.encoder.new_rows(new, np.arange(1), random=True).codes
-    assert list(codes) == [design.random.levels.get_loc("west:drug"), -1]
+    codes = design.encoder.new_rows(new, np.arange(1), random=True).random[0].codes
+    assert list(codes) == [design.random[0].levels.get_loc("west:drug"), -1]
 
 
 def test_a_term_with_a_random_slope_is_not_penalized(trial):
@@ -55,15 +55,9 @@ def test_a_term_with_a_random_slope_is_not_penalized(trial):
     ("terms", "message"),
     [
         ("age", r"needs a random effect.*\(1 \| subject\)"),
-        (
-            "(1 | subject) + (1 | site)",
-            r"2 grouping factors \('subject', 'site'\), but only one is supported",
-        ),
-        ("(1 | site/subject)", "'site', 'site:subject'.*only one is supported"),
         ("(1 | subjet)", "Did you mean 'subject'"),
         ("(1 | 1)", "must name the grouping column"),
         ("(0 | subject)", "no random effect"),
-        ("(1 | subject:time)", "one row per subject"),
         ("(1 | one)", r"single subject \(1\)"),
         ("(I(0 * time) | subject)", "zero in every row"),
         ("(one | subject)", "'one' is collinear with 'Intercept'"),
@@ -79,7 +73,7 @@ def test_bad_bars(trial, terms, message):
 
 def test_a_slope_far_from_zero_is_not_collinear(trial):
     design = design_from_formula("y ~ (I(time + 1e9) | subject)", trial, mixed=True)
-    assert design.random.Z.shape == (48, 2)
+    assert design.random[0].Z.shape == (48, 2)
 
 
 def test_bars_need_a_mixed_model(trial):

@@ -30,8 +30,8 @@ def test_one_row_is_coded_as_in_training_even_after_pickling(trial):
     row = trial.iloc[[17], ::-1].drop(columns="y")
     rows = encoder.new_rows(row, np.arange(len(design.names)), random=True)
     assert_allclose(rows.X, [[1, *design.X[17]]], atol=1e-12)
-    assert_allclose(rows.Z, design.random.Z[[17]])
-    assert (rows.offset, rows.codes, list(rows.index)) == (design.offset[17], 4, [17])
+    assert_allclose(rows.random[0].Z, design.random[0].Z[[17]])
+    assert (rows.offset, rows.random[0].codes, list(rows.index)) == (design.offset[17], 4, [17])
 
 
 def test_the_encoder_does_not_grow_with_the_rows(trial):
@@ -46,7 +46,7 @@ def test_only_the_requested_columns_are_read(trial):
     design = design_from_formula("y ~ site * age + gene_1 + (time | subject)", trial, mixed=True)
     rows = encode(design, {"site": "west", "age": 30, "gene_1": "?"}, ["site[T.west]:age", "Intercept"])
     assert_array_equal(rows.X, [[30, 1]])
-    assert rows.Z is rows.codes is rows.offset is None
+    assert (rows.random, rows.offset) == ((), None)
     with pytest.raises(ValueError, match="no column 'age'"):
         encode(design, {"site": ["west"]}, ["age"])
 
@@ -65,7 +65,7 @@ def test_a_series_is_one_row(trial):
 def test_no_rows(trial):
     design = design_from_formula("y ~ arm * scale(age) + (time | subject)", trial, mixed=True)
     rows = encode(design, trial[:0], random=True)
-    assert (rows.X.shape, rows.Z.shape, rows.codes.shape) == ((0, 4), (0, 2), (0,))
+    assert (rows.X.shape, rows.random[0].Z.shape, rows.random[0].codes.shape) == ((0, 4), (0, 2), (0,))
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_values_that_do_not_fit_the_training_coding(trial, term, new, message):
 def test_subjects(trial):
     design = design_from_formula("y ~ (1 | subject)", trial, mixed=True)
     for labels in ([3.0, 99.0, np.nan], pd.Categorical([3, 99, None]), pd.array([3, 99, None])):
-        assert list(encode(design, {"subject": labels}, random=True).codes) == [3, -1, -2]
+        assert list(encode(design, {"subject": labels}, random=True).random[0].codes) == [3, -1, -2]
     with pytest.raises(ValueError, match="'3' where the model was fitted with 3"):
         encode(design, {"subject": ["3"]}, random=True)
     with pytest.raises(ValueError, match=r"grouping column 'subject'.*population=True"):
@@ -124,7 +124,7 @@ def test_an_independent_sample_has_the_training_coding_and_its_own_subjects(tria
     assert_allclose(sample.X, design.X[sample.index][:, [1, 2, 4]])
     assert_array_equal(sample.weights, design.weights[sample.index])
     rows = sample.encoder.new_rows(cohort.loc[[8]], np.array([3]), random=True)
-    assert (rows.X[0, 0], sample.random.levels[rows.codes[0]]) == (trial.loc[8, "gene_2"], 102)
+    assert (rows.X[0, 0], sample.random[0].levels[rows.random[0].codes[0]]) == (trial.loc[8, "gene_2"], 102)
 
 
 def test_an_independent_sample_keeps_the_classes_and_the_missing_policy(trial):

@@ -19,8 +19,8 @@ def assert_same_design(actual, expected, order=slice(None)):
     assert actual.names == expected.names
     assert_allclose(actual.X, expected.X[order], atol=1e-12)
     assert_allclose(actual.y, expected.y[order])
-    assert_array_equal(actual.random.Z, expected.random.Z[order])
-    assert_array_equal(actual.random.codes, expected.random.codes[order])
+    assert_array_equal(actual.random[0].Z, expected.random[0].Z[order])
+    assert_array_equal(actual.random[0].codes, expected.random[0].codes[order])
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_storage_does_not_matter(trial, convert):
     assert_same_design(design, design_from_formula(MIXED, trial, mixed=True))
     rows = design.encoder.new_rows(convert(trial), np.arange(1, len(design.names)), random=True)
     assert_array_equal(rows.X, design.X)
-    assert_array_equal(rows.codes, design.random.codes)
+    assert_array_equal(rows.random[0].codes, design.random[0].codes)
 
 
 def test_row_order_does_not_matter(trial):
@@ -59,7 +59,7 @@ def test_blank_rows_are_dropped_and_counted(trial):
     design = design_from_formula(MIXED, pd.read_csv(io.StringIO(saved)), mixed=True)
     assert_same_design(design, design_from_formula(MIXED, trial, mixed=True))
     assert design.dropped == {"blank": 2, "no response": 1}
-    assert design.random.levels.dtype == np.int64
+    assert design.random[0].levels.dtype == np.int64
 
 
 def test_the_users_table_is_untouched_and_unshared(trial):
@@ -160,7 +160,7 @@ def test_variant_spellings_need_a_decision(formula, variant):
         design_from_formula(formula.format("g"), data, mixed=mixed)
     for term, table in [("C(g)", data), ("g", data.astype({"g": "category"}))]:
         design = design_from_formula(formula.format(term), table, mixed=mixed)
-        assert len(design.random.levels if mixed else design.names) == 3
+        assert len(design.random[0].levels if mixed else design.names) == 3
 
 
 @pytest.mark.parametrize(

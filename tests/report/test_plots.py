@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from mixed_support import model, multicentre
 from numpy.testing import assert_allclose
 from support import Case
 
@@ -183,3 +184,14 @@ def test_penalty_shapes():
     assert legend(ax) == ["L0", "MCP(a=2)"]
     with pytest.raises(ValueError, match="no shape"):
         penalty_shapes("slope")
+
+
+def test_random_effects_of_any_factor():
+    result = model(multicentre("poisson"), "(1 | batch) + (1 | patient)", "poisson").fit()
+    for factor, axes in (
+        ("batch", result.plot_random_effects(factor="batch")),
+        ("patient", result.plot_random_effects()),
+    ):
+        assert factor in axes.get_xlabel() + axes.get_ylabel()
+    with pytest.raises(ValueError, match="factor must be one of 'batch', 'patient'"):
+        result.plot_random_effects(factor="ward")

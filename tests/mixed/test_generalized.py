@@ -1,0 +1,115 @@
+"""Generalized mixed models, against dense arithmetic and numerical integration."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from mixed_support import laplace, loadings, model, multicentre, predictors
+from numpy.testing import assert_allclose
+from scipy import integrate, special, stats
+from support import penalty_slope
+
+import hdstats as hd
+
+FAMILIES = ["binomial", "poisson", "negative_binomial"]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("bars", "penalty"), [("(1 | patient)", "scad"), ("(time | patient) + (1 | batch)", "lasso")])
+def test_a_penalized_fit_is_stationary_for_laplaces_likelihood(family, bars, penalty):
+    data = multicentre(family, centres=4)
+    result = model(data, bars, family, penalty=penalty, unpenalized="time").fit(0.05, tol=1e-7)
+    X, U, y, n = predictors(result, data), loadings(result, data), data["y"].to_numpy(), len(data)
+    alpha, eta = getattr(result, "alpha", 0), X @ result.params.to_numpy()
+    assert result.llf == pytest.approx(laplace(y, eta, U, family, alpha))
+    assert result.llf > max(laplace(y, eta, stretch * U, family, alpha) for stretch in (0.99, 1.01))
+
+    weight = y.mean() * (1 - y.mean() if family == "binomial" else 1 / (1 + alpha * y.mean()))
+    centred, beta = X[:, 2:] - X[:, 2:].mean(axis=0), result.params.to_numpy()[2:]
+    scales = np.sqrt(np.mean(centred * np.linalg.solve(np.eye(n) + weight * U @ U.T, centred), axis=0))
+    ahead, behind = ([laplace(y, eta + h * x, U, family, alpha) for x in (centred / scales).T] for h in (1e-4, -1e-4))
+    gradient, slope = np.subtract(ahead, behind) / 2e-4 / n, penalty_slope(result.penalty, np.abs(beta) * scales, 0.05)
+    assert 0 < np.count_nonzero(beta) < len(beta)
+    assert np.where(beta == 0, np.abs(gradient) - slope, np.abs(gradient - slope * np.sign(beta))).max() < 1e-6
+
+
+def test_quadrature_in_a_refit_is_the_integral():
+    data = multicentre("binomial", centres=4)
+    result = model(data, "(1 | patient)", "binomial").fit()
+    refit = result.refit(quadrature=20)
+    eta, sd = predictors(refit, data) @ refit.params, refit.cov_re["patient"].iloc[0, 0] ** 0.5
+
+    def likelihood(u):
+        rows = special.expit((2 * data["y"].to_numpy() - 1) * (eta + sd * u))
+        return rows.reshape(-1, 5).prod(axis=1) * stats.norm.pdf(u)
+
+    assert refit.llf == pytest.approx(np.log(integrate.quad_vec(likelihood, -9, 9)[0]).sum(), abs=1e-6)
+    assert abs(refit.llf - result.refit().llf) > 1e-3
+    assert "20-point quadrature" in refit.summary().as_text()
+    same = model(data, "(1 | patient)", "binomial", quadrature=20).fit()
+    assert_allclose(same.params, result.params)
+    assert_allclose(same.refit().pvalues, refit.pvalues, rtol=1e-3)
+
+
+def test_a_variance_of_zero_gives_the_glm():
+    data = pd.DataFrame(
+        {"g": np.arange(120) // 4, "x": np.arange(120) % 4, "y": np.resize([1, 3, 2, 4, 2, 2, 3, 3], 120)}
+    )
+    mixed = hd.glmm("y ~ x + (1 | g)", data, "poisson", penalty=None).fit()
+    plain = hd.glm("y ~ x", data, "poisson", penalty=None).fit()
+    assert_allclose([mixed.llf, *mixed.params, *mixed.bse], [plain.llf, *plain.params, *plain.bse], rtol=1e-5)
+    assert "on the boundary" in mixed.summary().as_text()
+
+
+def test_binomial_counts_are_their_trials_written_out():
+    data = multicentre("binomial").assign(g0=lambda table: table["g0"] > 0)
+    counts = data.groupby(["patient", "g0"], as_index=False).agg(s=("y", "sum"), n=("y", "size"))
+    binary = hd.glmm("y ~ g0 + (1 | patient)", data, penalty=None).fit()
+    grouped = hd.glmm("cbind(s, n - s) ~ g0 + (1 | patient)", counts, penalty=None, overdispersion=False).fit()
+    assert_allclose([*grouped.params, *grouped.bse], [*binary.params, *binary.bse], rtol=1e-4)
+
+
+def test_arrays_give_the_formulas_fit():
+    data = multicentre("poisson").assign(exposure=np.linspace(1, 3, 180))
+    formula = model(data, "(1 | patient)", "poisson", "cols('g*')", exposure="exposure").fit()
+    arrays = hd.GLMM(data["y"], data.filter(regex="^g"), data["patient"], family="poisson", exposure=data["exposure"])
+    assert_allclose(arrays.fit().params, formula.params)
+    assert_allclose(formula.predict(data[::-1])[::-1], formula.fittedvalues)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ("y = y + time", {}, "'y'"),
+        ("y = y - 1", {"family": "poisson"}, "needs counts, but 'y' holds -1"),
+        ("y = time", {"family": "negative_binomial"}, "needs whole counts"),
+        ("y = patient % 2", {}, "same in all rows of each level of 'patient', so the variance"),
+        ("patient = time", {}, "one row per subject"),
+        ("y = y + 1", {"family": "gamma"}, "does not take 'gamma'"),
+        ("y = y", {"link": "log"}, "does not take 'binomial' with the log link"),
+        ("y = y", {"quadrature": 0}, "quadrature must be a whole number"),
+        ("y = y", {"quadrature": 1000}, "at most 100"),
+        ("y = y", {"quadrature": 5, "bars": "(time | patient)"}, "needs a single random effect"),
+    ],
+)
+def test_bad_input(change, options, message):
+    with pytest.raises(ValueError, match=message):
+        model(multicentre("binomial").eval(change), **{"bars": "(1 | patient)", "family": "binomial"} | options)
+
+
+@pytest.mark.parametrize("penalty", [None, "scad"])
+@pytest.mark.parametrize("marker", ["y", "y * (patient < 4)"])
+def test_separation_names_its_column(penalty, marker):
+    data = multicentre("binomial").eval(f"marker = {marker}")
+    with pytest.warns(hd.ConvergenceWarning, match="perfectly separated by marker"):
+        result = model(data, "(1 | patient)", "binomial", "marker + g1", penalty=penalty, unpenalized="marker").fit()
+    assert not result.converged
+    if penalty is None:
+        assert np.isnan(result.pvalues["marker"])
+        assert np.isfinite(result.pvalues["g1"]) == (marker != "y")
+
+
+def test_separation_within_subjects_is_reported():
+    data = multicentre("binomial").eval("y = 1 * (time > (patient % 9) / 8)")
+    with pytest.warns(hd.ConvergenceWarning, match="variance of 'patient' cannot be identified"):
+        result = model(data, "(1 | patient)", "binomial", "time", penalty=None).fit()
+    assert result.pvalues.isna().all()
