@@ -15,6 +15,7 @@ nav:
       - Coming from other packages: coming-from.md
   - Guide:
       - Models: models.md
+      - Mixed models: mixed.md
       - Formulas and data: formulas.md
       - Missing values: missing.md
       - Penalties: penalties.md

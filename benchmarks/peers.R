@@ -39,7 +39,10 @@ peers <- list(
   lme4 = function() {
     suppressMessages(library(lme4))
     table <- as.data.frame(data)
-    run <- timed(function() lmer(as.formula(job$formula), table, REML = FALSE))
+    formula <- as.formula(job$formula)
+    run <- timed(function() {
+      if (job$family == "gaussian") lmer(formula, table, REML = FALSE) else glmer(formula, table, job$family)
+    })
     list(seconds = run$seconds, llf = as.numeric(logLik(run$output)))
   }
 )

@@ -1,6 +1,7 @@
 """Lasso, SCAD and MCP paths, and cross-validation, beside glmnet, adelie, scikit-learn and skglm."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from common import Race, run_python, run_r, sparse_path, timed
@@ -34,9 +35,9 @@ def races(name: str) -> Iterator[Race]:
     def measured(answer: dict, penalty: str = "lasso") -> tuple[float, float]:
         return answer["seconds"], violation(work, sparse_path(answer, shape), lambdas, penalty)
 
-    def ours(penalty: str, tol: float) -> tuple[float, float]:
+    def ours(penalty: str, tol: float, X: Any = work.X) -> tuple[float, float]:
         seconds, path = timed(
-            lambda: hd.GLM(work.y, work.X, work.family, penalty=penalty).fit_path(lambdas, tol=tol), repeats + 2
+            lambda: hd.GLM(work.y, X, work.family, penalty=penalty).fit_path(lambdas, tol=tol), repeats + 2
         )
         return seconds, violation(work, path.params.to_numpy(), lambdas, penalty)
 
@@ -56,9 +57,13 @@ def races(name: str) -> Iterator[Race]:
             folded = ours(penalty, min(1e-5, glmnet[1]))
             yield Race(f"{penalty.upper()}, {name}", "glmnet's lasso", folded, glmnet, 1, work.pass_seconds)
     if name == "omics":
-        theirs = measured(run_python("skglm", arrays, tol=1e-5 * lambdas[0], threads=[1], repeats=1), "mcp")
-        yield Race("MCP, omics", "skglm", ours("mcp", min(1e-5, theirs[1])), theirs, 5, work.pass_seconds)
+        by_rows = np.ascontiguousarray(work.X)
+        yield Race(
+            "lasso, omics, row-major", "adelie", ours("lasso", 1e-5, by_rows), *peers["adelie"], work.pass_seconds
+        )
     if name in ("omics", "500 x 5,000"):
+        theirs = measured(run_python("skglm", arrays, tol=1e-5 * lambdas[0], threads=[1], repeats=1), "mcp")
+        yield Race(f"MCP, {name}", "skglm", ours("mcp", min(1e-5, theirs[1])), theirs, 5, work.pass_seconds)
         theirs = run_r("cv_glmnet", arrays, **settings | {"repeats": 1})["seconds"], glmnet[1]
         tol = min(1e-5, glmnet[1])
         seconds, _ = timed(lambda: hd.LM(work.y, work.X, penalty="lasso").fit_path(lambdas, tol=tol).select("cv"), 3)

@@ -15,6 +15,7 @@ from itertools import chain
 from pathlib import Path
 
 import group_path
+import lme4_speed
 import matplotlib.pyplot as plt
 import mixed_speed
 import separable_paths
@@ -40,7 +41,7 @@ if __name__ == "__main__":
     print(Race.HEADER)
     separable = map(separable_paths.races, [*SHAPES, "khan", *sys.argv[1:], "sparse"])
     races = []
-    for race in chain(*separable, slope_path.races(), group_path.races(), mixed_speed.races()):
+    for race in chain(*separable, slope_path.races(), group_path.races(), mixed_speed.races(), lme4_speed.races()):
         print(race, flush=True)
         races.append(race)
     draw(races)

@@ -10,6 +10,7 @@ from hdstats._core.crossed import CrossedLoss
 from hdstats._core.effects import EffectsFactor
 from hdstats._core.loss import Loss
 from hdstats._typing import Floats
+from hdstats.fitting.grouping import Grouping
 from hdstats.fitting.mixed import Mixed
 from hdstats.fitting.quasi_newton import QuasiNewton, differenced
 
@@ -24,6 +25,24 @@ class Crossed(Mixed):
 
     def profile(self, covariance: Any, k: int, reml: bool) -> Any:
         return _Profile(self, covariance, self.sample.nobs - k * reml, reml)
+
+    def _ml_start(self, residual: Floats) -> Floats | None:
+        """A one-way analysis of variance for each effect. Each step of the search from there costs a factorization."""
+        weights, variances = self.sample.weights, []
+        total = weights @ residual**2 / len(residual)
+        for grouping in self.structure.groupings:
+            squares = np.array(
+                [
+                    np.sum(grouping.totals(weights * z * residual) ** 2 / (grouping.totals(weights * z**2) + 1e-300))
+                    for z in grouping.Z.T
+                ]
+            )
+            variances.append(
+                np.maximum(squares - grouping.n_levels * total, np.sqrt(grouping.n_levels) * total) / len(residual)
+            )
+        error = max(total - sum(map(np.sum, variances)), total / 5)
+        roots = [np.diag(np.sqrt(each / error)) for each in variances]
+        return np.concatenate(list(map(Grouping.parameters, self.structure.groupings, roots))) / self.theta_unit
 
     def _reml_start(self, theta: Floats) -> Floats | None:
         return theta
@@ -77,7 +96,8 @@ class _Profile:
             return outcome
 
         hessian = differenced(recording, theta, range(len(theta)))
-        self._halved(columns, theta)
+        self.covariance.update(theta, self.weights)
+        self._evaluate(columns)
         moves, informations, log_rss = (np.array(each[::2]) - each[1::2] for each in zip(*products, strict=True))
         root = solve_triangular(self.information_factor, np.eye(columns.shape[1] - 1), lower=True)
         overlaps = -root @ (informations / np.diag(moves)[:, None, None]) @ root.T

@@ -35,6 +35,9 @@ class Mixed(WithEffects, Linear):
     def profile(self, covariance: GroupedCovariance, k: int, reml: bool) -> ProfiledDeviance:
         return ProfiledDeviance(covariance, k, self.sample.nobs, reml)
 
+    def _ml_start(self, residual: Floats) -> Floats | None:
+        return None
+
     def _reml_start(self, theta: Floats) -> Floats | None:
         """Given the maximum-likelihood estimate, which may be a local one on the boundary."""
         return None
@@ -94,7 +97,7 @@ class Mixed(WithEffects, Linear):
             subspace.basis,
             self.response - subspace.basis @ subspace.least_squares,
         )
-        covariance = self.covariance(None if start is None else start.nuisance)
+        covariance = self.covariance(self._ml_start(columns[:, k]) if start is None else start.nuisance)
         profile = self.profile(covariance, k, False)
         converged = profile.fit(columns)
         rss, df = profile.rss * sample.weight_unit, sample.nobs
