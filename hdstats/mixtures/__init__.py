@@ -1,0 +1,8 @@
+"""Penalized finite mixtures of Gaussian regressions."""
+
+from hdstats.mixtures.components import CollapseError
+from hdstats.mixtures.model import Mixture, mixture
+from hdstats.mixtures.ordinary import MixtureRefit, OrdinaryMixture
+from hdstats.mixtures.path import MixturePath, PenalizedMixture
+
+__all__ = ["CollapseError", "Mixture", "MixturePath", "MixtureRefit", "OrdinaryMixture", "PenalizedMixture", "mixture"]

@@ -1,0 +1,98 @@
+"""A mixture's parameters, its E step, and the guard against collapse. Arrays have a row for each component."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hdstats._typing import Floats, Indices
+from hdstats.fitting.sample import Sample
+
+LEAST_SD = 1e-7  # of a component's error, over the response's
+SPARE_ROWS = 2  # that a component needs beyond its coefficients
+_LEAST_MEMBERSHIP = 1e-14  # the solver's row weights must be positive
+
+
+class CollapseError(ValueError):
+    """The likelihood has no upper bound: it grows for ever as one component closes in on a few rows."""
+
+    @property
+    def headline(self) -> str:
+        return f"The mixture collapsed: {self.args[0]}."
+
+    def __str__(self) -> str:
+        return (
+            f"{self.headline} Its likelihood then grows without limit, and means nothing. "
+            "Use fewer components, fewer unpenalized terms, or a larger lam."
+        )
+
+
+@dataclass(frozen=True)
+class Components:
+    """In the data's own units. Columns that are not listed have coefficient 0 in every component."""
+
+    columns: Indices
+    coefficients: Floats
+    variances: Floats
+    proportions: Floats
+
+    def __len__(self) -> int:
+        return len(self.proportions)
+
+    def on_columns(self, columns: Indices) -> Floats:
+        """The coefficients of some sorted columns."""
+        found, shared = np.zeros((len(self), len(columns))), np.isin(self.columns, columns, kind="table")
+        found[:, np.searchsorted(columns, self.columns[shared])] = self.coefficients[:, shared]
+        return found
+
+    def nonzero(self) -> list[Indices]:
+        return [self.columns[row != 0] for row in self.coefficients]
+
+    def errors(self, sample: Sample) -> Floats:
+        return sample.y - sample.offset - self.coefficients @ sample.gather(self.columns).T
+
+    def expect(self, sample: Sample) -> tuple[Floats, float]:
+        """The memberships, and the log-likelihood."""
+        memberships, densities = posterior(self.errors(sample), self.variances, self.proportions, sample.precision)
+        return memberships, float(sample.repeats @ densities)
+
+    def by_size(self) -> "Components":
+        """The largest component first; equally large ones by their variances."""
+        order = np.lexsort((self.variances, -self.proportions.round(6)))
+        return replace(
+            self,
+            coefficients=self.coefficients[order],
+            variances=self.variances[order],
+            proportions=self.proportions[order],
+        )
+
+
+def assemble(lines: list[tuple[Indices, Floats]], variances: Floats, proportions: Floats) -> Components:
+    """From each component's own columns and coefficients."""
+    columns = np.unique(np.concatenate([own for own, _ in lines]))
+    coefficients = np.zeros((len(lines), len(columns)))
+    for row, (own, values) in zip(coefficients, lines, strict=True):
+        row[np.searchsorted(columns, own)] = values
+    return Components(columns, coefficients, variances, proportions)
+
+
+def posterior(errors: Floats, variances: Floats, proportions: Floats, precision: Floats) -> tuple[Floats, Floats]:
+    """Each row's memberships and log density. Any leading axes count separate mixtures."""
+    log_joint = errors**2 * (precision / (-2 * variances[..., None]))
+    log_joint += (np.log(proportions) - np.log(2 * np.pi * variances) / 2)[..., None]
+    top = log_joint.max(axis=-2, keepdims=True)
+    joint = np.maximum(np.exp(np.maximum(log_joint - top, -50)), _LEAST_MEMBERSHIP)
+    total = joint.sum(axis=-2, keepdims=True)
+    return joint / total, (top + np.log(total))[..., 0, :] + np.log(precision) / 2
+
+
+def refuse_few_rows(rows: float, n_coefficients: int) -> None:
+    if not rows >= n_coefficients + SPARE_ROWS - 1e-9:
+        raise CollapseError(
+            f"a component has {rows:.1f} rows for its variance and {n_coefficients} coefficient"
+            + "s" * (n_coefficients != 1)
+        )
+
+
+def refuse_exact_fit(mean_square: float, response_scale: float) -> None:
+    if not mean_square > (LEAST_SD * response_scale) ** 2:
+        raise CollapseError("a component fits its rows exactly, as it can where many responses are tied")

@@ -1,0 +1,243 @@
+"""The fits of one number of components along the lambdas, and the rules that choose among them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+
+from hdstats._parallel import map_fits
+from hdstats._typing import Floats, Indices
+from hdstats.design.row_labels import row_codes
+from hdstats.fitting.freedom import Freedom
+from hdstats.fitting.linear import Linear
+from hdstats.fitting.problem import Problem
+from hdstats.fitting.records import Fit
+from hdstats.mixtures import penalized
+from hdstats.mixtures.components import CollapseError, Components
+from hdstats.mixtures.em import MAX_CYCLES, Ordinary, Solution
+from hdstats.mixtures.search import ROWS_PER_COLUMN, Search
+from hdstats.tuning import AIC, BIC, EBIC, HBIC, CrossValidation
+from hdstats.tuning.criteria import LikelihoodCriterion
+from hdstats.tuning.rule import Choice
+
+CRITERIA = {"aic": AIC(), "bic": BIC(), "ebic": EBIC(), "hbic": HBIC()}
+SCOUTING_CYCLES = 15  # enough to learn a fit's support, or its likelihood to a small part of a criterion's unit
+_FINISHING_CYCLES = 200
+_FINALISTS = 6
+
+
+@dataclass(frozen=True)
+class Score:
+    """What a criterion needs of one mixture. A column that two components select counts twice."""
+
+    llf: float
+    n_parameters: float
+    size: float
+    candidates: int
+    nobs: int
+
+    def value(self, criterion: LikelihoodCriterion) -> float:
+        return criterion.complexity(self.nobs, max(self.candidates, 1), self.size, self.n_parameters) - 2 * self.llf
+
+
+def supports(problem: Problem, components: Components) -> list[Indices]:
+    return [own[problem.penalty_weights[own] > 0] for own in components.nonzero()]
+
+
+def ordinary(problem: Problem, components: Components) -> Ordinary:
+    """The unpenalized model on each component's support."""
+    return Ordinary(problem.likelihood, list(map(problem.with_unpenalized, supports(problem, components))))
+
+
+def score(problem: Problem, components: Components, llf: float, n_coefficients: float) -> Score:
+    size = sum(map(problem.size, supports(problem, components)))
+    return Score(llf, n_coefficients + 2 * len(components) - 1, size, problem.n_candidates, problem.sample.nobs)
+
+
+def refitted_starts(problem: Problem, search: Search, n_components: int, n_starts: int) -> list[Components]:
+    """The search's finalists that do not collapse when they are refitted, in the order of their EBIC."""
+    found, failure = [], None
+    for start in search.starts(n_components, n_starts, _FINALISTS):
+        try:
+            model = ordinary(problem, start)
+            solution = model.fit(start, 1e-5, 4 * SCOUTING_CYCLES)
+        except CollapseError as error:
+            failure = failure or error
+            continue
+        value = score(problem, start, solution.llf, model.n_coefficients).value(EBIC())
+        found.append((is_crowded(problem, solution.components), value, solution.components))
+    if failure and not found:
+        raise failure
+    return [components for *_, components in sorted(found, key=lambda entry: entry[:2])]
+
+
+def is_crowded(problem: Problem, components: Components) -> bool:
+    """Whether a component has too few rows for its likelihood to say anything of its selected columns."""
+    rows = components.proportions * problem.sample.nobs - len(problem.unpenalized)
+    return any(
+        len(support) > room / (ROWS_PER_COLUMN if problem.n_penalized > room else 2)
+        for support, room in zip(supports(problem, components), rows, strict=True)
+    )
+
+
+class Course:
+    """Every lambda is solved from the same start, so that a fit does not depend on which others were asked for."""
+
+    def __init__(self, problem: Problem, search: Search, n_components: int, n_starts: int) -> None:
+        self.problem, self.seed, self.n_components, self.n_starts = problem, search.seed, n_components, n_starts
+        self.starts = refitted_starts(problem, search, n_components, n_starts)
+        self._refits: dict[tuple[bytes, ...], Score] = {}
+
+    def solve(self, lam: float, cycles: int = MAX_CYCLES) -> Solution:
+        """From the best start that does not collapse."""
+        for start in self.starts[:-1]:
+            with suppress(CollapseError):
+                return penalized.solve(self.problem, lam, start, cycles)
+        return penalized.solve(self.problem, lam, self.starts[-1], cycles)
+
+    @cached_property
+    def scouted(self) -> list[Solution]:
+        """Rough fits on the default grid, from one that selects nothing to the first that selects too much."""
+        problem, lambdas, fits = self.problem, penalized.default_lambdas(self.problem).tolist(), []
+        for lam in lambdas:
+            try:
+                fits.append(penalized.solve(problem, lam, self.starts[0], SCOUTING_CYCLES))
+            except CollapseError:
+                continue
+            if problem.penalty.selects and self._is_last(fits[-1].components):
+                break
+        # A concave penalty holds on to strong columns long after none could enter.
+        lam = lambdas[0]
+        while problem.penalty.selects and lam < 1e16 * lambdas[0] and (not fits or self.size(fits[0])):
+            lam *= 2
+            try:
+                fits.insert(0, penalized.solve(problem, lam, self.starts[0], SCOUTING_CYCLES))
+            except CollapseError:
+                break
+        return fits or [self.solve(lambdas[0], SCOUTING_CYCLES)]
+
+    def finished(self, fits: Sequence[Solution]) -> tuple[Solution, ...]:
+        """Rough fits solved in full, less those that then collapse."""
+        solved = []
+        for fit in fits:
+            with suppress(CollapseError):
+                solved.append(self._finish(fit))
+        return tuple(solved)
+
+    def _finish(self, fit: Solution) -> Solution:
+        return fit if fit.converged else penalized.solve(self.problem, fit.lam, fit.components, _FINISHING_CYCLES)
+
+    def _is_last(self, components: Components) -> bool:
+        sizes = list(map(len, supports(self.problem, components)))
+        crowded = is_crowded(self.problem, components) and sum(sizes) > self.problem.largest_support / 2
+        return crowded or min(sizes) == self.problem.n_penalized
+
+    def size(self, fit: Solution) -> int:
+        return sum(map(len, supports(self.problem, fit.components)))
+
+    def score(self, fit: Solution, refit: bool = True) -> Score:
+        """That of the refit of its supports, unless the penalty never selects. A collapsed refit cannot win."""
+        problem, components = self.problem, fit.components
+        if not (refit and problem.penalty.selects):
+            return self._own_score(fit)
+        key = tuple(sorted(support.tobytes() for support in supports(problem, components)))
+        if key not in self._refits:
+            try:
+                model = ordinary(problem, components)
+                solution = model.fit(components, 1e-5, 2 * SCOUTING_CYCLES)
+                llf = -np.inf if is_crowded(problem, solution.components) else solution.llf
+                self._refits[key] = score(problem, components, llf, model.n_coefficients)
+            except CollapseError:
+                self._refits[key] = score(problem, components, -np.inf, 0)
+        return self._refits[key]
+
+    def _own_score(self, fit: Solution) -> Score:
+        problem, components, sample = self.problem, fit.components, self.problem.sample
+        df = float(np.count_nonzero(components.coefficients))
+        if problem.penalty.selects:
+            return score(problem, components, fit.llf, df)
+        df = 0.0  # the traces of the M step's hat matrices
+        for k, membership in enumerate(components.expect(sample)[0]):
+            weighted = replace(problem, likelihood=Linear(replace(sample, precision=sample.precision * membership)))
+            phi = components.coefficients[k] / np.sqrt(components.variances[k])
+            lam = fit.lam / np.sqrt(components.proportions[k])
+            df += Freedom(weighted).of(
+                Fit(lam, components.columns, phi, np.empty(0), 0, True, 0, components.columns[:0])
+            )
+        size = max(df - len(components) * len(problem.unpenalized), 0)
+        return replace(score(problem, components, fit.llf, df), size=size)
+
+    def scores(self, fits: list[Solution], criterion: LikelihoodCriterion) -> Floats:
+        selects = self.problem.penalty.selects
+        return np.array(
+            [
+                np.inf
+                if selects and is_crowded(self.problem, fit.components)
+                else self.score(fit, criterion.refit).value(criterion)
+                for fit in fits
+            ]
+        )
+
+    def choose(
+        self, fits: list[Solution], rule: LikelihoodCriterion | CrossValidation, seed: int, index: pd.Index
+    ) -> tuple[Solution, Choice]:
+        """The smallest lambda with the best score, solved in full. One that then fails, or changes, is judged anew."""
+        fits, errors, settled = list(fits), None, set()
+        if isinstance(rule, CrossValidation):
+            n_folds, scores, errors = self._cross_validate([fit.lam for fit in fits], rule, seed, index)
+            name = f"{n_folds}-fold CV" + ", one SE" * rule.one_se
+        else:
+            scores = self.scores(fits, rule)
+            name = f"{rule.name} of the {'refit' if rule.refit and self.problem.penalty.selects else 'penalized fit'}"
+        while True:
+            position = len(scores) - 1 - int(np.argmin(scores[::-1])) if np.isfinite(scores).any() else 0
+            if errors is not None and isinstance(rule, CrossValidation) and rule.one_se:
+                position = int(np.argmax(scores <= scores[position] + errors[position]))
+            if fits[position].converged or position in settled:
+                return fits[position], Choice(position, name, scores, errors)
+            settled.add(position)
+            try:
+                fits[position] = self._finish(fits[position])
+            except CollapseError:
+                if not np.isfinite(scores).any():
+                    raise
+                scores[position] = np.inf
+                settled.remove(position)
+                continue
+            if not fits[position].converged and np.count_nonzero(np.isfinite(scores)) > 1 and len(settled) < 4:
+                scores[position] = np.inf
+            elif isinstance(rule, LikelihoodCriterion):
+                scores[position] = self.scores([fits[position]], rule)[0]
+
+    def _cross_validate(
+        self, lambdas: list[float], rule: CrossValidation, seed: int, index: pd.Index
+    ) -> tuple[int, Floats, Floats]:
+        """The mean of -2 log density over held-out rows, and its standard error."""
+        problem = self.problem.clustered(
+            "groups", None if rule.groups is None else row_codes("groups", rule.groups, index)
+        )
+        n_folds, folds = rule._assign(problem, seed, index)
+        held_out = list(map(folds, range(n_folds)))
+        losses = np.array(map_fits(partial(self._held_out, lambdas), held_out, n_folds, 0))
+        if not np.isfinite(losses).all(axis=0).any():
+            raise CollapseError("at every lambda, it did so in some fold of the cross-validation")
+        shares = np.sum(held_out, axis=1)
+        means = np.average(losses, axis=0, weights=shares)
+        with np.errstate(invalid="ignore"):
+            return n_folds, means, np.sqrt(np.average((losses - means) ** 2, axis=0, weights=shares) / (n_folds - 1))
+
+    def _held_out(self, lambdas: list[float], held_out: Floats) -> Floats:
+        """Each fold has its own search: a start from all the rows would have seen those held out."""
+        sample, losses = self.problem.sample, np.full(len(lambdas), np.inf)
+        training = self.problem.on_part(sample.repeats - held_out)
+        testing = replace(sample, X=training.sample.X).part(held_out)
+        with suppress(CollapseError):
+            course = Course(training, Search(training, self.seed), self.n_components, self.n_starts)
+            for position, lam in enumerate(lambdas):
+                with suppress(CollapseError):
+                    fit = course.solve(lam, SCOUTING_CYCLES)
+                    losses[position] = -2 * fit.components.expect(testing)[1] / testing.nobs
+        return losses

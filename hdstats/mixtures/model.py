@@ -1,0 +1,248 @@
+"""The public model, and its choice of the number of components."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar, Unpack
+
+import numpy as np
+import pandas as pd
+
+from hdstats._checks import check_count, check_number
+from hdstats._parallel import serial_blas
+from hdstats.design import Design, design_from_arrays
+from hdstats.exceptions import warn_not_converged
+from hdstats.fitting.problem import Problem
+from hdstats.formula import design_from_formula
+from hdstats.mixtures.components import SPARE_ROWS, CollapseError
+from hdstats.mixtures.course import Course, Score, refitted_starts, score
+from hdstats.mixtures.em import ML_TOLERANCE, Ordinary
+from hdstats.mixtures.ordinary import OrdinaryMixture
+from hdstats.mixtures.path import MixturePath, mixture_rule
+from hdstats.mixtures.result import Comparison
+from hdstats.mixtures.search import Search
+from hdstats.models.base import Model, _decreasing
+from hdstats.models.formulas import _callers_variables
+from hdstats.models.options import DataOptions, checked
+from hdstats.penalties import SCAD, Lasso
+from hdstats.penalties.staged import Staged
+from hdstats.specification import Specification
+from hdstats.tuning import EBIC
+
+Fitted = TypeVar("Fitted")
+
+_ALWAYS_TRIED, _MOST_TRIED = 3, 8  # numbers of components, by default
+
+
+class Mixture(Model):
+    """A mixture of linear models from arrays. See `hdstats.LM` for the arrays and `mixture` for the keywords.
+
+    Examples
+    --------
+    >>> import hdstats as hd, numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(120, 30))
+    >>> y = np.where(np.arange(120) < 80, 3 * X[:, 0], -3 * X[:, 1]) + rng.normal(size=120) / 2
+    >>> hd.Mixture(y, X, n_components=2).fit().supports
+    [['x0'], ['x1']]
+    """
+
+    def __init__(
+        self,
+        y: Any,
+        X: Any,
+        n_components: Any = None,
+        *,
+        penalty: Any = "scad",
+        n_starts: int = 300,
+        intercept: bool = True,
+        standardize: bool = True,
+        **data_options: Unpack[DataOptions],
+    ) -> None:
+        design = design_from_arrays(y, X, intercept=intercept, **checked(data_options))
+        self._set_up(design, n_components, penalty, n_starts, standardize)
+
+    def _set_up(self, design: Design, n_components: Any, penalty: Any, n_starts: int, standardize: bool) -> None:
+        self._counts, self._n_starts = _read_counts(n_components), check_count("n_starts", n_starts, 1)
+        super().__init__(design, Specification(), penalty, standardize, False)
+        if isinstance(self._penalty, Staged):
+            raise ValueError(
+                f"{type(self._penalty).__name__} is fitted in stages, which an M step cannot do. Use 'scad' or 'mcp' "
+                "for little shrinkage, or 'lasso' and then refit()."
+            )
+        if np.ptp(design.y - self._study.likelihood.sample.offset) == 0:
+            raise ValueError(f"{design.response!r} is constant, so there are no components to find.")
+        if self._penalty is None:
+            self._default_problem = Problem(self._study.likelihood, Lasso(), np.zeros(len(design.names)), True)
+        self._default_problem = replace(self._default_problem, margins=None)
+        self._check_rows(self._counts[0] if self._counts else 1)
+
+    @serial_blas()
+    def fit(  # type: ignore[override]
+        self, lam: float | None = None, *, select: Any = None, tol: float | None = None, seed: int = 0
+    ) -> Any:
+        """Fit the mixture, choosing the number of components and lambda unless they are given.
+
+        Parameters
+        ----------
+        lam : float, optional
+            The penalty's level. It acts on coefficients over their component's error SD, so it has no unit.
+        select : str or hdstats.tuning.Rule, optional
+            "ebic", "hbic", "bic", "aic", or "cv" and "cv1se" by the held-out likelihood. The default is "ebic";
+            or "cv" for a penalty that never selects. Neither it nor `lam` changes the number of components.
+        tol : float, optional
+            The KKT violation allowed. The default is 1e-5, and 1e-8 with ``penalty=None``.
+        seed : int
+            For the starts, the folds and the result's sample splits.
+
+        Returns
+        -------
+        PenalizedMixture, or OrdinaryMixture with ``penalty=None``
+
+        Raises
+        ------
+        hdstats.mixtures.CollapseError
+            A ValueError: from every start, some component closed in on a few rows.
+        """
+        seed = check_count("seed", seed, 0)
+        if pd.api.types.is_list_like(lam):
+            raise TypeError("lam must be one number. For several, use fit_path(lambdas).")
+        if self._penalty is None:
+            if select is not None or lam not in (None, 0):
+                raise ValueError("lam and select tune a penalty, but this model has penalty=None.")
+            return self._fit_by_likelihood(self._problem(ML_TOLERANCE if tol is None else tol), seed)
+        if lam is None:
+            rule, path = mixture_rule(select, self._penalty), self._empty_path(self._problem(tol), seed)
+            return replace(path, _fits=tuple(path._course.scouted)).select(rule)
+        if select is not None:
+            raise ValueError("Give lam or select, not both: select chooses lam.")
+        lam = check_number("lam", lam, at_least=0)
+        return self._empty_path(self._problem(tol, lam), seed).at(lam)
+
+    @serial_blas()
+    def fit_path(  # type: ignore[override]
+        self, lambdas: Any = None, *, tol: float | None = None, seed: int = 0
+    ) -> MixturePath:
+        """Fit at many lambdas, with the number of components that `fit` chooses.
+
+        Parameters
+        ----------
+        lambdas : array_like, optional
+            All of these are solved. The default runs from a fit that selects nothing to one that selects more
+            than a criterion can judge, and leaves out any that collapse.
+        tol, seed
+            As in `fit`.
+        """
+        if self._penalty is None:
+            raise ValueError("A path needs a penalty, but this model has penalty=None. Use fit().")
+        grid = None if lambdas is None else _decreasing(lambdas).tolist()
+        path = self._empty_path(self._problem(tol, grid[-1] if grid else np.inf), check_count("seed", seed, 0))
+        course = path._course
+        fits = tuple(map(course.solve, grid)) if grid else course.finished(course.scouted)
+        if failed := [fit.lam for fit in fits if not fit.converged]:
+            warn_not_converged(
+                f"EM did not converge at {len(failed)} of {len(fits)} lambdas, the largest being {failed[0]:.4g}. "
+                "See the path's criteria['converged']."
+            )
+        return replace(path, _fits=fits)
+
+    def _check_rows(self, count: int) -> None:
+        each = len(self._default_problem.unpenalized)
+        if self.nobs < count * (each + SPARE_ROWS):
+            raise ValueError(
+                f"n_components={count} needs at least {count * (each + SPARE_ROWS)} rows, for a variance and {each} "
+                f"unpenalized coefficients in each component, but there are {self.nobs}. Use fewer components, or "
+                "penalize more columns."
+            )
+
+    def _empty_path(self, problem: Problem, seed: int) -> MixturePath:
+        """Numbers of components are compared where EBIC tunes lambda; under a ridge term alone, where it tunes SCAD."""
+        search = Search(problem, seed)
+        if len(self._counts) == 1:
+            return MixturePath(self._study, Course(problem, search, self._counts[0], self._n_starts), None, ())
+        pilot = problem if problem.penalty.selects else replace(problem, penalty=SCAD())
+
+        def tuned(count: int) -> tuple[Course, Score]:
+            course = Course(pilot, search, count, self._n_starts)
+            return course, course.score(course.choose(course.scouted, EBIC(), seed, self._study.design.index)[0])
+
+        course, comparison = self._compare(tuned)
+        if pilot is not problem:
+            course = Course(problem, search, comparison.best, self._n_starts)
+        return MixturePath(self._study, course, comparison, ())
+
+    def _fit_by_likelihood(self, problem: Problem, seed: int) -> OrdinaryMixture:
+        search = Search(problem, seed)
+
+        def maximized(count: int) -> tuple[OrdinaryMixture, Score]:
+            model = Ordinary(problem.likelihood, [problem.unpenalized] * count)
+            solution = model.fit(refitted_starts(problem, search, count, self._n_starts)[0], problem.tol)
+            solution = replace(solution, components=solution.components.by_size())
+            scored = score(problem, solution.components, solution.llf, model.n_coefficients)
+            return OrdinaryMixture(self._study, solution, scored, None, model, False), scored
+
+        if len(self._counts) == 1:
+            return maximized(self._counts[0])[0]._warned()
+        result, comparison = self._compare(maximized)
+        return replace(result, _comparison=comparison)._warned()
+
+    def _compare(self, fit: Callable[[int], tuple[Fitted, Score]]) -> tuple[Fitted, Comparison]:
+        """By default, more components are tried for as long as the most so far are the best."""
+        fits: dict[int, Fitted] = {}
+        comparison, errors = Comparison({}, {}), []
+        for count in self._counts or range(1, _MOST_TRIED + 1):
+            if not self._counts and count > _ALWAYS_TRIED and not (fits and comparison.best == count - 1):
+                break
+            if self.nobs < count * (len(self._default_problem.unpenalized) + SPARE_ROWS):
+                comparison.failures[count] = "There are too few rows."
+                continue
+            try:
+                fits[count], comparison.scores[count] = fit(count)
+            except CollapseError as error:
+                errors.append(error)
+                comparison.failures[count] = error.headline
+        if not fits:
+            raise errors[0]
+        return fits[comparison.best], comparison
+
+
+def mixture(
+    formula: str,
+    data: Any,
+    n_components: Any = None,
+    *,
+    penalty: Any = "scad",
+    n_starts: int = 300,
+    standardize: bool = True,
+    **data_options: Unpack[DataOptions],
+) -> Mixture:
+    """A mixture of linear models: each row follows one of several regressions, and it is not known which.
+
+    It also takes the data keywords of `hdstats.lm`.
+
+    Parameters
+    ----------
+    formula : str
+    data : DataFrame
+    n_components : int or sequence of int, optional
+        BIC chooses among several. By default it chooses among 1, 2 and 3, and goes on up to 8 while the largest wins.
+    penalty : str, hdstats.penalties.Penalty or None
+        Any but the adaptive, relaxed and thresholded lassos. None gives the maximum-likelihood fit.
+    n_starts : int
+        About how many starts are tried for each number of components.
+    standardize : bool
+        Penalize coefficients of columns scaled to variance 1 within each component.
+    """
+    design = design_from_formula(formula, data, context=_callers_variables(), **checked(data_options))
+    model = Mixture.__new__(Mixture)
+    model._set_up(design, n_components, penalty, n_starts, standardize)
+    return model
+
+
+def _read_counts(n_components: Any) -> tuple[int, ...]:
+    """Empty for the default."""
+    if n_components is None:
+        return ()
+    counts = list(n_components) if pd.api.types.is_list_like(n_components) else [n_components]
+    if not counts:
+        raise ValueError("n_components is empty. Give a number, several to choose from, or None.")
+    return tuple(sorted({check_count("n_components", count, 1) for count in counts}))

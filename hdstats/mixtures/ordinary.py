@@ -1,0 +1,141 @@
+"""Unpenalized mixtures, with their tests."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from hdstats._checks import check_number
+from hdstats._parallel import serial_blas
+from hdstats._typing import Floats
+from hdstats.inference.wald import two_sided
+from hdstats.mixtures.em import Ordinary
+from hdstats.mixtures.information import standard_errors
+from hdstats.mixtures.result import MixtureResult, refuse_imputed
+from hdstats.mixtures.splitting import ASSUMES, N_SPLITS
+from hdstats.report import Summary
+from hdstats.results.ordinary import interval_labels
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OrdinaryMixture(MixtureResult):
+    """A maximum-likelihood fit on columns that its data did not choose. Tables have a column for each component.
+
+    After ``refit(data=...)``, tests and intervals are family-wise over the selected coefficients.
+    """
+
+    _model: Ordinary
+    _family_wise: bool
+
+    @property
+    def bse(self) -> pd.DataFrame:
+        """Standard errors from the observed information; NaN for a coefficient that a component lacks."""
+        errors = self._standard_errors
+        return self._frame(np.nan * self._components.coefficients if errors is None else errors)
+
+    @property
+    def zvalues(self) -> pd.DataFrame:
+        return self.params / self.bse
+
+    @property
+    def pvalues_nominal(self) -> pd.DataFrame:
+        """Each coefficient's own Wald test, with a t law on its component's rows: exact for one component."""
+        df, inflation = self._small_sample
+        return self._frame(two_sided(self.zvalues.to_numpy().T / inflation, df))
+
+    @property
+    def pvalues(self) -> pd.DataFrame:
+        """They take the number of components as known."""
+        return (self.pvalues_nominal * self._multiplicities[:, None]).clip(upper=1)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Intervals that agree with `pvalues`: limits in columns 0 and 1, by component and term."""
+        tails = check_number("alpha", alpha, above=0, below=1) / 2 / self._multiplicities
+        df, inflation = self._small_sample
+        margins = self.bse * (-special.stdtrit(df, tails) * inflation).T
+        limits = self._stacked({"lower": self.params - margins, "upper": self.params + margins}, self._model.columns)
+        return limits.set_axis([0, 1], axis=1)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        tables = {"coef": self.params, "std err": self.bse, "z": self.zvalues, "p-value": self.pvalues}
+        limits = self.conf_int(alpha).set_axis(list(interval_labels(alpha)), axis=1)
+        return pd.concat([self._stacked(tables, self._model.columns), limits], axis=1)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        if self._study.likelihood.sample.gaps is not None:
+            estimates = self._stacked({"coef": self.params}, self._model.columns)
+            return self._summarize("maximum likelihood", [], estimates, ["Imputed predictors leave it without tests."])
+        notes = [
+            "Standard errors come from the observed information. Tests take the number of components as known.",
+            *["Tests and intervals are family-wise over the selected terms."] * self._family_wise,
+            *self._singularity_notes,
+        ]
+        return self._summarize("maximum likelihood", [], self.summary_frame(alpha), notes)
+
+    @cached_property
+    @serial_blas()
+    def _standard_errors(self) -> Floats | None:
+        refuse_imputed(self._study)
+        return standard_errors(self._model, self._components) if self.converged else None
+
+    @property
+    def _singularity_notes(self) -> list[str]:
+        note = "The information is singular, so there are no standard errors. Use fewer components."
+        return [note] * (self.converged and self._standard_errors is None)
+
+    @property
+    def _small_sample(self) -> tuple[Floats, Floats]:
+        """Each component's degrees of freedom, and the factor that takes the bias out of its standard errors."""
+        rows = self._components.proportions[:, None] * self.nobs
+        df = rows - [[subspace.rank] for subspace in self._model.subspaces]
+        return df, np.sqrt(rows / df)
+
+    @property
+    def _multiplicities(self) -> Floats:
+        selected = self._study.design.penalty_weights[self._components.columns] > 0
+        return np.where(selected & self._family_wise, sum(map(len, self.supports)), 1.0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MixtureRefit(OrdinaryMixture):
+    """The unpenalized fit of each component's selected columns, on the data that selected them.
+
+    `bse`, `zvalues` and `pvalues_nominal` are the textbook's, which ignore selection. `pvalues` accounts for it.
+    """
+
+    _split_pvalues: Callable[[], Floats]
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """For each column, a test that it matters in some component, by multiple sample splitting.
+
+        They are family-wise over all candidates for selected columns, and term by term for unpenalized ones.
+        The intercept has none.
+        """
+        columns = self._components.columns
+        pvalues = np.minimum(self._split_pvalues()[columns], 1)
+        return pd.Series(np.where(columns < self._study.design.intercept, np.nan, pvalues), self._names(columns))
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Refuses: intervals need independent data."""
+        raise ValueError(
+            "These data also chose the columns, so the refit's intervals would be too narrow. "
+            "Use refit(data=independent_sample).conf_int()."
+        )
+
+    def summary_frame(self) -> pd.DataFrame:  # type: ignore[override]
+        tables = {"coef": self.params, "std err": self.bse, "z": self.zvalues, "P nominal": self.pvalues_nominal}
+        frame = self._stacked(tables, self._model.columns)
+        return frame.assign(**{"P adjusted": self.pvalues[frame.index.get_level_values("term")].to_numpy()})
+
+    def summary(self) -> Summary:  # type: ignore[override]
+        notes = [
+            "P nominal is the textbook p-value, which ignores selection. Report P adjusted, which tests that a term "
+            "matters in some component, not necessarily this one: family-wise for selected terms, and term by term "
+            f"for unpenalized ones. It comes from {N_SPLITS} sample splits, and assumes that {ASSUMES}.",
+            *self._singularity_notes,
+        ]
+        return self._summarize("refit", [("Selected", str(len(self.selected)))], self.summary_frame(), notes)
