@@ -7,7 +7,7 @@ import numpy as np
 from hdstats._typing import Floats, Indices
 from hdstats.fitting.sample import Sample
 
-LEAST_SD = 1e-7  # of a component's error, over the response's
+LEAST_SD = 1e-5  # of a component's error, over the response's: well above what the least membership leaves
 SPARE_ROWS = 2  # that a component needs beyond its coefficients
 _LEAST_MEMBERSHIP = 1e-14  # the solver's row weights must be positive
 
@@ -22,7 +22,7 @@ class CollapseError(ValueError):
     def __str__(self) -> str:
         return (
             f"{self.headline} Its likelihood then grows without limit, and means nothing. "
-            "Use fewer components, fewer unpenalized terms, or a larger lam."
+            "Use fewer components, fewer unpenalized terms, or another lam."
         )
 
 

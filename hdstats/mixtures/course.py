@@ -1,6 +1,6 @@
 """The fits of one number of components along the lambdas, and the rules that choose among them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,21 +17,21 @@ from hdstats.fitting.problem import Problem
 from hdstats.fitting.records import Fit
 from hdstats.mixtures import penalized
 from hdstats.mixtures.components import CollapseError, Components
-from hdstats.mixtures.em import MAX_CYCLES, Ordinary, Solution
+from hdstats.mixtures.em import Ordinary, Solution
 from hdstats.mixtures.search import ROWS_PER_COLUMN, Search
 from hdstats.tuning import AIC, BIC, EBIC, HBIC, CrossValidation
 from hdstats.tuning.criteria import LikelihoodCriterion
 from hdstats.tuning.rule import Choice
 
 CRITERIA = {"aic": AIC(), "bic": BIC(), "ebic": EBIC(), "hbic": HBIC()}
-SCOUTING_CYCLES = 15  # enough to learn a fit's support, or its likelihood to a small part of a criterion's unit
+_REFIT_TOLERANCE, _REFIT_CYCLES = 1e-5, 30  # for refits that are only scored
 _FINISHING_CYCLES = 200
 _FINALISTS = 6
 
 
 @dataclass(frozen=True)
 class Score:
-    """What a criterion needs of one mixture. A column that two components select counts twice."""
+    """What a criterion needs of one mixture. A column counts once for each component, as a candidate too."""
 
     llf: float
     n_parameters: float
@@ -54,7 +54,8 @@ def ordinary(problem: Problem, components: Components) -> Ordinary:
 
 def score(problem: Problem, components: Components, llf: float, n_coefficients: float) -> Score:
     size = sum(map(problem.size, supports(problem, components)))
-    return Score(llf, n_coefficients + 2 * len(components) - 1, size, problem.n_candidates, problem.sample.nobs)
+    count = len(components)
+    return Score(llf, n_coefficients + 2 * count - 1, size, count * problem.n_candidates, problem.sample.nobs)
 
 
 def refitted_starts(problem: Problem, search: Search, n_components: int, n_starts: int) -> list[Components]:
@@ -63,7 +64,7 @@ def refitted_starts(problem: Problem, search: Search, n_components: int, n_start
     for start in search.starts(n_components, n_starts, _FINALISTS):
         try:
             model = ordinary(problem, start)
-            solution = model.fit(start, 1e-5, 4 * SCOUTING_CYCLES)
+            solution = model.fit(start, _REFIT_TOLERANCE, 2 * _REFIT_CYCLES)
         except CollapseError as error:
             failure = failure or error
             continue
@@ -72,6 +73,14 @@ def refitted_starts(problem: Problem, search: Search, n_components: int, n_start
     if failure and not found:
         raise failure
     return [components for *_, components in sorted(found, key=lambda entry: entry[:2])]
+
+
+def first_sound(fit: Callable[[Components], Solution], starts: list[Components]) -> Solution:
+    """The fit from the first start that does not collapse."""
+    for start in starts[:-1]:
+        with suppress(CollapseError):
+            return fit(start)
+    return fit(starts[-1])
 
 
 def is_crowded(problem: Problem, components: Components) -> bool:
@@ -91,12 +100,8 @@ class Course:
         self.starts = refitted_starts(problem, search, n_components, n_starts)
         self._refits: dict[tuple[bytes, ...], Score] = {}
 
-    def solve(self, lam: float, cycles: int = MAX_CYCLES) -> Solution:
-        """From the best start that does not collapse."""
-        for start in self.starts[:-1]:
-            with suppress(CollapseError):
-                return penalized.solve(self.problem, lam, start, cycles)
-        return penalized.solve(self.problem, lam, self.starts[-1], cycles)
+    def solve(self, lam: float) -> Solution:
+        return first_sound(partial(penalized.solve, self.problem, lam), self.starts)
 
     @cached_property
     def scouted(self) -> list[Solution]:
@@ -104,7 +109,7 @@ class Course:
         problem, lambdas, fits = self.problem, penalized.default_lambdas(self.problem).tolist(), []
         for lam in lambdas:
             try:
-                fits.append(penalized.solve(problem, lam, self.starts[0], SCOUTING_CYCLES))
+                fits.append(penalized.scout(problem, lam, self.starts[0]))
             except CollapseError:
                 continue
             if problem.penalty.selects and self._is_last(fits[-1].components):
@@ -114,10 +119,10 @@ class Course:
         while problem.penalty.selects and lam < 1e16 * lambdas[0] and (not fits or self.size(fits[0])):
             lam *= 2
             try:
-                fits.insert(0, penalized.solve(problem, lam, self.starts[0], SCOUTING_CYCLES))
+                fits.insert(0, penalized.scout(problem, lam, self.starts[0]))
             except CollapseError:
                 break
-        return fits or [self.solve(lambdas[0], SCOUTING_CYCLES)]
+        return fits or [self.solve(lambdas[0])]
 
     def finished(self, fits: Sequence[Solution]) -> tuple[Solution, ...]:
         """Rough fits solved in full, less those that then collapse."""
@@ -147,7 +152,7 @@ class Course:
         if key not in self._refits:
             try:
                 model = ordinary(problem, components)
-                solution = model.fit(components, 1e-5, 2 * SCOUTING_CYCLES)
+                solution = model.fit(components, _REFIT_TOLERANCE, _REFIT_CYCLES)
                 llf = -np.inf if is_crowded(problem, solution.components) else solution.llf
                 self._refits[key] = score(problem, components, llf, model.n_coefficients)
             except CollapseError:
@@ -235,9 +240,9 @@ class Course:
         training = self.problem.on_part(sample.repeats - held_out)
         testing = replace(sample, X=training.sample.X).part(held_out)
         with suppress(CollapseError):
-            course = Course(training, Search(training, self.seed), self.n_components, self.n_starts)
+            start = refitted_starts(training, Search(training, self.seed), self.n_components, self.n_starts)[0]
             for position, lam in enumerate(lambdas):
                 with suppress(CollapseError):
-                    fit = course.solve(lam, SCOUTING_CYCLES)
+                    fit = penalized.scout(training, lam, start)
                     losses[position] = -2 * fit.components.expect(testing)[1] / testing.nobs
         return losses

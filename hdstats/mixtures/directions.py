@@ -4,7 +4,10 @@ If slopes differ by v, the errors spread most where x'v is large. Opposite slope
 for each normalized column, and `weights` have mean 1.
 """
 
+from typing import Any
+
 import numpy as np
+from scipy import sparse
 
 from hdstats._typing import Floats, Indices
 
@@ -33,10 +36,11 @@ def sparse_directions(Z: Floats, errors: Floats, weights: Floats, count: int) ->
     p = len(Z)
     M = (Z * _sizes(errors, weights)) @ Z.T
     gram = (Z * (weights / len(weights))) @ Z.T
-    members, signs, values, found = np.arange(p)[:, None], np.ones((p, 1)), np.diag(M), []
+    diagonal, found = np.diag(M).copy(), []
+    members, signs, values = np.arange(p)[:, None], np.ones((p, 1)), diagonal
     for _ in range(min(_LONGEST, p) - 1):
-        products = (signs[:, None, :] @ M[members])[:, 0]
-        gains = np.diag(M) + 2 * np.abs(products)
+        products = _rows(members, signs, p) @ M
+        gains = 2 * np.abs(products) + diagonal
         np.put_along_axis(gains, members, -np.inf, axis=1)
         branches = min(_BRANCHES, p - members.shape[1])
         added = np.argpartition(-gains, branches - 1, axis=1)[:, :branches].ravel()
@@ -49,14 +53,17 @@ def sparse_directions(Z: Floats, errors: Floats, weights: Floats, count: int) ->
         merits = values / np.maximum(lengths, members.shape[1])
         kept = np.unique(-merits.round(_DIGITS), return_index=True)[1][:_BEAM]
         members, signs, values = members[kept], signs[kept], values[kept]
-        directions = np.zeros((min(count, len(kept)), p))
-        np.put_along_axis(directions, members[:count], signs[:count], axis=1)
-        found.append(directions)
+        found.append(_rows(members[:count], signs[:count], p).toarray())
     if not found:
         return np.ones((1, p))
     turns = np.concatenate([np.arange(len(each)) / length for length, each in enumerate(found, start=1)])
     directions = np.vstack(found)[np.argsort(turns, kind="stable")[:count]]
     return directions * directions[np.arange(len(directions)), np.abs(directions).argmax(axis=1), None]
+
+
+def _rows(members: Indices, signs: Floats, p: int) -> Any:
+    starts = np.arange(0, members.size + 1, members.shape[1])
+    return sparse.csr_array((signs.ravel(), members.ravel(), starts), shape=(len(members), p))
 
 
 def _sizes(errors: Floats, weights: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar, Unpack
 
 import numpy as np
@@ -14,7 +15,7 @@ from hdstats.exceptions import warn_not_converged
 from hdstats.fitting.problem import Problem
 from hdstats.formula import design_from_formula
 from hdstats.mixtures.components import SPARE_ROWS, CollapseError
-from hdstats.mixtures.course import Course, Score, refitted_starts, score
+from hdstats.mixtures.course import Course, Score, first_sound, refitted_starts, score
 from hdstats.mixtures.em import ML_TOLERANCE, Ordinary
 from hdstats.mixtures.ordinary import OrdinaryMixture
 from hdstats.mixtures.path import MixturePath, mixture_rule
@@ -175,7 +176,8 @@ class Mixture(Model):
 
         def maximized(count: int) -> tuple[OrdinaryMixture, Score]:
             model = Ordinary(problem.likelihood, [problem.unpenalized] * count)
-            solution = model.fit(refitted_starts(problem, search, count, self._n_starts)[0], problem.tol)
+            starts = refitted_starts(problem, search, count, self._n_starts)
+            solution = first_sound(partial(model.fit, tolerance=problem.tol), starts)
             solution = replace(solution, components=solution.components.by_size())
             scored = score(problem, solution.components, solution.llf, model.n_coefficients)
             return OrdinaryMixture(self._study, solution, scored, None, model, False), scored
@@ -224,7 +226,8 @@ def mixture(
     formula : str
     data : DataFrame
     n_components : int or sequence of int, optional
-        BIC chooses among several. By default it chooses among 1, 2 and 3, and goes on up to 8 while the largest wins.
+        BIC, extended for the selected columns, chooses among several. By default it tries 1, 2 and 3, and goes on
+        up to 8 while the largest wins.
     penalty : str, hdstats.penalties.Penalty or None
         Any but the adaptive, relaxed and thresholded lassos. None gives the maximum-likelihood fit.
     n_starts : int

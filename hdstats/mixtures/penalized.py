@@ -22,6 +22,7 @@ from hdstats.mixtures.components import Components, assemble, refuse_exact_fit, 
 from hdstats.mixtures.em import MAX_CYCLES, Solution, iterate
 from hdstats.penalties import Sorted
 
+_SCOUTING_CYCLES = 8
 _GRID_RATIO = 0.9  # of successive pulls
 
 
@@ -34,6 +35,11 @@ def solve(problem: Problem, lam: float, start: Components, cycles: int = MAX_CYC
     tolerance = min(problem.tol, max(1e-3 * lam, 1e-9))
     solution = iterate(problem.sample, partial(_maximize, problem, lam, tolerance / 10), start, tolerance, cycles)
     return replace(solution, components=solution.components.by_size(), lam=lam)
+
+
+def scout(problem: Problem, lam: float, start: Components) -> Solution:
+    """A rough fit, good enough to learn its supports from. `solve` can finish it."""
+    return replace(solve(replace(problem, tol=1.0), lam, start, _SCOUTING_CYCLES), converged=False)
 
 
 def default_lambdas(problem: Problem) -> Floats:

@@ -27,7 +27,8 @@ class Comparison:
 
     @property
     def best(self) -> int:
-        return min(self.scores, key=lambda count: self.scores[count].value(CRITERIA["bic"]))
+        """By BIC, extended for selected columns: a spare component could otherwise live on noise that fits it."""
+        return min(self.scores, key=lambda count: self.scores[count].value(CRITERIA["ebic"]))
 
     def frame(self) -> pd.DataFrame:
         rows = {
@@ -267,6 +268,7 @@ class MixtureResult(ABC):
                 Table("Number of components", ["", "Log-lik.", "Parameters", *map(str.upper, CRITERIA)], rows)
             )
             notes += [f"With {count} components: {failure}" for count, failure in comparison.failures.items()]
+        chosen_by = "" if comparison is None else ", by extended BIC" if self._score.candidates else ", by BIC"
         scores = [("Log-likelihood", self.llf), *((name.upper(), getattr(self, name)) for name in CRITERIA)]
         return Summary(
             f"Mixture of linear models: {method}",
@@ -274,7 +276,7 @@ class MixtureResult(ABC):
                 ("Response", design.response),
                 ("Rows used", str(self.nobs)),
                 *((f"Rows dropped ({reason})", str(count)) for reason, count in design.dropped.items()),
-                ("Components", f"{self.n_components}{', by BIC' * (comparison is not None)}"),
+                ("Components", f"{self.n_components}{chosen_by}"),
                 *facts,
                 ("Converged", "yes" if self.converged else "NO"),
                 ("KKT violation", f"{self.kkt_violation:.1e}"),

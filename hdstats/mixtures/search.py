@@ -73,6 +73,7 @@ class Search:
         self.columns, self.n_fixed, self.n_free = np.concatenate([fixed, free]), len(fixed), len(free)
         self.Z = np.vstack([self.matrix.take(self.columns).T, np.zeros(sample.n_rows)])
         self.column_cost = np.log(sample.nobs) + 2 * np.log(max(problem.n_penalized, 1))
+        self._sets: dict[tuple[bytes, int], Floats] = {}
         self.bare, self.single = self._fit_single(0), self._fit_single(self._room(1, _MOST_SLOTS))
 
     def starts(self, n_components: int, n_starts: int, count: int) -> list[Components]:
@@ -120,7 +121,9 @@ class Search:
         first, errors, weights = int(self.sample.intercept), base.errors[0, 0], self.sample.weights
         Z, directions = self.Z[first:-1], np.zeros((count, len(self.Z)))
         if len(Z):
-            directions[:, first:-1] = np.resize(sparse_directions(Z, errors, weights, count), (count, len(Z)))
+            if (key := (np.unique(base.slots[base.slots != _EMPTY]).tobytes(), count)) not in self._sets:
+                self._sets[key] = sparse_directions(Z, errors, weights, count)
+            directions[:, first:-1] = np.resize(self._sets[key], (count, len(Z)))
             singles = np.arange(2, count, 3)
             directions[singles] = 0
             directions[singles, first + np.resize(by_promise(evidence(Z, errors, weights)), len(singles))] = 1
