@@ -1,0 +1,83 @@
+"""Support recovery by the default mixture fit, and the level of its tests after selection.
+
+python benchmarks/mixture.py [recovery] [level]
+"""
+
+import sys
+import time
+from itertools import permutations
+
+import numpy as np
+from common import conclude
+
+import hdstats as hd
+
+N, P = 200, 500
+# Name: each component's slopes on the first columns, intercepts, mixing weights, runs, and the target if it has one.
+DESIGNS = {
+    "disjoint, 4 each, 60:40": ([[2] * 4 + [0] * 4, [0] * 4 + [2] * 4], [1, -1], [0.6, 0.4], 50, 0.9),
+    "opposite, 5 each, 50:50": ([[1.5] * 5, [-1.5] * 5], [0, 0], [0.5, 0.5], 50, 0.9),
+    "disjoint, 5 each, 70:30": ([[1.5] * 5 + [0] * 5, [0] * 5 + [1.5] * 5], [0, 0], [0.7, 0.3], 15, None),
+    "one component, 4": ([[1.5] * 4], [0], [1.0], 10, None),
+    "pure noise": ([[0]], [0], [1.0], 10, None),
+}
+
+
+def draw(slopes, intercepts, weights, n, p, seed, rho=0.0):
+    """Standard normal columns, AR(rho), and errors with SD 0.5."""
+    rng, slopes = np.random.default_rng(seed), np.array(slopes, dtype=float)
+    X, component = rng.normal(size=(n, p)), rng.choice(len(weights), n, p=weights)
+    for j in range(1, p):
+        X[:, j] = rho * X[:, j - 1] + np.sqrt(1 - rho**2) * X[:, j]
+    means = np.array(intercepts)[component] + np.sum(X[:, : slopes.shape[1]] * slopes[component], axis=1)
+    return means + rng.normal(size=n) / 2, X, [{f"x{j}" for j in np.flatnonzero(row)} for row in slopes]
+
+
+def recovery():
+    for name, (*design, runs, target) in DESIGNS.items():
+        outcomes = []
+        for seed in range(runs):
+            y, X, truth = draw(*design, N, P, 1000 + seed)
+            start = time.process_time()
+            result = hd.Mixture(y, X).fit()
+            seconds, right = time.process_time() - start, result.n_components == len(truth)
+            orders = list(permutations(map(set, result.supports))) if right else []
+            found = any(all(map(set.issubset, truth, order)) for order in orders)
+            by_plain_bic = result.component_criteria["bic"].idxmin() == len(truth)
+            noise = len(set(result.selected).difference(*truth))
+            outcomes.append([right, by_plain_bic, found, tuple(truth) in orders, noise, result.converged, seconds])
+        labels = ["right K", "by plain BIC", "all found", "exact", "noise columns", "converged", "seconds"]
+        row = dict(zip(labels, np.mean(outcomes, axis=0), strict=True))
+        yield {"design": name, "runs": runs, **row, "target": target, "met": row["exact"] >= (target or 0)}
+
+
+def level(runs=30):
+    """Two components are fitted at a lambda that lets noise in, to 120 rows of 150 AR(0.5) columns."""
+    designs = {
+        "pure noise": ([[0]], [0], [1.0]),
+        "two components, 2 each": ([[2, 0, 2, 0, 0, 0, 0], [0, 0, 0, 0, 2, 0, 2]], [0, 0], [0.5, 0.5]),
+    }
+    for name, design in designs.items():
+        outcomes = []
+        for seed in range(runs):
+            y, X, truth = draw(*design, 120, 150, 2000 + seed, rho=0.5)
+            signals = set().union(*truth)
+            try:
+                result = hd.Mixture(y, X, 2, penalty="lasso", n_starts=40).fit(0.15)
+                nominal = result.refit().pvalues_nominal.drop(["Intercept", *signals], errors="ignore")
+            except hd.mixtures.CollapseError:
+                continue
+            report = result.fdr(q=0.1)
+            pvalues, found = report.candidates["p-value"], set(report.discoveries)
+            false_share = len(found - signals) / max(len(found), 1)
+            power = len(found & signals) / len(signals) if signals else np.nan
+            errors = (nominal < 0.05).any(axis=None), pvalues.drop(list(signals)).min() < 0.05
+            outcomes.append([*errors, false_share, power])
+        row = dict(zip(["nominal FWER", "FWER", "FDR", "power"], np.mean(outcomes, axis=0), strict=True))
+        yield {"design": name, "runs": len(outcomes), **row, "met": row["FWER"] <= 0.05 and row["FDR"] <= 0.1}
+
+
+if __name__ == "__main__":
+    for study in (recovery, level):
+        if study.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            conclude(list(study()))
