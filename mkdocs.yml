@@ -23,6 +23,7 @@ nav:
       - Results: results.md
       - Inference: inference.md
       - Plots: plots.md
+      - Mixtures: mixtures.md
       - Large data: large-data.md
       - scikit-learn: sklearn.md
       - Data sets and simulations: data.md

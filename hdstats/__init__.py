@@ -6,6 +6,7 @@ from types import ModuleType
 from hdstats import datasets, genetics, penalties, plots, simulate, tuning
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.families import Family
+from hdstats.mixtures import Mixture, mixture
 from hdstats.models import GLM, GLMM, LM, LMM, glm, glmm, lm, lmm
 from hdstats.results import compare
 
@@ -18,6 +19,7 @@ __all__ = [
     "LMM",
     "ConvergenceWarning",
     "Family",
+    "Mixture",
     "compare",
     "datasets",
     "genetics",
@@ -25,6 +27,7 @@ __all__ = [
     "glmm",
     "lm",
     "lmm",
+    "mixture",
     "penalties",
     "plots",
     "simulate",
