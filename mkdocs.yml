@@ -22,6 +22,7 @@ nav:
       - Tuning: tuning.md
       - Results: results.md
       - Inference: inference.md
+      - Planning a study: planning.md
       - Plots: plots.md
       - Mixtures: mixtures.md
       - Large data: large-data.md

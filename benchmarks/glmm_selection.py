@@ -1,4 +1,4 @@
-"""What the defaults select and report in binary and count trials, with 500 candidates.
+"""What the defaults select and report in binary and count trials, with 500 candidates unless a name says otherwise.
 
 Targets: at most 0.2 false columns selected in a null trial; FDR at most q plus two standard errors everywhere.
 
@@ -30,6 +30,7 @@ DESIGNS = {
     "counts, null": (partial(null_trial, family="poisson"), "poisson", "time ||"),
     "counts, 3 genes": (partial(hd.simulate.trial, family="poisson"), "poisson", "time ||"),
     "overdispersed, null labs": (partial(null_labs, family="negative_binomial"), "poisson", "1 |"),
+    "counts, null, 15 genes": (partial(null_trial, 15, family="poisson"), "poisson", "1 |"),
     "negative binomial, null labs": (partial(null_labs, family="negative_binomial"), "negative_binomial", "1 |"),
 }
 

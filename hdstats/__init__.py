@@ -8,6 +8,7 @@ from hdstats.exceptions import ConvergenceWarning
 from hdstats.families import Family
 from hdstats.mixtures import Mixture, mixture
 from hdstats.models import GLM, GLMM, LM, LMM, glm, glmm, lm, lmm
+from hdstats.planning import plan
 from hdstats.results import compare
 
 __version__ = "0.1.0"
@@ -29,6 +30,7 @@ __all__ = [
     "lmm",
     "mixture",
     "penalties",
+    "plan",
     "plots",
     "simulate",
     "tuning",

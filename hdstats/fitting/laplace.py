@@ -177,7 +177,23 @@ class GeneralizedMixed(WithEffects, Generalized):
         gain = full.likelihoods.llf - null.likelihoods.llf
         if self._may_overdisperse:
             gain = min(gain, full.likelihoods.criterion_llf - null.likelihoods.criterion_llf)
-        return 2 * max(gain, 0)
+        return (
+            2 * max(gain, 0) * self._bartlett_factor(full.fit.columns, np.setdiff1d(full.fit.columns, null.fit.columns))
+        )
+
+    def _bartlett_factor(self, columns: Indices, tested: Indices) -> float:
+        """Maximum likelihood understates a variance by the share of its m levels that k columns take up.
+
+        (m - k - 1/2) / m corrects a linear model's ratio for that. The levels are those of the coarsest factor within
+        which the tested column is constant, or else the rows.
+        """
+        X, own = self.sample.gather(columns), np.isin(columns, tested)
+        counts = [(self.sample.nobs, len(columns))]
+        for grouping in self.structure.groupings:
+            constant = (X[np.unique(grouping.codes, return_index=True)[1]][grouping.codes] == X).all(axis=0)
+            counts += [(grouping.n_levels, int(constant.sum()))] * int(constant[own].all())
+        m, k = min(counts)
+        return max(m - k - 0.5, 0) / m
 
     def _saturated_llf(self, alpha: float) -> float:
         return self._count_likelihood(self.sample.y, 1 - self.sample.y, alpha)

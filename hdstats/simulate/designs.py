@@ -1,46 +1,15 @@
-"""Simulated studies whose true coefficients are known."""
+"""Designs with normal columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_count, check_number
 from hdstats._typing import Floats
-
-__all__ = ["Simulation", "genes_and_labs", "published", "regression", "trial"]
-
-Seed = int | np.random.Generator
+from hdstats.simulate.base import Seed, Simulation, as_frame, draw_response
 
 _ARMS = ("A", "B", "C")
-_FAMILIES = ("gaussian", "binomial", "poisson", "negative_binomial")
-_MAX_LOG_COUNT = 36.0  # float64 holds every whole number up to about exp(36.7)
-
-
-@dataclass(frozen=True, eq=False)
-class Simulation:
-    """A simulated table, the model that generated it, and the truth.
-
-    Attributes
-    ----------
-    data : pandas.DataFrame
-        The response ``y`` and every predictor.
-    formula : str
-        The generating model, with all candidate columns.
-    unpenalized : str or None
-        The terms to pass as ``unpenalized=``.
-    params : pandas.Series
-        Every true coefficient, zeros included, named and ordered as in a fit of `formula`.
-    signals : list of str
-        The penalized columns whose true coefficient is not zero.
-    """
-
-    data: pd.DataFrame = field(repr=False)
-    formula: str
-    unpenalized: str | None
-    params: pd.Series = field(repr=False)
-    signals: list[str]
 
 
 def published(p: int = 300, rho: float = 0.0, *, n_subjects: int = 25, n_visits: int = 6, seed: Seed = 0) -> Simulation:
@@ -83,7 +52,7 @@ def published(p: int = 300, rho: float = 0.0, *, n_subjects: int = 25, n_visits:
     intercepts, slopes = rng.normal(scale=np.sqrt(0.56), size=(2, n_subjects))
     y = params["Intercept"] + X @ params.to_numpy()[1:]
     y += intercepts[subject] + slopes[subject] * X[:, 0] + rng.normal(scale=0.5, size=len(subject))
-    data = _table({"y": y, "subject": subject + 1}, X, names)
+    data = as_frame({"y": y, "subject": subject + 1}, X, names)
     return Simulation(data, "y ~ cols('x*') + (x1 || subject)", None, params, names[1:4])
 
 
@@ -240,24 +209,12 @@ def regression(
     support = np.arange(n_signals) * p // max(n_signals, 1)
     effects = effect * (-1.0) ** np.arange(n_signals)
     signal_variance = effects @ rho ** np.abs(support[:, None] - support) @ effects
-    y = _draw_response(rng, X[:, support] @ effects, family, np.sqrt(signal_variance / snr) if n_signals else 1.0)
+    y = draw_response(rng, X[:, support] @ effects, family, np.sqrt(signal_variance / snr) if n_signals else 1.0)
 
     names = [f"x{j}" for j in range(1, p + 1)]
     params = pd.Series(0.0, index=["Intercept", *names])
     params.iloc[support + 1] = effects
-    return Simulation(_table({"y": y}, X, names), "y ~ cols('x*')", None, params, [names[j] for j in support])
-
-
-def _draw_response(rng: np.random.Generator, predictor: Floats, family: str, error_sd: float) -> np.ndarray:
-    if family not in _FAMILIES:
-        raise ValueError(f"family must be one of {', '.join(_FAMILIES)}; got {family!r}")
-    if family == "gaussian":
-        return rng.normal(predictor, error_sd)
-    if family == "binomial":
-        return (predictor > rng.logistic(size=len(predictor))).astype(np.int64)
-    if predictor.max() > _MAX_LOG_COUNT:
-        raise ValueError("The mean counts overflow. Use fewer or smaller effects.")
-    return rng.poisson(np.exp(predictor) * (1 if family == "poisson" else rng.gamma(2, 0.5, len(predictor))))
+    return Simulation(as_frame({"y": y}, X, names), "y ~ cols('x*')", None, params, [names[j] for j in support], family)
 
 
 def _visit_times(n_visits: int) -> Floats:
@@ -282,18 +239,19 @@ def _run_trial(
     intercepts = rng.normal(size=n_subjects)
     slopes = 1.0 + treatment_effect * (arm != _ARMS[0]) + rng.normal(scale=0.5, size=n_subjects)
     y = X @ coefficients.to_numpy() + intercepts[subject] + slopes[subject] * time
-    y = _draw_response(rng, y, family, 0.5)
+    y = draw_response(rng, y, family, 0.5)
 
     contrasts = [f"treatment[T.{name}]" for name in _ARMS[1:]]
     main_effects = pd.Series({"Intercept": 0.0, **dict.fromkeys(contrasts, 0.0), "time": 1.0})
     interactions = pd.Series(float(treatment_effect), index=[f"{name}:time" for name in contrasts])
     leading = {"y": y, "subject": subject + 1, "time": time, "treatment": arm[subject]}
     return Simulation(
-        data=_table(leading, X, list(coefficients.index)),
+        data=as_frame(leading, X, list(coefficients.index)),
         formula=f"y ~ treatment * time + {terms} + (time || subject)",
         unpenalized="treatment * time",
         params=pd.concat([main_effects, coefficients, interactions]),
         signals=list(coefficients.index[coefficients != 0]),
+        family=family,
     )
 
 
@@ -320,7 +278,3 @@ def _numbered_coefficients(kind: str, count: int, argument: str, effects: Sequen
     digits = max(3, len(str(count)))  # equal widths keep alphabetical order numerical
     names = [f"{kind}_{j:0{digits}}" for j in range(1, count + 1)]
     return pd.Series(np.pad(np.asarray(effects, dtype=float), (0, count - len(effects))), index=names)
-
-
-def _table(leading: dict[str, np.ndarray], X: Floats, names: list[str]) -> pd.DataFrame:
-    return pd.concat([pd.DataFrame(leading), pd.DataFrame(X, columns=names, copy=False)], axis=1)

@@ -1,0 +1,7 @@
+"""Simulated studies whose true coefficients are known."""
+
+from hdstats.simulate.base import Simulation
+from hdstats.simulate.designs import genes_and_labs, published, regression, trial
+from hdstats.simulate.pilot import from_design
+
+__all__ = ["Simulation", "from_design", "genes_and_labs", "published", "regression", "trial"]
