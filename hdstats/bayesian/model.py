@@ -1,0 +1,154 @@
+"""The model, from a formula or from arrays."""
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from hdstats._checks import check_count, check_flag, check_number
+from hdstats._parallel import serial_blas
+from hdstats.bayesian.encoder import GaussianEncoder
+from hdstats.bayesian.estimator import solve
+from hdstats.bayesian.gaussian import GapBlock
+from hdstats.bayesian.regression import Regression
+from hdstats.bayesian.result import METHODS, ABSLOPEResult, Settings
+from hdstats.design import Design, design_from_arrays
+from hdstats.fitting.problem import Problem
+from hdstats.formula import design_from_formula
+from hdstats.models.formulas import _callers_variables
+from hdstats.models.options import DataOptions, checked
+from hdstats.penalties import SLOPE
+from hdstats.results.base import warned
+from hdstats.specification import Specification
+from hdstats.storage import Storage
+
+MOST_CELLS = 2**26
+
+
+class ABSLOPE:
+    """Adaptive Bayesian SLOPE from arrays. The keywords are those of `hdstats.abslope`.
+
+    Parameters
+    ----------
+    y : array_like
+    X : array_like or DataFrame
+        Without a column for the intercept, and with NaN for its gaps. It is copied.
+    intercept : bool
+    """
+
+    def __init__(
+        self, y: Any, X: Any, q: float = 0.1, *, intercept: bool = True, **data_options: Unpack[DataOptions]
+    ) -> None:
+        options = _with_defaults(data_options)
+        self._bind(design_from_arrays(y, X, intercept=intercept, **options), q, options["missing"])
+
+    @serial_blas()
+    def _bind(self, design: Design, q: float, missing: str) -> None:
+        self._penalty, self._design = SLOPE(q, "bh"), _checked_copy(design)
+        X, scales = np.asarray(self._design.X), np.ones(design.X.shape[1])
+        encoder = GaussianEncoder(design.encoder, int(design.intercept), X)
+        blocks: list[GapBlock] = []
+        if design.has_gaps:
+            (X, blocks), scales = encoder.gaussian.condition(X), encoder.gaussian.scales
+        filled = replace(self._design, X=X, has_gaps=False, encoder=encoder if missing == "impute" else design.encoder)
+        self._study = Specification().bind(filled)
+        problem = Problem(self._study.likelihood, self._penalty, design.penalty_weights, True)
+        self._regression = Regression(problem, blocks, scales)
+
+    @property
+    def q(self) -> float:
+        return self._penalty.q
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The coefficients' names."""
+        return list(self._design.names)
+
+    @property
+    def nobs(self) -> int:
+        return len(self._design.y)
+
+    @serial_blas()
+    def fit(
+        self, *, method: str = "slobe", sigma: float | None = None, confirm: bool = True, seed: int = 0
+    ) -> ABSLOPEResult:
+        """Select columns, estimate their coefficients, and impute the gaps.
+
+        Parameters
+        ----------
+        method : {"slobe", "saem"}
+            SLOBE iterates on the latent variables' conditional means. Stochastic-approximation EM draws them.
+        sigma : float, optional
+            The error's standard deviation, if it is known.
+        confirm : bool
+            Keep only the columns that pass tests in their refit. Without these the false discovery rate can be
+            well above q, but more signals are found.
+        seed : int
+            For the draws of "saem", and the result's splits and knockoffs.
+        """
+        if not (isinstance(method, str) and method in METHODS):
+            raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
+        sigma = None if sigma is None else check_number("sigma", sigma, above=0)
+        settings = Settings(self.q, method, sigma, check_flag("confirm", confirm), check_count("seed", seed, 0))
+        rng = np.random.default_rng([seed, *b"abslope"]) if method == "saem" else None
+        solution = solve(self._regression, self.q, sigma, settings.confirm, rng)
+        return warned(ABSLOPEResult(self._study, solution.fit, solution, self._regression, self._design, settings))
+
+    def __repr__(self) -> str:
+        design = self._design
+        return f"<ABSLOPE for {design.response}: {self.nobs} rows, {len(design.names)} coefficients, q={self.q:g}>"
+
+
+def abslope(formula: str, data: Any, q: float = 0.1, **data_options: Unpack[DataOptions]) -> ABSLOPE:
+    """A linear model whose predictors may have gaps, selected by adaptive Bayesian SLOPE (Jiang et al. 2022).
+
+    Parameters
+    ----------
+    formula : str
+        As in `hdstats.lm`.
+    data : DataFrame
+    q : float
+        The false discovery rate aimed at.
+    unpenalized : str or list of str, optional
+        Terms that are always in the model.
+    weights, offset : str or array_like, optional
+        Precision weights, and a known part of the prediction.
+    missing : {"impute", "raise", "drop"}
+        For rows that lack a predictor. Rows without a response are always dropped, and counted.
+
+    Examples
+    --------
+    >>> import hdstats as hd
+    >>> study = hd.simulate.regression(100, 200, n_signals=3)
+    >>> study.data.loc[::10, study.signals[0]] = None
+    >>> hd.abslope("y ~ .", study.data).fit().selected == study.signals
+    True
+    """
+    options, model = _with_defaults(data_options), ABSLOPE.__new__(ABSLOPE)
+    model._bind(design_from_formula(formula, data, context=_callers_variables(), **options), q, options["missing"])
+    return model
+
+
+def _with_defaults(options: DataOptions) -> DataOptions:
+    if misplaced := sorted(options.keys() & {"method", "sigma", "confirm", "seed"}):
+        raise TypeError(f"{misplaced[0]} goes to fit(), not to the model.")
+    if options.get("penalty_weights") is not None:
+        raise ValueError("abslope learns its own penalty weights, so it takes no penalty_weights. Use unpenalized=.")
+    if options.get("freq_weights") is not None:
+        raise ValueError("abslope needs a row for each observation. Write out the rows of freq_weights.")
+    return {"missing": "impute", **checked(options)}
+
+
+def _checked_copy(design: Design) -> Design:
+    """The design with a dense X of its own."""
+    X, (n, p), free = design.X, design.X.shape, np.count_nonzero(design.penalty_weights == 0)
+    if n * p > MOST_CELLS:
+        raise ValueError(
+            f"abslope copies the design, and takes up to {MOST_CELLS:,} cells, not {n:,} x {p:,}. "
+            "Use fewer columns, or hd.lm with penalty='slope'."
+        )
+    if free == len(design.names):
+        raise ValueError("abslope needs penalized columns to choose from, but this model has none. Use hd.lm.")
+    if n < free + 2:
+        raise ValueError(f"abslope needs two rows more than its {free} unpenalized coefficients, but has {n}.")
+    return replace(design, X=X.take(None, np.arange(p)) if isinstance(X, Storage) else np.array(X, float, order="F"))
