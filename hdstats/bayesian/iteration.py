@@ -77,7 +77,11 @@ class Iteration:
         matrix = problem.sample.matrix()
         shares = (matrix.sds * matrix.units)[self.penalized]
         weights[self.penalized] = beliefs.weights / np.where(shares > 0, shares, 1)
-        fit = Walker(replace(problem, penalty_weights=weights)).solve(state.sigma / row_weights.sum() ** 0.5)
+        lam = float(state.sigma / row_weights.sum() ** 0.5)
+        if len(self.columns):
+            fit = Walker(replace(problem, penalty_weights=weights)).solve(lam)
+        else:  # not even an intercept is left
+            fit = replace(state.fit, lam=lam)
         fit = replace(fit, columns=self.columns[fit.columns], unshrunk=self.columns[fit.unshrunk], sorting=None)
         sizes, df = self._sizes(fit, problem), problem.sample.nobs - len(problem.unpenalized)
         penalty = float(np.sort(sizes * beliefs.weights)[::-1] @ self.sequence)

@@ -16,6 +16,8 @@ from hdstats.fitting.problem import Problem
 from hdstats.fitting.records import Fit
 from hdstats.fitting.sample import Sample
 
+_ROWS_PER_COEFFICIENT = 5
+
 
 def dense(fit: Fit, n_columns: int) -> Floats:
     return np.bincount(fit.columns, fit.coefficients, n_columns).astype(float)
@@ -48,12 +50,13 @@ class Regression:
     def row_weights(self, fit: Fit, sigma: float) -> Floats:
         """The inverse variances of the rows, in units of sigma^2.
 
-        The coefficients' own error is added to sigma^2. Without it, the few rows that lack no signal could be
-        fitted exactly, and take all the weight.
+        The coefficients' own error, which the best-observed rows decide, is added to sigma^2. Without it, a few
+        rows that lack no signal could be fitted exactly, and take all the weight.
         """
         sample = self.sample
         from_gaps = sample.precision * self.gap_variances(fit)
-        noise = sigma**2 + from_gaps.mean() * len(fit.columns) / sample.n_rows
+        best = np.sort(from_gaps)[: _ROWS_PER_COEFFICIENT * len(fit.columns) + 1]
+        noise = sigma**2 + best.mean() * len(fit.columns) / sample.n_rows
         return sample.precision / (1 + from_gaps / noise)
 
     def residuals(self, fit: Fit) -> Floats:

@@ -180,6 +180,24 @@ def test_degenerate_data():
     assert exact.params["x3"] == pytest.approx(2)
 
 
+def test_gaps_in_a_dominant_column_do_not_hide_the_others():
+    y, X = simulate(missing=0)
+    y += 1000 * X[:, 0]
+    X[:8, 0] = np.nan
+    assert hd.ABSLOPE(y, X).fit().selected == ["x0", *SIGNALS]
+
+
+@pytest.mark.parametrize("method", ["slobe", "saem"])
+def test_a_model_may_end_with_no_coefficient(method):
+    y, X = simulate(effect=0, missing=0.02)
+    fit = hd.ABSLOPE(y - 2, X, intercept=False).fit(method=method)
+    assert fit.converged
+    assert not fit.params.any()
+    assert not fit.predict(X).any()
+    assert fit.scale == pytest.approx(np.mean((y - 2) ** 2))
+    assert "0 of 20" in str(fit.summary())
+
+
 def test_refit_and_fdr_are_those_of_the_linear_model():
     y, X = simulate(p=8, missing=0)
     X[:8, 1] = np.nan
