@@ -18,6 +18,7 @@ nav:
       - Mixed models: mixed.md
       - Formulas and data: formulas.md
       - Missing values: missing.md
+      - Adaptive Bayesian SLOPE: abslope.md
       - Penalties: penalties.md
       - Tuning: tuning.md
       - Results: results.md

@@ -4,6 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from hdstats import datasets, genetics, penalties, plots, simulate, tuning
+from hdstats.bayesian import ABSLOPE, abslope
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.families import Family
 from hdstats.mixtures import Mixture, mixture
@@ -14,6 +15,7 @@ from hdstats.results import compare
 __version__ = "0.1.0"
 
 __all__ = [
+    "ABSLOPE",
     "GLM",
     "GLMM",
     "LM",
@@ -21,6 +23,7 @@ __all__ = [
     "ConvergenceWarning",
     "Family",
     "Mixture",
+    "abslope",
     "compare",
     "datasets",
     "genetics",
