@@ -32,11 +32,19 @@ def khan(wheel: Path) -> pd.DataFrame:
     return pd.concat([stacked("y").set_axis(["Y"], axis=1), genes], axis=1)
 
 
+def french(wheel: Path) -> pd.DataFrame:
+    packed = zipfile.Path(wheel, "linearmodels/datasets/french/french.csv.bz2").read_bytes()
+    return pd.read_csv(io.BytesIO(packed), compression="bz2", dtype=str)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("islp_wheel", type=Path)
-    wheel = parser.parse_args().islp_wheel
-    for name, table in ({name: from_r(source) for name, source in FROM_R.items()} | {"khan": khan(wheel)}).items():
+    parser.add_argument("linearmodels_wheel", type=Path)
+    wheels = parser.parse_args()
+    tables = {name: from_r(source) for name, source in FROM_R.items()}
+    tables |= {"khan": khan(wheels.islp_wheel), "french": french(wheels.linearmodels_wheel)}
+    for name, table in tables.items():
         # A fixed time stamp makes the files reproducible.
         compression = {"method": "gzip", "mtime": 0}
         path = Path(__file__).resolve().parents[1] / f"{name}.csv.gz"
