@@ -1,0 +1,3 @@
+from hdstats._typing import Floats
+
+def sweep(sample: Floats, levels: Floats, fitted: Floats, slopes: Floats, tol: float) -> float: ...
