@@ -110,7 +110,7 @@ def fastest(solve: Callable, weights: np.ndarray, solvers: list[str]) -> tuple[s
 
 
 def graph_race(graph: str, n: int, kind: str, lam: float) -> Race:
-    """Clarabel, the only other solver with a log det, factors a dense matrix of order 5,050 at each step."""
+    """Clarabel, the only other solver with a log det, is left out: it is far slower here than SCS."""
     S, weights = correlations(graph, n, 50), lam * sequences.for_columns(kind, 0.1, 1225, n)
     ours, fit = timed(lambda: hd.graphical(covariance=S, nobs=n, penalty=SLOPE(sequence=kind)).fit(lam), 7)
     peer, theirs, precision = fastest(partial(cvxpy_graph, S), weights, ["SCS"])

@@ -69,7 +69,8 @@ class Graphical:
         ----------
         lambdas : array_like, optional
             All of these are solved. The default is 50 on a log scale, down from the one that gives no edge to
-            1e-2 of it; it stops once the variables have n / log n edges each, on average.
+            1e-2 of it, with more where the edges multiply. It stops once the variables have n / log n edges each,
+            on average.
         tol : float
             As in `fit`.
         """
@@ -90,12 +91,14 @@ class Graphical:
 
     def _path(self, lambdas: Floats | None, tol: float, patience: int | None) -> GraphPath:
         n, p, most_edges = self._nobs, len(self._names), np.inf
-        if lambdas is None:
+        if lambdas is not None:
+            walk = self._walk(lambdas, tol)
+        else:
             top = dual_norm(self._problem.S[self._problem.upper], self._sequence)
-            lambdas = self._unit * (1 + 1e-9) * (top or 1.0) * _GRID
+            walk = self._filled(self._walk(self._unit * (1 + 1e-9) * (top or 1.0) * _GRID, tol))
             most_edges = np.inf if n is None else p * n / np.log(n) / 2
         results, scores, by_graph = [], [], {}
-        for result in self._walk(lambdas, tol):
+        for result in walk:
             graph = result._scaled.indptr.tobytes() + result._scaled.indices.tobytes()
             if graph not in by_graph:
                 by_graph[graph] = self._ebic(result)
@@ -106,6 +109,19 @@ class Graphical:
             if result.n_edges > most_edges or denser == patience:
                 break
         return GraphPath(tuple(results), tuple(scores))
+
+    def _filled(self, walk: Iterator[GraphResult]) -> Iterator[GraphResult]:
+        """Halve the steps in which many edges enter, as SLOPE's do where many correlations are alike."""
+        last = next(walk)
+        yield last
+        for result in walk:
+            ahead = [result]
+            while ahead:
+                if ahead[-1].n_edges > 1.5 * last.n_edges + len(self._names) / 4 and last.lam > 1.005 * ahead[-1].lam:
+                    ahead += self._walk([np.sqrt(last.lam * ahead[-1].lam)], last.tol, last._scaled.toarray())
+                else:
+                    last = ahead.pop()
+                    yield last
 
     def _ebic(self, result: GraphResult) -> float:
         if self._nobs is None:
