@@ -24,6 +24,7 @@ nav:
       - Results: results.md
       - Inference: inference.md
       - Planning a study: planning.md
+      - Beyond regression: beyond-regression.md
       - Plots: plots.md
       - Mixtures: mixtures.md
       - Large data: large-data.md

@@ -5,6 +5,7 @@ from types import ModuleType
 
 from hdstats import datasets, genetics, penalties, plots, simulate, tuning
 from hdstats.bayesian import ABSLOPE, abslope
+from hdstats.beyond import Dantzig, dantzig, graphical, portfolio
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.families import Family
 from hdstats.mixtures import Mixture, mixture
@@ -21,20 +22,24 @@ __all__ = [
     "LM",
     "LMM",
     "ConvergenceWarning",
+    "Dantzig",
     "Family",
     "Mixture",
     "abslope",
     "compare",
+    "dantzig",
     "datasets",
     "genetics",
     "glm",
     "glmm",
+    "graphical",
     "lm",
     "lmm",
     "mixture",
     "penalties",
     "plan",
     "plots",
+    "portfolio",
     "simulate",
     "tuning",
 ]
