@@ -1,0 +1,91 @@
+"""Any model as least squares near one fit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hdstats._typing import Floats, Indices
+from hdstats.diagnostics.span import Span, squared_lengths
+from hdstats.fitting.problem import Problem
+from hdstats.fitting.records import Fit
+
+_CELLS_AT_ONCE, _MOST_CELLS = 2**17, 2**26
+
+
+def check_size(problem: Problem) -> None:
+    rows, columns = problem.sample.n_rows, problem.n_penalized
+    if columns == 0:
+        raise ValueError("A diagnosis needs penalized columns to choose from, but this model has none.")
+    if rows * columns > _MOST_CELLS:
+        raise ValueError(
+            f"A diagnosis makes dense copies of the design, and {rows:,} rows x {columns:,} columns is past its limit "
+            f"of {_MOST_CELLS:,} cells. Diagnose a model of fewer columns, or use stability()."
+        )
+
+
+class LocalDesign:
+    """The penalized columns `Z` and the working response `y`: whitened, and beside the unpenalized columns.
+
+    Z is in the data's units, and y's errors are independent with this `variance`. Positions count `columns`.
+    An `earlier` one of the same problem lends its Z if the whitening has not changed.
+    """
+
+    def __init__(self, problem: Problem, fit: Fit, scale: float, earlier: "LocalDesign | None" = None) -> None:
+        self.problem, self.fit, self.variance = problem, fit, scale / problem.sample.weight_unit
+        self.columns, self._matrix = np.flatnonzero(problem.penalty_weights), problem.sample.matrix()
+        self.sds = self._matrix.sds[self.columns]
+        kept, residuals = problem.likelihood.linearize(self._centred(problem.unpenalized), fit)
+        span = Span(kept)
+        self._probe = problem.likelihood.linearize(np.cos(np.arange(problem.sample.n_rows) ** 2.0)[:, None], fit)[0]
+        self.Z: Floats = earlier.Z if earlier and np.array_equal(earlier._probe, self._probe) else self._beside(span)
+        self.y = span.residuals(residuals) + self.Z @ self.coefficients(fit)
+
+    def _beside(self, span: Span) -> Floats:
+        Z = np.empty((len(span.basis), len(self.columns)), order="F")
+        for chunk in self._chunks():
+            part = self.problem.likelihood.linearize(self._centred(self.columns[chunk]), self.fit)[0]
+            left = span.residuals(part)
+            Z[:, chunk] = left * (squared_lengths(left) > 1e-14 * squared_lengths(part))
+        return Z
+
+    def coefficients(self, fit: Fit) -> Floats:
+        return np.bincount(fit.columns, fit.coefficients, self.problem.sample.n_columns)[self.columns].astype(float)
+
+    def penalty_scales(self) -> Floats:
+        """What turns each coefficient into the one that a penalty on single columns sees, before its weight."""
+        problem = self.problem
+        if problem.standardize and problem.sample.random is None:
+            return self.sds
+        return np.concatenate([problem.column_scales(self.columns[part], self.fit.nuisance) for part in self._chunks()])
+
+    def in_group_coordinates(self, beta: Floats, weights: Floats) -> tuple[Floats, Floats, Indices]:
+        """Columns, coefficients and groups for which the group lasso is the plain sum of Euclidean norms."""
+        problem, Z, beta = self.problem, self.Z.copy(order="F"), beta.copy()
+        assert problem.groups is not None
+        groups = np.unique(problem.groups[self.columns], return_inverse=True)[1]
+        order = np.argsort(groups, kind="stable")
+        widths, n = np.bincount(groups)[groups[order]], len(Z)
+        for width in np.unique(widths):
+            members = order[widths == width].reshape(-1, width)
+            sds = np.where(self.sds > 0, self.sds, np.inf)[members]
+            X = self._centred(self.columns[members.ravel()]) / sds.ravel()
+            X = problem.likelihood.whiten(X - problem.sample.weights @ X / n, self.fit.nuisance).T.reshape(-1, width, n)
+            values, vectors = np.linalg.eigh(X @ X.transpose(0, 2, 1) / n)
+            independent = values > 1e-11
+            factors = weights[members] * np.sqrt(np.maximum(independent.sum(axis=1, keepdims=True), 1))
+            if problem.standardize:
+                factors = factors * np.sqrt(np.where(independent, values, 0))
+                Z.T[members] = vectors.transpose(0, 2, 1) @ (Z.T[members] / sds[..., None])
+                beta[members] = np.einsum("gij,gi->gj", vectors, beta[members] * self.sds[members])
+            Z.T[members] /= np.where(factors > 0, factors, np.inf)[..., None]
+            beta[members] *= factors
+        return Z, beta, groups
+
+    def _centred(self, columns: Indices) -> Floats:
+        """In the data's units, less their means if there is an intercept."""
+        units = self._matrix.units[columns]
+        return self._matrix.take(columns) / np.where(units > 0, units, np.inf)
+
+    def _chunks(self) -> Iterator[slice]:
+        step = max(1, _CELLS_AT_ONCE // self.problem.sample.n_rows)
+        return (slice(start, start + step) for start in range(0, len(self.columns), step))
