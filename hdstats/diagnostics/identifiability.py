@@ -25,7 +25,7 @@ _NAME = "identifiable"
 _QUICK, _AFFORDABLE = 200_000, 10_000_000  # sizes of a linear program
 _CELLS_PER_SHARE = 50  # what one variable of a permutation costs the solver, in cells of a dense matrix
 _CELLS_FOR_GRAM = 200_000
-_STEPS, _STEPS_PER_CHECK = 5000, 5
+_STEPS, _STEPS_PER_CHECK = 5000, 2
 
 
 @serial_blas()
@@ -148,7 +148,11 @@ class CertificateSearch:
         normal, distance = self._nearest(project)
         if distance == 0:
             return Condition.below_one(_NAME, 0, 0)
-        step, iterate = sum(float(each.corner @ each.corner) for each in polytopes) ** -0.5, np.zeros(len(normal))
+        # The best h has about as many entries as X has rows, which are larger the fewer they are.
+        step = (
+            max(len(normal) / (4 * len(self.X)), 1) / sum(float(each.corner @ each.corner) for each in polytopes)
+        ) ** 0.5
+        iterate = np.zeros(len(normal))
         for count in range(steps):
             shortfall = 1 - float(iterate @ normal)
             correction = shortfall * normal - project(iterate)

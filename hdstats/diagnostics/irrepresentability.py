@@ -97,7 +97,8 @@ def pattern_condition(X: Floats, beta: Floats, weights: Floats, names: Sequence[
 def group_condition(X: Floats, beta: Floats, groups: Indices, names: Sequence[str]) -> Condition:
     """For the sum of the groups' Euclidean norms, whose gradient takes the place of the signs."""
     norms = np.sqrt(np.bincount(groups, beta**2))
-    support = np.flatnonzero((norms[groups] > 0) & X.any(axis=0))
+    support = np.flatnonzero(norms[groups])
+    support = support[X[:, support].any(axis=0)]  # a group of low rank has coordinates that fit nothing
     pulls = _duals(X[:, support], [names[j] for j in support.tolist()]) @ (beta[support] / norms[groups[support]]) @ X
     value = np.sqrt(np.bincount(groups, pulls**2)[norms == 0].max(initial=0))
     return Condition.below_one("group irrepresentable", value, value)

@@ -60,24 +60,22 @@ class LocalDesign:
 
     def in_group_coordinates(self, beta: Floats, weights: Floats) -> tuple[Floats, Floats, Indices]:
         """Columns, coefficients and groups for which the group lasso is the plain sum of Euclidean norms."""
-        problem, Z, beta = self.problem, self.Z.copy(order="F"), beta.copy()
+        problem, Z, beta, n = self.problem, np.empty_like(self.Z), beta.copy(), len(self.Z)
         assert problem.groups is not None
         groups = np.unique(problem.groups[self.columns], return_inverse=True)[1]
-        order = np.argsort(groups, kind="stable")
-        widths, n = np.bincount(groups)[groups[order]], len(Z)
-        for width in np.unique(widths):
-            members = order[widths == width].reshape(-1, width)
-            sds = np.where(self.sds > 0, self.sds, np.inf)[members]
-            X = self._centred(self.columns[members.ravel()]) / sds.ravel()
-            X = problem.likelihood.whiten(X - problem.sample.weights @ X / n, self.fit.nuisance).T.reshape(-1, width, n)
-            values, vectors = np.linalg.eigh(X @ X.transpose(0, 2, 1) / n)
+        for members in _by_width(groups, _CELLS_AT_ONCE // n):
+            X = self._centred(self.columns[members.ravel()])
+            X -= problem.sample.weights @ X / n
+            X = problem.likelihood.whiten(X, self.fit.nuisance).T.reshape(*members.shape, n)
+            sds = np.where(self.sds[members] > 0, self.sds[members], np.inf)[..., None]
+            values, vectors = np.linalg.eigh(X @ X.transpose(0, 2, 1) / (n * sds * sds.transpose(0, 2, 1)))
             independent = values > 1e-11
             factors = weights[members] * np.sqrt(np.maximum(independent.sum(axis=1, keepdims=True), 1))
+            axes = np.eye(members.shape[1])
             if problem.standardize:
-                factors = factors * np.sqrt(np.where(independent, values, 0))
-                Z.T[members] = vectors.transpose(0, 2, 1) @ (Z.T[members] / sds[..., None])
+                factors, axes = factors * np.sqrt(values * independent), (vectors / sds).transpose(0, 2, 1)
                 beta[members] = np.einsum("gij,gi->gj", vectors, beta[members] * self.sds[members])
-            Z.T[members] /= np.where(factors > 0, factors, np.inf)[..., None]
+            Z.T[members] = axes / np.where(factors > 0, factors, np.inf)[..., None] @ self.Z.T[members]
             beta[members] *= factors
         return Z, beta, groups
 
@@ -89,3 +87,12 @@ class LocalDesign:
     def _chunks(self) -> Iterator[slice]:
         step = max(1, _CELLS_AT_ONCE // self.problem.sample.n_rows)
         return (slice(start, start + step) for start in range(0, len(self.columns), step))
+
+
+def _by_width(groups: Indices, most_columns: int) -> Iterator[Indices]:
+    """Batches of equally wide groups, with a row of members for each."""
+    order = np.argsort(groups, kind="stable")
+    widths = np.bincount(groups)[groups[order]]
+    for width in np.unique(widths):
+        members, step = order[widths == width].reshape(-1, width), max(1, most_columns // width)
+        yield from np.split(members, range(step, len(members), step))

@@ -12,8 +12,8 @@ from hdstats.diagnostics.records import Condition
 from hdstats.fitting.records import Fit
 
 # The searches get a number of passes over the design, and not a time, so that the report is reproducible.
-_STEPS, _ROUNDS = (40, 2000), (8, 60)
-_CELLS_FOR_STEPS, _CELLS_FOR_ROUNDS = 1.6e8, 4e6
+_STEPS, _ROUNDS = (25, 2000), (8, 60)
+_CELLS_FOR_STEPS, _CELLS_FOR_ROUNDS = 1e8, 4e6
 
 
 def selection_conditions(local: LocalDesign, fit: Fit, names: Sequence[str]) -> list[Condition]:

@@ -99,12 +99,12 @@ def test_bounds_surround_the_program_and_ignore_rotations_and_units(seed, size, 
 
 
 @pytest.mark.parametrize("size", [5, 9])
-def test_a_large_design_of_low_rank_gets_the_bounds_of_its_small_form(size):
+def test_a_large_design_of_low_rank_gets_bounds_on_the_value_of_its_small_form(size):
     X, beta = sparse_case(0, 25, 1000, np.ones(size))
     taller = np.linalg.qr(np.random.default_rng(0).normal(size=(220, 25)))[0] @ X
-    small, large = (dg.identifiable(each, beta, exact=False) for each in (X, taller))
-    assert (large.lower, large.upper) == pytest.approx((small.lower, small.upper))
-    assert large.lower > 0
+    small, large = dg.identifiable(X, beta, exact=True), dg.identifiable(taller, beta, exact=False)
+    assert 0 < large.lower < small.value < large.upper
+    assert large.holds == small.holds
 
 
 def test_patterns():
