@@ -1,0 +1,92 @@
+"""The cost of diagnostics in CPU time, and whether a detectable effect is detected.
+
+Targets: at 200 x 20,000 a diagnosis costs at most 20 default fits; and an effect of the detectable size is found in
+70% to 90% of linear and mixed studies, for a stated power of 80%. ``speed`` or ``power`` runs one part.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from common import conclude
+
+import hdstats as hd
+
+REPLICATES = 400
+
+
+def cpu_seconds(job: Callable[[], Any]) -> float:
+    start = time.process_time()
+    job()
+    return time.process_time() - start
+
+
+def model_for(kind: str, y: np.ndarray, X: np.ndarray, **options: Any) -> Any:
+    if kind == "mixed":
+        return hd.LMM(y, X, groups=np.arange(len(y)) // 4, **options)
+    return hd.GLM(y, X, family="binomial", **options) if kind == "logistic" else hd.LM(y, X, **options)
+
+
+def respond(kind: str, predictor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    n = len(predictor)
+    if kind == "logistic":
+        return 1.0 * (rng.logistic(size=n) < predictor)
+    return predictor + rng.normal(size=n) + (kind == "mixed") * np.repeat(rng.normal(size=n // 4), 4)
+
+
+def cost(kind: str, penalty: str, signals: int, rho: float, select: str | None = None) -> dict[str, object]:
+    study = hd.simulate.regression(200, 20_000, rho=rho, n_signals=signals)
+    X = np.asfortranarray(study.data.drop(columns="y"))
+    y = respond(kind, X @ study.params.to_numpy()[1:], np.random.default_rng(1))
+    chosen = hd.penalties.GroupLasso(np.arange(20_000) // 4) if penalty == "group_lasso" else penalty
+    results = [model_for(kind, y, X, penalty=chosen).fit(select=select) for _ in range(5)]
+    # In turns and the least of each, because other work on the machine only ever adds time.
+    jobs = [(model_for(kind, y, X).fit, lambda result=result: str(result.diagnose())) for result in results]
+    fit, report = np.min([list(map(cpu_seconds, pair)) for pair in jobs], axis=0)
+    case = {"model": kind, "penalty": penalty, "rho": rho, "selected": len(results[0].selected)}
+    return case | {"fit s": fit, "report s": report, "fits": report / fit, "met": report <= 20 * fit}
+
+
+def condition_costs() -> None:
+    rng = np.random.default_rng(0)
+    cases = [(rng.normal(size=(100, 300)), np.arange(300) < size) for size in range(2, 62, 2)]
+    checks = {
+        "irrepresentable": hd.diagnostics.irrepresentable,
+        "identifiable": hd.diagnostics.identifiable,
+        "identifiable, exact=False": lambda X, beta: hd.diagnostics.identifiable(X, beta, exact=False),
+        "identifiable, SLOPE": lambda X, beta: hd.diagnostics.identifiable(X, beta, np.linspace(2, 1, 300)),
+    }
+    for name, check in checks.items():
+        seconds = [cpu_seconds(lambda case=case, check=check: check(*case)) for case in cases]
+        print(f"{name} at 100 x 300: mean {1e3 * np.mean(seconds):.1f} ms, most {1e3 * max(seconds):.0f} ms")
+
+
+def detection(kind: str, level: str) -> dict[str, object]:
+    """Diagnose a study with one signal, then repeat it with a second of the size that was called detectable."""
+    rng, outcomes = np.random.default_rng(0), []
+    for _ in range(REPLICATES):
+        X = rng.normal(size=(200, 300))
+        if kind == "mixed":
+            X[:, :150] = np.repeat(X[::4, :150], 4, axis=0)
+        column = 0 if level == "subject-level" else 298
+        report = model_for(kind, respond(kind, X[:, -1], rng), X).fit().diagnose()
+        effect = report.detectable["per unit"].iloc[column]
+        result = model_for(kind, respond(kind, X[:, -1] + effect * X[:, column], rng), X).fit()
+        pvalue = result.debiased(f"x{column}")["p-value"].iloc[0]
+        outcomes.append((effect, pvalue < 0.05 / 300, f"x{column}" in result.selected))
+    effect, tested, selected = np.mean(outcomes, axis=0)
+    met = kind == "logistic" or 0.7 <= tested <= 0.9  # the report warns that a GLM's figure is too hopeful
+    return {"model": kind, "level": level, "effect": effect, "significant": tested, "selected": selected, "met": met}
+
+
+if __name__ == "__main__":
+    if "power" not in sys.argv:
+        cases = [("linear", "scad", 5, 0.5), ("linear", "scad", 10, 0.9), ("linear", "lasso", 10, 0.5, "cv")]
+        cases += [("linear", "slope", 5, 0.5), ("linear", "group_lasso", 3, 0.5)]
+        conclude([cost(*case) for case in [*cases, ("logistic", "scad", 2, 0.5), ("mixed", "scad", 5, 0.5)]])
+        condition_costs()
+    if "speed" not in sys.argv:
+        levels = [("linear", "all"), ("mixed", "subject-level"), ("mixed", "visit-level"), ("logistic", "all")]
+        conclude([detection(*each) for each in levels])
