@@ -25,6 +25,7 @@ nav:
       - Inference: inference.md
       - Planning a study: planning.md
       - Beyond regression: beyond-regression.md
+      - Diagnostics: diagnostics.md
       - Plots: plots.md
       - Mixtures: mixtures.md
       - Large data: large-data.md

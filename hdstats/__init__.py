@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from hdstats import datasets, genetics, penalties, plots, simulate, tuning
+from hdstats import datasets, diagnostics, genetics, penalties, plots, simulate, tuning
 from hdstats.bayesian import ABSLOPE, abslope
 from hdstats.beyond import Dantzig, dantzig, graphical, portfolio
 from hdstats.exceptions import ConvergenceWarning
@@ -29,6 +29,7 @@ __all__ = [
     "compare",
     "dantzig",
     "datasets",
+    "diagnostics",
     "genetics",
     "glm",
     "glmm",
