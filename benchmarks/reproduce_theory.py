@@ -51,8 +51,8 @@ def _conditions(rng: np.random.Generator, rho: float, positive: bool, sizes: lis
     signs = np.ones(300) if positive else rng.choice([-1.0, 1.0], 300)
     betas = [signs * (np.arange(300) < k) for k in sizes]
     return [
-        [check(X, beta).holds for beta in betas]
-        for check in (hd.diagnostics.irrepresentable, hd.diagnostics.identifiable)
+        [hd.diagnostics.irrepresentable(X, beta).holds for beta in betas],
+        [hd.diagnostics.identifiable(X, beta, exact=False).holds for beta in betas],
     ]
 
 
@@ -68,7 +68,7 @@ def _donoho_tanner(n: int, p: int) -> float:
     return optimize.brentq(lambda k: dimension(k) - n, 1, n)
 
 
-def recovery_curves(replicates: int = 40) -> pd.DataFrame:
+def recovery_curves(replicates: int = 200) -> pd.DataFrame:
     sizes, theory = (
         [1, 2, 4, 6, 8, 10, 13, 18, 24, 28, 32, 36, 42, 48, 56],
         (100 / (2 * np.log(300)), _donoho_tanner(100, 300)),

@@ -1,10 +1,10 @@
-"""Every path benchmark beside its peers, in one run. It prints a Markdown table and draws docs/speed.svg.
+"""Every speed benchmark beside its peers, in one run. It prints a Markdown table and draws docs/speed.svg.
 
 Times run from the array to the finished path, on the same lambdas. Each path's KKT violation is recomputed here,
 and hdstats is held to no more than its peer's. The peers are:
 
     R with glmnet, lme4 and jsonlite     on the PATH, as Rscript
-    scikit-learn and sortedl1            in this environment
+    scikit-learn, sortedl1 and cvxpy     in this environment
     adelie and skglm                     in environments whose Pythons ADELIE_PYTHON and SKGLM_PYTHON name
 
 Usage: speed.py [CSV files of real data, with the response y]
@@ -20,6 +20,7 @@ import matplotlib.pyplot as plt
 import mixed_speed
 import separable_paths
 import slope_path
+import sorted_speed
 from common import Race
 from workloads import SHAPES
 
@@ -41,7 +42,7 @@ if __name__ == "__main__":
     print(Race.HEADER)
     separable = map(separable_paths.races, [*SHAPES, "khan", *sys.argv[1:], "sparse"])
     races = []
-    for race in chain(*separable, slope_path.races(), group_path.races(), mixed_speed.races(), lme4_speed.races()):
+    for race in chain(*separable, slope_path.races(), group_path.races(), mixed_speed.races(), lme4_speed.races(), sorted_speed.races()):
         print(race, flush=True)
         races.append(race)
     draw(races)
