@@ -42,7 +42,14 @@ if __name__ == "__main__":
     print(Race.HEADER)
     separable = map(separable_paths.races, [*SHAPES, "khan", *sys.argv[1:], "sparse"])
     races = []
-    for race in chain(*separable, slope_path.races(), group_path.races(), mixed_speed.races(), lme4_speed.races(), sorted_speed.races()):
+    for race in chain(
+        *separable,
+        slope_path.races(),
+        group_path.races(),
+        mixed_speed.races(),
+        lme4_speed.races(),
+        sorted_speed.races(),
+    ):
         print(race, flush=True)
         races.append(race)
     draw(races)

@@ -18,10 +18,11 @@ Checked = TypeVar("Checked", bound=WithEffects)
 
 def checked_effects(likelihood: Checked, design: Design) -> Checked:
     factors = quote(random.factor for random in design.random)
-    if len(design.random) > 1 and (blocking := likelihood.structure.blocking).n_cells > MOST_DENSE_CELLS:
+    widest = (likelihood.wider if isinstance(likelihood, GeneralizedMixed) else None) or likelihood
+    if len(design.random) > 1 and (blocking := widest.structure.blocking).n_cells > MOST_DENSE_CELLS:
         raise ValueError(
-            f"Beside the largest of {factors}, {blocking.parts[-1] - blocking.parts[0]:,} random effects are crossed "
-            f"with each other. The limit is {MOST_DENSE_CELLS**0.5:,.0f}. Drop a factor, or its random slopes."
+            f"{blocking.parts[-1] - blocking.parts[0]:,} random effects of {factors} are crossed with each other. "
+            f"The limit is {MOST_DENSE_CELLS**0.5:,.0f}. Drop a factor, or its random slopes."
         )
     _refuse_confounded(likelihood, design)
     if isinstance(likelihood, Mixed) and likelihood.leaves_no_error():

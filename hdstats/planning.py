@@ -1,5 +1,6 @@
 """Power and false discovery rates of a planned study, by simulation."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +11,12 @@ import pandas as pd
 
 from hdstats._checks import check_count, check_number
 from hdstats._parallel import map_fits
+from hdstats.exceptions import ConvergenceWarning
 from hdstats.models import glm, glmm
 from hdstats.report import Summary, frame_table, plan_plots
 from hdstats.simulate import Simulation, from_design
 
-_FIGURES = ("power", "FDR", "selection power", "selection FDR")
+_FIGURES = ("power", "FDR", "selection power", "selection FDR", "failed")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +36,7 @@ class Plan:
     @property
     def table(self) -> pd.DataFrame:
         """For each value: the mean share of the signals discovered, the FDR, and the standard errors of those; then the
-        same two for the penalized fit's own selection, which promises no level.
+        same two for the penalized fit's own selection, which promises no level; and the share of fits that failed.
         """
         return self._table.copy()
 
@@ -42,12 +44,17 @@ class Plan:
         """The value from which the power stays at or above a target, by linear interpolation between those tried."""
         power, curve = check_number("power", power, above=0, at_most=1), self._table["power"].dropna()
         short = np.flatnonzero(curve.to_numpy() < power)
+        if not (curve.empty or short.size):
+            raise ValueError(
+                f"At the smallest {curve.index.name} tried, {curve.index[0]:g}, the power is already "
+                f"{curve.iloc[0]:.2f}. Try smaller values."
+            )
         if curve.empty or curve.iloc[-1] < power:
             raise ValueError(
                 f"At the largest {curve.index.name} tried, {self._table.index[-1]:g}, the power is "
                 f"{self._table['power'].iloc[-1]:.2f}, short of {power:g}. Try larger values."
             )
-        segment = curve.iloc[short[-1] : short[-1] + 2] if short.size else curve.iloc[:1]
+        segment = curve.iloc[short[-1] : short[-1] + 2]
         return float(np.interp(power, segment, segment.index))
 
     def plot(self, ax: Any = None) -> Any:
@@ -114,6 +121,7 @@ def plan(
     if not isinstance(vary, str) or vary in settings or vary == "seed":
         raise ValueError(f"vary must name one keyword of the design that is not also given a value, not {vary!r}.")
     values = list(values) if pd.api.types.is_list_like(values) else []
+    values = [int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
     levels = [
         max(abs(check_number("Each of values", each)) for each in (value if np.ndim(value) and len(value) else [value]))
         for value in values
@@ -125,8 +133,12 @@ def plan(
     q = check_number("q", q, above=0, below=1)
     # Each value sees the same seeds, which smooths the curves.
     jobs = [(settings | {vary: value}, [seed, replicate]) for replicate in range(replicates) for value in values]
-    outcomes = map_fits(partial(_replicate, simulate, penalty, q, method), jobs, len(jobs), 0)
-    runs = pd.DataFrame(outcomes, pd.Index(levels * replicates, name=vary), _FIGURES).groupby(level=0)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # they are counted as failed
+        outcomes = map_fits(partial(_replicate, simulate, penalty, q, method), jobs, len(jobs), 0)
+    if all(refusal for _, refusal in outcomes):
+        raise ValueError(f"No replicate could be analysed. {outcomes[-1][1]}")
+    index = pd.Index(levels * replicates, name=vary)
+    runs = pd.DataFrame([shares for shares, _ in outcomes], index, _FIGURES).groupby(level=0)
     table, errors = runs.mean(), runs.sem()
     table.insert(1, "power SE", errors["power"])
     table.insert(3, "FDR SE", errors["FDR"])
@@ -135,14 +147,19 @@ def plan(
 
 def _replicate(
     simulate: Callable[..., Simulation], penalty: Any, q: float, method: str | None, job: tuple[dict, list[int]]
-) -> list[float]:
+) -> tuple[list[float], str | None]:
+    """The figures, and why the data could not be analysed, if so. Such a study finds nothing."""
     study = simulate(**job[0], seed=np.random.default_rng(job[1]))
     if not isinstance(study, Simulation):
         raise TypeError(f"design must return an hd.simulate.Simulation, not {type(study).__name__}.")
     build: Callable[..., Any] = glmm if "|" in study.formula else glm
-    result = build(study.formula, study.data, study.family, penalty=penalty, unpenalized=study.unpenalized).fit()
+    try:
+        result = build(study.formula, study.data, study.family, penalty=penalty, unpenalized=study.unpenalized).fit()
+        found, failed, refusal = (result.fdr(q, method).discoveries, result.selected), not result.converged, None
+    except ValueError as error:
+        found, failed, refusal = ([], []), True, str(error)
     shares = []
-    for named in (result.fdr(q, method).discoveries, result.selected):
+    for named in found:
         true = len(set(named) & set(study.signals))
         shares += [true / len(study.signals) if study.signals else np.nan, 1 - true / len(named) if named else 0.0]
-    return shares
+    return [*shares, float(failed)], refusal

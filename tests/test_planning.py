@@ -35,9 +35,18 @@ def test_power_grows_with_the_effects_in_a_trial(family):
     assert table["power"].iloc[0] < 0.5 <= table["power"].iloc[1]
 
 
+def test_a_study_that_cannot_be_analysed_counts_as_failed():
+    sizes = np.linspace(3, 40, 2)  # three subjects are fitted exactly by their arms
+    table = hd.plan(hd.simulate.trial, "n_subjects", sizes, n_genes=10, replicates=2).table
+    assert list(table["failed"]) == [1, 0]
+    assert table["power"].iloc[0] == 0 < table["power"].iloc[1]
+
+
 def test_needed_interpolates_after_the_last_shortfall():
     curves = Plan(0.1, 10, pd.DataFrame({"power": [0.2, 0.85, 0.7, 0.9]}, pd.Index([10, 20, 30, 50], name="n")))
-    assert (curves.needed(0.8), curves.needed(0.1)) == pytest.approx((40, 10))
+    assert curves.needed(0.8) == pytest.approx(40)
+    with pytest.raises(ValueError, match=r"already 0\.20"):
+        curves.needed(0.1)
     with pytest.raises(ValueError, match=r"the power is 0\.90, short of 0\.95"):
         curves.needed(0.95)
 
@@ -76,6 +85,7 @@ def test_columns_keep_their_level(n):
         (PILOT, "n", [30], {"signals": ["x01"]}, "Did you mean"),
         (PILOT, "n", [30], {"signals": 9}, "only 8 columns"),
         (PILOT, "n", [30], {"penalty": None}, "needs a penalty"),
+        (PILOT, "n", [30], {"penalty": "lesso"}, "No replicate could be analysed.*lesso"),
         (PILOT.assign(y=1.0), "n", [30], {}, "column 'y'"),
         (PILOT.assign(x1=np.nan), "n", [30], {}, "x1"),
     ],

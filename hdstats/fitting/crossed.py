@@ -14,7 +14,7 @@ from hdstats.fitting.grouping import Grouping
 from hdstats.fitting.mixed import Mixed
 from hdstats.fitting.quasi_newton import QuasiNewton, differenced
 
-_LARGEST_THETA = 1e5  # beyond it the error variance is lost in the rounding of the others
+_LARGEST_THETA = 1e7  # beyond it the error variance is lost in the rounding of the others
 
 
 @dataclass(frozen=True)

@@ -7,24 +7,20 @@ import numpy as np
 import scipy.linalg
 
 from hdstats._core.effects import EffectsFactor
-from hdstats._core.glm import inverse_link
 from hdstats._core.laplace import Laplace, LaplaceLoss
 from hdstats._core.loss import Loss
 from hdstats._typing import Floats, Indices
-from hdstats.fitting import dispersion
+from hdstats.families import Family
 from hdstats.fitting.effects import Posterior, WithEffects
 from hdstats.fitting.generalized import Generalized
+from hdstats.fitting.grouping import Grouping
 from hdstats.fitting.likelihood import Maximum
-from hdstats.fitting.quadrature import integrate
-from hdstats.fitting.quasi_newton import QuasiNewton, differenced
+from hdstats.fitting.quasi_newton import QuasiNewton
 from hdstats.fitting.records import Estimate, Fit, Likelihoods, Uncertainty
 from hdstats.fitting.subspace import Subspace
+from hdstats.fitting.surface import RUNAWAY_THETA, Surface
 
 LINKS = {"binomial": ("logit", "probit", "cloglog"), "poisson": ("log",), "negative_binomial": ("log",)}
-
-# On the link's scale, where it leaves the rows no chance of their own. Laplace's value may still have a minimum
-# beyond, but as an artefact.
-_RUNAWAY_THETA = 20
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,7 @@ class GeneralizedMixed(WithEffects, Generalized):
     def attainable_gain(self, columns: Indices) -> float:
         """No fit beats the saturated one."""
         null = self.estimate(columns)
-        return np.inf if null is None else 2 * (self._saturated_llf(0.0) - null.likelihoods.criterion_llf)
+        return np.inf if null is None else 2 * (self.saturated_llf(0.0) - null.likelihoods.criterion_llf)
 
     def is_identified(self) -> bool:
         return super().is_identified() and self.determined() is None
@@ -81,12 +77,12 @@ class GeneralizedMixed(WithEffects, Generalized):
 
     def runs_away(self, nuisance: Floats) -> bool:
         """The columns and the random effects together then separate the outcomes."""
-        return bool(np.abs(nuisance[1:]).max() >= _RUNAWAY_THETA)
+        return bool(np.abs(nuisance[1:]).max() >= RUNAWAY_THETA)
 
     def diverging(self, columns: Indices) -> Indices:
         return self.plain.diverging(columns)
 
-    def _laplace(self, nuisance: Floats, shift: float = 0.0) -> Laplace:
+    def laplace(self, nuisance: Floats, shift: float = 0.0) -> Laplace:
         sample, family, blocking = self.sample, self.family, self.structure.blocking
         return Laplace(
             blocking,
@@ -100,14 +96,14 @@ class GeneralizedMixed(WithEffects, Generalized):
         )
 
     def _solved(self, eta: Floats, nuisance: Floats) -> tuple[Laplace, float]:
-        laplace = self._laplace(nuisance)
+        laplace = self.laplace(nuisance)
         return laplace, laplace.at(eta, nuisance[1:])[0]
 
     def _at(self, fit: Fit) -> Laplace:
         return self._solved(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance)[0]
 
     def loss(self) -> Loss:
-        structure, optimizer = self.structure, QuasiNewton(self.structure.pattern, _RUNAWAY_THETA, 1e-4)
+        structure, optimizer = self.structure, QuasiNewton(self.structure.pattern, RUNAWAY_THETA, 1e-4)
 
         def retune(loss: LaplaceLoss, eta: Floats) -> tuple[bool, float]:
             before, laplace = loss.covariance.parameters, loss.laplace
@@ -116,7 +112,7 @@ class GeneralizedMixed(WithEffects, Generalized):
             loss.covariance.update(theta * self.theta_unit, self.sample.weights)
             return found, structure.retained(before, theta * self.theta_unit, self.sample.weights)
 
-        laplace = self._laplace(np.append(self.alpha, structure.start), self.shift)
+        laplace = self.laplace(np.append(self.alpha, structure.start), self.shift)
         return LaplaceLoss(laplace, structure.blocking, self.theta_unit, retune)
 
     def nuisance(self, loss: Loss) -> Floats:
@@ -152,7 +148,9 @@ class GeneralizedMixed(WithEffects, Generalized):
         return float(max(np.mean(laplace.information), between)) / self.sample.weight_unit
 
     def gradient_dispersion(self, estimate: Estimate, fit: Fit) -> float:
-        return max(estimate.scale, self._wider_law(self._at(fit), fit.nuisance[0])[1])
+        return max(
+            estimate.scale, self.evaluate(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance, 0)[1]
+        )
 
     def conjugate_gap(self, fit: Fit, factor: float) -> float:
         """Laplace's value need not be convex."""
@@ -174,12 +172,8 @@ class GeneralizedMixed(WithEffects, Generalized):
 
     def likelihood_ratio(self, null: Estimate, full: Estimate) -> float:
         """The variances are estimated in both: held at the larger model's, they would make it Wald's statistic."""
-        gain = full.likelihoods.llf - null.likelihoods.llf
-        if self._may_overdisperse:
-            gain = min(gain, full.likelihoods.criterion_llf - null.likelihoods.criterion_llf)
-        return (
-            2 * max(gain, 0) * self._bartlett_factor(full.fit.columns, np.setdiff1d(full.fit.columns, null.fit.columns))
-        )
+        gain, tested = full.likelihoods.llf - null.likelihoods.llf, np.setdiff1d(full.fit.columns, null.fit.columns)
+        return 2 * max(gain, 0) * self._bartlett_factor(full.fit.columns, tested)
 
     def _bartlett_factor(self, columns: Indices, tested: Indices) -> float:
         """Maximum likelihood understates a variance by the share of its m levels that k columns take up.
@@ -195,41 +189,51 @@ class GeneralizedMixed(WithEffects, Generalized):
         m, k = min(counts)
         return max(m - k - 0.5, 0) / m
 
-    def _saturated_llf(self, alpha: float) -> float:
+    def saturated_llf(self, alpha: float) -> float:
         return self._count_likelihood(self.sample.y, 1 - self.sample.y, alpha)
 
-    def _wider_law(self, laplace: Laplace, alpha: float) -> tuple[float, float, Floats]:
-        """With the modes held, the best negative binomial or beta-binomial: its gain in likelihood, and by what factor
-        it raises the variance of a typical row, and of each.
+    @cached_property
+    def wider(self) -> "GeneralizedMixed | None":
+        """The model that lets counts vary more: the negative binomial, or for trials a random effect for each row."""
+        n, groupings = self.sample.n_rows, self.structure.groupings
+        if self.family.estimates_alpha or not self._may_overdisperse or any(each.n_levels == n for each in groupings):
+            return None
+        if self.family.is_count:
+            return replace(self, family=Family("negative_binomial"))
+        rows = Grouping.build(np.arange(n), np.ones((n, 1)), [[0]], "diagonal")
+        sample = replace(self.sample, random=replace(self.structure, groupings=(*groupings, rows)))
+        return replace(self, sample=sample, overdispersion=False, points=1)
+
+    def _judge(self, surface: Surface, x: Floats) -> tuple[Likelihoods, float, Floats]:
+        """The likelihoods at a point, and by what factor the `wider` model raises a typical row's variance, and each's.
+
+        That model is fitted in the same basis, if a little excess variance already raises the likelihood.
         """
-        sample = self.sample
-        if self.family.estimates_alpha or not self._may_overdisperse:
-            return 0.0, 1.0, np.ones(sample.n_rows)
-        mu, rest, _ = inverse_link(self.family.link, np.asarray(laplace.predictor))
-        theta, information = laplace.factor.parameters, np.array(laplace.information)
-        factor = EffectsFactor(self.structure.blocking, theta, information)
-
-        def log_likelihood(wider: float) -> float:
-            factor.update(theta, information / self._excess(mu, alpha, wider))
-            return self._count_likelihood(mu, rest, wider) - factor.log_determinant / 2
-
-        wider = max(dispersion.best_alpha(log_likelihood, self._least_alpha), alpha)
-        excess = self._excess(mu, alpha, wider)
-        return (
-            max(log_likelihood(wider) - log_likelihood(alpha), 0),
-            float(np.average(excess, weights=information)),
-            excess,
+        wider, llf, nuisance = self.wider, -surface(x)[0], surface.nuisance(x)
+        count = self.structure.n_parameters + self.family.estimates_alpha
+        plain = Likelihoods(llf, llf, count), 1.0, np.ones(self.sample.n_rows)
+        if wider is None or not np.isfinite(llf):
+            return plain
+        information, mu = np.array(surface.laplace.information), self.family.mean(np.array(surface.laplace.predictor))
+        nuisance = nuisance if self.family.is_count else np.append(nuisance, 0)
+        other = Surface(wider, surface.basis, surface.offset, nuisance, surface.points if self.family.is_count else 1)
+        start, least = other.point(x[: surface.k], nuisance), nuisance[0] ** 0.5
+        narrow, wide = (other(np.append(start[:-1], least + step))[0] for step in (0, 0.1 / information.max() ** 0.5))
+        if wide >= narrow:
+            return plain
+        found = other.minimize(np.append(start[:-1], least + 0.3), 1e-4)[0]
+        variance, gain = found[-1] ** 2, max(narrow - other(found)[0], 0)
+        excess = np.maximum(
+            self._excess(mu, nuisance[0], variance)
+            if self.family.is_count
+            else 1 + variance * information / self.sample.repeats,
+            1,
         )
-
-    def _judge(self, laplace: Laplace, value: float, nuisance: Floats) -> tuple[Likelihoods, float, Floats]:
-        """The likelihoods, the dispersion, and each row's excess variance."""
-        llf = self._saturated_llf(nuisance[0]) - value
-        gain, scale, excess = self._wider_law(laplace, nuisance[0]) if np.isfinite(value) else (0, 1.0, np.ones(1))
-        count = self.structure.n_parameters + int(self.family.estimates_alpha or gain > 0)
-        return Likelihoods(llf, llf + gain, count), scale, excess
+        return Likelihoods(llf, llf + gain, count + 1), float(np.average(excess, weights=information)), excess
 
     def evaluate(self, eta: Floats, nuisance: Floats, df: float) -> tuple[Likelihoods, float]:
-        return self._judge(*self._solved(eta, nuisance), nuisance)[:2]
+        surface = Surface(self, np.empty((len(eta), 0), order="F"), eta, nuisance)
+        return self._judge(surface, surface.point(np.empty(0), nuisance))[:2]
 
     def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
         """Directions that separate the outcomes stay where the model without random effects leaves them."""
@@ -247,76 +251,18 @@ class GeneralizedMixed(WithEffects, Generalized):
             coordinates, runaway = first.coordinates, first.uncertainty.runaway
             axes = axes if runaway is None else scipy.linalg.null_space(runaway.T)
         held = coordinates - axes @ (coordinates @ axes)
-        surface = _Surface(self, np.asfortranarray(basis @ axes), basis @ held + self.shift, nuisance)
-        x, converged = surface.minimize(surface.point(coordinates @ axes, nuisance), 1, 1e-6 if tests else 1e-4)
+        surface = Surface(self, np.asfortranarray(basis @ axes), basis @ held + self.shift, nuisance)
+        x = surface.point(coordinates @ axes, np.append(nuisance[0] or 0.1, nuisance[1:]))
+        x, converged = surface.minimize(x, 1e-6 if tests else 1e-4)
         if reml and self.points > 1:
-            x, converged = surface.minimize(x, self.points, 1e-6)
-        value, gradient = surface(x)
-        k, nuisance = axes.shape[1], surface.nuisance(x)
-        value, converged = value + self._saturated_llf(nuisance[0]), converged and not self.runs_away(nuisance)
-        laplace = self._solved(surface.basis @ x[:k] + surface.offset, nuisance)[0]
-        likelihoods, scale, excess = self._judge(laplace, value, nuisance)
-        uncertainty = None
+            surface.points = self.points
+            x, converged = surface.minimize(x, 1e-6)
+        k, nuisance, gradient = axes.shape[1], surface.nuisance(x), surface(x)[1]
+        likelihoods, scale, excess = self._judge(surface, x)
+        value, uncertainty = self.saturated_llf(nuisance[0]) - likelihoods.llf, None
+        converged = converged and not self.runs_away(nuisance)
         if tests:
-            covariance = surface.covariance(x, laplace, excess) if converged else np.full((k, k), np.nan)
+            covariance = surface.covariance(x, excess) if converged else np.full((k, k), np.nan)
             uncertainty = Uncertainty(axes @ covariance @ axes.T, np.inf, runaway=runaway)
         violation = float(np.abs(gradient[:k]).max(initial=0) / self._weights.sum())
         return Maximum(held + axes @ x[:k], nuisance, 2 * value, likelihoods, scale, converged, violation, uncertainty)
-
-
-class _Surface:
-    """The negative log-likelihood at x: coordinates in a basis, then theta, then the root of any alpha to estimate."""
-
-    def __init__(self, model: GeneralizedMixed, basis: Floats, offset: Floats, nuisance: Floats) -> None:
-        self.model, self.basis, self.offset, self.points = model, basis, offset, 1
-        self.laplace, self.k, self.alpha = model._laplace(nuisance), basis.shape[1], float(nuisance[0])
-        self.free_alpha, self.d = model.family.estimates_alpha, model.structure.n_parameters
-        self.saturated = model._saturated_llf(self.alpha)
-
-    def point(self, coordinates: Floats, nuisance: Floats) -> Floats:
-        return np.concatenate([coordinates, nuisance[1:], [nuisance[0] ** 0.5 or 0.3] * self.free_alpha])
-
-    def nuisance(self, x: Floats) -> Floats:
-        return np.append(x[-1] ** 2 if self.free_alpha else self.alpha, x[self.k : self.k + self.d])
-
-    def minimize(self, x: Floats, points: int, precision: float) -> tuple[Floats, bool]:
-        self.points, pattern = points, self.model.structure.pattern
-        if self.free_alpha:
-            pattern = np.pad(pattern, (0, 1), constant_values=-1)
-            pattern[-1, -1] = self.d
-        optimizer = QuasiNewton(pattern, 2 * _RUNAWAY_THETA, precision)
-        return optimizer.minimize(self, x, lambda: self.basis.T @ self.laplace.factor.solve(self.basis))
-
-    def __call__(self, x: Floats) -> tuple[float, Floats]:
-        eta, theta, by_root = self.basis @ x[: self.k] + self.offset, x[self.k : self.k + self.d], []
-        if self.free_alpha:
-            step = 1e-4 * (0.1 + abs(x[-1]))
-            above, below = (self._at(eta, theta, (x[-1] + move) ** 2)[0] for move in (step, -step))
-            by_root = [(above - below) / (2 * step)]
-        value, residual, by_theta = self._at(eta, theta, x[-1] ** 2)
-        return value, np.concatenate([-residual @ self.basis, by_theta, by_root])
-
-    def _at(self, eta: Floats, theta: Floats, alpha: float) -> tuple[float, Floats, Floats]:
-        if self.free_alpha:
-            self.laplace.set_alpha(alpha)
-            self.saturated = self.model._saturated_llf(alpha)
-        if self.points > 1:
-            value, residual, by_theta = integrate(self.laplace, self.model.structure.subjects, self.points, eta, theta)
-        else:
-            (value, by_theta), residual = self.laplace.at(eta, theta), np.asarray(self.laplace.residual)
-        return value - self.saturated, residual, by_theta
-
-    def covariance(self, x: Floats, laplace: Laplace, excess: Floats) -> Floats:
-        """The coefficients' block of the inverse Hessian, plus what the rows' excess variance adds to it."""
-        k, hessian = self.k, differenced(self, x, range(len(x)))
-        hessian = (hessian + hessian.T) / 2
-        # A variance on the boundary can leave flat directions, which the coefficients do not depend on.
-        information = (
-            hessian[:k, :k] - hessian[:k, k:] @ scipy.linalg.pinvh(hessian[k:, k:], rtol=1e-8) @ hessian[k:, :k]
-        )
-        curved = laplace.factor.solve(self.basis)
-        if np.linalg.eigvalsh(information).min(initial=1) <= 0:
-            information = self.basis.T @ curved
-        covariance = np.linalg.inv(information)
-        influence = curved @ covariance * np.sqrt((excess - 1) / np.maximum(laplace.information, 1e-300))[:, None]
-        return covariance + influence.T @ influence

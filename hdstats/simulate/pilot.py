@@ -51,7 +51,10 @@ def from_design(
     >>> from_design(genes, 200, signals=["G0007", "G0100"]).data.shape
     (200, 2309)
     """
-    design = design_from_arrays(np.zeros(np.shape(X)[:1] or 1), X, intercept=False, groups=groups)
+    design = design_from_arrays(np.zeros(np.shape(X)[:1] or 1), X, intercept=False, groups=groups, missing="impute")
+    if design.has_gaps:
+        name = design.names[int(np.isnan(np.asarray(design.X)).any(axis=0).argmax())]
+        raise ValueError(f"X must be complete, but {name!r} has gaps. Fill them, or drop those rows or columns.")
     names, rng = list(design.names), np.random.default_rng(seed)
     if taken := {"y", "subject" if design.random else "y"} & set(names):
         raise ValueError(f"X has a column {taken.pop()!r}, a name that the simulation needs. Drop or rename it.")
@@ -83,8 +86,10 @@ def _support(rng: np.random.Generator, signals: Any, names: list[str], varies: n
         return rng.choice(np.flatnonzero(varies), signals, replace=False)
     wanted = list(dict.fromkeys([signals] if isinstance(signals, str) else map(str, signals)))
     for name in wanted:
-        if name not in names or not varies[names.index(name)]:
-            raise ValueError(f"signals names {name!r}, which is not a column of X that varies. {suggest(name, names)}")
+        if name not in names:
+            raise ValueError(f"signals names {name!r}, which is not a column of X. {suggest(name, names)}")
+        if not varies[names.index(name)]:
+            raise ValueError(f"signals names {name!r}, which is constant, and so can have no effect.")
     return np.array([names.index(name) for name in wanted], dtype=np.intp)
 
 
