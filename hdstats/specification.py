@@ -17,11 +17,15 @@ from hdstats.fitting.grouping import Grouping
 from hdstats.fitting.laplace import GeneralizedMixed
 from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.linear import Linear
+from hdstats.fitting.m_estimation import MEstimation
 from hdstats.fitting.mixed import Mixed
+from hdstats.fitting.quantile import QuantileRegression
+from hdstats.fitting.ranks import Ranks
 from hdstats.fitting.sample import Sample
 from hdstats.fitting.structure import Structure
 from hdstats.identification import checked_effects
 from hdstats.imputed import impute, wants_imputation
+from hdstats.losses import Loss, Quantile, Rank, Smooth
 from hdstats.storage import Dense, Storage
 
 
@@ -34,6 +38,7 @@ class Specification:
     covariance: str = "unstructured"
     reml: bool = True
     quadrature: int = 1
+    loss: Loss | None = None  # a robust one, in place of least squares
 
     def bind(self, design: Design) -> "Study":
         """Check that the model can be fitted to these data."""
@@ -55,7 +60,7 @@ class Specification:
         if groupings:
             return Study(self, design, checked_effects(self._mixed(sample), design))
         if self.family.is_linear:
-            return Study(self, design, Linear(sample))
+            return Study(self, design, self._linear(sample))
         likelihood = Generalized(sample, self.family, self.overdispersion, self.family.alpha or 0.0)
         if not likelihood.has_valid_start():
             raise ValueError(
@@ -67,6 +72,16 @@ class Specification:
     def with_reml(self, reml: bool | None) -> "Specification":
         """Only a linear model has a restricted likelihood. For the others the flag stays on, and marks final fits."""
         return self if reml is None else replace(self, reml=check_flag("reml", reml) or not self.family.is_linear)
+
+    def _linear(self, sample: Sample) -> Likelihood:
+        match self.loss:
+            case Smooth():
+                return MEstimation(sample, None, self.loss)
+            case Quantile(q=q):
+                return QuantileRegression(sample, None, q)
+            case Rank():
+                return Ranks.of(sample)
+        return Linear(sample)
 
     def _mixed(self, sample: Sample) -> WithEffects:
         assert sample.random is not None

@@ -74,6 +74,13 @@ cdef class Solver:
                 if not self.screen.holds(blocks[i]):
                     self.screen.admit(blocks[i])
 
+    def reevaluate(self):
+        """Take in a change that was made to the loss."""
+        with nogil:
+            self.value = self.evaluate()
+            self.settle()
+            self.refresh(1)
+
     def start_screening(self):
         """From now on choose the working set among all blocks, and certify those outside it."""
         self.screening = True

@@ -6,19 +6,15 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from hdstats._core.dense import DenseMatrix
 from hdstats._core.glm import GLMLoss, inverse_link
 from hdstats._core.loss import Loss
-from hdstats._core.solver import Solver
-from hdstats._parallel import solver_threads
 from hdstats._typing import Floats, Indices
 from hdstats.families import Family
 from hdstats.fitting import dispersion
 from hdstats.fitting.likelihood import Likelihood, Maximum
 from hdstats.fitting.records import Estimate, Fit, Likelihoods, Uncertainty
 from hdstats.fitting.subspace import Subspace
-from hdstats.penalties import Lasso
-from hdstats.penalties.base import Columns
+from hdstats.fitting.unpenalized import coordinates_of, unpenalized_solver
 
 
 @dataclass(frozen=True)
@@ -248,14 +244,9 @@ class Generalized(Likelihood):
         k = len(start)
         if k == 0:
             return start, True, 0.0
-        matrix = DenseMatrix(basis, None, self.sample.weights, False, solver_threads())
-        penalty = Lasso().compile(Columns(np.zeros(k), np.ones(k)))
-        solver = Solver(matrix, self._loss(alpha), penalty, np.arange(k), start)
+        solver = unpenalized_solver(basis, self.sample.weights, self._loss(alpha), start)
         converged = solver.solve(0.0, 1e-12 * min(solver.residual_size, self._typical_size))
-        columns, values = solver.coefficients()
-        coordinates = np.zeros(k)
-        coordinates[columns] = values
-        return coordinates, converged, solver.violation
+        return coordinates_of(solver, k), converged, solver.violation
 
     @property
     def _typical_size(self) -> float:

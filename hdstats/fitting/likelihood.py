@@ -1,12 +1,14 @@
 """What paths, criteria and tests need to know about a kind of model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from hdstats._core.loss import Loss
+from hdstats._core.solver import Solver
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.fitting.pooling import pooled
 from hdstats.fitting.records import Estimate, Fit, Likelihoods, Uncertainty
@@ -35,6 +37,8 @@ class Likelihood(ABC):
     sample: Sample
 
     null_precision: ClassVar[float] = 1e-12  # of the fit at which a path starts
+    depends_on_path: ClassVar[bool] = False  # whether the way to a lambda decides the fit, even under a convex penalty
+    needs_sandwich: ClassVar[bool] = False  # whether even an ordinary fit's own covariance needs that guard
 
     def on(self, sample: Sample) -> Self:
         return replace(self, sample=sample)
@@ -63,6 +67,27 @@ class Likelihood(ABC):
         """The loss's second derivative in eta, in the model without predictors."""
         return 1.0
 
+    @property
+    def lambda_unit(self) -> float:
+        """The solver's loss and lambda are this multiple of the user's."""
+        return 1.0
+
+    @property
+    def criterion_basis(self) -> Hashable:
+        """Criteria compare only fits for which this is the same."""
+        return None
+
+    def working_variance(self, fit: Fit, scale: float) -> float:
+        """That of the errors in `linearize`, times weight_unit, for an ordinary fit with this scale."""
+        return scale
+
+    def to_response(self, eta: Floats) -> Floats:
+        """Undo any transformation that was made of y - offset."""
+        return eta
+
+    def check_intervals(self, observation: bool) -> None:  # noqa: B027
+        """Refuse if there is no valid interval for a new observation, or else for its fitted value."""
+
     def mean_working_weight(self, fit: Fit) -> float:
         return 1.0
 
@@ -85,7 +110,7 @@ class Likelihood(ABC):
     def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
         """The columns and residuals of the least-squares problem that the model is like near a fit.
 
-        Its errors are independent, with the variance scale / weight_unit.
+        Its errors are independent, with the variance `working_variance` / weight_unit.
         """
 
     @abstractmethod
@@ -144,6 +169,10 @@ class Likelihood(ABC):
     @abstractmethod
     def loss(self) -> Loss:
         """A fresh loss for the solver."""
+
+    def solve(self, solver: Solver, loss: Loss, lam: float, tolerance: float) -> tuple[bool, float]:
+        """Run a solver of that loss. Return whether it converged, and the violation."""
+        return solver.solve(lam, tolerance), solver.violation
 
     def nuisance(self, loss: Loss) -> Floats:
         """The loss's present variance parameters."""

@@ -108,7 +108,8 @@ class _Thresholded(Route):
 
     def finish(self, fit: Fit) -> Fit:
         problem, support = self.problem, self.problem.support(fit)
-        cutoffs = self.threshold * fit.lam * problem.penalty_weights[support] / problem.likelihood.typical_curvature
+        level = fit.lam * problem.likelihood.lambda_unit
+        cutoffs = self.threshold * level * problem.penalty_weights[support] / problem.likelihood.typical_curvature
         columns = problem.with_parents(problem.with_unpenalized(support[problem.magnitudes(fit) > cutoffs]))
         if (key := columns.tobytes()) not in self.refits:
             self.refits[key] = _widened(Walker(problem.on_columns(columns)).solve(0.0), columns)

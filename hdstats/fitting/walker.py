@@ -29,7 +29,7 @@ class Walker:
         self.solver = Solver(
             self.matrix, self.loss, self.penalty, np.flatnonzero(usable & ~penalized), np.zeros(sample.n_columns)
         )
-        self.solver.solve(0.0, problem.likelihood.null_precision * self.solver.residual_size)
+        self._run(0.0, problem.likelihood.null_precision * self.solver.residual_size)
         self.null_value = self.solver.value
         pulls = self.solver.pulls() * penalized
         pulls[pulls <= 4 * self.solver.rounding * self.penalty.block_gains] = 0
@@ -41,6 +41,7 @@ class Walker:
             self.top, depth = (top, bottom / top) if top else (1.0, depth)
         else:
             self.top, depth = self._shrinkage_range(np.flatnonzero(penalized))
+        self.top /= problem.likelihood.lambda_unit
         self.ratio = depth ** (1 / (GRID_SIZE - 1))
         self.level = self.top
         self.divergence: dict[bytes, bool] = {}
@@ -92,8 +93,9 @@ class Walker:
 
     def walk_to(self, lam: float) -> Fit:
         """Solve at lam by way of the default grid, which decides the local minimum of a non-convex penalty."""
-        stride = 8 if self.problem.penalty.convex else 1
-        if self.problem.penalty.selects and lam < self.level * self.ratio ** (1.5 * stride):
+        stepwise = self.problem.likelihood.depends_on_path
+        stride = 8 if self.problem.penalty.convex and not stepwise else 1
+        if (self.problem.penalty.selects or stepwise) and lam < self.level * self.ratio ** (1.5 * stride):
             for step in range(stride, 2 * GRID_SIZE, stride):
                 if lam * (1 + 1e-9) < self.grid(step) < self.level:
                     self.solve(self.grid(step))
@@ -101,17 +103,18 @@ class Walker:
 
     def solve(self, lam: float) -> Fit:
         stop_if_abandoned()
+        level = lam * self.problem.likelihood.lambda_unit
         tolerance = min(
             self.problem.tol * self.gradient_top,
-            max(1e-3 * lam * self.gradient_per_lambda, 1e-12 * self.gradient_top),
+            max(1e-3 * level * self.gradient_per_lambda, 1e-12 * self.gradient_top),
         )
         if not self.problem.penalty.selects:  # lambda is no gradient here, and the last digits are cheap
             tolerance /= 100
         if self.problem.parents is not None:
             self.penalty.block_weights[:] = self.block_weights
-        converged = self._converge(lam, tolerance)
+        converged = self._converge(level, tolerance)
         while self.problem.parents is not None and self._free_missing_parents():
-            converged = self._converge(lam, tolerance)
+            converged = self._converge(level, tolerance)
         self.level = lam
         fit = self._read(lam, converged, tolerance)
         if self._ran_away(converged) or (self.solver.value < 0.02 * self.null_value and self._diverges(fit.unshrunk)):
@@ -126,14 +129,19 @@ class Walker:
             self.divergence[key] = bool(self.problem.likelihood.diverging(columns).size)
         return self.divergence[key]
 
+    def _run(self, lam: float, tolerance: float) -> bool:
+        converged, violation = self.problem.likelihood.solve(self.solver, self.loss, lam, tolerance)
+        self.violation = violation / self.problem.likelihood.lambda_unit
+        return converged
+
     def _converge(self, lam: float, tolerance: float) -> bool:
-        converged = self.solver.solve(lam, tolerance)
+        converged = self._run(lam, tolerance)
         if converged or self.problem.sample.random is None or self.problem.penalty.convex or self._ran_away(converged):
             return converged
         # Coefficients and variances may circle for ever. A neighbouring solution is another start.
         for detour in (1, -1, 3):
-            self.solver.solve(lam * self.ratio**detour, tolerance)
-            if self.solver.solve(lam, tolerance):
+            self._run(lam * self.ratio**detour, tolerance)
+            if self._run(lam, tolerance):
                 return True
         return False
 
@@ -158,7 +166,7 @@ class Walker:
         self.matrix.restore(columns, coefficients, likelihood.shift)
         deviance = 2 * max(self.solver.value, 0) * sample.n_rows * sample.weight_unit
         nuisance = likelihood.nuisance(self.loss)
-        fit = Fit(lam, columns, coefficients, nuisance, deviance, converged, self.solver.violation, unshrunk)
+        fit = Fit(lam, columns, coefficients, nuisance, deviance, converged, self.violation, unshrunk)
         if not isinstance(self.penalty, SortedPenalty):
             return fit
         assert self.columns.sequence is not None

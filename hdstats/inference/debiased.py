@@ -164,7 +164,9 @@ class Debiased:
         counts = np.array([len(each) for each in extra])
         add = None if sample.subjects is None else summing(sample.subjects)
         units = sample.nobs if add is None else add.shape[0]
-        variance = max(base.scale, (self.sigma or 0) ** 2) / sample.weight_unit
+        variance = (
+            max(self.likelihood.working_variance(base.fit, base.scale), (self.sigma or 0) ** 2) / sample.weight_unit
+        )
 
         def beside_base(chunk: Indices) -> tuple[Floats, Floats]:
             X = self.likelihood.linearize(matrix.take(chunk), base.fit)[0]

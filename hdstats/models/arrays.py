@@ -34,7 +34,7 @@ class LM(Model):
         X: Any,
         *,
         penalty: Any = "scad",
-        loss: str = "squared",
+        loss: Any = "squared",
         intercept: bool = True,
         standardize: bool = True,
         hierarchy: bool = False,

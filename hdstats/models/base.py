@@ -1,6 +1,7 @@
 """Fitting, for every kind of model."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from hdstats.design.groups import find_groups
 from hdstats.exceptions import warn_not_converged
 from hdstats.fitting.path import Trace, solve_all, trace_path
 from hdstats.fitting.problem import Problem
+from hdstats.fitting.robust import Robust
 from hdstats.identification import refuse_spanned_effects
 from hdstats.penalties import Grouped, Penalty, Sorted, as_penalty
 from hdstats.results import OrdinaryResult, Path
@@ -24,6 +26,7 @@ from hdstats.storage import Storage
 from hdstats.tuning import FDRCalibration, as_rule
 from hdstats.tuning.candidates import Candidates
 from hdstats.tuning.pilot import with_estimated_alpha
+from hdstats.tuning.robust_scale import with_yardstick
 
 
 class Model:
@@ -135,6 +138,7 @@ class Model:
                 "A penalized fit has no standard errors. Pass cluster to its refit() or fdr(), and keep subjects "
                 "whole in tuning with a mixed model, or with select=hd.tuning.CrossValidation(groups=...)."
             )
+        study = replace(study, likelihood=self._measured_problem.likelihood)
         if sigma is not None:
             if lam is not None or select not in (None, "fdr") or not isinstance(self._penalty, Sorted):
                 raise ValueError(
@@ -172,12 +176,13 @@ class Model:
         """
         if self._penalty is None:
             raise ValueError("A path needs a penalty, but this model has penalty=None. Use fit().")
+        study = replace(self._study, likelihood=self._measured_problem.likelihood)
         if lambdas is None:
             problem = self._problem(tol)
-            return self._path(self._study, problem, trace_path(problem))
+            return self._path(study, problem, trace_path(problem))
         grid = _decreasing(lambdas)
         problem = self._problem(tol, grid[-1])
-        return self._path(self._study, problem, solve_all(problem, grid))
+        return self._path(study, problem, solve_all(problem, grid))
 
     def __repr__(self) -> str:
         design = self._study.design
@@ -192,8 +197,13 @@ class Model:
         estimate = ordinary_estimate(study, columns, study.specification.reml, "Use a penalty.", sigma)
         return warned(OrdinaryResult(study, estimate.fit, estimate, use_t))
 
-    def _problem(self, tol: float | None, smallest_lambda: float = np.inf) -> Problem:
+    @cached_property
+    def _measured_problem(self) -> Problem:
         problem = self._default_problem
+        return with_yardstick(problem) if isinstance(problem.likelihood, Robust) else problem
+
+    def _problem(self, tol: float | None, smallest_lambda: float = np.inf) -> Problem:
+        problem = self._measured_problem
         check_solvable(problem, smallest_lambda)
         if tol is not None:
             problem = replace(problem, tol=check_number("tol", tol, above=0, below=1))

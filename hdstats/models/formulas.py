@@ -22,7 +22,7 @@ def lm(
     data: Any,
     *,
     penalty: Any = "scad",
-    loss: str = "squared",
+    loss: Any = "squared",
     standardize: bool = True,
     hierarchy: bool = False,
     **data_options: Unpack[DataOptions],
@@ -36,7 +36,8 @@ def lm(
     data : DataFrame
     penalty : str, hdstats.penalties.Penalty or None
         None gives an ordinary fit.
-    loss : {"squared"}
+    loss : str or hdstats.losses.Loss
+        "squared"; or, against outliers in the response, "huber", "tukey", "dpd", "quantile" (the median) or "rank".
     standardize : bool
         Penalize coefficients of columns scaled to variance 1. Results are in original units either way.
     hierarchy : bool

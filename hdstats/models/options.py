@@ -7,6 +7,7 @@ from hdstats._checks import check_count, check_flag
 from hdstats.families import as_family
 from hdstats.fitting.grouping import COVARIANCES
 from hdstats.fitting.laplace import LINKS
+from hdstats.losses import as_loss
 from hdstats.specification import Specification
 
 
@@ -29,10 +30,8 @@ def checked(options: DataOptions) -> DataOptions:
     return options
 
 
-def linear(loss: str) -> Specification:
-    if loss != "squared":
-        raise ValueError(f"loss must be 'squared', not {loss!r}.")
-    return Specification()
+def linear(loss: Any) -> Specification:
+    return Specification(loss=as_loss(loss))
 
 
 def generalized(family: Any, link: str | None, overdispersion: bool) -> Specification:

@@ -40,7 +40,7 @@ class Result(ABC):
     @property
     @abstractmethod
     def scale(self) -> float:
-        """The error variance, or a GLM's dispersion."""
+        """The error variance, a GLM's dispersion, or the square of a robust loss's scale."""
 
     @property
     @abstractmethod
@@ -166,7 +166,7 @@ class Result(ABC):
         else:
             rows = design.encoder.new_rows(data, self._fit.columns[used], random=with_effects, **extras)
             index, eta, offset, random = rows.index, rows.X @ self._fit.coefficients[used], rows.offset, rows.random
-        eta = eta + (0 if offset is None else offset)
+        eta = (eta if linear else self._study.likelihood.to_response(eta)) + (0 if offset is None else offset)
         for (Z, codes), effects in zip(random, self._effects, strict=True) if with_effects else ():
             known = codes >= 0
             eta[known] += np.sum(Z[known] * effects[codes[known]], axis=1)
@@ -283,7 +283,7 @@ class Result(ABC):
         reml: bool = False,
     ) -> Summary:
         """Put a kind of result's own facts, tables and notes among those that all share."""
-        design, family = self._study.design, self.family
+        design, family, loss = self._study.design, self.family, self._study.specification.loss
         kind = "Linear model" if family.is_linear else "Generalized linear model"
         response = design.response + (f" = {design.classes[1]}" if design.classes else "")
         data = [("Response", response), ("Rows used", str(self.nobs))]
@@ -292,6 +292,9 @@ class Result(ABC):
         if design.random:
             kind, (levels, effects, boundary) = kind.replace("model", "mixed model"), self._describe_effects()
             data, tables, notes = data + levels, tables + effects, notes + boundary
+        elif loss is not None:
+            data.append(("Loss", loss.label))
+            variance.append((loss.scale_name, number(self.scale**0.5)))
         elif family.is_linear:
             variance.append(("Error SD", number(self.scale**0.5)))
         if not family.is_linear:
@@ -302,10 +305,12 @@ class Result(ABC):
             if self.scale > 1 and not family.has_scale:
                 notes = [*notes, "The counts are overdispersed. Criteria and tests allow for it."]
         criteria = [("AIC", self.aic), ("BIC", self.bic), ("EBIC", self.ebic), ("HBIC", self.hbic)]
-        scores = [("REML log-likelihood" if reml else "Log-likelihood", self.llf), *criteria]
+        likelihood = "REML log-likelihood" if reml else "Log-likelihood" if loss is None else "Log quasi-likelihood"
+        scores = [(likelihood, self.llf), *criteria]
         units = "Coefficients are in the data's own units" + (
             "." if family.is_linear else f", on the {family.link} scale."
         )
+        units = units if loss is None else loss.units
         problem = self._convergence_problem()
         return Summary(
             f"{kind}: {method}",

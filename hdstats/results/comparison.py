@@ -50,6 +50,11 @@ def compare(results: Any) -> pd.DataFrame:
         raise ValueError(
             "Criteria cannot compare a density with a probability, such as a Gaussian with a binomial fit."
         )
+    if len({fit._study.likelihood.criterion_basis for fit in fits}) > 1:
+        raise ValueError(
+            "Criteria cannot compare these fits, which measure their errors by different losses or robust scales. "
+            "Compare the penalties of one robust model, or ordinary fits under one loss."
+        )
     figures = [
         {"n_selected": len(fit.selected), **{name: getattr(fit, name) for name in _FIGURES}, "converged": fit.converged}
         for fit in fits

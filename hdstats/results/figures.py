@@ -10,6 +10,7 @@ from hdstats._checks import check_count, check_number
 from hdstats._typing import Floats
 from hdstats.design import RandomDesign
 from hdstats.design.messages import suggest
+from hdstats.fitting.ranks import Ranks
 from hdstats.report import data_plots, estimate_plots
 from hdstats.report.axes import literal
 
@@ -39,6 +40,10 @@ def residuals(result: "Result", kind: str, ax: Any) -> Any:
         raise ValueError(f"kind must be 'fitted' or 'qq', not {kind!r}.")
     family, sample, values = result.family, result._study.likelihood.sample, result.resid.to_numpy()
     label = "standardized residual"
+    fitted = result.fittedvalues.to_numpy()
+    if isinstance(result._study.likelihood, Ranks):
+        fitted, label = result._eta, "standardized residual of the rank"
+        values = sample.y - fitted
     if not family.is_linear:
         eta, alpha = result.predict(linear=True).to_numpy(), result._fit.nuisance[0]
         # Deviance residuals are the closer to normal; Pearson's have mean 0 at every fitted value.
@@ -49,7 +54,7 @@ def residuals(result: "Result", kind: str, ax: Any) -> Any:
     values = values * np.sqrt(sample.precision / (result.scale if result.scale > 0 else 1))
     if kind == "qq":
         return data_plots.normal_quantiles(np.repeat(values, sample.repeats.astype(int)), label, ax)
-    return data_plots.residuals(result.fittedvalues.to_numpy(), values, label, ax)
+    return data_plots.residuals(fitted, values, label, ax)
 
 
 def _random_design(result: "Result", factor: str | None = None) -> RandomDesign:

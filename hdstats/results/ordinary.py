@@ -15,6 +15,7 @@ from hdstats.fitting.linear import Linear
 from hdstats.fitting.mixed import Mixed
 from hdstats.fitting.records import Estimate
 from hdstats.identification import refuse_spanned_effects
+from hdstats.inference.sandwich import UNBIASED
 from hdstats.inference.wald import Tested, Wald
 from hdstats.report import Summary, estimate_plots, frame_table, listing
 from hdstats.results import figures
@@ -34,7 +35,9 @@ def interval_labels(alpha: float) -> tuple[str, str]:
 def ordinary_estimate(study: Study, columns: Indices, reml: bool, remedy: str, sigma: float | None = None) -> Estimate:
     likelihood = study.likelihood
     if sigma is not None and (type(likelihood) is not Linear or likelihood.sample.clusters is not None):
-        raise ValueError("A known sigma gives tests only in a linear model without random effects or clusters.")
+        raise ValueError(
+            "A known sigma gives tests only in a linear model by least squares, without random effects or clusters."
+        )
     nobs, random = likelihood.sample.nobs, study.design.random
     too_many = len(columns) > nobs - bool(random)
     estimate = None if too_many else likelihood.estimate(columns, reml=reml and bool(random), tests=True)
@@ -169,6 +172,7 @@ class OrdinaryResult(Result):
         if kind not in ("prediction", "mean"):
             raise ValueError(f"kind must be 'prediction' or 'mean', not {kind!r}.")
         alpha, population = check_number("alpha", alpha, above=0, below=1), check_flag("population", population)
+        self._study.likelihood.check_intervals(kind == "prediction")
         return predict_interval(self._predictor, data, alpha, kind == "prediction", population, extras)
 
     def plot_forest(
@@ -243,6 +247,8 @@ class OrdinaryResult(Result):
     def _method(self) -> str:
         if isinstance(likelihood := self._study.likelihood, GeneralizedMixed):
             return "Laplace's approximation" if likelihood.points == 1 else f"{likelihood.points}-point quadrature"
+        if (loss := self._study.specification.loss) is not None:
+            return loss.method
         return "REML" if self.reml else "maximum likelihood"
 
     @property
@@ -251,7 +257,8 @@ class OrdinaryResult(Result):
 
     @cached_property
     def _tested(self) -> Tested:
-        return Tested(self._study.likelihood, self._estimate, use_t=self.use_t)
+        likelihood = self._study.likelihood
+        return Tested(likelihood, self._estimate, UNBIASED if likelihood.needs_sandwich else None, self.use_t)
 
     @cached_property
     @serial_blas()

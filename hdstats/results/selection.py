@@ -86,7 +86,8 @@ class Selection(Result):
         else:
             design = self._study.design.encoder.new_design(data, columns, **extras)
             study = self._study.specification.bind(design).clustered(cluster)
-            refuse_reused_rows(problem.sample, columns, study.likelihood.sample)
+            training = replace(problem.sample, y=self._study.design.y)  # the responses themselves, and not their ranks
+            refuse_reused_rows(training, columns, replace(study.likelihood.sample, y=study.design.y))
             columns = np.arange(len(columns))
             cohort = Problem(study.likelihood, problem.penalty, design.penalty_weights, True)
             controls = Controls(cohort, np.empty((2, 0), dtype=np.intp), fixed=True)

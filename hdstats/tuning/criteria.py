@@ -164,7 +164,7 @@ class Cp(Criterion):
         full = likelihood.estimate(np.arange(sample.n_columns)) if sample.n_columns <= sample.nobs / 2 else None
         position = int(np.argmin(EBIC().scores(candidates))) if full is None else 0
         reference = full or candidates.evidence(range(position, position + 1))[0]
-        variance = reference.scale if self.sigma is None else self.sigma**2
+        variance = likelihood.working_variance(reference.fit, reference.scale) if self.sigma is None else self.sigma**2
         return [
             likelihood.deviance(sample.combine(model.fit.columns, model.fit.coefficients), reference.fit.nuisance)
             + 2 * variance * model.df

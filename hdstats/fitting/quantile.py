@@ -1,0 +1,135 @@
+"""Quantile regression."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from hdstats._core.loss import Loss
+from hdstats._core.robust import CheckLoss
+from hdstats._core.solver import Solver
+from hdstats._order import mad, quantile
+from hdstats._typing import Floats
+from hdstats.fitting.likelihood import Maximum
+from hdstats.fitting.records import Fit
+from hdstats.fitting.robust import Robust
+from hdstats.fitting.subspace import Subspace
+
+_FIRST_WIDTH, _LEAST_WIDTH, _NARROWING, _ROUNDS = 0.1, 1e-4, 0.4, 200
+_GAP_SHARE = 0.01  # of the tolerance
+
+
+@dataclass(frozen=True)
+class QuantileRegression(Robust):
+    """rho is the check loss over the normal density at the quantile, which gives it a mean curvature near 1.
+
+    So the solver's objective is `lambda_unit` times the user's, and SCAD bends where it does under least squares.
+    """
+
+    q: float
+
+    null_precision = 1e-9
+
+    @cached_property
+    def _steepness(self) -> float:
+        return float(np.sqrt(2 * np.pi) * np.exp(special.ndtri(self.q) ** 2 / 2))
+
+    @cached_property
+    def _typical_root(self) -> float:
+        return self._average(self.sample.precision) ** 0.5
+
+    @cached_property
+    def roots(self) -> Floats:
+        """A weight multiplies its row's check loss, as a Laplace law's precision does."""
+        return self.sample.precision / self._typical_root
+
+    @property
+    def _scale(self) -> float:
+        """No smaller than the solver can resolve, should the pilot fit most rows exactly."""
+        return self.null_scale if self.yardstick is None else max(self.yardstick.scale, 1e-3 * self.null_scale)
+
+    @property
+    def lambda_unit(self) -> float:
+        return self._steepness * self._scale / self._typical_root
+
+    @property
+    def criterion_basis(self) -> Hashable:
+        return self.q, super().criterion_basis
+
+    def scores(self, errors: Floats) -> Floats:
+        """psi' is a spike at 0, which Powell's normal kernel spreads over Hall and Sheather's bandwidth."""
+        q, repeats = self.q, self.sample.repeats
+        z = special.ndtri(q)
+        reach = (special.ndtri(0.975) ** 2 * 1.5 / self._steepness**2 / (2 * z**2 + 1) / self.sample.nobs) ** (1 / 3)
+        while reach >= min(q, 1 - q):
+            reach /= 2
+        spread = max((quantile(errors, repeats, 0.75) - quantile(errors, repeats, 0.25)) / 1.34, 1e-3)
+        width = (special.ndtri(q + reach) - special.ndtri(q - reach)) * spread
+        slopes = q - (errors < 0)
+        density = np.exp(-(np.minimum(np.abs(errors / width), 40) ** 2) / 2) / (width * np.sqrt(2 * np.pi))
+        # The rows that a fit passes through have residuals of either sign, by rounding.
+        return self._steepness * np.array([errors * slopes, np.where(np.abs(errors) < 1e-7, q - 0.5, slopes), density])
+
+    def moments(self, errors: Floats, rank: int) -> tuple[float, float]:
+        return self._steepness**2 * self.q * (1 - self.q), super().moments(errors, rank)[1]
+
+    def loss(self) -> CheckLoss:
+        low, high = self._steepness * (self.q - 1), self._steepness * self.q
+        return CheckLoss(self.response, self.counts, self.roots, self._scale, low, high)
+
+    def solve(self, solver: Solver, loss: Loss, lam: float, tolerance: float) -> tuple[bool, float]:
+        """The method of multipliers, which reaches the kinked loss's optimum through smooth problems.
+
+        Each solve makes the coefficients stationary for slopes a within the loss's range. They are subgradients, and
+        the fit is optimal, once the mean of rho(u) - a u vanishes. That gap counts as a violation too.
+        """
+        assert isinstance(loss, CheckLoss)
+        low, high = self._steepness * (self.q - 1), self._steepness * self.q
+        for number in range(_ROUNDS):
+            loss.width = max(_FIRST_WIDTH * _NARROWING**number, _LEAST_WIDTH)
+            solver.reevaluate()
+            converged = solver.solve(lam, tolerance)
+            errors, slopes = np.asarray(loss.errors), np.asarray(loss.scored)[1]
+            gap = self._average(np.maximum((low - slopes) * errors, (high - slopes) * errors))
+            gap *= loss.scale / self._typical_root
+            np.asarray(loss.multipliers)[:] = slopes
+            if converged and gap <= _GAP_SHARE * tolerance + solver.rounding:
+                return True, max(solver.violation, gap)
+        return False, max(solver.violation, gap)
+
+    def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
+        """A vertex, by the simplex method on the dual program: the most y'a with X'a = 0 and q - 1 <= a <= q."""
+        from scipy.optimize import linprog  # slow to import
+
+        sample, basis = self.sample, subspace.basis
+        coordinates, converged, violation = np.zeros(subspace.rank), True, 0.0
+        if subspace.rank:
+            # Which of several optimal vertices is found must not depend on the order of the rows.
+            y, unit = self.response, self.null_scale / self._typical_root
+            order = np.lexsort([*basis.T.round(8), sample.weights, y])
+            bounds = np.outer(sample.weights[order], [self.q - 1, self.q])
+            options = {"presolve": False, "primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
+            costs = -np.clip(y[order] / unit, -1e9, 1e9)  # only the side on which such a row lies matters
+            program = linprog(costs, None, None, basis[order].T, coordinates, bounds, "highs-ds", options=options)
+            converged, violation = program.status == 0, np.inf
+            if converged:
+                coordinates = -unit * program.eqlin.marginals
+                violation = float(np.abs(program.eqlin.residual).max()) / sample.n_rows
+        errors = self.standardized(basis @ coordinates + self.shift, 1.0)
+        scale = max(mad(errors - quantile(errors, sample.repeats), sample.repeats), self.least_scale)
+        if start is not None:
+            scale = self._scale
+        return self._maximum(subspace, coordinates, scale, converged, violation, tests)
+
+    def own_llf(self, errors: Floats, scale: float) -> float:
+        """The asymmetric Laplace law's, at its best scale."""
+        spread = max(self._average(errors * (self.q - (errors < 0))) * scale, self.least_scale)
+        return float(self.sample.nobs * (np.log(self.q * (1 - self.q) / spread) - 1))
+
+    def covariance(self, basis: Floats, errors: Floats) -> Floats:
+        """Powell's sandwich, which lets the errors' density differ between rows."""
+        X = basis * (self.roots * np.sqrt(self.sample.repeats))[:, None]
+        half = np.linalg.solve(X.T * np.maximum(self.scores(errors)[2], 1e-12) @ X, X.T)
+        return self.moments(errors, 0)[0] * half @ half.T
