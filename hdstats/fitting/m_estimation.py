@@ -17,19 +17,20 @@ from hdstats.fitting.records import Fit
 from hdstats.fitting.robust import Robust
 from hdstats.fitting.subspace import Subspace
 from hdstats.fitting.unpenalized import coordinates_of, unpenalized_solver
-from hdstats.losses import Huber, Smooth, Tukey
+from hdstats.losses import Huber, Smooth
 
 _RUNG = 1.25  # the ratio between the scales that a path may use
+_HEADROOM, _SLACK = 2.5, 1.3
 _NORMAL_SAMPLE = special.ndtri((np.arange(200) + 0.5) / 200)
-_TUKEY_BEND = float(Tukey().scores(_NORMAL_SAMPLE)[2].mean())
-_TRIAL_SCALES = np.geomspace(0.7, 1.4, 15)
+_OUTLIER_SHARE, _OUTLIER_RANGE = 0.05, 20  # the range is in scales of the response
+_TRIAL_SCALES = np.geomspace(0.6, 1.5, 32)
 
 
 @dataclass(frozen=True)
 class MEstimation(Robust):
     """At the errors' own scale, a fit that lacks the signals would take most rows for outliers.
 
-    So a path starts at the scale of the response, and steps down with the MAD of its residuals as far as the
+    So a path starts above the scale of the response, and steps down with the MAD of its residuals as far as the
     yardstick's scale. An ordinary fit solves for its own scale.
     """
 
@@ -43,15 +44,15 @@ class MEstimation(Robust):
 
     @property
     def criterion_basis(self) -> Hashable:
-        return (self.shape.label, super().criterion_basis) if self.yardstick else "biweight"
+        return (self.shape.label, super().criterion_basis) if self.yardstick else "contaminated normal"
 
     def scores(self, errors: Floats) -> Floats:
         return self.shape.scores(errors)
 
-    def _rung(self, scale: float) -> float:
-        """The highest that is not above this scale, or else the lowest."""
-        lowest = self.least_scale if self.yardstick is None else self.yardstick.scale
-        return float(lowest * _RUNG ** np.floor(np.log(max(scale / lowest, 1)) / np.log(_RUNG)))
+    def _rung(self, spread: float) -> float:
+        """The scale for residuals of this MAD. What they have beyond the errors' is signal, which gets more room."""
+        excess = max(spread / self.held_scale - _SLACK, 0)
+        return float(self.held_scale * _RUNG ** np.floor(np.log1p(_HEADROOM * excess) / np.log(_RUNG)))
 
     def loss(self) -> ScaledLoss:
         return self.shape.compile(self.response, self.counts, self.roots, self._rung(self.null_scale))
@@ -64,7 +65,7 @@ class MEstimation(Robust):
             scale = self._rung(loss.scale * mad(np.asarray(loss.errors), self.sample.repeats))
             if scale >= loss.scale:
                 return converged, solver.violation
-            loss.scale = max(scale, self._rung(loss.scale / 2))
+            loss.scale = max(scale, self._rung(loss.scale / 4))
             solver.reevaluate()
 
     def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
@@ -103,11 +104,15 @@ class MEstimation(Robust):
         return coordinates, scale, False, violation
 
     def own_llf(self, errors: Floats, scale: float) -> float:
-        """The biweight's, at its best scale near the MAD. Under an unbounded loss, outliers would set that scale."""
-        spreads = max(mad(errors, self.sample.repeats), self.least_scale / scale) * _TRIAL_SCALES
-        values = Tukey().scores((errors / spreads[:, None]).ravel())[0].reshape(len(spreads), -1)
-        costs = values @ self.sample.repeats / _TUKEY_BEND
-        return -float(np.min(costs + self.sample.nobs * np.log(np.sqrt(2 * np.pi) * spreads * scale)))
+        """That of normal errors, at their best scale near the MAD, mixed with a flat density of outliers.
+
+        Under an unbounded loss the outliers would set the scale. Under a bounded one, a fit would gain by calling
+        more rows outliers, and shrinking its scale on the rest.
+        """
+        spreads = max(mad(errors, self.sample.repeats), self.least_scale / scale) * _TRIAL_SCALES[:, None]
+        normal = np.exp(-(np.clip(errors / spreads, -40, 40) ** 2) / 2) / (np.sqrt(2 * np.pi) * spreads * scale)
+        densities = (1 - _OUTLIER_SHARE) * normal + _OUTLIER_SHARE / (_OUTLIER_RANGE * self.null_scale)
+        return float(np.max(np.log(densities) @ self.sample.repeats))
 
     def covariance(self, basis: Floats, errors: Floats) -> Floats:
         """Huber's H1: the sandwich for errors of one law, with his correction for small samples."""

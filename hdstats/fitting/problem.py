@@ -31,6 +31,7 @@ class Problem:
     groups: Indices | None = None  # of each column; -1 if it is not penalized
     parents: Indices | None = None
     margins: Indices | None = None
+    anchor: Fit | None = None  # a good start for a robust loss, found on these very rows and columns
 
     @property
     def sample(self) -> Sample:
@@ -65,7 +66,8 @@ class Problem:
 
     def on_part(self, repeats: Floats) -> "Problem":
         """The problem with each row counted so many times, and with its gaps filled from those rows alone."""
-        return replace(self, likelihood=self.likelihood.on(self.sample.imputed_from(repeats).part(repeats)))
+        sample = self.sample.imputed_from(repeats).part(repeats)
+        return replace(self, likelihood=self.likelihood.on(sample), anchor=None)
 
     def clustered(self, name: str, clusters: Indices | None) -> "Problem":
         return replace(self, likelihood=self.likelihood.clustered(name, clusters))
@@ -84,7 +86,7 @@ class Problem:
         )
 
     def on_matrix(self, X: Floats) -> "Problem":
-        return replace(self, likelihood=self.likelihood.on(self.sample.on_matrix(X)))
+        return replace(self, likelihood=self.likelihood.on(self.sample.on_matrix(X)), anchor=None)
 
     def support(self, fit: Fit) -> Indices:
         """The penalized columns that are not zero."""

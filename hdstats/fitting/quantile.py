@@ -46,13 +46,13 @@ class QuantileRegression(Robust):
         return self.sample.precision / self._typical_root
 
     @property
-    def _scale(self) -> float:
+    def held_scale(self) -> float:
         """No smaller than the solver can resolve, should the pilot fit most rows exactly."""
         return self.null_scale if self.yardstick is None else max(self.yardstick.scale, 1e-3 * self.null_scale)
 
     @property
     def lambda_unit(self) -> float:
-        return self._steepness * self._scale / self._typical_root
+        return self._steepness * self.held_scale / self._typical_root
 
     @property
     def criterion_basis(self) -> Hashable:
@@ -77,7 +77,7 @@ class QuantileRegression(Robust):
 
     def loss(self) -> CheckLoss:
         low, high = self._steepness * (self.q - 1), self._steepness * self.q
-        return CheckLoss(self.response, self.counts, self.roots, self._scale, low, high)
+        return CheckLoss(self.response, self.counts, self.roots, self.held_scale, low, high)
 
     def solve(self, solver: Solver, loss: Loss, lam: float, tolerance: float) -> tuple[bool, float]:
         """The method of multipliers, which reaches the kinked loss's optimum through smooth problems.
@@ -120,7 +120,7 @@ class QuantileRegression(Robust):
         errors = self.standardized(basis @ coordinates + self.shift, 1.0)
         scale = max(mad(errors - quantile(errors, sample.repeats), sample.repeats), self.least_scale)
         if start is not None:
-            scale = self._scale
+            scale = self.held_scale
         return self._maximum(subspace, coordinates, scale, converged, violation, tests)
 
     def own_llf(self, errors: Floats, scale: float) -> float:

@@ -12,7 +12,7 @@ from hdstats._core.robust import ScaledLoss
 from hdstats._order import mad, quantile
 from hdstats._typing import Floats, Indices
 from hdstats.fitting.likelihood import Likelihood, Maximum
-from hdstats.fitting.records import Fit, Likelihoods, Uncertainty
+from hdstats.fitting.records import Estimate, Fit, Likelihoods, Uncertainty
 from hdstats.fitting.subspace import Subspace
 
 _FAR = 4.0  # scales, beyond which a residual is an outlier's
@@ -40,6 +40,9 @@ class Robust(Likelihood):
     @abstractmethod
     def scores(self, errors: Floats) -> Floats:
         """rho, psi and (an estimate of) psi' of standardized residuals, as three rows."""
+
+    @abstractmethod
+    def loss(self) -> ScaledLoss: ...
 
     @abstractmethod
     def own_llf(self, errors: Floats, scale: float) -> float:
@@ -112,8 +115,13 @@ class Robust(Likelihood):
         # Neither vanishes unless the fit is exact, or has rejected nearly every row.
         return max(variance, 1e-6 * self.typical_curvature**2), max(self._average(bends), 1e-3 * self.typical_curvature)
 
-    def measured_by(self, pilot: Fit) -> Yardstick:
-        return Yardstick(pilot, *self.moments(self.errors_of(pilot), len(pilot.columns)))
+    def measured_by(self, pilot: Estimate) -> Yardstick:
+        return Yardstick(pilot.fit, *self.moments(self.errors_of(pilot.fit), pilot.rank))
+
+    @property
+    def held_scale(self) -> float:
+        """That at which a path ends."""
+        return self.least_scale if self.yardstick is None else self.yardstick.scale
 
     @property
     def _measure(self) -> Yardstick:
@@ -123,7 +131,7 @@ class Robust(Likelihood):
     def mean_working_weight(self, fit: Fit) -> float:
         return self._measure.slope_variance / self.lambda_unit**2
 
-    def gradient_dispersion(self, estimate: object, fit: Fit) -> float:
+    def gradient_dispersion(self, estimate: Estimate, fit: Fit) -> float:
         return self._measure.scale**2
 
     def working_variance(self, fit: Fit, scale: float) -> float:

@@ -6,18 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from hdstats._typing import Floats, Indices
+from hdstats.fitting.anchored import AnchoredWalker
 from hdstats.fitting.problem import Problem
 from hdstats.fitting.records import Fit
 from hdstats.fitting.ridge import Rotation
 from hdstats.fitting.walker import Walker
-from hdstats.penalties import AdaptiveLasso, Lasso, RelaxedLasso, ThresholdedLasso
+from hdstats.penalties import AdaptiveLasso, Lasso, RelaxedLasso, Separable, ThresholdedLasso
 
 
 class Route:
     """A walker on some related problem, whose fits `finish` turns into the problem's own."""
 
     def __init__(self, problem: Problem, walked: Problem | None = None) -> None:
-        self.problem, self.walker = problem, Walker(walked or problem)
+        walked = walked or problem
+        anchored = walked.anchor is not None and isinstance(walked.penalty, Separable) and not walked.penalty.convex
+        self.problem, self.walker = problem, (AnchoredWalker if anchored else Walker)(walked)
 
     def finish(self, fit: Fit) -> Fit:
         return fit
@@ -33,7 +36,7 @@ class Route:
             fit = self.walker.walk_to(float(lam))
             # At the odd lambda, coefficients and variances have no solution in common near the path.
             skipped = may_skip and not (fit.converged or fit.separated or skipped)
-            if skipped:
+            if skipped or (lambdas is None and self.walker.is_lost):
                 continue
             yield self.finish(fit), self.walker.dead_end(fit)
 

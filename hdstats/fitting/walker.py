@@ -19,6 +19,8 @@ GRID_SIZE = 100
 class Walker:
     """Starts at the model with no penalized column, and solves each lambda from the last solution."""
 
+    is_lost = False  # whether the last fit is a poor local minimum, which a default path leaves out
+
     def __init__(self, problem: Problem) -> None:
         self.problem, sample = problem, problem.sample
         self.matrix, self.loss = sample.matrix(), problem.likelihood.loss()
@@ -78,10 +80,10 @@ class Walker:
     def grid(self, step: int) -> float:
         return self.top * self.ratio**step
 
-    def default_lambdas(self) -> Iterator[float]:
+    def default_lambdas(self, first: int = 0) -> Iterator[float]:
         """The grid, continued for as long as a very strong signal has kept weaker ones from entering."""
         problem = self.problem
-        for step in range(3 * GRID_SIZE):
+        for step in range(first, 3 * GRID_SIZE):
             if step >= GRID_SIZE and not (
                 problem.penalty.selects
                 and not problem.is_too_large(np.setdiff1d(self.solver.coefficients()[0], problem.unpenalized))

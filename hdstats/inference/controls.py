@@ -103,7 +103,8 @@ class Controls:
         weights[problem.unpenalized[first:]] = _NEVER_ENTERS
         if groups is not None:
             groups = np.where(weights == _NEVER_ENTERS, groups.max() + 1, groups)
-        paths = self._candidates, self._path(replace(problem, penalty_weights=weights, groups=groups, parents=None))
+        without = replace(problem, penalty_weights=weights, groups=groups, parents=None, anchor=None)
+        paths = self._candidates, self._path(without)
         chosen = np.union1d(*(self._chosen(candidates, _LENIENT_GAMMA).fit.columns for candidates in paths))
         return np.setdiff1d(chosen, self.neighbours.redundant)
 

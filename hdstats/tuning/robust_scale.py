@@ -1,26 +1,104 @@
-"""Estimates the errors' scale for a robust loss, before its path."""
+"""A pilot fit, which gives a robust loss its scale and a start that the outliers have not chosen."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from hdstats._order import quantile
+from hdstats._typing import Indices
 from hdstats.fitting.m_estimation import MEstimation
-from hdstats.fitting.path import trace_path
 from hdstats.fitting.problem import Problem
+from hdstats.fitting.records import Fit
 from hdstats.fitting.robust import Robust
+from hdstats.fitting.routes import route
 from hdstats.losses import Tukey
 from hdstats.penalties import SCAD
-from hdstats.tuning.candidates import Candidates
+from hdstats.tuning.candidates import Candidates, Evidence
 from hdstats.tuning.criteria import EBIC
+
+_ROWS_PER_COLUMN = 10  # with so many, the pilot takes every column
+_OVERSHOOT = 30  # columns past the largest support: false ones often leave again once the last signal is in
+_WIDTHS = 3.2, 2.0  # of biweights, at the generous scale that a path has before the signals are in
+_LENIENT_GAMMA, _WEAKEST = 0.8, 3
+_KEPT, _TRIMMINGS = 0.88, 3
 
 
 def with_yardstick(problem: Problem) -> Problem:
-    """From the loss's ordinary fit of the columns that EBIC chooses on a pilot path: SCAD with the biweight."""
-    likelihood = problem.likelihood
+    """The pilot is the loss's own ordinary fit, of all the columns or of those that a search finds."""
+    likelihood, sample = problem.likelihood, problem.sample
     assert isinstance(likelihood, Robust)
-    pilot = Problem(MEstimation(problem.sample, None, Tukey()), SCAD(), problem.penalty_weights, True, 1e-3)
-    candidates = Candidates(pilot, trace_path(pilot, largest=pilot.largest_support).fits)
-    support = candidates.supports[int(np.argmin(EBIC().scores(candidates)))]
-    estimate = likelihood.estimate(problem.with_unpenalized(support))
+    searches = sample.n_columns * _ROWS_PER_COLUMN > sample.nobs and problem.n_penalized > 0
+    estimate = likelihood.estimate(_Search(problem).columns() if searches else np.arange(sample.n_columns))
     assert estimate is not None
-    return replace(problem, likelihood=replace(likelihood, yardstick=likelihood.measured_by(estimate.fit)))
+    anchor = estimate.fit if searches and problem.support(estimate.fit).size else None
+    return replace(problem, likelihood=replace(likelihood, yardstick=likelihood.measured_by(estimate)), anchor=anchor)
+
+
+def _without(fit: Fit, columns: Indices) -> Fit:
+    kept = ~np.isin(fit.columns, columns)
+    return replace(fit, columns=fit.columns[kept], coefficients=fit.coefficients[kept])
+
+
+class _Search:
+    """For the columns whose biweight refit has the best EBIC, among those on several SCAD paths.
+
+    A wide biweight lets outliers hide the signals, and a narrow one takes rows with large signals for outliers.
+    So both are tried, and then the wide one again without the rows that the last path explained worst.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.likelihood = MEstimation(problem.sample, None, Tukey())
+        self.problem = Problem(self.likelihood, SCAD(), problem.penalty_weights, True, 1e-3)
+        self.models: dict[bytes, Evidence] = {}
+
+    def columns(self) -> Indices:
+        sample = self.problem.sample
+        wide, narrow = (replace(self.problem, likelihood=replace(self.likelihood, shape=Tukey(c))) for c in _WIDTHS)
+        self._explore(narrow)
+        last = self._explore(wide)
+        for _ in range(_TRIMMINGS):
+            errors = np.abs(self.likelihood.errors_of(last))
+            last = self._explore(wide.on_part(sample.repeats * (errors <= quantile(errors, sample.repeats, _KEPT))))
+        best = min(self.models.values(), key=lambda model: EBIC(_LENIENT_GAMMA).value(model, sample.nobs))
+        return self.problem.with_unpenalized(self.problem.support(self._pruned(best).fit))
+
+    def _pruned(self, model: Evidence) -> Evidence:
+        """Drop the weakest column for as long as it does not earn its place.
+
+        Beside d others, a column without effect gains n / (n - d) times chi-squared, which EBIC overlooks.
+        """
+        n = self.problem.sample.nobs
+        cost = EBIC().complexity(n, self.problem.n_candidates, 1, 1)
+        while model.size:
+            fits = tuple(_without(model.fit, column) for column in self._by_magnitude(model.fit)[-_WEAKEST:, None])
+            options = Candidates(self.problem, fits).evidence(range(len(fits)))
+            smaller = max(options, key=lambda option: option.likelihoods.llf)
+            if 2 * (model.likelihoods.llf - smaller.likelihoods.llf) * (1 - model.df / n) > cost:
+                break
+            model = smaller
+        return model
+
+    def _by_magnitude(self, fit: Fit) -> Indices:
+        return self.problem.support(fit)[np.argsort(-self.problem.magnitudes(fit))]
+
+    def _explore(self, problem: Problem) -> Fit:
+        """Judge the fits of a path. Return the last that is not too large."""
+        largest, small = self.problem.largest_support, []
+        for fit, dead_end in route(problem).descend():
+            size = len(problem.support(fit))
+            if size <= largest or not small:
+                small.append(fit)
+            if dead_end or size > min(largest + _OVERSHOOT, problem.sample.nobs / 2):
+                break
+        self._judge([*small, *self._thresholded(fit)])
+        return small[-1]
+
+    def _thresholded(self, fit: Fit) -> list[Fit]:
+        """With only its one, two, ... largest penalized coefficients."""
+        order = self._by_magnitude(fit)
+        return [_without(fit, order[size:]) for size in range(1, min(len(order), self.problem.largest_support + 1))]
+
+    def _judge(self, fits: list[Fit]) -> None:
+        fresh = {key: fit for fit in fits if (key := self.problem.support(fit).tobytes()) not in self.models}
+        models = Candidates(self.problem, tuple(fresh.values())).evidence(range(len(fresh)))
+        self.models.update(zip(fresh, models, strict=True))
