@@ -12,7 +12,7 @@ from hdstats.fitting.walker import GRID_SIZE, Walker
 
 
 class AnchoredWalker(Walker):
-    """A second solver waits at the problem's anchor, until just before the lambda at which a further column would join it.
+    """A second solver waits at the problem's anchor, until just before a further column would join that fit.
 
     It takes over there, unless the path has found the anchor's columns and scale by itself.
     """

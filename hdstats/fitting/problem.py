@@ -14,6 +14,8 @@ from hdstats.fitting.sample import Sample
 from hdstats.penalties import Penalty, Sorted
 from hdstats.penalties.base import Columns
 
+NEVER_ENTERS = 1e30  # a penalty weight
+
 
 @dataclass(frozen=True)
 class Problem:

@@ -111,7 +111,7 @@ class QuantileRegression(Robust):
             order = np.lexsort([*basis.T.round(8), sample.weights, y])
             bounds = np.outer(sample.weights[order], [self.q - 1, self.q])
             options = {"presolve": False, "primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
-            costs = -np.clip(y[order] / unit, -1e9, 1e9)  # only the side on which such a row lies matters
+            costs = -y[order] / unit
             program = linprog(costs, None, None, basis[order].T, coordinates, bounds, "highs-ds", options=options)
             converged, violation = program.status == 0, np.inf
             if converged:

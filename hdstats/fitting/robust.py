@@ -16,6 +16,7 @@ from hdstats.fitting.records import Estimate, Fit, Likelihoods, Uncertainty
 from hdstats.fitting.subspace import Subspace
 
 _FAR = 4.0  # scales, beyond which a residual is an outlier's
+_ABSURD = 1e8  # scales of the response
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,9 @@ class Robust(Likelihood):
 
     @cached_property
     def response(self) -> Floats:
-        return self.sample.y - self.sample.offset - self.shift
+        """An absurd value is drawn in, lest its loss round the other rows' away. Its pull stays the same."""
+        reach = _ABSURD * self.response_scale
+        return np.clip(self.sample.y - self.sample.offset, self._centre - reach, self._centre + reach) - self.shift
 
     def _spread(self, deviations: Floats) -> float:
         """Their MAD; or, where most are 0, that of the others."""
@@ -103,7 +106,7 @@ class Robust(Likelihood):
         return float(self.sample.repeats @ values) / self.sample.nobs
 
     def standardized(self, eta: Floats, scale: float) -> Floats:
-        return (self.sample.y - self.sample.offset - eta) * self.roots / scale
+        return (self.response - (eta - self.shift)) * self.roots / scale
 
     def errors_of(self, fit: Fit) -> Floats:
         return self.standardized(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance[0])

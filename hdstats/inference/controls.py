@@ -8,14 +8,14 @@ from scipy import special
 
 from hdstats._typing import Indices
 from hdstats.fitting.path import trace_path
-from hdstats.fitting.problem import Problem
+from hdstats.fitting.problem import NEVER_ENTERS, Problem
 from hdstats.fitting.records import Estimate
 from hdstats.inference.neighbours import Neighbours
 from hdstats.penalties import SCAD, GroupSCAD
 from hdstats.tuning import EBIC
 from hdstats.tuning.candidates import Candidates
 
-_LENIENT_GAMMA, _FORWARD_STEPS, _NEVER_ENTERS = 0.8, 3, 1e30
+_LENIENT_GAMMA, _FORWARD_STEPS = 0.8, 3
 
 
 @dataclass(frozen=True)
@@ -100,9 +100,9 @@ class Controls:
         """
         problem, first = self.problem, int(self.problem.sample.intercept)
         weights, groups = problem.penalty_weights.copy(), problem.groups
-        weights[problem.unpenalized[first:]] = _NEVER_ENTERS
+        weights[problem.unpenalized[first:]] = NEVER_ENTERS
         if groups is not None:
-            groups = np.where(weights == _NEVER_ENTERS, groups.max() + 1, groups)
+            groups = np.where(weights == NEVER_ENTERS, groups.max() + 1, groups)
         without = replace(problem, penalty_weights=weights, groups=groups, parents=None, anchor=None)
         paths = self._candidates, self._path(without)
         chosen = np.union1d(*(self._chosen(candidates, _LENIENT_GAMMA).fit.columns for candidates in paths))

@@ -4,8 +4,9 @@ from hdstats.results.base import Result
 from hdstats.results.comparison import compare
 from hdstats.results.fdr import FDRReport
 from hdstats.results.ordinary import OrdinaryResult
+from hdstats.results.outliers import OutlierReport
 from hdstats.results.path import Path
 from hdstats.results.penalized import PenalizedResult
 from hdstats.results.refit import Refit
 
-__all__ = ["FDRReport", "OrdinaryResult", "Path", "PenalizedResult", "Refit", "Result", "compare"]
+__all__ = ["FDRReport", "OrdinaryResult", "OutlierReport", "Path", "PenalizedResult", "Refit", "Result", "compare"]

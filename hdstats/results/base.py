@@ -19,6 +19,7 @@ from hdstats.fitting.effects import Posterior, WithEffects
 from hdstats.fitting.records import Fit
 from hdstats.report import Summary, Table, listing, number, random_effects_table
 from hdstats.results import figures
+from hdstats.results.outliers import OutlierReport, outlier_report
 from hdstats.specification import Study
 from hdstats.tuning import AIC, BIC, EBIC, HBIC
 from hdstats.tuning.candidates import Evidence
@@ -172,6 +173,24 @@ class Result(ABC):
             eta[known] += np.sum(Z[known] * effects[codes[known]], axis=1)
             eta[codes == MISSING] = np.nan
         return pd.Series(eta if linear else self.family.mean(eta), index=index)
+
+    @serial_blas()
+    def outliers(self, q: float = 0.1, *, sigma: float | None = None) -> OutlierReport:
+        """Flag the rows of a linear model whose responses are outliers, aiming at a false discovery rate of q.
+
+        Every row gets a shift, under a SLOPE penalty beside the model's own. The report rests on the model, its
+        penalty and its data, and not on this fit's loss or lambda, which outliers may have spoiled.
+
+        Parameters
+        ----------
+        q : float
+        sigma : float, optional
+            The standard deviation of the other rows' errors, if it is known.
+        """
+        return self._outliers(q, sigma)
+
+    def _outliers(self, q: float, sigma: float | None) -> OutlierReport:
+        return outlier_report(self, None, q, sigma, 0)
 
     def plot_residuals(self, ax: Any = None, *, kind: str = "fitted") -> Any:
         """Draw standardized residuals, and return the matplotlib axes.

@@ -17,6 +17,7 @@ from hdstats.penalties import Penalty
 from hdstats.report import Summary, frame_table, listing, number, path_plots
 from hdstats.results.base import warned
 from hdstats.results.clusters import cluster_members, cluster_table, signed_ranks
+from hdstats.results.outliers import OutlierReport, outlier_report
 from hdstats.results.selection import Selection
 from hdstats.specification import Study
 from hdstats.tuning import Rule
@@ -184,6 +185,9 @@ class PenalizedResult(Selection):
         if constant := self._names(np.flatnonzero(problem.sample.matrix().units == 0)):
             notes.append(f"Constant, and so set to 0: {listing(constant)}.")
         return self._summarize("penalized fit", facts, tables, notes)
+
+    def _outliers(self, q: float, sigma: float | None) -> OutlierReport:
+        return outlier_report(self, self._problem, q, sigma, self._seed)
 
     def _repr_html_(self) -> str:
         return self.summary(max_rows=20).as_html()

@@ -83,7 +83,8 @@ class _Search:
 
     def _explore(self, problem: Problem) -> Fit:
         """Judge the fits of a path. Return the last that is not too large."""
-        largest, small = self.problem.largest_support, []
+        largest = self.problem.largest_support
+        small: list[Fit] = []
         for fit, dead_end in route(problem).descend():
             size = len(problem.support(fit))
             if size <= largest or not small:

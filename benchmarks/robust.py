@@ -1,0 +1,119 @@
+"""Robust losses under outliers: estimation error, false selections, the level of tests, and outlier detection.
+
+python benchmarks/robust.py [error] [level] [outliers] [speed]; by default all.
+"""
+
+import sys
+import time
+from collections import defaultdict
+
+import numpy as np
+from common import conclude
+
+import hdstats as hd
+
+LOSSES = ("tukey", "dpd", "huber", "quantile", "rank", "squared")
+REDESCENDING = LOSSES[:2]
+Q, ALPHA = 0.1, 0.05
+
+
+def draw(seed, n, p, signals, effect=1.0):
+    """Independent standard normal columns and errors; the first columns matter."""
+    rng = np.random.default_rng([seed, n, p, signals])
+    X, beta = rng.standard_normal((n, p)), np.zeros(p)
+    beta[:signals] = effect * rng.choice([-1, 1], signals)
+    return X, beta, rng.standard_normal(n), rng
+
+
+def spoiled(errors, size, two_sided, rng):
+    """A tenth of the rows, the first, are moved by so many SDs."""
+    count = len(errors) // 10
+    shifts = size * (rng.choice([-1, 1], count) if two_sided else np.ones(count))
+    return errors + np.pad(shifts, (0, len(errors) - count))
+
+
+def rate(name, outcomes, target):
+    """A rate is met unless it is over its target by two standard errors."""
+    mean, error = np.mean(outcomes), np.std(outcomes) / np.sqrt(len(outcomes))
+    return {name: mean, f"{name} SE": error}, mean <= target + 2 * error
+
+
+def error(replicates=10):
+    """Mean Euclidean error of the slopes. Those of a rank fit are first rescaled to the truth's length."""
+    kinds = {"clean": (0, False), "+10": (10, False), "±10": (10, True), "+1000": (1000, False), "±1000": (1000, True)}
+    for n, p, signals in ((100, 200, 3), (100, 200, 10), (100, 1000, 5), (100, 1000, 10), (200, 1000, 10)):
+        errors = defaultdict(list)
+        for seed in range(replicates):
+            X, beta, noise, rng = draw(seed, n, p, signals)
+            for kind, outliers in kinds.items():
+                y = X @ beta + spoiled(noise, *outliers, rng)
+                for loss in LOSSES if kind in ("clean", "+10", "+1000") else REDESCENDING:
+                    slopes = hd.LM(y, X, loss=loss).fit().params.to_numpy()[1:]
+                    if loss == "rank" and slopes.any():
+                        slopes = slopes * np.linalg.norm(beta) / np.linalg.norm(slopes)
+                    errors[loss, kind].append(np.linalg.norm(slopes - beta))
+        for loss in LOSSES:
+            means = {kind: np.mean(errors[loss, kind]) for kind in kinds if (loss, kind) in errors}
+            ratio = max(means.values()) / means["clean"]
+            met = ratio <= 2 or loss not in REDESCENDING
+            yield {"n, p, signals": (n, p, signals), "loss": loss, **means, "worst ratio": ratio, "met": met}
+
+
+def level(replicates=40):
+    """At 100 x 200, with 3 signals and an unpenalized column without effect; and null fits without signals."""
+    for loss in LOSSES[:-1]:
+        counts = defaultdict(list)
+        for seed in range(replicates):
+            X, beta, noise, rng = draw(seed, 100, 200, 3)
+            noise = rng.standard_t(2, 100) if seed % 2 else spoiled(noise, 50, False, rng)
+            counts["null"].append(len(hd.LM(noise, X, loss=loss).fit().selected))
+            result, real = hd.LM(X @ beta + noise, X, loss=loss, unpenalized=["x199"]).fit(), {"x0", "x1", "x2"}
+            pvalues, report = result.refit().pvalues, result.fdr(Q)
+            found = set(report.discoveries)
+            counts["FWER"].append((pvalues[[name for name in result.selected if name not in real]] < ALPHA).any())
+            counts["level"].append(pvalues["x199"] < ALPHA)
+            counts["FDR"].append(len(found - real) / max(len(found), 1))
+            counts["power"].append(len(found & real) / 3)
+        rates = [rate(name, counts[name], target) for name, target in (("FWER", ALPHA), ("level", ALPHA), ("FDR", Q))]
+        figures = {name: value for cells, _ in rates for name, value in cells.items()}
+        row = {"loss": loss, "null selections": np.mean(counts["null"]), **figures, "power": np.mean(counts["power"])}
+        yield row | {"met": all(met for _, met in rates)}
+
+
+def outliers(replicates=50):
+    """At 200 x 300, with 5 signals."""
+    for kind, shifts in {"none": (0, False), "±5": (5, True), "+5": (5, False), "+1000": (1000, False)}.items():
+        false, found = [], []
+        for seed in range(replicates):
+            X, beta, noise, rng = draw(seed, 200, 300, 5)
+            flagged = np.array(hd.LM(X @ beta + spoiled(noise, *shifts, rng), X).fit().outliers(Q).rows)
+            real = np.count_nonzero(flagged < 20) * bool(shifts[0])
+            false.append((len(flagged) - real) / max(len(flagged), 1))
+            found.append(real / 20)
+        cells, met = rate("FDR", false, Q)
+        yield {"shifts": kind, **cells, "power": np.mean(found), "met": met}
+
+
+def speed():
+    """CPU seconds for a default fit at 200 x 1,000."""
+    X, beta, noise, rng = draw(0, 200, 1000, 5)
+    y = X @ beta + spoiled(noise, 100, False, rng)
+    for loss in LOSSES:
+        times = []
+        for _ in range(3):
+            start = time.process_time()
+            hd.LM(y, X, loss=loss).fit()
+            times.append(time.process_time() - start)
+        yield {"loss": loss, "seconds": np.median(times), "met": np.median(times) <= 1}
+
+
+if __name__ == "__main__":
+    studies, missed = {study.__name__: study for study in (error, level, outliers, speed)}, None
+    for name in sys.argv[1:] or studies:
+        print(f"\n{name}: {studies[name].__doc__}")
+        try:
+            conclude(list(studies[name]()))
+        except SystemExit as verdict:
+            missed = verdict
+    if missed:
+        raise missed
