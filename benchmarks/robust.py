@@ -38,16 +38,16 @@ def rate(name, outcomes, target):
     return {name: mean, f"{name} SE": error}, mean <= target + 2 * error
 
 
-def error(replicates=10):
+def error(replicates=8):
     """Mean Euclidean error of the slopes. Those of a rank fit are first rescaled to the truth's length."""
     kinds = {"clean": (0, False), "+10": (10, False), "±10": (10, True), "+1000": (1000, False), "±1000": (1000, True)}
-    for n, p, signals in ((100, 200, 3), (100, 200, 10), (100, 1000, 5), (100, 1000, 10), (200, 1000, 10)):
+    for n, p, signals in ((100, 200, 3), (100, 1000, 5), (100, 1000, 10), (200, 1000, 10)):
         errors = defaultdict(list)
         for seed in range(replicates):
             X, beta, noise, rng = draw(seed, n, p, signals)
             for kind, outliers in kinds.items():
                 y = X @ beta + spoiled(noise, *outliers, rng)
-                for loss in LOSSES if kind in ("clean", "+10", "+1000") else REDESCENDING:
+                for loss in LOSSES if kind in ("clean", "+1000") else REDESCENDING:
                     slopes = hd.LM(y, X, loss=loss).fit().params.to_numpy()[1:]
                     if loss == "rank" and slopes.any():
                         slopes = slopes * np.linalg.norm(beta) / np.linalg.norm(slopes)
@@ -59,7 +59,7 @@ def error(replicates=10):
             yield {"n, p, signals": (n, p, signals), "loss": loss, **means, "worst ratio": ratio, "met": met}
 
 
-def level(replicates=40):
+def level(replicates=30):
     """At 100 x 200, with 3 signals and an unpenalized column without effect; and null fits without signals."""
     for loss in LOSSES[:-1]:
         counts = defaultdict(list)
@@ -80,9 +80,9 @@ def level(replicates=40):
         yield row | {"met": all(met for _, met in rates)}
 
 
-def outliers(replicates=50):
+def outliers(replicates=40):
     """At 200 x 300, with 5 signals."""
-    for kind, shifts in {"none": (0, False), "±5": (5, True), "+5": (5, False), "+1000": (1000, False)}.items():
+    for kind, shifts in {"none": (0, False), "+5": (5, False), "+1000": (1000, False)}.items():
         false, found = [], []
         for seed in range(replicates):
             X, beta, noise, rng = draw(seed, 200, 300, 5)

@@ -50,9 +50,12 @@ class MEstimation(Robust):
         return self.shape.scores(errors)
 
     def _rung(self, spread: float) -> float:
-        """The scale for residuals of this MAD. What they have beyond the errors' is signal, which gets more room."""
-        excess = max(spread / self.held_scale - _SLACK, 0)
-        return float(self.held_scale * _RUNG ** np.floor(np.log1p(_HEADROOM * excess) / np.log(_RUNG)))
+        """The scale for residuals of this MAD. What they have well beyond the errors' is signal.
+
+        A loss that rejects rows gives that more room, or else the empty model would become its better minimum.
+        """
+        excess = max(spread / self.held_scale - _SLACK, 0) * (1 if self.shape.convex else _HEADROOM)
+        return float(self.held_scale * _RUNG ** np.floor(np.log1p(excess) / np.log(_RUNG)))
 
     def loss(self) -> ScaledLoss:
         return self.shape.compile(self.response, self.counts, self.roots, self._rung(self.null_scale))

@@ -20,7 +20,7 @@ _ROWS_PER_COLUMN = 10  # with so many, the pilot takes every column
 _OVERSHOOT = 30  # columns past the largest support: false ones often leave again once the last signal is in
 _WIDTHS = 3.2, 2.0  # of biweights, at the generous scale that a path has before the signals are in
 _LENIENT_GAMMA, _WEAKEST = 0.8, 3
-_KEPT, _TRIMMINGS = 0.88, 3
+_KEPT, _TRIMMINGS = 0.89, 3
 
 
 def with_yardstick(problem: Problem) -> Problem:
@@ -43,7 +43,8 @@ class _Search:
     """For the columns whose biweight refit has the best EBIC, among those on several SCAD paths.
 
     A wide biweight lets outliers hide the signals, and a narrow one takes rows with large signals for outliers.
-    So both are tried, and then the wide one again without the rows that the last path explained worst.
+    So both are tried. The wide one starts from all rows, without the highest responses, and without the lowest; and
+    then runs again without the rows that its last path explained worst.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -55,10 +56,15 @@ class _Search:
         sample = self.problem.sample
         wide, narrow = (replace(self.problem, likelihood=replace(self.likelihood, shape=Tukey(c))) for c in _WIDTHS)
         self._explore(narrow)
-        last = self._explore(wide)
-        for _ in range(_TRIMMINGS):
-            errors = np.abs(self.likelihood.errors_of(last))
-            last = self._explore(wide.on_part(sample.repeats * (errors <= quantile(errors, sample.repeats, _KEPT))))
+        response = self.likelihood.response * self.likelihood.roots
+        for oddness in (0 * response, response, -response):
+            last = np.zeros(sample.n_rows, dtype=bool)
+            for _ in range(_TRIMMINGS):
+                kept = oddness <= quantile(oddness, sample.repeats, _KEPT)
+                if np.array_equal(kept, last):
+                    break
+                fit, last = self._explore(wide.on_part(sample.repeats * kept)), kept
+                oddness = np.abs(self.likelihood.errors_of(fit))
         best = min(self.models.values(), key=lambda model: EBIC(_LENIENT_GAMMA).value(model, sample.nobs))
         return self.problem.with_unpenalized(self.problem.support(self._pruned(best).fit))
 
