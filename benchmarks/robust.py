@@ -63,7 +63,7 @@ def level(replicates=30):
     """At 100 x 200, with 3 signals and an unpenalized column without effect; and null fits without signals."""
     for loss in LOSSES[:-1]:
         counts = defaultdict(list)
-        for seed in range(replicates):
+        for seed in range(replicates * (10 if loss == "rank" else 1)):  # rank fits are cheap
             X, beta, noise, rng = draw(seed, 100, 200, 3)
             noise = rng.standard_t(2, 100) if seed % 2 else spoiled(noise, 50, False, rng)
             counts["null"].append(len(hd.LM(noise, X, loss=loss).fit().selected))

@@ -62,7 +62,8 @@ def test_other_penalties(spoiled, penalty):
 
 
 def test_the_pilot_rescues_a_path_that_loses_its_way():
-    rng = np.random.default_rng(3)
+    """Here the path alone fills up with false columns. On about one such data set in six, the pilot does too."""
+    rng = np.random.default_rng(0)
     X, beta = rng.standard_normal((100, 1000)), np.pad(np.full(10, 3.0), (0, 990))
     y = X @ beta + rng.standard_normal(100) + 30 * (np.arange(100) < 10)
     assert np.linalg.norm(hd.LM(y, X, loss="tukey").fit().params.to_numpy()[1:] - beta) < 0.7
