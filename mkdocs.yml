@@ -20,6 +20,7 @@ nav:
       - Missing values: missing.md
       - Adaptive Bayesian SLOPE: abslope.md
       - Penalties: penalties.md
+      - Robust losses: robust.md
       - Tuning: tuning.md
       - Results: results.md
       - Inference: inference.md

@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from hdstats import datasets, diagnostics, genetics, penalties, plots, simulate, tuning
+from hdstats import datasets, diagnostics, genetics, losses, penalties, plots, simulate, tuning
 from hdstats.bayesian import ABSLOPE, abslope
 from hdstats.beyond import Dantzig, dantzig, graphical, portfolio
 from hdstats.exceptions import ConvergenceWarning
@@ -36,6 +36,7 @@ __all__ = [
     "graphical",
     "lm",
     "lmm",
+    "losses",
     "mixture",
     "penalties",
     "plan",

@@ -18,6 +18,7 @@ from hdstats.report import Summary, frame_table, listing, number, path_plots
 from hdstats.results.base import warned
 from hdstats.results.clusters import cluster_members, cluster_table, signed_ranks
 from hdstats.results.outliers import OutlierReport, outlier_report
+from hdstats.results.diagnosis import Diagnosis, diagnosis
 from hdstats.results.selection import Selection
 from hdstats.specification import Study
 from hdstats.tuning import Rule
@@ -142,6 +143,17 @@ class PenalizedResult(Selection):
             )
         sizes = [len(support) for support in self._candidates.supports] if self.penalty.selects else None
         return path_plots.tuning(tuning, choice.rule, choice.position, sizes, ax)
+
+    @serial_blas()
+    def diagnose(self, *, alpha: float = 0.05, power: float = 0.8) -> Diagnosis:
+        """Check the recovery conditions on this selection, and find its stand-ins and the detectable effects.
+
+        Parameters
+        ----------
+        alpha, power : float
+            An effect is detectable if a test at this family-wise level finds it with this probability.
+        """
+        return diagnosis(*self._own_setting, self._fit, self.scale, alpha, power)
 
     def predict_interval(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Refuses: intervals need an ordinary fit, or a refit on independent data."""
