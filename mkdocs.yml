@@ -37,6 +37,7 @@ nav:
       - Limits: limits.md
       - Benchmarks: benchmarks.md
       - Calibration: calibration.md
+      - Published results: reproduction.md
   - Contributing:
       - Architecture: architecture.md
       - Adding a penalty: adding-a-penalty.md

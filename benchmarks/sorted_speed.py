@@ -17,7 +17,7 @@ from scipy import optimize
 from sklearn.covariance import graphical_lasso
 
 import hdstats as hd
-from hdstats.beyond.selector_solver import _sorting_network
+from hdstats.beyond.selector_solver import sorting_network
 from hdstats.penalties import SLOPE, sequences
 
 SECONDS_ALLOWED = 10  # for one of cvxpy's solvers; a run that is stopped counts with the time that it had
@@ -68,7 +68,7 @@ def by_dotsort(x: cp.Expression, weights: np.ndarray) -> tuple[cp.Expression, li
 
 
 def by_network(x: cp.Expression, weights: np.ndarray) -> tuple[cp.Expression, list]:
-    conserved, ordered, outputs = _sorting_network(x.size)
+    conserved, ordered, outputs = sorting_network(x.size)
     wires = cp.Variable(outputs.shape[1])
     split = [wires[: 2 * x.size] >= 0, wires[: x.size] - wires[x.size : 2 * x.size] == x]
     return (weights @ outputs) @ wires, [*split, conserved @ wires == 0, ordered @ wires <= 0]

@@ -13,14 +13,14 @@ from hdstats._checks import check_count, check_number
 from hdstats._parallel import map_fits
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.models import glm, glmm
-from hdstats.report import Summary, frame_table, plan_plots
+from hdstats.report import Report, Summary, frame_table, plan_plots
 from hdstats.simulate import Simulation, from_design
 
 _FIGURES = ("power", "FDR", "selection power", "selection FDR", "failed")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plan:
+class Plan(Report):
     """Curves of power and FDR. It prints as a table.
 
     Attributes
@@ -72,10 +72,7 @@ class Plan:
         return Summary("Study plan", [*facts, ("Replicates", str(self.replicates))], [table], [note])
 
     def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+        return self.as_text()
 
 
 def plan(

@@ -8,7 +8,7 @@ from libc.string cimport memset
 
 from hdstats._core.blas cimport dot
 from hdstats._core.penalty cimport Penalty
-from hdstats._core.small cimport inner
+from hdstats._core.small cimport inner, solve_block, solve_block_transposed
 from hdstats._core.working_set cimport WorkingSet
 
 
@@ -79,17 +79,11 @@ cdef class BlockPenalty(Penalty):
                 x[k - 1 - a] = inner(k - a, L + (k - 1 - a) * k, x)
 
     cdef void over_root(self, Py_ssize_t block, bint transposed) noexcept nogil:
-        cdef Py_ssize_t a, b, k = self.width(block)
         cdef const double* L = &self.roots[self.root_starts[block]]
-        cdef double* x = &self.local[0]
-        if not transposed:
-            for a in range(k):
-                x[a] = (x[a] - inner(a, L + a * k, x)) / L[a * k + a]
-            return
-        for a in range(k - 1, -1, -1):
-            x[a] /= L[a * k + a]
-            for b in range(a):
-                x[b] -= L[a * k + b] * x[a]
+        if transposed:
+            solve_block_transposed(self.width(block), L, 0, &self.local[0])
+        else:
+            solve_block(self.width(block), L, 0, &self.local[0])
 
     cdef void measure(self, Py_ssize_t block) noexcept nogil:
         if not self.follows_metric:

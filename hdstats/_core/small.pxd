@@ -65,3 +65,18 @@ cdef inline double invert_factor(Py_ssize_t q, double* B, double* out) noexcept 
             out[a * q + b] = -total * out[a * q + a]
             out[b * q + a] = 0
     return determinant
+
+
+cdef inline void solve_block(Py_ssize_t q, const double* L, double shift, double* x) noexcept nogil:
+    """x = (L + shift I)^-1 x"""
+    cdef Py_ssize_t a
+    for a in range(q):
+        x[a] = (x[a] - inner(a, L + a * q, x)) / (L[a * q + a] + shift)
+
+
+cdef inline void solve_block_transposed(Py_ssize_t q, const double* L, double shift, double* x) noexcept nogil:
+    cdef Py_ssize_t a, b
+    for a in range(q - 1, -1, -1):
+        for b in range(a + 1, q):
+            x[a] -= L[b * q + a] * x[b]
+        x[a] /= L[a * q + a] + shift

@@ -230,7 +230,11 @@ cdef class Solver:
                 return False
         self.value = value
         self.age += not fixed_model
-        if self.loss.adaptive and self.relax(new_level):
+        if self.loss.adaptive and self.relax(new_level) and not self.evaluate() <= 1.2 * value + slack:
+            # Columns that nearly cancel were stretched apart. The variances would follow, and never come back.
+            self.relaxation = 1
+            for slot in range(size):
+                self.working.beta[slot] = self.old_beta[slot] + self.last_move[slot]
             self.evaluate()
         if fixed_model and self.working.has_gram and tolerance > 1e6 * self.working.noise:
             return True  # the model's gradient is the loss's, but for rounding

@@ -15,7 +15,7 @@ from hdstats.bayesian.result import METHODS, ABSLOPEResult, Settings
 from hdstats.design import Design, design_from_arrays
 from hdstats.fitting.problem import Problem
 from hdstats.formula import design_from_formula
-from hdstats.models.formulas import _callers_variables
+from hdstats.models.formulas import callers_variables
 from hdstats.models.options import DataOptions, checked
 from hdstats.penalties import SLOPE
 from hdstats.results.base import warned
@@ -125,7 +125,7 @@ def abslope(formula: str, data: Any, q: float = 0.1, **data_options: Unpack[Data
     True
     """
     options, model = _with_defaults(data_options), ABSLOPE.__new__(ABSLOPE)
-    model._bind(design_from_formula(formula, data, context=_callers_variables(), **options), q, options["missing"])
+    model._bind(design_from_formula(formula, data, context=callers_variables(), **options), q, options["missing"])
     return model
 
 

@@ -15,7 +15,7 @@ from hdstats.beyond.graph_results import GraphPath, GraphResult
 from hdstats.beyond.graph_solver import GraphProblem
 from hdstats.beyond.norms import BH_SLOPE, dual_norm, sequence_of, sorted_penalty
 from hdstats.design.messages import quote
-from hdstats.models.base import _decreasing
+from hdstats.models.base import decreasing_lambdas
 from hdstats.penalties import SLOPE
 
 MOST_VARIABLES, MOST_LASSO_VARIABLES = 2000, 5000
@@ -74,7 +74,7 @@ class Graphical:
         tol : float
             As in `fit`.
         """
-        path = self._path(None if lambdas is None else _decreasing(lambdas), inputs.check_tol(tol), None)
+        path = self._path(None if lambdas is None else decreasing_lambdas(lambdas), inputs.check_tol(tol), None)
         warn_of_failures(path._results)
         return path
 

@@ -21,7 +21,7 @@ from hdstats.design.messages import quote, suggest
 from hdstats.design.rows import refuse_infinity
 from hdstats.design.table import as_array, is_frame, read_vector
 from hdstats.exceptions import warn_not_converged
-from hdstats.models.base import _decreasing
+from hdstats.models.base import decreasing_lambdas
 
 MOST_ASSETS = 2000
 _GRID = np.geomspace(1, 1e-4, 33)
@@ -70,7 +70,7 @@ class Portfolio:
         tol : float
             As in `fit`.
         """
-        grid = self._default_lambdas() if lambdas is None else _decreasing(lambdas)
+        grid = self._default_lambdas() if lambdas is None else decreasing_lambdas(lambdas)
         return PortfolioPath(self._results(grid.tolist(), inputs.check_tol(tol), "the user"))
 
     def __repr__(self) -> str:

@@ -15,7 +15,7 @@ from hdstats.beyond.selector_results import DantzigResult
 from hdstats.design import Design, design_from_arrays
 from hdstats.formula import design_from_formula
 from hdstats.models import LM, options
-from hdstats.models.formulas import _callers_variables
+from hdstats.models.formulas import callers_variables
 from hdstats.penalties import SLOPE
 from hdstats.storage import Storage
 
@@ -173,7 +173,7 @@ def dantzig(
     >>> set(hd.dantzig("y ~ .", study.data).fit().selected) >= set(study.signals)
     True
     """
-    context = _callers_variables()
+    context = callers_variables()
     design = design_from_formula(
         formula, data, context=context, unpenalized=unpenalized, missing=check_missing(missing)
     )

@@ -79,7 +79,7 @@ def _program(gram: Floats, scores: Floats, sequence: Floats, lam: float) -> tupl
         cost = np.repeat([sequence[0], sequence[0], 0], m)
         problem = {"A_eq": sparse.hstack([signed, identity]), "b_eq": scores, "bounds": bounds}
     else:  # one network sorts |b| for the objective, and another the constraint's |c - Gb|
-        conserved, ordered, outputs = _sorting_network(m)
+        conserved, ordered, outputs = sorting_network(m)
         width = outputs.shape[1]
         cost = np.concatenate([sequence @ outputs, np.zeros(width)])
         fit = [sparse.csr_array(each, copy=True) for each in (signed, sparse.hstack([identity, -identity]))]
@@ -100,7 +100,7 @@ def _program(gram: Floats, scores: Floats, sequence: Floats, lam: float) -> tupl
     return coefficients, answer.eqlin.marginals[:m]
 
 
-def _sorting_network(m: int) -> tuple[sparse.csr_array, sparse.csr_array, sparse.csr_array]:
+def sorting_network(m: int) -> tuple[sparse.csr_array, sparse.csr_array, sparse.csr_array]:
     """Linear constraints that make the first k outputs sum to at least the k largest inputs (Goemans 2015).
 
     Input i is the sum of variables i and m + i. A comparator of a and b adds the variables high and low, with

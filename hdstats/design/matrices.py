@@ -12,6 +12,7 @@ from hdstats._typing import Floats, Indices
 from hdstats.design.cells import as_numbers
 from hdstats.design.table import Table, as_array, as_table, is_frame
 from hdstats.storage import Storage
+from hdstats.storage.local import copy_rows
 
 _USE_A_FORMULA = "Code it as numbers, or use a formula, which codes factors for you."
 
@@ -67,8 +68,7 @@ def take_rows(matrix: Floats | Storage, rows: Indices) -> Floats | Storage:
         return matrix
     if isinstance(matrix, Storage):
         return matrix.on_rows(rows)
-    # `take` would first make a C-ordered copy of the whole of an F-ordered matrix.
-    return matrix.T.take(rows, axis=1).T if matrix.flags.f_contiguous else matrix.take(rows, axis=0)
+    return copy_rows(matrix, rows)
 
 
 def equal_columns(X: Floats | Storage, column: Floats) -> Indices:

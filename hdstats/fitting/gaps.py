@@ -38,6 +38,11 @@ def _totals(table: Floats, subjects: Indices) -> tuple[Floats, Floats]:
     return sums, counts
 
 
+def _observed_means(table: Floats) -> Floats:
+    """0 for a column that is never observed."""
+    return np.nansum(table, axis=0) / np.maximum(np.sum(~np.isnan(table), axis=0), 1)
+
+
 def _by_subject(table: Floats, subjects: Indices) -> Floats:
     """Each subject's mean, or NaN."""
     sums, counts = _totals(table, subjects)
@@ -90,7 +95,6 @@ class Gaps:
                 f"missing='impute' handles up to {MOST_INCOMPLETE_COLUMNS:,} incomplete columns, but {len(columns):,} "
                 "have gaps. Fill those of the assay first, by a method that does not use the response."
             )
-        products = {column: factors for column, factors in products.items() if column in columns}
         table, plain = X[:, columns], ~np.isin(columns, list(products))
         between = _constant_within(table, subjects) & plain
         if subjects is not None:
@@ -116,8 +120,7 @@ class Gaps:
             return complete
 
         def unit_length(table: Floats) -> Floats:
-            observed = np.maximum(np.sum(~np.isnan(table), axis=0), 1)
-            centred = np.nan_to_num(table - np.nansum(table, axis=0) / observed)
+            centred = np.nan_to_num(table - _observed_means(table))
             return centred / (np.linalg.norm(centred, axis=0) + 1e-300)
 
         known, step = unit_length(self._raw(X, targets, rows)), max(1, _CELLS_AT_ONCE // len(rows))
@@ -184,11 +187,7 @@ def _draw_visits(table: Floats, subjects: Indices, resampled: Indices, rng: np.r
     """Each column's mean over a subject's other visits helps, and is itself completed by the last round."""
     varying, sizes = ~_constant_within(table, subjects), np.bincount(subjects)[subjects, None]
     varying |= np.isnan(table).any(axis=0)
-    draw = np.where(
-        np.isnan(table),
-        np.nan_to_num(np.nansum(table, axis=0) / np.maximum(np.sum(~np.isnan(table), axis=0), 1)),
-        table,
-    )
+    draw = np.where(np.isnan(table), _observed_means(table), table)
     for _ in range(_VISIT_ROUNDS):
         centred = draw[:, varying] - draw[:, varying].mean(axis=0)
         elsewhere = (_totals(centred, subjects)[0][subjects] - centred) / np.maximum(sizes - 1, 1)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -135,6 +136,11 @@ class Likelihood(ABC):
     @property
     def has_classes(self) -> bool:
         return False
+
+    @cached_property
+    def wider(self) -> "Likelihood | None":
+        """A model with more variance parameters, if tests need one."""
+        return None
 
     @property
     def is_scarce(self) -> bool:

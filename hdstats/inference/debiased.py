@@ -99,21 +99,22 @@ class Debiased:
             return untestable
         wald = tested.each(contrast)
         value, error, df, pvalue = (each[0] for each in (wald.estimates, wald.standard_errors, wald.df, wald.pvalues))
-        # In a GLM Wald's test errs far out, and collapses near separation. It is kept only for its sandwich.
-        if (
-            isinstance(self.likelihood, Generalized)
-            and not self.controls.fixed
-            and not contrast[0, estimate.aliased].any()
-        ):
-            many = self.controls.uses_all_columns and self.problem.sample.n_rows * len(others) ** 2 > 1e8
-            if not (many or is_intercept or estimate.pooled):
-                if self.problem.penalty_weights[column] > 0 and not self.controls.uses_all_columns:
-                    df = min(df, max(self.likelihood.information - estimate.rank, 10))  # far tails need events
-                beside = self._likelihood_test(estimate, others, alone, df)
-                if np.isfinite(error):
-                    value, error = self._corrected(tested, alone, error)
-                pvalue = beside if tested.guard is None else np.fmax(pvalue, beside)
+        if not (is_intercept or contrast[0, estimate.aliased].any()) and self._distrusts_wald(estimate):
+            assert isinstance(self.likelihood, Generalized)
+            if self.problem.penalty_weights[column] > 0 and not self.controls.uses_all_columns:
+                df = min(df, max(self.likelihood.information - estimate.rank, 10))  # far tails need events
+            beside = self._likelihood_test(estimate, others, alone, df)
+            if np.isfinite(error):
+                value, error = self._corrected(tested, alone, error)
+            pvalue = beside if tested.guard is None else np.fmax(pvalue, beside)
         return value if np.isfinite(error) else np.copysign(np.inf, value) if pvalue < 1 else np.nan, error, df, pvalue
+
+    def _distrusts_wald(self, estimate: Estimate) -> bool:
+        """In a GLM his test errs far out, and collapses near separation. It is then kept only for its sandwich."""
+        many = (
+            self.controls.uses_all_columns and self.problem.sample.n_rows * (len(estimate.fit.columns) - 1) ** 2 > 1e8
+        )
+        return isinstance(self.likelihood, Generalized) and not (self.controls.fixed or many or estimate.pooled)
 
     def _corrected(self, tested: Tested, alone: Indices, error: float) -> tuple[float, float]:
         """A GLM's estimate less its bias, and its standard error.

@@ -4,6 +4,7 @@ import numpy as np
 import scipy.linalg
 
 from hdstats._typing import Floats
+from hdstats.fitting.shrinkage import ledoit_wolf_share
 
 
 def fixed_x(Z: Floats, fixed: Floats, rng: np.random.Generator) -> Floats | None:
@@ -31,9 +32,7 @@ def model_x(X: Floats, rng: np.random.Generator) -> Floats:
     if Z.size == 0:
         return copies
     U, d, Vt = scipy.linalg.svd(Z, full_matrices=False)
-    squares = np.sum((d**2 / n) ** 2) - Z.shape[1]  # of the correlations off the diagonal
-    noise = (np.mean(np.sum(Z**2, axis=1) ** 2 - np.sum(Z**4, axis=1)) - squares) / max(n - 1, 1)
-    share = float(np.clip(noise / squares, 1e-3, 1)) if squares > 0 else 1.0
+    share = ledoit_wolf_share(Z, d)
     eigenvalues = (1 - share) * d**2 / n + share
     s = share if Z.shape[1] > len(d) else min(eigenvalues[-1], 1)
     fresh, outside = rng.standard_normal(Z.shape), np.sqrt(2 * s - s**2 / share) if Z.shape[1] > len(d) else 0

@@ -21,8 +21,8 @@ from hdstats.mixtures.ordinary import OrdinaryMixture
 from hdstats.mixtures.path import MixturePath, mixture_rule
 from hdstats.mixtures.result import Comparison
 from hdstats.mixtures.search import Search
-from hdstats.models.base import Model, _decreasing
-from hdstats.models.formulas import _callers_variables
+from hdstats.models.base import Model, decreasing_lambdas
+from hdstats.models.formulas import callers_variables
 from hdstats.models.options import DataOptions, checked
 from hdstats.penalties import SCAD, Lasso
 from hdstats.penalties.staged import Staged
@@ -135,7 +135,7 @@ class Mixture(Model):
         """
         if self._penalty is None:
             raise ValueError("A path needs a penalty, but this model has penalty=None. Use fit().")
-        grid = None if lambdas is None else _decreasing(lambdas).tolist()
+        grid = None if lambdas is None else decreasing_lambdas(lambdas).tolist()
         path = self._empty_path(self._problem(tol, grid[-1] if grid else np.inf), check_count("seed", seed, 0))
         course = path._course
         fits = tuple(map(course.solve, grid)) if grid else course.finished(course.scouted)
@@ -235,7 +235,7 @@ def mixture(
     standardize : bool
         Penalize coefficients of columns scaled to variance 1 within each component.
     """
-    design = design_from_formula(formula, data, context=_callers_variables(), **checked(data_options))
+    design = design_from_formula(formula, data, context=callers_variables(), **checked(data_options))
     model = Mixture.__new__(Mixture)
     model._set_up(design, n_components, penalty, n_starts, standardize)
     return model

@@ -180,7 +180,7 @@ class Model:
         if lambdas is None:
             problem = self._problem(tol)
             return self._path(study, problem, trace_path(problem))
-        grid = _decreasing(lambdas)
+        grid = decreasing_lambdas(lambdas)
         problem = self._problem(tol, grid[-1])
         return self._path(study, problem, solve_all(problem, grid))
 
@@ -223,7 +223,7 @@ class Model:
         return Path(study, Candidates(problem, trace.fits, trace.on_default_grid), trace.stop_reason)
 
 
-def _decreasing(lambdas: Any) -> Floats:
+def decreasing_lambdas(lambdas: Any) -> Floats:
     if np.ndim(lambdas) != 1 or len(lambdas) == 0:
         raise ValueError(f"lambdas must be a sequence of at least one number, not {lambdas!r}.")
     values = np.asarray(lambdas)

@@ -11,7 +11,7 @@ from hdstats.models.arrays import GLM, GLMM, LM, LMM
 from hdstats.models.options import DataOptions, checked
 
 
-def _callers_variables() -> Mapping[str, Any]:
+def callers_variables() -> Mapping[str, Any]:
     """As in R, a formula may use the names that are in scope where the model is made."""
     frame = sys._getframe(2)
     return ChainMap(dict(frame.f_locals), frame.f_globals)
@@ -60,7 +60,7 @@ def lm(
     >>> hd.lm("y ~ .", study.data).fit().selected == study.signals
     True
     """
-    design = design_from_formula(formula, data, context=_callers_variables(), **checked(data_options))
+    design = design_from_formula(formula, data, context=callers_variables(), **checked(data_options))
     return LM._from_design(design, options.linear(loss), penalty, standardize, hierarchy)
 
 
@@ -91,9 +91,7 @@ def glm(
     """
     specification = options.generalized(family, link, overdispersion)
     binomial = specification.family.name == "binomial"
-    design = design_from_formula(
-        formula, data, binomial=binomial, context=_callers_variables(), **checked(data_options)
-    )
+    design = design_from_formula(formula, data, binomial=binomial, context=callers_variables(), **checked(data_options))
     return GLM._from_design(design, specification, penalty, standardize, hierarchy)
 
 
@@ -127,7 +125,7 @@ def lmm(
     >>> hd.lmm(trial.formula, trial.data, unpenalized="treatment * time").fit().selected == trial.signals
     True
     """
-    design = design_from_formula(formula, data, mixed=True, context=_callers_variables(), **checked(data_options))
+    design = design_from_formula(formula, data, mixed=True, context=callers_variables(), **checked(data_options))
     return LMM._from_design(design, options.mixed(covariance, reml), penalty, standardize, hierarchy)
 
 
@@ -168,6 +166,6 @@ def glmm(
     specification = options.generalized_mixed(family, link, overdispersion, covariance, reml, quadrature)
     binomial = specification.family.name == "binomial"
     design = design_from_formula(
-        formula, data, binomial=binomial, mixed=True, context=_callers_variables(), **checked(data_options)
+        formula, data, binomial=binomial, mixed=True, context=callers_variables(), **checked(data_options)
     )
     return GLMM._from_design(design, specification, penalty, standardize, hierarchy)

@@ -1,6 +1,7 @@
 """A summary, whose cells are already formatted, in each output format."""
 
 import html
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -74,3 +75,28 @@ class Summary:
             ],
             notes=clean(self.notes),
         )
+
+
+class Report(ABC):
+    """Something that prints as its summary, in each of that one's formats."""
+
+    @abstractmethod
+    def summary(self) -> Summary: ...
+
+    def as_text(self) -> str:
+        return self.summary().as_text()
+
+    def as_html(self) -> str:
+        return self.summary().as_html()
+
+    def as_latex(self) -> str:
+        return self.summary().as_latex()
+
+    def as_markdown(self) -> str:
+        return self.summary().as_markdown()
+
+    def __str__(self) -> str:
+        return self.as_text()
+
+    def _repr_html_(self) -> str:
+        return self.as_html()

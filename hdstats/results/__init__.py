@@ -2,6 +2,7 @@
 
 from hdstats.results.base import Result
 from hdstats.results.comparison import compare
+from hdstats.results.diagnosis import Diagnosis
 from hdstats.results.fdr import FDRReport
 from hdstats.results.ordinary import OrdinaryResult
 from hdstats.results.outliers import OutlierReport
@@ -9,4 +10,14 @@ from hdstats.results.path import Path
 from hdstats.results.penalized import PenalizedResult
 from hdstats.results.refit import Refit
 
-__all__ = ["FDRReport", "OrdinaryResult", "OutlierReport", "Path", "PenalizedResult", "Refit", "Result", "compare"]
+__all__ = [
+    "Diagnosis",
+    "FDRReport",
+    "OrdinaryResult",
+    "OutlierReport",
+    "Path",
+    "PenalizedResult",
+    "Refit",
+    "Result",
+    "compare",
+]

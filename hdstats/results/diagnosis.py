@@ -13,7 +13,7 @@ from hdstats.diagnostics.selected import selection_conditions
 from hdstats.fitting.records import Fit
 from hdstats.inference.controls import Controls
 from hdstats.inference.sandwich import JACKKNIFE
-from hdstats.report import Summary, Table, listing, number
+from hdstats.report import Report, Summary, Table, listing, number
 from hdstats.results import diagnosis_words as words
 from hdstats.specification import Study
 
@@ -21,7 +21,7 @@ _MOST_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnosis:
+class Diagnosis(Report):
     """What a design allows a selection to find. It prints as text, and has `as_html()` and `as_latex()`.
 
     Attributes
@@ -86,21 +86,6 @@ class Diagnosis:
         cut = [f"Only the first {_MOST_ROWS} stand-ins are listed; stand_ins has them all."]
         notes = [*self._notes, *cut * (len(self._stand_ins) > _MOST_ROWS)]
         return Summary("Diagnosis of a selection", self._facts, tables if conditions else tables[2:], notes)
-
-    def as_text(self) -> str:
-        return self.summary().as_text()
-
-    def as_html(self) -> str:
-        return self.summary().as_html()
-
-    def as_latex(self) -> str:
-        return self.summary().as_latex()
-
-    def as_markdown(self) -> str:
-        return self.summary().as_markdown()
-
-    __str__ = as_text
-    _repr_html_ = as_html
 
     def __repr__(self) -> str:
         verdicts = listing([f"{each.name} {words.verdict(each)}" for each in self._conditions])

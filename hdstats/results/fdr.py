@@ -9,12 +9,12 @@ import pandas as pd
 from hdstats._checks import check_count, check_number
 from hdstats.inference.controls import Controls
 from hdstats.inference.discoveries import METHODS, default_method
-from hdstats.report import Summary, estimate_plots, frame_table, listing, number
+from hdstats.report import Report, Summary, estimate_plots, frame_table, listing, number
 from hdstats.specification import Study
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FDRReport:
+class FDRReport(Report):
     """Discoveries at level `q`. It prints as text, and has `as_html()`, `as_latex()` and `as_markdown()`.
 
     Attributes
@@ -75,20 +75,6 @@ class FDRReport:
             table = table.iloc[:max_rows]
             notes.append(f"Only the {max_rows} strongest discoveries are listed; table has them all.")
         return Summary("False discovery rate report", facts, [frame_table("Discoveries", table)], notes)
-
-    def as_text(self) -> str:
-        return self.summary().as_text()
-
-    def as_html(self) -> str:
-        return self.summary().as_html()
-
-    def as_latex(self) -> str:
-        return self.summary().as_latex()
-
-    def as_markdown(self) -> str:
-        return self.summary().as_markdown()
-
-    __str__ = as_text
 
     def __repr__(self) -> str:
         found = self.discoveries

@@ -14,7 +14,7 @@ from hdstats.fitting.problem import NEVER_ENTERS, Problem
 from hdstats.fitting.records import Fit
 from hdstats.inference.outliers import shifted_fit
 from hdstats.losses import Tukey
-from hdstats.report import Summary, frame_table, listing, number
+from hdstats.report import Report, Summary, frame_table, listing, number
 from hdstats.tuning import as_rule
 from hdstats.tuning.candidates import Candidates
 from hdstats.tuning.robust_scale import with_yardstick
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OutlierReport:
-    """The rows flagged at level `q`. It prints as text; its `summary()` also gives HTML, LaTeX and Markdown.
+class OutlierReport(Report):
+    """The rows flagged at level `q`. It prints as text, and has `as_html()`, `as_latex()` and `as_markdown()`.
 
     Attributes
     ----------
@@ -78,18 +78,12 @@ class OutlierReport:
         note = "The level assumes that the other rows have normal errors. Heavier tails are flagged as outliers."
         return Summary("Outliers by SLOPE", facts, [frame_table("Flagged rows", self._table.rename(index=str))], [note])
 
-    def __str__(self) -> str:
-        return self.summary().as_text()
-
     def __repr__(self) -> str:
         found = list(map(str, self.rows))
         return (
             f"<OutlierReport for {self._response}: {len(found)} of {self._nobs} rows flagged at "
             f"q={self.q:g}{': ' * bool(found)}{listing(found, 3)}>"
         )
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
 
 
 def outlier_report(

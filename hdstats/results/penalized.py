@@ -17,8 +17,8 @@ from hdstats.penalties import Penalty
 from hdstats.report import Summary, frame_table, listing, number, path_plots
 from hdstats.results.base import warned
 from hdstats.results.clusters import cluster_members, cluster_table, signed_ranks
-from hdstats.results.outliers import OutlierReport, outlier_report
 from hdstats.results.diagnosis import Diagnosis, diagnosis
+from hdstats.results.outliers import OutlierReport, outlier_report
 from hdstats.results.selection import Selection
 from hdstats.specification import Study
 from hdstats.tuning import Rule

@@ -24,6 +24,7 @@ from hdstats.results.ordinary import interval_labels, ordinary_estimate
 from hdstats.results.refit import Refit
 from hdstats.specification import Study
 from hdstats.tuning.candidates import Candidates
+from hdstats.tuning.pilot import with_estimated_alpha
 from hdstats.tuning.rule import Choice
 
 
@@ -89,7 +90,7 @@ class Selection(Result):
             training = replace(problem.sample, y=self._study.design.y)  # the responses themselves, and not their ranks
             refuse_reused_rows(training, columns, replace(study.likelihood.sample, y=study.design.y))
             columns = np.arange(len(columns))
-            cohort = Problem(study.likelihood, problem.penalty, design.penalty_weights, True)
+            cohort = Problem(study.likelihood.wider or study.likelihood, problem.penalty, design.penalty_weights, True)
             controls = Controls(cohort, np.empty((2, 0), dtype=np.intp), fixed=True)
         reml = study.specification.with_reml(reml).reml
         estimate = ordinary_estimate(study, columns, reml, "Refit a result that selects fewer columns.", sigma)
@@ -210,8 +211,12 @@ class Selection(Result):
     def _setting_for(self, cluster: Any) -> tuple[Study, Controls]:
         study = self._study.clustered(cluster)
         problem = replace(self._problem, likelihood=self._problem.likelihood.on(study.likelihood.sample))
+        wider = problem.likelihood.wider
+        if wider is not None:
+            problem = replace(problem, likelihood=wider)
+            problem = with_estimated_alpha(problem, from_all_columns=False) if self.family.is_count else problem
         is_default = problem.penalty == SCAD() and problem.standardize and self._candidates.on_default_grid
-        path = self._candidates if is_default else None
+        path = self._candidates if is_default and wider is None else None
         return study, Controls(problem, interactions.lower_terms(study.design), default_path=path)
 
 

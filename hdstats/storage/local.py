@@ -16,6 +16,11 @@ from hdstats.storage.base import Moments, Storage
 _CELLS_WORTH_A_SKETCH = 100_000
 
 
+def copy_rows(array: np.ndarray, rows: Indices) -> np.ndarray:
+    """In the array's own order. `take` would first make a C-ordered copy of the whole of an F-ordered one."""
+    return array.T.take(rows, axis=1).T if array.flags.f_contiguous else array.take(rows, axis=0)
+
+
 class Dense(Storage):
     """A contiguous array of float64 or float32, perhaps memory-mapped, used in place."""
 
@@ -42,9 +47,7 @@ class Dense(Storage):
     def on_rows(self, rows: Indices) -> Storage:
         if not self.unfinished_columns().size:
             return super().on_rows(rows)
-        # `take` would first make a C-ordered copy of the whole of an F-ordered matrix.
-        array = self.array
-        return Dense(array.T.take(rows, axis=1).T if array.flags.f_contiguous else array.take(rows, axis=0))
+        return Dense(copy_rows(self.array, rows))
 
     def unfinished_columns(self) -> Indices:
         with np.errstate(all="ignore"), serial_blas():

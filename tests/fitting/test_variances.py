@@ -75,3 +75,11 @@ def test_fixed_columns_that_use_up_the_subjects_leave_no_variance_to_estimate():
     study = hd.simulate.trial(n_genes=60, effects=())  # 52 subjects, 156 rows
     with pytest.raises(ValueError, match="subject"):
         hd.lmm(study.formula, study.data, penalty=None).fit()
+
+
+def test_a_relaxed_step_does_not_blow_up_the_variances():
+    """Near the end of this path the genes almost span the subjects."""
+    study = hd.simulate.trial(200, n_subjects=50, seed=np.random.default_rng([0, 1]))
+    path = hd.lmm(study.formula, study.data, unpenalized=study.unpenalized).fit().path
+    assert path.criteria["converged"].all()
+    assert path.variances.max(axis=None) < 10

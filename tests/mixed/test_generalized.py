@@ -113,3 +113,28 @@ def test_separation_within_subjects_is_reported():
     with pytest.warns(hd.ConvergenceWarning, match="variance of 'patient' cannot be identified"):
         result = model(data, "(1 | patient)", "binomial", "time", penalty=None).fit()
     assert result.pvalues.isna().all()
+
+
+def test_heavy_overdispersion_hides_no_strong_signal():
+    rng, data = np.random.default_rng(0), multicentre()
+    signal = stats.zscore(data["g1"]) - stats.zscore(data["g3"]) + 1.3 * rng.normal(size=36)[data["patient"]]
+    data["y"] = rng.poisson(np.exp(3 + signal) * rng.gamma(2, 0.5, len(data)))
+    result = model(data, "(1 | patient)", "poisson").fit()
+    assert result.selected == ["g1", "g3"]
+    assert result.refit().pvalues[result.selected].max() < 1e-6
+    assert {"g1", "g3"} <= set(result.fdr().discoveries)
+    assert result.diagnose().detectable_by_level.notna().all(axis=None)
+
+
+def test_overdispersed_trials_get_the_errors_of_a_model_with_an_effect_for_each_row():
+    rng, data = np.random.default_rng(0), multicentre(visits=2, patients=12)
+    p = special.expit(0.7 * rng.normal(size=72)[data["patient"]])
+    data["s"] = rng.binomial(50, rng.beta(5 * p, 5 * (1 - p)))
+    formula = "cbind(s, 50 - s) ~ g1 + g3 + (1 | patient)"
+    default, wider = (hd.glmm(formula + more, data, penalty=None).fit() for more in ("", " + (1 | time)"))
+    assert default.aic == pytest.approx(wider.aic, abs=1e-3)
+    assert (default.bse[1:] > 0.9 * wider.bse[1:]).all()
+    assert hd.glmm(formula, data, penalty=None, overdispersion=False).fit().bse["g1"] < 0.6 * wider.bse["g1"]
+    result = hd.glmm(formula, data).fit()
+    assert_allclose(result.fdr().candidates["p-value"][["g1", "g3"]], wider.pvalues[1:], rtol=0.3)
+    assert "true support is unknown" in " ".join(str(result.diagnose()).split())
