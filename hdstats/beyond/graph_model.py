@@ -13,8 +13,9 @@ from hdstats.beyond import inputs
 from hdstats.beyond.certified import warn_of_failures
 from hdstats.beyond.graph_results import GraphPath, GraphResult
 from hdstats.beyond.graph_solver import GraphProblem
-from hdstats.beyond.norms import BH_SLOPE, dual_norm, sequence_of, sorted_penalty
+from hdstats.beyond.norms import BH_SLOPE, sequence_of, sorted_penalty
 from hdstats.design.messages import quote
+from hdstats.diagnostics.patterns import dual_norm
 from hdstats.models.base import decreasing_lambdas
 from hdstats.penalties import SLOPE
 

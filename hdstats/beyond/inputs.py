@@ -90,6 +90,10 @@ def from_covariance(values: Any, nobs: int | None, most_columns: int) -> Moments
             f"covariance must be symmetric, but has {matrix[i, j]:.8g} and {matrix[j, i]:.8g} for "
             f"{names[i]!r} and {names[j]!r}."
         )
+    if np.asarray(values).dtype == np.float32:  # rounding has moved any eigenvalues of 0, to either side
+        spectrum, axes = np.linalg.eigh(scaled)
+        scaled = axes * (spectrum * (np.abs(spectrum) > 1e-7 * len(names))) @ axes.T
+        matrix = scaled * np.outer(scales, scales)
     if not exceeds(scaled, -ROUNDING * len(names)):
         raise ValueError(
             "covariance must be positive semidefinite, but scaled to unit variances it has the eigenvalue "

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from hdstats._core.sorted_l1 import proximal_step
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats
+from hdstats.diagnostics.patterns import pattern_of
 from hdstats.penalties import SLOPE, Lasso, as_penalty
 
 BH_SLOPE = SLOPE(sequence="bh")
@@ -34,10 +35,6 @@ def norm(x: Floats, sequence: Floats) -> float:
     return float(np.sort(np.abs(x))[::-1] @ sequence)
 
 
-def dual_norm(x: Floats, sequence: Floats) -> float:
-    return float((np.cumsum(np.sort(np.abs(x))[::-1]) / np.cumsum(sequence)).max(initial=0))
-
-
 def shrink(z: Floats, sequence: Floats) -> Floats:
     """The proximal step. Entries below the last weight become 0 and move no other, so they are not sorted."""
     result, large = np.zeros(len(z)), np.flatnonzero(np.abs(z) > sequence[-1])
@@ -46,17 +43,10 @@ def shrink(z: Floats, sequence: Floats) -> Floats:
     return result
 
 
-def pattern(x: Floats) -> Indices:
-    """The sign times the rank among the distinct non-zero magnitudes."""
-    ranks, used = np.zeros(len(x), dtype=np.intp), np.flatnonzero(x)
-    ranks[used] = np.sign(x[used]) * (np.unique(np.abs(x[used]), return_inverse=True)[1] + 1)
-    return ranks
-
-
 def excess(x: Floats, pull: Floats, sequence: Floats) -> Floats:
     """`pull` less the nearest subgradient of the norm at x.
 
     That is how far a proximal step moves a point of x's pattern whose clusters are too far apart to meet.
     """
-    spread = 4 * (np.abs(pull).max() + sequence[0]) * pattern(x)
+    spread = 4 * (np.abs(pull).max() + sequence[0]) * pattern_of(x)
     return shrink(spread + pull, sequence) - spread

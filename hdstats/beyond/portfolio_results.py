@@ -9,9 +9,9 @@ import pandas as pd
 from hdstats._checks import check_count
 from hdstats._typing import Floats
 from hdstats.beyond.certified import Certified, first_rows, position_on
-from hdstats.beyond.norms import pattern
 from hdstats.design.matrices import array_matrix, frame_or_array, table_matrix
 from hdstats.design.table import Table
+from hdstats.diagnostics.patterns import pattern_of
 from hdstats.report import Summary, listing, number, path_plots
 from hdstats.report import Table as ReportTable
 
@@ -48,7 +48,7 @@ class PortfolioResult(Certified):
     @property
     def pattern(self) -> pd.Series:
         """Each weight's sign times the rank of its magnitude among the distinct non-zero ones."""
-        return pd.Series(pattern(self._weights), index=list(self._names), name="pattern")
+        return pd.Series(pattern_of(self._weights), index=list(self._names), name="pattern")
 
     @property
     def clusters(self) -> list[list[str]]:

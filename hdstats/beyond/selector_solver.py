@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from hdstats._typing import Floats, Indices
-from hdstats.beyond.norms import dual_norm, norm
+from hdstats.beyond.norms import norm
+from hdstats.diagnostics.patterns import dual_norm
 
 MOST_COLUMNS, MOST_ORDERED_COLUMNS = 1500, 400  # in one linear program
 _ROUNDING = 1e-10
@@ -27,7 +28,7 @@ def solve(X: Floats, y: Floats, sequence: Floats, lam: float) -> Selection:
     """X and y should have entries of about unit size."""
     n, p = X.shape
     scores = X.T @ y / n
-    top, most = dual_norm(scores, sequence), MOST_COLUMNS if sequence[0] == sequence[-1] else MOST_ORDERED_COLUMNS
+    top, most = dual_norm(scores, sequence), MOST_ORDERED_COLUMNS if np.diff(sequence).any() else MOST_COLUMNS
     primal, dual, working = np.zeros(p), np.zeros(p), np.empty(0, dtype=np.intp)
     if lam >= top:
         return Selection(primal, 0.0, 0.0)

@@ -23,10 +23,14 @@ def slope_pattern(b: Any, *, tol: float = 0.0) -> Indices:
     >>> slope_pattern([4, 0, -1.5, 1.5, -4]).tolist()
     [2, 0, -1, 1, -2]
     """
-    b, tol = read_vector("b", b), check_number("tol", tol, at_least=0)
-    order, ranks = np.argsort(np.abs(b)), np.empty(len(b), dtype=np.intp)
-    ranks[order] = np.cumsum(np.diff(np.abs(b)[order], prepend=0) > tol)
-    return np.where(b < 0, -ranks, ranks)
+    return pattern_of(read_vector("b", b), check_number("tol", tol, at_least=0))
+
+
+def pattern_of(x: Floats, tol: float = 0.0) -> Indices:
+    used, ranks = np.flatnonzero(x), np.zeros(len(x), dtype=np.intp)
+    order = used[np.argsort(np.abs(x[used]))]
+    ranks[order] = np.sign(x[order]) * np.cumsum(np.diff(np.abs(x[order]), prepend=0) > tol)
+    return ranks
 
 
 def pattern_matrix(m: Any) -> Floats:
@@ -42,7 +46,7 @@ def pattern_matrix(m: Any) -> Floats:
     >>> pattern_matrix([2, 0, -1, 1]).T.astype(int).tolist()
     [[1, 0, 0, 0], [0, 0, -1, 1]]
     """
-    pattern = slope_pattern(read_vector("m", m))
+    pattern = pattern_of(read_vector("m", m))
     ranks = np.abs(pattern)
     return (np.sign(pattern)[:, None] * (ranks[:, None] == np.arange(ranks.max(), 0, -1))).astype(float)
 
@@ -62,7 +66,11 @@ def slope_dual_norm(x: Any, weights: Any) -> float:
     2.0
     """
     x = read_vector("x", x)
-    return float(partial_sum_ratios(np.abs(x), read_weights(weights, len(x))).max())
+    return dual_norm(x, read_weights(weights, len(x)))
+
+
+def dual_norm(x: Floats, weights: Floats) -> float:
+    return float(partial_sum_ratios(np.abs(x), weights).max(initial=0))
 
 
 def partial_sum_ratios(values: Floats, weights: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hdstats._core.sorted_l1 import proximal_step
 from hdstats._typing import Floats, Indices
-from hdstats.diagnostics.patterns import clusters, partial_sum_ratios
+from hdstats.diagnostics.patterns import clusters, dual_norm, partial_sum_ratios
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Polytope:
     def gauge(self, point: Floats) -> float:
         """The factor by which it must grow to hold the point."""
         if self.signed:
-            return float(partial_sum_ratios(np.abs(point[self.where]), self.corner).max())
+            return dual_norm(point[self.where], self.corner)
         return float(partial_sum_ratios(point[self.where], self.corner[:-1]).max())
 
     def reach(self, direction: Floats) -> float:

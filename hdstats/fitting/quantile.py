@@ -58,19 +58,31 @@ class QuantileRegression(Robust):
     def criterion_basis(self) -> Hashable:
         return self.q, super().criterion_basis
 
-    def scores(self, errors: Floats) -> Floats:
-        """psi' is a spike at 0, which Powell's normal kernel spreads over Hall and Sheather's bandwidth."""
-        q, repeats = self.q, self.sample.repeats
-        z = special.ndtri(q)
+    @cached_property
+    def _reach(self) -> float:
+        """Hall and Sheather's bandwidth, as a share of the rows on either side of the quantile."""
+        z = special.ndtri(self.q)
         reach = (special.ndtri(0.975) ** 2 * 1.5 / self._steepness**2 / (2 * z**2 + 1) / self.sample.nobs) ** (1 / 3)
-        while reach >= min(q, 1 - q):
-            reach /= 2
-        spread = max((quantile(errors, repeats, 0.75) - quantile(errors, repeats, 0.25)) / 1.34, 1e-3)
-        width = (special.ndtri(q + reach) - special.ndtri(q - reach)) * spread
-        slopes = q - (errors < 0)
-        density = np.exp(-(np.minimum(np.abs(errors / width), 40) ** 2) / 2) / (width * np.sqrt(2 * np.pi))
+        return float(min(reach, 0.9 * min(self.q, 1 - self.q)))
+
+    def test_freedom(self, rank: int) -> float:
+        """The density rests on the rows within the bandwidth."""
+        return max(self._reach * (self.sample.nobs - rank), 1)
+
+    def scores(self, errors: Floats) -> Floats:
+        """psi' is a spike at 0. Powell's normal kernel shares it among the rows, and a difference of quantiles sizes it.
+
+        The kernel's own size is too small at the median and too large in the tails.
+        """
+        q, repeats, levels = self.q, self.sample.repeats, (self.q - self._reach, self.q + self._reach)
+        fitted = np.abs(errors) < 1e-7
+        free = ~fitted if 0 < fitted.mean() < 0.25 else slice(None)  # a fit's own zeros say nothing of the density
+        low, high = (quantile(errors[free], repeats[free], level) for level in levels)
+        width = max(high - low, float(np.ptp(special.ndtri(levels))) / 2)
+        slopes, kernel = q - (errors < 0), np.exp(-(np.minimum(np.abs(errors / width), 30) ** 2) / 2)
+        density = kernel / self._average(kernel) * 2 * self._reach / width
         # The rows that a fit passes through have residuals of either sign, by rounding.
-        return self._steepness * np.array([errors * slopes, np.where(np.abs(errors) < 1e-7, q - 0.5, slopes), density])
+        return self._steepness * np.array([errors * slopes, np.where(fitted, q - 0.5, slopes), density])
 
     def moments(self, errors: Floats, rank: int) -> tuple[float, float]:
         return self._steepness**2 * self.q * (1 - self.q), super().moments(errors, rank)[1]

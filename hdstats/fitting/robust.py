@@ -15,6 +15,7 @@ from hdstats.fitting.likelihood import Likelihood, Maximum
 from hdstats.fitting.records import Estimate, Fit, Likelihoods, Uncertainty
 from hdstats.fitting.subspace import Subspace
 
+_MAD_EFFICIENCY = 0.37
 _FAR = 4.0  # scales, beyond which a residual is an outlier's
 _ABSURD = 1e8  # scales of the response
 
@@ -90,8 +91,13 @@ class Robust(Likelihood):
 
     @cached_property
     def least_scale(self) -> float:
-        """That of a fit which is exact in most rows."""
-        return 1e-7 * self.null_scale
+        """That of a fit which is exact in most rows. Ties in the response would pass for that, and hide the errors."""
+        values, codes = np.unique(self.response, return_inverse=True)
+        counts = np.bincount(codes, self.sample.repeats)
+        if len(values) == 1 or counts.max() < max(self.sample.nobs / 3, 2):
+            return 1e-7 * self.null_scale
+        others = codes != counts.argmax()
+        return mad(((self.response - values[counts.argmax()]) * self.roots)[others], self.sample.repeats[others]) / 3
 
     @property
     def imputation_response(self) -> Floats:
@@ -117,6 +123,10 @@ class Robust(Likelihood):
         variance = self._average(slopes**2) * self.sample.nobs / max(self.sample.nobs - rank, 1)
         # Neither vanishes unless the fit is exact, or has rejected nearly every row.
         return max(variance, 1e-6 * self.typical_curvature**2), max(self._average(bends), 1e-3 * self.typical_curvature)
+
+    def test_freedom(self, rank: int) -> float:
+        """A scale as robust as the MAD has the precision of a standard deviation on 37% of the rows."""
+        return max(_MAD_EFFICIENCY * (self.sample.nobs - rank), 1)
 
     def measured_by(self, pilot: Estimate) -> Yardstick:
         return Yardstick(pilot.fit, *self.moments(self.errors_of(pilot.fit), pilot.rank))
@@ -211,6 +221,6 @@ class Robust(Likelihood):
         eta, nuisance, uncertainty = subspace.basis @ coordinates + self.shift, np.array([scale]), None
         if tests:
             covariance = scale**2 * self.covariance(subspace.basis, self.standardized(eta, scale))
-            uncertainty = Uncertainty(covariance, self.sample.nobs - subspace.rank)
+            uncertainty = Uncertainty(covariance, self.test_freedom(subspace.rank))
         likelihoods, deviance = self.evaluate(eta, nuisance, subspace.rank)[0], self.deviance(eta, nuisance)
         return Maximum(coordinates, nuisance, deviance, likelihoods, scale**2, converged, violation, uncertainty)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from hdstats.design import messages
 from hdstats.report.layout import Table
 
 
@@ -48,5 +49,4 @@ def random_effects_table(factor: str, covariance: pd.DataFrame, error_variance: 
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    return messages.listing(names, most)

@@ -6,6 +6,7 @@ from hdstats.diagnostics import Condition, PatternCondition
 from hdstats.diagnostics.resolution import LEAST_CORRELATION, LIKELIHOOD_RATIO
 from hdstats.fitting.problem import Problem
 from hdstats.fitting.records import Fit
+from hdstats.losses import Rank
 from hdstats.penalties import AdaptiveLasso, Lasso, RelaxedLasso, Sorted, ThresholdedLasso
 from hdstats.report import listing, number
 from hdstats.specification import Study
@@ -128,6 +129,8 @@ def on_stand_ins(stand_ins: pd.DataFrame) -> list[str]:
 def on_detection(study: Study, alpha: float, power: float, weak: list[str]) -> list[str]:
     family, sample = study.specification.family, study.likelihood.sample
     unit = f"in the units of {study.design.response}" if family.is_linear else f"on the {family.link} scale"
+    if isinstance(study.specification.loss, Rank):
+        unit = "on the scale of ranks over n"
     notes = [
         f"A detectable effect is one that a test beside the default fit's columns finds {100 * power:g}% of the time, "
         f"at a family-wise level of {alpha:g}. It is {unit}, per unit or per standard deviation of the column. "

@@ -21,6 +21,7 @@ _OVERSHOOT = 30  # columns past the largest support: false ones often leave agai
 _WIDTHS = 3.2, 2.0  # of biweights, at the generous scale that a path has before the signals are in
 _LENIENT_GAMMA, _WEAKEST = 0.8, 3
 _KEPT, _TRIMMINGS = 0.89, 3
+_SPARE_ROWS = 8
 
 
 def with_yardstick(problem: Problem) -> Problem:
@@ -71,7 +72,8 @@ class _Search:
     def _pruned(self, model: Evidence) -> Evidence:
         """Drop the weakest column for as long as it does not earn its place.
 
-        Beside d others, a column without effect gains n / (n - d) times chi-squared, which EBIC overlooks.
+        Beside d others, a column without effect gains n / (n - d) times chi-squared, which EBIC overlooks. A biweight
+        also chooses its scale and the rows to reject, which in a small sample is worth several more columns.
         """
         n = self.problem.sample.nobs
         cost = EBIC().complexity(n, self.problem.n_candidates, 1, 1)
@@ -79,7 +81,7 @@ class _Search:
             fits = tuple(_without(model.fit, column) for column in self._by_magnitude(model.fit)[-_WEAKEST:, None])
             options = Candidates(self.problem, fits).evidence(range(len(fits)))
             smaller = max(options, key=lambda option: option.likelihoods.llf)
-            if 2 * (model.likelihoods.llf - smaller.likelihoods.llf) * (1 - model.df / n) > cost:
+            if 2 * (model.likelihoods.llf - smaller.likelihoods.llf) * (1 - (model.df + _SPARE_ROWS) / n) > cost:
                 break
             model = smaller
         return model

@@ -72,6 +72,7 @@ def test_arrays_give_the_formulas_fit():
     data = multicentre("poisson").assign(exposure=np.linspace(1, 3, 180))
     formula = model(data, "(1 | patient)", "poisson", "cols('g*')", exposure="exposure").fit()
     arrays = hd.GLMM(data["y"], data.filter(regex="^g"), data["patient"], family="poisson", exposure=data["exposure"])
+    assert arrays.exog_names == list(formula.params.index)
     assert_allclose(arrays.fit().params, formula.params)
     assert_allclose(formula.predict(data[::-1])[::-1], formula.fittedvalues)
 

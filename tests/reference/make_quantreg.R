@@ -1,4 +1,4 @@
-# Writes quantreg.json: quantreg's simplex fits, with Powell's kernel standard errors. Run it from this folder.
+# Writes quantreg.json: quantreg's simplex fits. Run it from this folder.
 suppressMessages({
   library(quantreg)
   library(jsonlite)
@@ -12,7 +12,7 @@ describe <- function(q, weighted) {
   fit <- rq(as.formula(formula), tau = q, data = visits, weights = w, method = "br")
   list(
     formula = formula, q = q, weighted = weighted, params = unname(coef(fit)),
-    bse = unname(summary(fit, se = "ker")$coefficients[, 2]), llf = as.numeric(logLik(fit))
+    llf = as.numeric(logLik(fit))
   )
 }
 

@@ -41,9 +41,28 @@ def test_ordinary_fits_equal_rq(peer):
     np.testing.assert_allclose(result.params, peer["params"], rtol=1e-9)
     assert np.sum(np.abs(result.resid) < 1e-11) >= len(result.params)  # a vertex
     if not peer["weighted"]:
-        # quantreg's bandwidth uses the SD where that is the smaller spread.
-        np.testing.assert_allclose(result.bse, peer["bse"], rtol=0.03)
         assert result.llf == pytest.approx(peer["llf"], rel=1e-9)
+
+
+@pytest.mark.parametrize("q", [0.1, 0.5])
+def test_quantile_errors_are_the_asymptotic_ones(q):
+    rng, n = np.random.default_rng(0), 6000
+    result = hd.LM(2 * rng.normal(size=n), rng.normal(size=(n, 2)), loss=hd.losses.Quantile(q), penalty=None).fit()
+    np.testing.assert_allclose(result.bse, 2 * np.sqrt(q * (1 - q) / n) / stats.norm.pdf(stats.norm.ppf(q)), rtol=0.1)
+
+
+@pytest.mark.parametrize("loss", ["quantile", "huber", "tukey"])
+def test_a_response_of_mostly_ties_selects_no_noise(loss):
+    rng = np.random.default_rng(1)
+    X, y = rng.normal(size=(100, 12)), np.where(rng.random(100) < 0.6, 0, rng.exponential(size=100))
+    result = hd.LM(y, X, loss=loss).fit()
+    assert result.selected == []
+    assert result.outliers().sigma > 0.1
+
+
+def test_a_small_sample_of_noise_selects_nothing():
+    samples = (np.random.default_rng(seed).normal(size=(20, 101)) for seed in range(5))
+    assert not any(hd.LM(table[:, 0], table[:, 1:], loss="tukey").fit().selected for table in samples)
 
 
 def test_dpd_minimizes_the_divergence_in_coefficients_and_scale(spoiled):

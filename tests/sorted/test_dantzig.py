@@ -80,3 +80,10 @@ def test_bad_requests_are_refused(monkeypatch):
     monkeypatch.setattr(selector_solver, "MOST_COLUMNS", 12)
     with pytest.raises(ValueError, match="more than 12 columns"):
         model.fit(0.01)
+
+
+def test_without_penalized_columns_it_is_least_squares():
+    table = np.random.default_rng(0).normal(size=(30, 3))
+    model = hd.Dantzig(table[:, 0], table[:, 1:], unpenalized=["x0", "x1"])
+    expected = np.linalg.lstsq(np.insert(table[:, 1:], 0, 1, axis=1), table[:, 0])[0]
+    np.testing.assert_allclose(model.fit().params, expected)

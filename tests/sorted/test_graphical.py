@@ -122,3 +122,9 @@ def test_an_unfinished_fit_says_so(penalty, monkeypatch):
 def test_bad_input_is_refused(arguments, lam, message):
     with pytest.raises(ValueError, match=message):
         hd.graphical(**arguments).fit(lam)
+
+
+def test_a_singular_covariance_in_single_precision():
+    covariance = np.cov(np.random.default_rng(0).normal(size=(12, 8)))
+    single, double = (hd.graphical(covariance=each, nobs=8).fit(0.1) for each in (covariance.astype("f4"), covariance))
+    np.testing.assert_allclose(single.precision, double.precision, atol=1e-4)
