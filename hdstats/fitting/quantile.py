@@ -70,7 +70,7 @@ class QuantileRegression(Robust):
         return max(self._reach * (self.sample.nobs - rank), 1)
 
     def scores(self, errors: Floats) -> Floats:
-        """psi' is a spike at 0. Powell's normal kernel shares it among the rows, and a difference of quantiles sizes it.
+        """psi' is a spike at 0. Powell's normal kernel shares it among the rows; a difference of quantiles sizes it.
 
         The kernel's own size is too small at the median and too large in the tails.
         """

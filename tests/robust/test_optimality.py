@@ -46,9 +46,10 @@ def test_ordinary_fits_equal_rq(peer):
 
 @pytest.mark.parametrize("q", [0.1, 0.5])
 def test_quantile_errors_are_the_asymptotic_ones(q):
-    rng, n = np.random.default_rng(0), 6000
-    result = hd.LM(2 * rng.normal(size=n), rng.normal(size=(n, 2)), loss=hd.losses.Quantile(q), penalty=None).fit()
-    np.testing.assert_allclose(result.bse, 2 * np.sqrt(q * (1 - q) / n) / stats.norm.pdf(stats.norm.ppf(q)), rtol=0.1)
+    n, loss = 2000, hd.losses.Quantile(q)
+    tables = np.random.default_rng(0).normal(size=(12, n, 3))
+    errors = np.mean([hd.LM(2 * each[:, 0], each[:, 1:], loss=loss, penalty=None).fit().bse for each in tables], axis=0)
+    np.testing.assert_allclose(errors, 2 * np.sqrt(q * (1 - q) / n) / stats.norm.pdf(stats.norm.ppf(q)), rtol=0.1)
 
 
 @pytest.mark.parametrize("loss", ["quantile", "huber", "tukey"])
