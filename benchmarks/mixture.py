@@ -1,6 +1,6 @@
-"""Support recovery by the default mixture fit, and the level of its tests after selection.
+"""Support recovery by the default mixture fit, the number of components it finds, and the level of its tests.
 
-python benchmarks/mixture.py [recovery] [level]
+python benchmarks/mixture.py [recovery] [level] [counts] [ordinary]
 """
 
 import sys
@@ -77,7 +77,70 @@ def level(runs=30):
         yield {"design": name, "runs": len(outcomes), **row, "met": row["FWER"] <= 0.05 and row["FDR"] <= 0.1}
 
 
+def narrow(seed, slope, n=100, p=5):
+    """Slopes of plus and minus `slope` on x0 in 70% and 30% of the rows, and errors with SD 1."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p))
+    return np.where(rng.random(n) < 0.7, slope, -slope) * X[:, 0] + rng.normal(size=n), X
+
+
+def counts(runs=15):
+    """How often the default finds the true number of components, where few columns leave room for spurious ones."""
+
+    def noise(seed):
+        return hd.Mixture(*narrow(seed, 0), penalty=None)
+
+    def unpenalized(seed):
+        y, X = narrow(seed, 0, 60, 4)
+        return hd.Mixture(y + X[:, 0], X, unpenalized=["x0", "x1", "x2"])
+
+    def separated(seed):
+        return hd.Mixture(*narrow(seed, 3), penalty=None)
+
+    def repeated(seed):
+        return hd.Mixture(*narrow(seed, 3, 150), freq_weights=1 + np.arange(150) % 3)
+
+    for build, truth in ((noise, 1), (unpenalized, 1), (separated, 2), (repeated, 2)):
+        right = np.mean([build(3000 + seed).fit().n_components == truth for seed in range(runs)])
+        yield {"design": build.__name__, "runs": runs, "right K": right, "met": right >= 0.9}
+
+
+def ordinary(runs=100):
+    """The share of null coefficients that a two-component fit with ``penalty=None`` rejects, and its power on x0."""
+
+    def uneven(seed):
+        y, X = narrow(seed, 3)
+        return y + np.random.default_rng([seed, 1]).normal(size=100) * X[:, 1], X[:, :2]
+
+    def rare(seed):
+        y, X = narrow(seed, 0)
+        levels = 6 * (np.random.default_rng([seed, 1]).random(100) < 0.3)
+        return y + X[:, 0] + levels, np.column_stack([X[:, 0], np.arange(100) < 1 + seed % 4])
+
+    designs = {
+        "slopes 3": lambda seed: narrow(seed, 3),
+        "slopes 1": lambda seed: narrow(seed, 1),
+        "slopes 1, n = 400": lambda seed: narrow(seed, 1, 400),
+        "pure noise": lambda seed: narrow(seed, 0),
+        "error SD grows with x1": uneven,
+        "a level with 1 to 4 rows": rare,
+    }
+    for name, design in designs.items():
+        outcomes = []
+        for seed in range(runs):
+            try:
+                result = hd.Mixture(*design(4000 + seed), 2, penalty=None).fit()
+            except hd.mixtures.CollapseError:
+                continue
+            nominal, null = result.pvalues_nominal.to_numpy()[2:], result.pvalues.to_numpy()[2:]
+            rates = [np.mean(nominal < 0.05), *(np.mean(null < alpha) for alpha in (0.05, 0.01, 0.001))]
+            outcomes.append([*rates, *(result.pvalues.loc["x0"] < 0.05), result.scale.min() < 0.14**2])
+        labels = ["nominal", "at 0.05", "at 0.01", "at 0.001", "power, large", "power, small", "an SD < 0.14"]
+        row = dict(zip(labels, np.mean(outcomes, axis=0), strict=True))
+        yield {"design": name, "runs": len(outcomes), **row, "met": row["at 0.05"] <= 0.05}
+
+
 if __name__ == "__main__":
-    for study in (recovery, level):
+    for study in (recovery, level, counts, ordinary):
         if study.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             conclude(list(study()))

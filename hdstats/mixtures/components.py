@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hdstats._typing import Floats, Indices
+from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.sample import Sample
 
-LEAST_SD = 1e-5  # of a component's error, over the response's: well above what the least membership leaves
+LEAST_SD = 1e-10  # of a component's error, over the response's: any less may be rounding error
 SPARE_ROWS = 2  # that a component needs beyond its coefficients
 _LEAST_MEMBERSHIP = 1e-14  # the solver's row weights must be positive
 
@@ -15,15 +16,17 @@ _LEAST_MEMBERSHIP = 1e-14  # the solver's row weights must be positive
 class CollapseError(ValueError):
     """The likelihood has no upper bound: it grows for ever as one component closes in on a few rows."""
 
+    def __init__(
+        self, cause: str, advice: str = "Use fewer components, fewer unpenalized terms, or another lam."
+    ) -> None:
+        super().__init__(cause, advice)
+
     @property
     def headline(self) -> str:
         return f"The mixture collapsed: {self.args[0]}."
 
     def __str__(self) -> str:
-        return (
-            f"{self.headline} Its likelihood then grows without limit, and means nothing. "
-            "Use fewer components, fewer unpenalized terms, or another lam."
-        )
+        return f"{self.headline} Its likelihood then grows without limit, and means nothing. {self.args[1]}"
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,9 @@ def posterior(errors: Floats, variances: Floats, proportions: Floats, precision:
     log_joint = errors**2 * (precision / (-2 * variances[..., None]))
     log_joint += (np.log(proportions) - np.log(2 * np.pi * variances) / 2)[..., None]
     top = log_joint.max(axis=-2, keepdims=True)
-    joint = np.maximum(np.exp(np.maximum(log_joint - top, -50)), _LEAST_MEMBERSHIP)
+    log_joint -= top
+    # The floor falls with the squared error, so that a row adds nothing to a component's variance however far it is.
+    joint = np.maximum(np.exp(np.maximum(log_joint, -200)), _LEAST_MEMBERSHIP / (1 - log_joint))
     total = joint.sum(axis=-2, keepdims=True)
     return joint / total, (top + np.log(total))[..., 0, :] + np.log(precision) / 2
 
@@ -93,6 +98,11 @@ def refuse_few_rows(rows: float, n_coefficients: int) -> None:
         )
 
 
-def refuse_exact_fit(mean_square: float, response_scale: float) -> None:
-    if not mean_square > (LEAST_SD * response_scale) ** 2:
+def least_sd(likelihood: Likelihood) -> float:
+    """A response far from 0 carries the rounding error of its level too."""
+    return LEAST_SD * likelihood.response_scale + 1e-15 * abs(likelihood.shift)
+
+
+def refuse_exact_fit(mean_square: float, likelihood: Likelihood) -> None:
+    if not mean_square > least_sd(likelihood) ** 2:
         raise CollapseError("a component fits its rows exactly, as it can where many responses are tied")

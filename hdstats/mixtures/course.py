@@ -15,10 +15,12 @@ from hdstats.fitting.freedom import Freedom
 from hdstats.fitting.linear import Linear
 from hdstats.fitting.problem import Problem
 from hdstats.fitting.records import Fit
+from hdstats.fitting.sample import Sample
 from hdstats.mixtures import penalized
 from hdstats.mixtures.components import CollapseError, Components
 from hdstats.mixtures.em import Ordinary, Solution
 from hdstats.mixtures.search import ROWS_PER_COLUMN, Search
+from hdstats.mixtures.surcharge import distinct_shares, surcharge_of
 from hdstats.tuning import AIC, BIC, EBIC, HBIC, CrossValidation
 from hdstats.tuning.criteria import LikelihoodCriterion
 from hdstats.tuning.rule import Choice
@@ -38,9 +40,14 @@ class Score:
     size: float
     candidates: int
     nobs: int
+    surcharge: float
 
     def value(self, criterion: LikelihoodCriterion) -> float:
         return criterion.complexity(self.nobs, max(self.candidates, 1), self.size, self.n_parameters) - 2 * self.llf
+
+    def charged(self, criterion: LikelihoodCriterion) -> float:
+        """What mixtures are ranked by."""
+        return self.value(criterion) + self.surcharge
 
 
 def supports(problem: Problem, components: Components) -> list[Indices]:
@@ -52,15 +59,24 @@ def ordinary(problem: Problem, components: Components) -> Ordinary:
     return Ordinary(problem.likelihood, list(map(problem.with_unpenalized, supports(problem, components))))
 
 
-def score(problem: Problem, components: Components, llf: float, n_coefficients: float) -> Score:
-    size = sum(map(problem.size, supports(problem, components)))
-    count = len(components)
-    return Score(llf, n_coefficients + 2 * count - 1, size, count * problem.n_candidates, problem.sample.nobs)
+class Scorer:
+    """Scores mixtures of one sample, whose columns may be a part of the problem's."""
+
+    def __init__(self, problem: Problem, sample: Sample) -> None:
+        self.problem, self.sample, self.shares = problem, sample, distinct_shares(sample)
+
+    def __call__(self, chosen: Components, fit: Solution, ranks: Floats) -> Score:
+        """`chosen` has the supports, and `ranks` counts the coefficients of each component of their `fit`."""
+        problem, sample, count = self.problem, self.sample, len(chosen)
+        size = sum(map(problem.size, supports(problem, chosen)))
+        extra = surcharge_of(fit.components, ranks, sample, self.shares)
+        n_parameters = ranks.sum().item() + 2 * count - 1
+        return Score(fit.llf, n_parameters, size, count * problem.n_candidates, sample.nobs, extra)
 
 
 def refitted_starts(problem: Problem, search: Search, n_components: int, n_starts: int) -> list[Components]:
-    """The search's finalists that do not collapse when they are refitted, in the order of their EBIC."""
-    found, failure = [], None
+    """The search's finalists that do not collapse when they are refitted, in the order of their charged EBIC."""
+    found, failure, score = [], None, Scorer(problem, problem.sample)
     for start in search.starts(n_components, n_starts, _FINALISTS):
         try:
             model = ordinary(problem, start)
@@ -68,7 +84,7 @@ def refitted_starts(problem: Problem, search: Search, n_components: int, n_start
         except CollapseError as error:
             failure = failure or error
             continue
-        value = score(problem, start, solution.llf, model.n_coefficients).value(EBIC())
+        value = score(start, solution, model.ranks).charged(EBIC())
         found.append((is_crowded(problem, solution.components), value, solution.components))
     if failure and not found:
         raise failure
@@ -98,6 +114,7 @@ class Course:
     def __init__(self, problem: Problem, search: Search, n_components: int, n_starts: int) -> None:
         self.problem, self.seed, self.n_components, self.n_starts = problem, search.seed, n_components, n_starts
         self.starts = refitted_starts(problem, search, n_components, n_starts)
+        self.scorer = Scorer(problem, problem.sample)
         self._refits: dict[tuple[bytes, ...], Score] = {}
 
     def solve(self, lam: float) -> Solution:
@@ -154,26 +171,25 @@ class Course:
                 model = ordinary(problem, components)
                 solution = model.fit(components, _REFIT_TOLERANCE, _REFIT_CYCLES)
                 llf = -np.inf if is_crowded(problem, solution.components) else solution.llf
-                self._refits[key] = score(problem, components, llf, model.n_coefficients)
+                self._refits[key] = replace(self.scorer(components, solution, model.ranks), llf=llf)
             except CollapseError:
-                self._refits[key] = score(problem, components, -np.inf, 0)
+                self._refits[key] = replace(self._own_score(fit), llf=-np.inf)
         return self._refits[key]
 
     def _own_score(self, fit: Solution) -> Score:
         problem, components, sample = self.problem, fit.components, self.problem.sample
-        df = float(np.count_nonzero(components.coefficients))
         if problem.penalty.selects:
-            return score(problem, components, fit.llf, df)
-        df = 0.0  # the traces of the M step's hat matrices
+            return self.scorer(components, fit, np.count_nonzero(components.coefficients, axis=1))
+        df = np.zeros(len(components))  # the traces of the M step's hat matrices
         for k, membership in enumerate(components.expect(sample)[0]):
             weighted = replace(problem, likelihood=Linear(replace(sample, precision=sample.precision * membership)))
             phi = components.coefficients[k] / np.sqrt(components.variances[k])
             lam = fit.lam / np.sqrt(components.proportions[k])
-            df += Freedom(weighted).of(
+            df[k] = Freedom(weighted).of(
                 Fit(lam, components.columns, phi, np.empty(0), 0, True, 0, components.columns[:0])
             )
-        size = max(df - len(components) * len(problem.unpenalized), 0)
-        return replace(score(problem, components, fit.llf, df), size=size)
+        size = max(df.sum() - len(components) * len(problem.unpenalized), 0)
+        return replace(self.scorer(components, fit, df), size=size)
 
     def scores(self, fits: list[Solution], criterion: LikelihoodCriterion) -> Floats:
         selects = self.problem.penalty.selects
@@ -181,7 +197,7 @@ class Course:
             [
                 np.inf
                 if selects and is_crowded(self.problem, fit.components)
-                else self.score(fit, criterion.refit).value(criterion)
+                else self.score(fit, criterion.refit).charged(criterion)
                 for fit in fits
             ]
         )

@@ -120,8 +120,8 @@ class Ordinary:
         self.subspaces = [pool.span(own) for own in columns]
 
     @property
-    def n_coefficients(self) -> int:
-        return sum(subspace.rank for subspace in self.subspaces)
+    def ranks(self) -> Floats:
+        return np.array([subspace.rank for subspace in self.subspaces])
 
     def fit(self, start: Components, tolerance: float = ML_TOLERANCE, cycles: int = MAX_CYCLES) -> Solution:
         return iterate(self.likelihood.sample, self._maximize, start, tolerance, cycles)
@@ -134,9 +134,11 @@ class Ordinary:
             refuse_few_rows(rows[k], subspace.rank)
             weights, basis = memberships[k] * sample.repeats * sample.precision, subspace.basis
             weighted = basis.T * weights
-            coordinates = np.linalg.solve(weighted @ basis, weighted @ response)
+            # A column may be constant on a component's rows. A ridge at rounding level keeps that solvable.
+            gram = weighted @ basis + 1e-14 * weights.sum() * np.eye(subspace.rank)
+            coordinates = np.linalg.solve(gram, weighted @ response)
             squares = weights @ (response - basis @ coordinates) ** 2
-            refuse_exact_fit(squares / weights.sum(), likelihood.response_scale)
+            refuse_exact_fit(squares / weights.sum(), likelihood)
             coefficients = subspace.to_coefficients @ coordinates
             coefficients[: int(sample.intercept)] += likelihood.shift
             lines.append((subspace.columns, coefficients))

@@ -1,20 +1,38 @@
 """Standard errors from the observed information, which allows for not knowing each row's component."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import linalg
 
 from hdstats._typing import Floats
+from hdstats.fitting.sample import Sample
+from hdstats.fitting.subspace import Subspace
 from hdstats.mixtures.components import Components
 from hdstats.mixtures.em import Ordinary
 
 _SINGULAR = 1e-7  # of an eigenvalue of the information, over that with known memberships
+_LEAST_DF = 0.1  # a t law that rejects nothing
 
 
-def standard_errors(model: Ordinary, components: Components) -> Floats | None:
-    """Those of `components.coefficients`: NaN where aliased or absent. None if the information is singular.
+@dataclass(frozen=True)
+class Errors:
+    """Shaped as the coefficients, with NaN for one that is aliased or absent."""
+
+    observed: Floats
+    corrected: Floats  # for a small sample and a wrong error law
+    df: Floats  # of the t law that goes with `corrected`
+
+
+def standard_errors(model: Ordinary, components: Components) -> Errors | None:
+    """None if the information is singular.
 
     The information is that with known memberships, less the variance of the score over them (Louis 1982). Its
     parameters are each component's coordinates, each log sigma, and the log odds against the last component.
+
+    A component picks the rows that suit it, so only the sum of its squared memberships counts towards its degrees of
+    freedom. The corrected error is the larger of the observed and the HC3 sandwich, less biased by those degrees.
+    With one component it is that of least squares.
     """
     sample, n_components = model.likelihood.sample, len(components)
     memberships, errors = components.expect(sample)[0], components.errors(sample)
@@ -42,8 +60,39 @@ def standard_errors(model: Ordinary, components: Components) -> Floats | None:
         return None
     if retained[0] < _SINGULAR:
         return None
-    root, found = vectors / np.sqrt(retained), np.full(components.coefficients.shape, np.nan)
+    root, found = vectors / np.sqrt(retained), np.full((3, *components.coefficients.shape), np.nan)
+    effective_rows = []  # each row's score is also scaled as if the row were left out
     for k, subspace in enumerate(model.subspaces):
-        lengths = np.linalg.norm(subspace.to_coefficients @ root[edges[k] : edges[k + 1]], axis=1)
-        found[k, np.searchsorted(components.columns, subspace.columns)] = np.where(subspace.kept, lengths, np.nan)
-    return found
+        leverages, effective = _influence(sample, subspace, memberships[k])
+        mean_scores[:, edges[k] : edges[k + 1]] /= np.maximum(1 - leverages, 1e-8)[:, None]
+        effective_rows.append(effective)
+    for k, subspace in enumerate(model.subspaces):
+        own = subspace.to_coefficients @ root[edges[k] : edges[k + 1]]
+        plain = np.sum(own**2, axis=1)
+        rows = memberships[k] @ sample.repeats
+        df = np.full(len(own), max(memberships[k] ** 2 @ sample.repeats - subspace.rank, _LEAST_DF))
+        variances = plain * rows / df
+        if n_components > 1:
+            parts = (own @ root.T @ mean_scores.T) ** 2
+            variances = np.maximum(plain, parts @ sample.repeats) * rows / df
+            # The sandwich's parts carry squared errors, whose kurtosis of 3 cuts their count to a third.
+            df = np.clip(np.minimum(effective_rows[k] - 1, 3 * _count(parts, sample)), _LEAST_DF, df)
+        values = np.where(subspace.kept, [np.sqrt(plain), np.sqrt(variances), df], np.nan)
+        found[:, k, np.searchsorted(components.columns, subspace.columns)] = values
+    return Errors(*found)
+
+
+def _influence(sample: Sample, subspace: Subspace, membership: Floats) -> tuple[Floats, Floats]:
+    """With memberships as known weights: each row's leverage, and how many rows each coefficient rests on.
+
+    A rare level has only its own rows.
+    """
+    weighted = subspace.basis.T * np.sqrt(membership * sample.precision)
+    pulls = np.linalg.solve((weighted * sample.repeats) @ weighted.T, weighted)
+    return np.sum(weighted * pulls, axis=0), _count((subspace.to_coefficients @ pulls) ** 2, sample)
+
+
+def _count(parts: Floats, sample: Sample) -> Floats:
+    """Satterthwaite's number of rows behind each variance, from the rows' parts in it."""
+    shares = parts / np.maximum(parts @ sample.repeats, 1e-300)[:, None]
+    return 1 / np.maximum(shares**2 @ sample.repeats, 1e-100)

@@ -15,7 +15,7 @@ from hdstats.exceptions import warn_not_converged
 from hdstats.fitting.problem import Problem
 from hdstats.formula import design_from_formula
 from hdstats.mixtures.components import SPARE_ROWS, CollapseError
-from hdstats.mixtures.course import Course, Score, first_sound, refitted_starts, score
+from hdstats.mixtures.course import Course, Score, Scorer, first_sound, refitted_starts
 from hdstats.mixtures.em import ML_TOLERANCE, Ordinary
 from hdstats.mixtures.ordinary import OrdinaryMixture
 from hdstats.mixtures.path import MixturePath, mixture_rule
@@ -155,9 +155,21 @@ class Mixture(Model):
                 "penalize more columns."
             )
 
+    def _search(self, problem: Problem, seed: int) -> Search:
+        search = Search(problem, seed)
+        if search.fits_exactly:
+            try:
+                refitted_starts(problem, search, 1, 1)  # the search may have seen only a part of the rows
+            except CollapseError:
+                raise CollapseError(
+                    f"one linear model fits {self._study.design.response!r} exactly",
+                    "Remove any predictor that the response was computed from, or use hdstats.lm.",
+                ) from None
+        return search
+
     def _empty_path(self, problem: Problem, seed: int) -> MixturePath:
         """Numbers of components are compared where EBIC tunes lambda; under a ridge term alone, where it tunes SCAD."""
-        search = Search(problem, seed)
+        search = self._search(problem, seed)
         if len(self._counts) == 1:
             return MixturePath(self._study, Course(problem, search, self._counts[0], self._n_starts), None, ())
         pilot = problem if problem.penalty.selects else replace(problem, penalty=SCAD())
@@ -172,15 +184,15 @@ class Mixture(Model):
         return MixturePath(self._study, course, comparison, ())
 
     def _fit_by_likelihood(self, problem: Problem, seed: int) -> OrdinaryMixture:
-        search = Search(problem, seed)
+        search, score = self._search(problem, seed), Scorer(problem, problem.sample)
 
         def maximized(count: int) -> tuple[OrdinaryMixture, Score]:
             model = Ordinary(problem.likelihood, [problem.unpenalized] * count)
             starts = refitted_starts(problem, search, count, self._n_starts)
             solution = first_sound(partial(model.fit, tolerance=problem.tol), starts)
             solution = replace(solution, components=solution.components.by_size())
-            scored = score(problem, solution.components, solution.llf, model.n_coefficients)
-            return OrdinaryMixture(self._study, solution, scored, None, model, False), scored
+            scored = score(solution.components, solution, model.ranks)
+            return OrdinaryMixture(self._study, solution, scored, None, model, False, tuple(starts)), scored
 
         if len(self._counts) == 1:
             return maximized(self._counts[0])[0]._warned()
@@ -203,6 +215,8 @@ class Mixture(Model):
                 errors.append(error)
                 comparison.failures[count] = error.headline
         if not fits:
+            if 1 in comparison.failures:
+                raise CollapseError(errors[0].args[0], "Even one component does so. Use hdstats.lm.")
             raise errors[0]
         return fits[comparison.best], comparison
 
@@ -226,8 +240,8 @@ def mixture(
     formula : str
     data : DataFrame
     n_components : int or sequence of int, optional
-        BIC, extended for the selected columns, chooses among several. By default it tries 1, 2 and 3, and goes on
-        up to 8 while the largest wins.
+        BIC, extended for the selected columns and with a surcharge for small or narrow components, chooses among
+        several. By default it tries 1, 2 and 3, and goes on up to 8 while the largest wins.
     penalty : str, hdstats.penalties.Penalty or None
         Any but the adaptive, relaxed and thresholded lassos. None gives the maximum-likelihood fit.
     n_starts : int

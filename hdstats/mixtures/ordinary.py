@@ -6,14 +6,15 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from hdstats._checks import check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.inference.wald import two_sided
+from hdstats.mixtures.components import Components
 from hdstats.mixtures.em import Ordinary
-from hdstats.mixtures.information import standard_errors
+from hdstats.mixtures.information import Errors, standard_errors
+from hdstats.mixtures.profile import Profile, profile
 from hdstats.mixtures.result import MixtureResult, refuse_imputed
 from hdstats.mixtures.splitting import ASSUMES, N_SPLITS
 from hdstats.report import Summary
@@ -29,12 +30,13 @@ class OrdinaryMixture(MixtureResult):
 
     _model: Ordinary
     _family_wise: bool
+    _rivals: tuple[Components, ...]  # the search's other finalists
 
     @property
     def bse(self) -> pd.DataFrame:
         """Standard errors from the observed information; NaN for a coefficient that a component lacks."""
         errors = self._standard_errors
-        return self._frame(np.nan * self._components.coefficients if errors is None else errors)
+        return self._frame(np.nan * self._components.coefficients if errors is None else errors.observed)
 
     @property
     def zvalues(self) -> pd.DataFrame:
@@ -42,21 +44,26 @@ class OrdinaryMixture(MixtureResult):
 
     @property
     def pvalues_nominal(self) -> pd.DataFrame:
-        """Each coefficient's own Wald test, with a t law on its component's rows: exact for one component."""
-        df, inflation = self._small_sample
-        return self._frame(two_sided(self.zvalues.to_numpy().T / inflation, df))
+        """The textbook Wald tests, with a t law on a component's rows. They reject too often if components overlap."""
+        rows = self._components.proportions[:, None] * self.nobs
+        df = rows - self._model.ranks[:, None]
+        return self._frame(two_sided(self.zvalues.to_numpy().T * np.sqrt(df / rows), df))
 
     @property
     def pvalues(self) -> pd.DataFrame:
-        """They take the number of components as known."""
-        return (self.pvalues_nominal * self._multiplicities[:, None]).clip(upper=1)
+        """Small-sample sandwich tests that allow for rival maxima, and for a component that may not exist.
+
+        With one component they are the t tests of least squares.
+        """
+        if self._profile is None:
+            return self.bse
+        return self._frame(np.minimum(self._profile.pvalues() * self._multiplicities, 1))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals that agree with `pvalues`: limits in columns 0 and 1, by component and term."""
-        tails = check_number("alpha", alpha, above=0, below=1) / 2 / self._multiplicities
-        df, inflation = self._small_sample
-        margins = self.bse * (-special.stdtrit(df, tails) * inflation).T
-        limits = self._stacked({"lower": self.params - margins, "upper": self.params + margins}, self._model.columns)
+        alphas = check_number("alpha", alpha, above=0, below=1) / self._multiplicities
+        lower, upper = [self.bse] * 2 if self._profile is None else map(self._frame, self._profile.limits(alphas))
+        limits = self._stacked({"lower": lower, "upper": upper}, self._model.columns)
         return limits.set_axis([0, 1], axis=1)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -69,7 +76,14 @@ class OrdinaryMixture(MixtureResult):
             estimates = self._stacked({"coef": self.params}, self._model.columns)
             return self._summarize("maximum likelihood", [], estimates, ["Imputed predictors leave it without tests."])
         notes = [
-            "Standard errors come from the observed information. Tests take the number of components as known.",
+            "Standard errors come from the observed information.",
+            *["Tests and intervals also allow for few rows, uneven errors and rival maxima."] * (self.n_components > 1),
+            *(
+                f"The data do not show that component {k} is needed (p = {spare:.2g}), so none of its coefficients "
+                "can be significant. Use fewer components."
+                for k, spare in enumerate(self._profile.spare[:, 0] if self._profile else [])
+                if spare >= alpha
+            ),
             *["Tests and intervals are family-wise over the selected terms."] * self._family_wise,
             *self._singularity_notes,
         ]
@@ -77,21 +91,20 @@ class OrdinaryMixture(MixtureResult):
 
     @cached_property
     @serial_blas()
-    def _standard_errors(self) -> Floats | None:
+    def _standard_errors(self) -> Errors | None:
         refuse_imputed(self._study)
         return standard_errors(self._model, self._components) if self.converged else None
+
+    @cached_property
+    @serial_blas()
+    def _profile(self) -> Profile | None:
+        errors = self._standard_errors
+        return None if errors is None else profile(self._model, self._solution, errors, self._rivals)
 
     @property
     def _singularity_notes(self) -> list[str]:
         note = "The information is singular, so there are no standard errors. Use fewer components."
         return [note] * (self.converged and self._standard_errors is None)
-
-    @property
-    def _small_sample(self) -> tuple[Floats, Floats]:
-        """Each component's degrees of freedom, and the factor that takes the bias out of its standard errors."""
-        rows = self._components.proportions[:, None] * self.nobs
-        df = rows - [[subspace.rank] for subspace in self._model.subspaces]
-        return df, np.sqrt(rows / df)
 
     @property
     def _multiplicities(self) -> Floats:

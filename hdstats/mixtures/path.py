@@ -11,7 +11,7 @@ from hdstats._checks import check_count, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.inference.selective import refuse_reused_rows
-from hdstats.mixtures.course import CRITERIA, Course, ordinary, score
+from hdstats.mixtures.course import CRITERIA, Course, Scorer, ordinary
 from hdstats.mixtures.em import Ordinary, Solution
 from hdstats.mixtures.ordinary import MixtureRefit, OrdinaryMixture
 from hdstats.mixtures.result import Comparison, MixtureResult, refuse_extras, refuse_imputed
@@ -66,9 +66,11 @@ class MixturePath:
     def criteria(self) -> pd.DataFrame:
         """Each lambda's number of selected coefficients, criteria and certificate. One that cannot win has infinity."""
         fits = list(self._fits)
+        surcharges = np.array([self._course.score(fit).surcharge for fit in fits])
         columns = {
             "n_selected": list(map(self._course.size, fits)),
-            **{name: self._course.scores(fits, criterion) for name, criterion in CRITERIA.items()},
+            **{name: self._course.scores(fits, criterion) - surcharges for name, criterion in CRITERIA.items()},
+            "surcharge": surcharges,
             "converged": [fit.converged for fit in fits],
             "kkt_violation": [fit.violation for fit in fits],
         }
@@ -123,6 +125,7 @@ class PenalizedMixture(MixtureResult):
     """A penalized mixture. It has no p-values, because its data chose its columns: see `refit` and `fdr`.
 
     `aic`, `bic`, `ebic` and `hbic` score the maximum-likelihood refit of its supports, as the tuning rules do.
+    The rules add a surcharge for small or narrow components, which `component_criteria` shows.
     """
 
     _path: MixturePath  # its fits may be rough, or absent
@@ -148,7 +151,7 @@ class PenalizedMixture(MixtureResult):
 
     @property
     def tuning(self) -> pd.DataFrame | None:
-        """The score that the rule gave each lambda, with its standard error under cross-validation."""
+        """Each lambda's score: a criterion plus the surcharge, or the held-out loss with its standard error."""
         if self._choice is None:
             return None
         errors = {} if self._choice.standard_errors is None else {"std err": self._choice.standard_errors}
@@ -171,15 +174,15 @@ class PenalizedMixture(MixtureResult):
         if data is None:
             refuse_extras(extras)
             solution = model.fit(start)
-            scored = score(problem, start, solution.llf, model.n_coefficients)
-            return MixtureRefit(self._study, solution, scored, None, model, False, self._splitting)._warned()
+            scored = self._path._course.scorer(start, solution, model.ranks)
+            return MixtureRefit(self._study, solution, scored, None, model, False, (), self._splitting)._warned()
         columns = np.unique(np.concatenate(model.columns))
         study = self._study.specification.bind(self._study.design.encoder.new_design(data, columns, **extras))
         refuse_reused_rows(problem.sample, columns, study.likelihood.sample)
         model = Ordinary(study.likelihood, [np.searchsorted(columns, own) for own in model.columns])
         solution = model.fit(replace(start, columns=np.arange(len(columns)), coefficients=start.on_columns(columns)))
-        scored = replace(score(problem, start, solution.llf, model.n_coefficients), nobs=study.likelihood.sample.nobs)
-        return OrdinaryMixture(study, solution, scored, None, model, True)._warned()
+        scored = Scorer(problem, study.likelihood.sample)(start, solution, model.ranks)
+        return OrdinaryMixture(study, solution, scored, None, model, True, ())._warned()
 
     @serial_blas()
     def fdr(self, q: float = 0.1, method: str | None = None) -> FDRReport:

@@ -114,7 +114,7 @@ def _regress(
     fitted = matrix.take(own) @ coefficients
     errors = response - fitted
     mean_square = sample.weights @ errors**2 / sample.n_rows
-    refuse_exact_fit(mean_square, problem.likelihood.response_scale)
+    refuse_exact_fit(mean_square, problem.likelihood)
     # Holding beta, not phi, lets rho move freely. By the KKT conditions the penalty's slope in rho is
     # rho mean(fitted errors), and the new rho solves 1 / rho = rho mean_square + slope.
     slope = max(rho * (sample.weights @ (fitted * errors)) / sample.n_rows, 0)

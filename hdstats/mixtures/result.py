@@ -27,13 +27,14 @@ class Comparison:
 
     @property
     def best(self) -> int:
-        """By BIC, extended for selected columns: a spare component could otherwise live on noise that fits it."""
-        return min(self.scores, key=lambda count: self.scores[count].value(CRITERIA["ebic"]))
+        """By BIC, extended for selected columns and surcharged: a spare component could otherwise live on noise."""
+        return min(self.scores, key=lambda count: self.scores[count].charged(CRITERIA["ebic"]))
 
     def frame(self) -> pd.DataFrame:
         rows = {
             count: {"llf": score.llf, "n_parameters": score.n_parameters}
             | {name: score.value(criterion) for name, criterion in CRITERIA.items()}
+            | {"surcharge": score.surcharge}
             for count, score in self.scores.items()
         }
         tried = pd.Index(sorted([*self.scores, *self.failures]), name="n_components")
@@ -262,13 +263,16 @@ class MixtureResult(ABC):
             rows = [
                 [str(count), f"{score.llf:.2f}", f"{score.n_parameters:.0f}"]
                 + [f"{score.value(criterion):.2f}" for criterion in CRITERIA.values()]
+                + [f"{score.surcharge:.2f}"]
                 for count, score in comparison.scores.items()
             ]
             tables.append(
-                Table("Number of components", ["", "Log-lik.", "Parameters", *map(str.upper, CRITERIA)], rows)
+                Table(
+                    "Number of components", ["", "Log-lik.", "Parameters", *map(str.upper, CRITERIA), "Surcharge"], rows
+                )
             )
             notes += [f"With {count} components: {failure}" for count, failure in comparison.failures.items()]
-        chosen_by = "" if comparison is None else ", by extended BIC" if self._score.candidates else ", by BIC"
+        chosen_by = "" if comparison is None else f", by {'E' * bool(self._score.candidates)}BIC + surcharge"
         scores = [("Log-likelihood", self.llf), *((name.upper(), getattr(self, name)) for name in CRITERIA)]
         return Summary(
             f"Mixture of linear models: {method}",

@@ -12,8 +12,9 @@ import numpy as np
 from hdstats._parallel import stop_if_abandoned
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.fitting.problem import Problem
-from hdstats.mixtures.components import LEAST_SD, SPARE_ROWS, Components, assemble, posterior
+from hdstats.mixtures.components import SPARE_ROWS, Components, assemble, least_sd, posterior
 from hdstats.mixtures.directions import by_promise, evidence, sparse_directions
+from hdstats.mixtures.surcharge import distinct_shares, surcharge
 from hdstats.tuning.folds import Units
 
 _MOST_ROWS, _MOST_COLUMNS = 2000, 1000  # that the search looks at
@@ -33,7 +34,7 @@ class _Field:
     errors: Floats
     coefficients: Floats
     variances: Floats
-    scores: Floats  # EBIC
+    scores: Floats  # EBIC, with the surcharge
 
     def take(self, chosen: Indices | slice) -> "_Field":
         return _Field(*(getattr(self, each.name)[chosen] for each in fields(self)))
@@ -63,6 +64,8 @@ class Search:
         self.y = (sample.y - sample.offset - self.likelihood.shift) / self.likelihood.response_scale
         self.mean_precision = sample.weight_unit * sample.n_rows / sample.nobs
         self.precision = sample.precision / self.mean_precision
+        self.least_variance = (least_sd(self.likelihood) / self.likelihood.response_scale) ** 2
+        self.shares = distinct_shares(sample)
         usable = self.matrix.units > 0
         fixed, free = (np.flatnonzero(usable & (problem.penalty_weights > 0) == kind) for kind in (False, True))
         fixed = fixed[usable[fixed]]
@@ -75,6 +78,11 @@ class Search:
         self.column_cost = np.log(sample.nobs) + 2 * np.log(max(problem.n_penalized, 1))
         self._sets: dict[tuple[bytes, int], Floats] = {}
         self.bare, self.single = self._fit_single(0), self._fit_single(self._room(1, _MOST_SLOTS))
+
+    @property
+    def fits_exactly(self) -> bool:
+        """Whether one component leaves no error."""
+        return bool(self.single.variances[0, 0] <= self.least_variance)
 
     def starts(self, n_components: int, n_starts: int, count: int) -> list[Components]:
         """The most promising mixtures, the best first."""
@@ -201,7 +209,7 @@ class Search:
             np.put_along_axis(slots, slots.argmin(axis=-1)[..., None], entering[..., None], axis=-1)
         X = self.Z[slots]
         weighted = X * weights[..., None, :]
-        inverse = np.linalg.inv(weighted @ X.swapaxes(-1, -2) + 1e-9 * n * np.eye(slots.shape[-1]))
+        inverse = np.linalg.inv(weighted @ X.swapaxes(-1, -2) + 1e-12 * n * np.eye(slots.shape[-1]))
         coefficients = (inverse @ (weighted @ self.y)[..., None])[..., 0]
         if stepwise:
             self._drop_weakest(slots, coefficients, inverse, field.variances, threshold, shared)
@@ -210,10 +218,11 @@ class Search:
         variances = squares.sum(axis=-1, keepdims=True) / n + 0 * rows if tied else squares / rows
         selected = sizes - self.n_fixed
         thin = rows < ROWS_PER_COLUMN * (selected + 1) + 2 * self.n_fixed + SPARE_ROWS
-        collapsed = (variances <= LEAST_SD**2) | (rows < sizes + SPARE_ROWS)
-        variances = np.maximum(variances, LEAST_SD**2)
+        collapsed = (variances <= self.least_variance) | (rows < sizes + SPARE_ROWS)
+        variances = np.maximum(variances, self.least_variance)
         memberships, densities = posterior(errors, variances, rows / n, self.precision)
         scores = self.column_cost * selected.sum(axis=-1) - 2 * densities @ repeats
+        scores += surcharge(rows, field.memberships @ self.shares, sizes, variances)
         scores += 100 * n * (thin.any(axis=-1) + 2 * collapsed.any(axis=-1))  # more than any fit can gain
         return _Field(slots, memberships, errors, coefficients, variances, scores)
 

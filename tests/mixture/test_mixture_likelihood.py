@@ -13,6 +13,7 @@ from scipy import special, stats
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import hdstats as hd
+from hdstats.mixtures.surcharge import distinct_shares
 
 FLEXMIX = json.loads((Path(__file__).parents[1] / "reference/flexmix.json").read_text())["fits"]
 
@@ -32,7 +33,7 @@ def fit(y, X, n_components=2, **options):
     return hd.Mixture(y, X, n_components, penalty=None, n_starts=20, **options).fit()
 
 
-@pytest.mark.parametrize("peer", FLEXMIX[:3], ids=lambda peer: peer["formula"])
+@pytest.mark.parametrize("peer", FLEXMIX, ids=lambda peer: peer["formula"])
 def test_equals_flexmix(patients, peer):
     result, ml = hd.mixture(peer["formula"], patients, peer["n_components"], penalty=None).fit(), peer["ml"]
     assert (result.llf, result.bic) == pytest.approx((ml["llf"], ml["bic"]), abs=1e-6)
@@ -41,16 +42,6 @@ def test_equals_flexmix(patients, peer):
     assert_allclose(result.mixing_weights, ml["mixing_weights"], atol=1e-5)
     assert_allclose(result.memberships()[:10], ml["memberships"], atol=1e-4)
     assert 0 < result.llf - peer["stock"]["llf"] < 0.06
-
-
-def test_finds_a_higher_maximum_than_flexmix_where_there_are_two(patients):
-    result = hd.mixture(FLEXMIX[3]["formula"], patients, 2, penalty=None).fit()
-    means = (
-        np.column_stack([np.ones(len(patients)), np.log(patients["bili"]), patients["edema"]]) @ result.params.values
-    )
-    densities = stats.norm.pdf(patients[["protime"]], means, result.scale**0.5) @ result.mixing_weights.values
-    assert result.llf == pytest.approx(np.log(densities).sum())
-    assert result.llf > FLEXMIX[3]["ml"]["llf"] + 1
 
 
 def test_standard_errors_invert_the_numerical_hessian():
@@ -121,3 +112,60 @@ def test_collapse_is_refused_or_passed_over():
     result = fit(y, X, [1, 2])
     assert result.component_criteria["bic"].isna().tolist() == [False, True]
     assert "With 2 components: The mixture collapsed" in result.summary().as_text()
+
+
+def slopes(seed, slope, n=100):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 5))
+    return np.where(rng.random(n) < 0.7, slope, -slope) * X[:, 0] + rng.normal(size=n), X
+
+
+def test_a_few_rows_near_a_plane_are_no_component():
+    result = hd.Mixture(*slopes(2, 0), [1, 2], penalty=None).fit()
+    assert result.n_components == 1
+
+
+def test_a_component_may_be_far_more_precise_than_another():
+    y, X = lines()
+    y[78:] = X[78:, 1] + 1e-4 * np.random.default_rng(1).normal(size=42)
+    assert_allclose(fit(y, X, [1, 2]).scale ** 0.5, [0.6, 1e-4], rtol=0.25)
+
+
+def test_equal_rows_count_once():
+    X = np.zeros((4, 70))
+    X[2, -1] = 1
+    sample = hd.LM([0, 0, 0, 1], X, freq_weights=[1, 3, 2, 5])._study.likelihood.sample
+    assert_allclose(distinct_shares(sample), [0.25, 0.75, 1, 1])
+
+
+def test_a_component_that_is_not_needed_has_no_discoveries():
+    result = fit(*slopes(3, 0))
+    assert result.pvalues_nominal.min(axis=None) < 1e-3
+    assert result.pvalues.min(axis=None) > 0.05
+    assert np.isinf(result.conf_int()).all(axis=None)
+    assert "do not show that component 1 is needed" in result.summary().as_text()
+
+
+def test_null_slopes_keep_their_level_where_components_overlap():
+    results = [fit(*slopes(seed, 1.3)) for seed in range(8)]
+    nominal = np.mean([result.pvalues_nominal[2:] < 0.05 for result in results])
+    assert np.mean([result.pvalues[2:] < 0.05 for result in results]) <= 0.05 < nominal
+    for result in results:
+        table = result.summary_frame(0.3)
+        assert not ((table.iloc[:, -2:].prod(axis=1) > 0) & (table["p-value"] >= 0.3)).any()
+    assert sum(result.pvalues[0]["x0"] < 0.05 for result in results) >= 6
+
+
+def test_one_row_cannot_tell_its_level_from_its_component():
+    y, X = lines()
+    result = fit(y + 8 * (np.arange(len(y)) >= 78), np.column_stack([X, np.arange(len(y)) == 3]))
+    assert result.pvalues_nominal.loc["x2"].min() < 1e-3
+    assert result.pvalues.loc["x2"].min() > 0.5
+
+
+@pytest.mark.parametrize("n_components", [None, 2])
+def test_an_exact_line_is_named(n_components):
+    X = lines()[1]
+    with pytest.raises(hd.mixtures.CollapseError, match="one linear model fits 'y' exactly") as caught:
+        fit(2 * X[:, 0], X, n_components)
+    assert "fewer components" not in str(caught.value)

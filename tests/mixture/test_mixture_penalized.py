@@ -1,7 +1,7 @@
 """Penalized mixtures: optimality, recovery, tuning, tests and bad input."""
 
 import pickle
-from dataclasses import FrozenInstanceError
+from dataclasses import FrozenInstanceError, replace
 
 import numpy as np
 import pandas as pd
@@ -111,6 +111,13 @@ def test_row_order_and_units_do_not_matter(result):
     assert_allclose(moved.params[1:] * units[:, None] / 1e4, result.params[1:], atol=1e-4)
 
 
+def test_distant_components_keep_their_own_variances():
+    (y, X), first = draw(p=6), np.arange(150) < 90
+    fit = model(y + 2e8 * first, X).fit()
+    assert fit.supports == SUPPORTS
+    assert_allclose(fit.scale, 0.25, rtol=0.35)
+
+
 def test_predictions_and_memberships(result):
     data, new = table(), table(1)
     assert_allclose(result.predict(data[["x3", "x2", "x1", "x0"]]), data["y"] - result.resid)
@@ -125,7 +132,8 @@ def test_predictions_and_memberships(result):
 def test_criteria_score_the_refit(result):
     assert result.bic == pytest.approx(9 * np.log(150) - 2 * result.refit().llf)
     assert result.ebic == pytest.approx(result.bic + 2 * 4 * np.log(2 * 20))
-    assert result.ebic == result.component_criteria["ebic"].min() == result.tuning["score"].min()
+    assert result.ebic == result.component_criteria["ebic"].min()
+    assert result.tuning["score"].min() == result.ebic + result.component_criteria["surcharge"][2]
 
 
 def test_path(result):
@@ -167,7 +175,8 @@ def test_refit_on_independent_data(result):
     cohort = result.refit(table(1))
     assert cohort.supports == SUPPORTS
     assert cohort.bse.notna().sum().tolist() == [3, 3]
-    assert_allclose(cohort.pvalues[1:], 4 * cohort.pvalues_nominal[1:])
+    assert_allclose(cohort.pvalues[1:], 4 * replace(cohort, _family_wise=False).pvalues[1:])
+    assert cohort.pvalues[1:].max(axis=None) < 1e-6
     assert (cohort.conf_int().loc[1].loc[["x2", "x3"]] - 2).prod(axis=1).max() < 0
     with pytest.raises(ValueError, match="independent sample"):
         result.refit(table())
