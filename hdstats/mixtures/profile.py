@@ -85,7 +85,9 @@ def _tests_at_zero(model: Ordinary, fit: Solution, errors: Errors) -> Floats:
     for k, position in np.argwhere(doubtful & (len(components) > 1)):
         columns = list(model.columns)
         columns[k] = np.setdiff1d(columns[k], components.columns[position])
-        start = replace(components, coefficients=components.coefficients * (np.arange(found.shape[1]) != position))
+        start = replace(
+            components, coefficients=components.coefficients * (components.columns != components.columns[position])
+        )
         with suppress(CollapseError):
             llf = Ordinary(model.likelihood, columns).fit(start, _TOLERANCE, _CYCLES).llf
             found[k, position] = special.chdtrc(1, max(2 * (fit.llf - llf), 0))
