@@ -12,7 +12,7 @@ from hdstats.inference.controls import Controls
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.least_squares import LeastSquaresForm
 from hdstats.inference.sandwich import summing
-from hdstats.inference.splitting import N_SPLITS, split_pvalues
+from hdstats.inference.splitting import N_SPLITS, split_pvalues, split_qvalues
 from hdstats.inference.wald import two_sided
 from hdstats.penalties import SLOPE, Lasso
 
@@ -50,15 +50,12 @@ def debiased(controls: Controls, q: float, seed: int) -> Discoveries:
 
 
 def split(controls: Controls, q: float, seed: int) -> Discoveries:
-    """The p-values already carry the factor that Benjamini and Hochberg's procedure would apply.
-
-    A half that misses a signal makes its neighbour look real. So a q-value is never below the column's own
+    """A half that misses a signal makes its neighbour look real. So a q-value is never below the column's own
     debiased p-value, which such a neighbour passes only with probability q.
     """
     columns = np.flatnonzero(controls.problem.penalty_weights)
     pvalues = split_pvalues(controls.problem, seed)[columns]
-    order, qvalues, own = np.argsort(pvalues), np.empty(len(pvalues)), np.ones(len(pvalues))
-    qvalues[order] = np.minimum.accumulate((pvalues[order] / np.arange(1, len(order) + 1))[::-1])[::-1]
+    qvalues, own = split_qvalues(pvalues), np.ones(len(pvalues))
     own[qvalues < 1] = Debiased(controls).tests(columns[qvalues < 1]).pvalues
     qvalues = np.minimum(np.maximum(qvalues, own), 1)
     assumes = (

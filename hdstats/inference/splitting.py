@@ -22,8 +22,7 @@ _LOWEST_QUANTILE = 0.05
 def split_pvalues(problem: Problem, seed: int) -> Floats:
     """Family-wise p-values of all columns, not capped at 1; infinite for those that were seldom tested.
 
-    A hypothesis is rejected at level alpha if, for some r, r of the B splits reject it at alpha r / (c B).
-    c = 1 - log(lowest quantile) pays for the search over r. A split that failed rejects nothing.
+    A split that failed rejects nothing.
     """
     problem = replace(problem, penalty=Lasso(), standardize=True, groups=None, margins=None)
     if (gaps := problem.sample.gaps) is not None:  # the splits themselves average over many draws
@@ -38,14 +37,30 @@ def split_pvalues(problem: Problem, seed: int) -> Floats:
             f"The refit of split {', '.join(failed)} of {N_SPLITS} did not converge, and counts as no evidence."
         )
     splits = [outcome for outcome in outcomes if outcome is not None]
-    tested = np.unique(np.concatenate([problem.unpenalized[:0], *(support for support, _ in splits)]))
-    table, pvalues = np.full((N_SPLITS, len(tested)), np.inf), np.full(problem.sample.n_columns, np.inf)
+    return aggregated(splits, N_SPLITS, _LOWEST_QUANTILE, problem.sample.n_columns)
+
+
+def aggregated(splits: list[tuple[Indices, Floats]], count: int, lowest_quantile: float, n_columns: int) -> Floats:
+    """One p-value for each column, from the columns tested and their p-values in some of `count` splits.
+
+    A hypothesis is rejected at level alpha if, for some r, r of the B splits reject it at alpha r / (c B).
+    c = 1 - log(lowest quantile) pays for the search over r.
+    """
+    tested = np.unique(np.concatenate([np.empty(0, dtype=np.intp), *(support for support, _ in splits)]))
+    table, pvalues = np.full((count, len(tested)), np.inf), np.full(n_columns, np.inf)
     for row, (support, values) in zip(table, splits, strict=False):
         row[np.searchsorted(tested, support)] = np.where(np.isnan(values), np.inf, values)
-    ranks = np.arange(int(np.ceil(_LOWEST_QUANTILE * N_SPLITS)), N_SPLITS + 1)
-    levels = ranks / N_SPLITS / (1 - np.log(_LOWEST_QUANTILE))
+    ranks = np.arange(int(np.ceil(lowest_quantile * count)), count + 1)
+    levels = ranks / count / (1 - np.log(lowest_quantile))
     pvalues[tested] = (np.sort(table, axis=0)[ranks - 1] / levels[:, None]).min(axis=0)
     return pvalues
+
+
+def split_qvalues(pvalues: Floats) -> Floats:
+    """The p-values already carry the factor that Benjamini and Hochberg's procedure would apply."""
+    order, qvalues = np.argsort(pvalues), np.empty(len(pvalues))
+    qvalues[order] = np.minimum.accumulate((pvalues[order] / np.arange(1, len(order) + 1))[::-1])[::-1]
+    return np.minimum(qvalues, 1)
 
 
 def _test_split(problem: Problem, selecting: Floats) -> tuple[Indices, Floats] | None:

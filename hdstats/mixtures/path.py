@@ -11,6 +11,7 @@ from hdstats._checks import check_count, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.inference.selective import refuse_reused_rows
+from hdstats.inference.splitting import split_qvalues
 from hdstats.mixtures.course import CRITERIA, Course, Scorer, ordinary
 from hdstats.mixtures.em import Ordinary, Solution
 from hdstats.mixtures.ordinary import MixtureRefit, OrdinaryMixture
@@ -202,8 +203,7 @@ class PenalizedMixture(MixtureResult):
             raise ValueError("An FDR report needs penalized columns to choose from, but this model has none.")
         pvalues = self._splitting()
         columns = columns[np.argsort(pvalues[columns], kind="stable")]
-        # The p-values already carry the factor that Benjamini and Hochberg's procedure would apply.
-        qvalues = np.minimum.accumulate((pvalues[columns] / np.arange(1, len(columns) + 1))[::-1])[::-1].clip(max=1)
+        qvalues = split_qvalues(pvalues[columns])
         slopes = self.params.to_numpy()[columns]
         estimates = slopes[np.arange(len(columns)), np.abs(slopes).argmax(axis=1)]
         table = {"estimate": estimates, "p-value": pvalues[columns].clip(max=1), "q-value": qvalues}

@@ -14,6 +14,7 @@ from hdstats._parallel import map_fits
 from hdstats._typing import Floats, Indices
 from hdstats.fitting.problem import Problem
 from hdstats.fitting.sample import Sample
+from hdstats.inference.splitting import aggregated
 from hdstats.mixtures.components import Components, posterior
 from hdstats.mixtures.search import Search
 from hdstats.tuning.folds import Units
@@ -32,15 +33,7 @@ def split_pvalues(problem: Problem, n_components: int, n_starts: int, seed: int)
     units, rng = Units(problem.likelihood), np.random.default_rng(seed)
     halves = (units.deal(2, rng)(0) for _ in range(N_SPLITS))
     splits = map_fits(partial(_test_split, problem, n_components, -(-n_starts // 2), seed), halves, N_SPLITS, 0)
-    tested = np.unique(np.concatenate([columns for columns, _ in splits]))
-    table, pvalues = np.full((N_SPLITS, len(tested)), np.inf), np.full(problem.sample.n_columns, np.inf)
-    for row, (columns, values) in zip(table, splits, strict=True):
-        row[np.searchsorted(tested, columns)] = values
-    # A column is rejected at level alpha if r of B splits reject it at alpha r / (c B); c pays for choosing r.
-    ranks = np.arange(int(np.ceil(_LOWEST_QUANTILE * N_SPLITS)), N_SPLITS + 1)
-    levels = ranks / N_SPLITS / (1 - np.log(_LOWEST_QUANTILE))
-    pvalues[tested] = (np.sort(table, axis=0)[ranks - 1] / levels[:, None]).min(axis=0)
-    return pvalues
+    return aggregated(splits, N_SPLITS, _LOWEST_QUANTILE, problem.sample.n_columns)
 
 
 def _test_split(
