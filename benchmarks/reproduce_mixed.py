@@ -11,7 +11,7 @@ import hdstats as hd
 
 # Their estimator leaves the columns unscaled, and BIC scores the penalized fit.
 THEIR_WAY = ({"standardize": False}, {"select": hd.tuning.BIC(refit=False)})
-WAYS = {"theirs": THEIR_WAY, "default": ({}, {})}
+WAYS = {"their way": THEIR_WAY, "default": ({}, {})}
 
 # (p, rho): lasso |S|, SCAD |S|, SCAD's mean squared errors, sigma^2, theta^2
 PUBLISHED = {
@@ -72,10 +72,10 @@ def _trial_run(effects: tuple[float, ...], screened: bool, way: str, seed: int) 
 
 def trial_analysis(replicates: int = 20) -> pd.DataFrame:
     rows = [["fish-oil study", "published", "29", "30", "32", "37", "unknown", "0"]]
-    for effects, (screened, way) in product([(), (1, -1, 1)], [(True, "theirs"), (False, "default")]):
+    for effects, (screened, way) in product([(), (1, -1, 1)], [(True, "their way"), (False, "default")]):
         runs = Parallel(-1)(delayed(_trial_run)(effects, screened, way, seed) for seed in range(replicates))
         *counts, sd = np.mean(runs, axis=0)
-        analysis = "ours, theirs after screening" if screened else "ours, default on all genes"
+        analysis = "ours, their way after screening" if screened else "ours, default on all genes"
         rows.append([f"{len(effects)} real genes", analysis, *(f"{count:.1f}" for count in counts), f"{sd:.2f}"])
     header = ["Data", "Source", "Mixed SCAD", "Mixed lasso", "Plain SCAD", "Plain lasso", "Real", "Intercept's SD"]
     return pd.DataFrame(rows, columns=header)
