@@ -13,13 +13,13 @@ import hdstats as hd
 
 
 def lme4(data: pd.DataFrame, formula: str, family: str, repeats: int) -> dict:
-    """Its default settings, but for maximum likelihood."""
+    """With its default settings, so by REML for a normal response."""
     arrays = {name: data[name].to_numpy(dtype=float) for name in data if name in formula}
-    return run_r("lme4", arrays, formula=formula, family=family, repeats=repeats)
+    return run_r("lme4", arrays, formula=formula, family=family, reml=True, repeats=repeats)
 
 
 def ordinary(name: str, data: pd.DataFrame, formula: str, family: str, repeats: int) -> Race:
-    seconds, fit = timed(lambda: hd.glmm(formula, data, family, penalty=None, reml=False).fit(), 3)
+    seconds, fit = timed(lambda: hd.glmm(formula, data, family, penalty=None).fit(), 3)
     peer = lme4(data, formula, family, repeats)
     if not (fit.converged and peer["llf"] - 1e-3 < fit.llf < peer["llf"] + 0.02):
         raise AssertionError(f"The log-likelihoods on {name} differ: {fit.llf} and {peer['llf']}.")

@@ -32,7 +32,7 @@ def tuned_fit(rho: float) -> Race:
     Z = np.column_stack([np.ones(len(y)), X[:, 0]])
     seconds, result = timed(lambda: hd.LMM(y, X, groups=groups, exog_re=Z, covariance="diagonal").fit(), REPEATS)
     arrays = {name: data[name].to_numpy() for name in ("y", "subject", "x1", "x2", "x3", "x4")}
-    peer = run_r("lme4", arrays, formula=TRUE_MODEL, family="gaussian", repeats=REPEATS)
+    peer = run_r("lme4", arrays, formula=TRUE_MODEL, family="gaussian", reml=False, repeats=REPEATS)
     ours = seconds, violation(result, y, X, groups, Z)
     return Race(f"tuned mixed fit, p=300, rho={rho:g}", "one lme4 fit", ours, (peer["seconds"], np.nan), 1 / 1.5)
 
@@ -46,7 +46,7 @@ def large_path() -> Race:
 
     def path_of(build: Callable[[], Model]) -> tuple[float, float]:
         lambdas = np.geomspace(1, 0.1, 50) * route(build()._default_problem).walker.top
-        return timed(lambda: build().fit_path(lambdas), 3)[0], np.nan
+        return timed(lambda: build().fit_path(lambdas), 5)[0], np.nan
 
     mixed = path_of(lambda: hd.LMM(y, X, groups, Z, penalty="lasso"))
     linear = path_of(lambda: hd.LM(y, X, penalty="lasso"))

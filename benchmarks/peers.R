@@ -41,7 +41,7 @@ peers <- list(
     table <- as.data.frame(data)
     formula <- as.formula(job$formula)
     run <- timed(function() {
-      if (job$family == "gaussian") lmer(formula, table, REML = FALSE) else glmer(formula, table, job$family)
+      if (job$family == "gaussian") lmer(formula, table, REML = job$reml) else glmer(formula, table, job$family)
     })
     list(seconds = run$seconds, llf = as.numeric(logLik(run$output)))
   }

@@ -13,4 +13,5 @@ cdef class GroupedCovariance:
     cdef void move_to(self, const double* theta) noexcept nogil
     cdef void split(self, const double* x, double* between, double* within) noexcept nogil
     cdef void apply_inverse(self, const double* shrinkers, const double* x, double* out) noexcept nogil
+    cdef double taken(self, const double* x) noexcept nogil
     cdef double retained_since(self, const double* old_whiteners) noexcept nogil

@@ -8,6 +8,34 @@ from libc.string cimport memset
 from hdstats._core.small cimport column_products, inner, invert_factor, multiply, row_products, transform
 
 
+cdef inline void add_coordinates(
+    Py_ssize_t n, Py_ssize_t q, const Py_ssize_t* codes, const double* basis, const double* weights, const double* x,
+    double* out,
+) noexcept nogil:
+    """For q of 1 or 2, given as a constant. A run of one subject's rows is summed in registers."""
+    cdef Py_ssize_t i, code = codes[0]
+    cdef double weighted, first = 0, last = 0
+    for i in range(n + 1):
+        if i == n or codes[i] != code:
+            out[code * q] += first
+            if q == 2:
+                out[code * q + 1] += last
+            if i == n:
+                return
+            code, first, last = codes[i], 0, 0
+        weighted = weights[i] * x[i]
+        first, last = first + basis[i * q] * weighted, last + basis[i * q + q - 1] * weighted
+
+
+cdef inline void subtract_effects(
+    Py_ssize_t n, Py_ssize_t q, const Py_ssize_t* codes, const double* basis, const double* weights, const double* x,
+    const double* coordinates, double* out,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = weights[i] * (x[i] - inner(q, basis + i * q, coordinates + codes[i] * q))
+
+
 cdef class GroupedCovariance:
     """W = D^-1 + Z S^2 Z' for each of m subjects, with row weights D and a symmetric q x q matrix S.
 
@@ -90,17 +118,22 @@ cdef class GroupedCovariance:
         cdef double* coordinates
         cdef double weighted
         memset(between, 0, self.m * q * sizeof(double))
-        for i in range(self.n):
-            coordinates, weighted = between + self.codes[i] * q, self.weights[i] * x[i]
-            for a in range(q):
-                coordinates[a] += basis[i * q + a] * weighted
+        if q == 1:
+            add_coordinates(self.n, 1, &self.codes[0], basis, &self.weights[0], x, between)
+        elif q == 2:
+            add_coordinates(self.n, 2, &self.codes[0], basis, &self.weights[0], x, between)
+        else:
+            for i in range(self.n):
+                coordinates, weighted = between + self.codes[i] * q, self.weights[i] * x[i]
+                for a in range(q):
+                    coordinates[a] += basis[i * q + a] * weighted
         if within != NULL:
             for i in range(self.n):
                 within[i] = x[i] - inner(q, basis + i * q, between + self.codes[i] * q)
 
     cdef void apply_inverse(self, const double* shrinkers, const double* x, double* out) noexcept nogil:
         """out = W^-1 x = D (x - Q (I - B^-1) Q'Dx), at the theta that the shrinkers come from."""
-        cdef Py_ssize_t a, i, subject, q = self.q
+        cdef Py_ssize_t a, subject, q = self.q
         cdef const double* basis = &self.basis[0, 0]
         cdef double* coordinates = &self.coordinates[0]
         cdef double* shrunk = &self.scratch[0, 0, 0]
@@ -109,8 +142,26 @@ cdef class GroupedCovariance:
             transform(q, shrinkers + subject * q * q, coordinates + subject * q, shrunk)
             for a in range(q):
                 coordinates[subject * q + a] = shrunk[a]
-        for i in range(self.n):
-            out[i] = self.weights[i] * (x[i] - inner(q, basis + i * q, coordinates + self.codes[i] * q))
+        if q == 1:  # a constant q lets the compiler unroll the inner loop
+            subtract_effects(self.n, 1, &self.codes[0], basis, &self.weights[0], x, coordinates, out)
+        elif q == 2:
+            subtract_effects(self.n, 2, &self.codes[0], basis, &self.weights[0], x, coordinates, out)
+        else:
+            subtract_effects(self.n, q, &self.codes[0], basis, &self.weights[0], x, coordinates, out)
+
+    cdef double taken(self, const double* x) noexcept nogil:
+        """x'Dx - x'W^-1 x = t'(I - B^-1)t"""
+        cdef Py_ssize_t a, b, first, subject, q = self.q
+        cdef const double* shrinkers = &self.shrinkers[0, 0, 0]
+        cdef double* t = &self.coordinates[0]
+        cdef double total = 0
+        self.split(x, t, NULL)
+        for a in range(q):
+            for b in range(a + 1):
+                for subject in range(self.m):
+                    first = subject * q
+                    total += (1 + (b < a)) * shrinkers[(first + a) * q + b] * t[first + a] * t[first + b]
+        return total
 
     cdef double retained_since(self, const double* old_whiteners) noexcept nogil:
         """A number c <= 1 with W^-1 >= c W_old^-1: Gershgorin's bound on each L_old^-1 B L_old^-T."""

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from hdstats._core.blas cimport dot
+
 
 cdef class Loss:
     """Mean loss as a function of the linear predictor eta = X beta. Weights have mean 1.
@@ -44,6 +46,11 @@ cdef class Loss:
         cdef Py_ssize_t i
         for i in range(self.n):
             out[i] = weights[i] * x[i]
+
+    cdef double metric_square(self, const double* x, double* scratch) noexcept nogil:
+        """x'Ax"""
+        self.apply_metric(x, scratch)
+        return dot(self.n, x, scratch)
 
     cdef int adapt(self, const double* eta) except -1 nogil:
         """Estimate the variance parameters given eta. False if there is no estimate."""

@@ -6,6 +6,7 @@ from libc.string cimport memcpy
 
 from hdstats._core.blas cimport dot
 from hdstats._core.covariance cimport GroupedCovariance
+from hdstats._core.kernels cimport shifted_sums
 from hdstats._core.loss cimport Loss
 from hdstats._core.profile cimport ProfiledDeviance
 
@@ -46,6 +47,13 @@ cdef class MixedLoss(Loss):
 
     cdef void apply_metric(self, const double* x, double* out) noexcept nogil:
         self.covariance.apply_inverse(&self.covariance.shrinkers[0, 0, 0], x, out)
+
+    cdef double metric_square(self, const double* x, double* scratch) noexcept nogil:
+        """x'Dx less what the random effects take, at half the cost of applying W^-1; unless too much cancels."""
+        cdef double sums[2]
+        shifted_sums(self.n, x, 0, &self.weights[0], sums)
+        cdef double square = sums[1] - self.covariance.taken(x)
+        return square if square > 1e-6 * sums[1] else Loss.metric_square(self, x, scratch)
 
     cdef int adapt(self, const double* eta) except -1 nogil:
         self.set_errors(eta)

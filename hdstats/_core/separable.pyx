@@ -4,7 +4,6 @@ import numpy as np
 
 from libc.math cimport INFINITY, copysign, fabs, sqrt
 
-from hdstats._core.blas cimport dot
 from hdstats._core.face cimport Face
 from hdstats._core.penalty cimport Penalty
 from hdstats._core.shapes cimport Piece, Shape
@@ -55,8 +54,7 @@ cdef class SeparablePenalty(Penalty):
             for i in range(n):
                 self.working.scratch[i] = x[i] - self.centres[column]
             x = &self.working.scratch[0]
-        self.working.loss.apply_metric(x, &self.working.curved[0])
-        cdef double square = max(dot(n, x, &self.working.curved[0]) / n, 1e-30)
+        cdef double square = max(self.working.loss.metric_square(x, &self.working.curved[0]) / n, 1e-30)
         if self.follows_metric:
             self.scales[column] = sqrt(square)
             self.gains[column] = 1 / self.scales[column]

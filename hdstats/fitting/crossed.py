@@ -44,8 +44,10 @@ class Crossed(Mixed):
         roots = [np.diag(np.sqrt(each / error)) for each in variances]
         return np.concatenate(list(map(Grouping.parameters, self.structure.groupings, roots))) / self.theta_unit
 
-    def _reml_start(self, theta: Floats) -> Floats | None:
-        return theta
+    def _restricted(self, covariance: Any, profile: Any, k: int) -> tuple[Any, Any]:
+        """It goes on from the maximum likelihood, with that search's Hessian."""
+        profile.reml, profile.df = True, self.sample.nobs - k
+        return covariance, profile
 
     def loss(self) -> Loss:
         structure, weights = self.structure, self.sample.weights
@@ -73,11 +75,12 @@ class _Profile:
     """The deviance of `ProfiledDeviance`, with its methods, for an `EffectsFactor`. Columns are [X y]."""
 
     def __init__(self, likelihood: Crossed, covariance: EffectsFactor, df: int, reml: bool) -> None:
-        self.structure, self.weights = likelihood.structure, likelihood.sample.weights
+        self.weights = likelihood.sample.weights
+        self.optimizer = QuasiNewton(likelihood.structure.pattern, _LARGEST_THETA, 1e-5)
         self.covariance, self.df, self.reml = covariance, df, reml
 
     def fit(self, columns: Floats) -> bool:
-        converged = self.move(columns, QuasiNewton(self.structure.pattern, _LARGEST_THETA, 1e-6))
+        converged = self.move(columns, self.optimizer)
         self._evaluate(columns)
         return converged
 
@@ -95,10 +98,10 @@ class _Profile:
             products.append((at, self.information_factor @ self.information_factor.T, np.log(self.rss)))
             return outcome
 
-        hessian = differenced(recording, theta, range(len(theta)))
+        hessian = differenced(recording, theta, range(len(theta)), recording(theta)[1])
         self.covariance.update(theta, self.weights)
         self._evaluate(columns)
-        moves, informations, log_rss = (np.array(each[::2]) - each[1::2] for each in zip(*products, strict=True))
+        moves, informations, log_rss = (np.array(each[1:]) - each[0] for each in zip(*products, strict=True))
         root = solve_triangular(self.information_factor, np.eye(columns.shape[1] - 1), lower=True)
         overlaps = -root @ (informations / np.diag(moves)[:, None, None]) @ root.T
         return hessian + hessian.T, log_rss / np.diag(moves), overlaps

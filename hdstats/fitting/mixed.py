@@ -38,9 +38,12 @@ class Mixed(WithEffects, Linear):
     def _ml_start(self, residual: Floats) -> Floats | None:
         return None
 
-    def _reml_start(self, theta: Floats) -> Floats | None:
-        """Given the maximum-likelihood estimate, which may be a local one on the boundary."""
-        return None
+    def _restricted(
+        self, covariance: GroupedCovariance, profile: ProfiledDeviance, k: int
+    ) -> tuple[GroupedCovariance, ProfiledDeviance]:
+        """The pair for REML. It starts afresh, since the maximum likelihood may be a local one on the boundary."""
+        covariance = self.covariance(None)
+        return covariance, self.profile(covariance, k, True)
 
     def leaves_no_error(self) -> bool:
         """Whether a response that varies is fitted exactly by the random effects, with rows to spare."""
@@ -103,8 +106,7 @@ class Mixed(WithEffects, Linear):
         rss, df = profile.rss * sample.weight_unit, sample.nobs
         llf = criterion_llf = self.log_likelihood(rss, df, covariance.log_determinant)
         if reml:
-            covariance = self.covariance(self._reml_start(covariance.parameters / self.theta_unit))
-            profile = self.profile(covariance, k, True)
+            covariance, profile = self._restricted(covariance, profile, k)
             converged = profile.fit(columns)
             rss, df = profile.rss * sample.weight_unit, sample.nobs - k
             # log det X'W^-1 X, for the columns in their original units
