@@ -40,22 +40,24 @@ class BuildWithOpenMP(build_ext):
         return True
 
 
-setup(
-    ext_modules=cythonize(
-        [
-            Extension("hdstats._core.*", ["hdstats/_core/*.pyx"], include_dirs=["hdstats/_core"]),
-            Extension("hdstats._core._cython", ["build/_cython.c"]),
-        ],
-        shared_utility_qualified_name="hdstats._core._cython",  # Cython's own helpers, compiled once
-        build_dir="build",
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": CHECKED,
-            "wraparound": False,
-            "initializedcheck": False,
-            "cdivision": True,
-            "auto_pickle": False,
-        },
-    ),
-    cmdclass={"build_ext": BuildWithOpenMP},
-)
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    setup(
+        ext_modules=cythonize(
+            [
+                Extension("hdstats._core.*", ["hdstats/_core/*.pyx"], include_dirs=["hdstats/_core"]),
+                Extension("hdstats._core._cython", ["build/_cython.c"]),
+            ],
+            shared_utility_qualified_name="hdstats._core._cython",  # Cython's own helpers, compiled once
+            build_dir="build",
+            nthreads=os.cpu_count(),
+            compiler_directives={
+                "language_level": 3,
+                "boundscheck": CHECKED,
+                "wraparound": False,
+                "initializedcheck": False,
+                "cdivision": True,
+                "auto_pickle": False,
+            },
+        ),
+        cmdclass={"build_ext": BuildWithOpenMP},
+    )
