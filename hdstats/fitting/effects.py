@@ -106,8 +106,7 @@ class WithEffects(Likelihood):
 
     def within(self, values: Floats) -> Floats:
         """What the subjects' random effects cannot reach of a column."""
-        subjects, weighted = self.structure.subjects, self.sample.weights * values
-        return values - sum(q * subjects.totals(q * weighted)[subjects.codes] for q in self.subject_bases[0].T)
+        return self.structure.subjects.beyond(values, self.subject_bases[0], self.sample.weights)
 
     def subject_level(self, columns: Indices) -> Mask:
         centred = [column - self.sample.intercept * column[0] for column in self.sample.gather(columns).T]

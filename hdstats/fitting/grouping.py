@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats, Indices, Mask
 
 COVARIANCES = ("unstructured", "diagonal", "identity")
 
@@ -91,3 +91,11 @@ class Grouping:
             triangles[:, a, a] = length * independent
             column *= np.divide(1, length, out=np.zeros_like(length), where=independent)[self.codes]
         return basis, triangles
+
+    def beyond(self, values: Floats, basis: Floats, weights: Floats) -> Floats:
+        """What is left of a column once each level has been fitted with the Q of `orthogonalize`."""
+        return values - sum(q * self.totals(q * weights * values)[self.codes] for q in basis.T)
+
+    def is_constant(self, X: Floats) -> Mask:
+        """Whether each column has one value in every level."""
+        return (X[np.unique(self.codes, return_index=True)[1]][self.codes] == X).all(axis=0)

@@ -14,6 +14,7 @@ from hdstats.families import Family
 from hdstats.fitting.effects import Posterior, WithEffects
 from hdstats.fitting.generalized import Generalized
 from hdstats.fitting.grouping import Grouping
+from hdstats.fitting.levels import effective_freedom, levels_behind
 from hdstats.fitting.likelihood import Maximum
 from hdstats.fitting.quasi_newton import QuasiNewton
 from hdstats.fitting.records import Estimate, Fit, Likelihoods, Uncertainty
@@ -178,16 +179,13 @@ class GeneralizedMixed(WithEffects, Generalized):
     def _bartlett_factor(self, columns: Indices, tested: Indices) -> float:
         """Maximum likelihood understates a variance by the share of its m levels that k columns take up.
 
-        (m - k - 1/2) / m corrects a linear model's ratio for that. The levels are those of the coarsest factor within
-        which the tested column is constant, or else the rows.
+        (m - k - 1/2) / m corrects a linear model's ratio for that.
         """
-        X, own = self.sample.gather(columns), np.isin(columns, tested)
-        counts = [(self.sample.nobs, len(columns))]
-        for grouping in self.structure.groupings:
-            constant = (X[np.unique(grouping.codes, return_index=True)[1]][grouping.codes] == X).all(axis=0)
-            counts += [(grouping.n_levels, int(constant.sum()))] * int(constant[own].all())
-        m, k = min(counts)
-        return max(m - k - 0.5, 0) / m
+        m, k = levels_behind(self.sample, columns)[:, np.isin(columns, tested)]
+        return float(np.min(np.maximum(m - k - 0.5, 0) / m, initial=1))
+
+    def level_freedom(self, columns: Indices) -> Floats:
+        return effective_freedom(self.sample, columns)
 
     def saturated_llf(self, alpha: float) -> float:
         return self._count_likelihood(self.sample.y, 1 - self.sample.y, alpha)

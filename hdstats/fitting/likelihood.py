@@ -129,6 +129,10 @@ class Likelihood(ABC):
         """The columns that vary only as the random effects can, and so are informed by subjects alone."""
         return np.zeros(len(columns), dtype=bool)
 
+    def level_freedom(self, columns: Indices) -> Floats:
+        """A cap on the degrees of freedom of each column's test, where few levels of a factor inform it."""
+        return np.full(len(columns), np.inf)
+
     @abstractmethod
     def conjugate_gap(self, fit: Fit, factor: float) -> float:
         """The loss's part of the duality gap, where the dual point is the residual times a factor."""

@@ -100,14 +100,21 @@ class Debiased:
         wald = tested.each(contrast)
         value, error, df, pvalue = (each[0] for each in (wald.estimates, wald.standard_errors, wald.df, wald.pvalues))
         if not (is_intercept or contrast[0, estimate.aliased].any()) and self._distrusts_wald(estimate):
-            assert isinstance(self.likelihood, Generalized)
-            if self.problem.penalty_weights[column] > 0 and not self.controls.uses_all_columns:
-                df = min(df, max(self.likelihood.information - estimate.rank, 10))  # far tails need events
-            beside = self._likelihood_test(estimate, others, alone, df)
+            df, pvalue = self._generalized_test(tested, others, alone, wald)
             if np.isfinite(error):
                 value, error = self._corrected(tested, alone, error)
-            pvalue = beside if tested.guard is None else np.fmax(pvalue, beside)
         return value if np.isfinite(error) else np.copysign(np.inf, value) if pvalue < 1 else np.nan, error, df, pvalue
+
+    def _generalized_test(self, tested: Tested, others: Indices, alone: Indices, wald: Wald) -> tuple[float, float]:
+        """The interval's degrees of freedom, and the p-value. The likelihood ratio allows for few levels itself."""
+        assert isinstance(self.likelihood, Generalized)
+        own = df = tested.variance_freedom(tested.positions(alone))[0]
+        if self.problem.penalty_weights[alone[0]] > 0 and not self.controls.uses_all_columns:
+            df = min(df, max(self.likelihood.information - tested.estimate.rank, 10))  # far tails need events
+        pvalue = self._likelihood_test(tested.estimate, others, alone, df)
+        if tested.guard is not None:
+            pvalue = float(np.fmax(two_sided(wald.statistics[0], own), pvalue))
+        return min(df, wald.df[0]), pvalue
 
     def _distrusts_wald(self, estimate: Estimate) -> bool:
         """In a GLM his test errs far out, and collapses near separation. It is then kept only for its sandwich."""

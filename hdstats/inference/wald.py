@@ -57,6 +57,14 @@ class Tested:
     def _sandwich(self) -> Sandwich:
         return Sandwich.of(self.likelihood, self.estimate, self.guard or UNBIASED)
 
+    @cached_property
+    def _level_freedom(self) -> Floats:
+        freedom = np.full(len(self.estimate.aliased), np.inf)
+        freedom[~self.estimate.aliased] = self.likelihood.level_freedom(
+            self.estimate.fit.columns[~self.estimate.aliased]
+        )
+        return freedom
+
     def positions(self, columns: Indices) -> Floats:
         """The contrasts that pick these columns."""
         return (self.estimate.fit.columns == columns[:, None]).astype(float)
@@ -78,9 +86,14 @@ class Tested:
         return covariance
 
     def degrees_of_freedom(self, contrasts: Floats) -> Floats:
-        assert self.estimate.uncertainty is not None
         if not self.use_t:
             return np.full(len(contrasts), np.inf)
+        caps = np.where(contrasts != 0, self._level_freedom, np.inf).min(axis=1, initial=np.inf)
+        return np.minimum(self.variance_freedom(contrasts), caps)
+
+    def variance_freedom(self, contrasts: Floats) -> Floats:
+        """The degrees of freedom before any allowance for a factor's few levels."""
+        assert self.estimate.uncertainty is not None
         df = self.estimate.uncertainty.degrees_of_freedom(contrasts)
         if self.likelihood.sample.clusters is None:
             return df

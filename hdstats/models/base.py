@@ -119,7 +119,7 @@ class Model:
         reml : bool, optional
             Overrides a mixed model's own ``reml``.
         use_t : bool
-            With ``penalty=None``, False gives Z-tests.
+            With ``penalty=None``, False gives Z-tests throughout.
         cluster : array_like or str, optional
             With ``penalty=None``, each row's cluster, for robust standard errors.
 

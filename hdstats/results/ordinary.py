@@ -240,6 +240,8 @@ class OrdinaryResult(Result):
             and likelihood.sample.clusters is None
         ):
             notes.append("Degrees of freedom are Satterthwaite's.")
+        if isinstance(likelihood, GeneralizedMixed) and np.isfinite(self._wald.df).any():
+            notes.append("Terms that few levels of a factor inform are tested by t. use_t=False gives Z-tests.")
         table = frame_table("Coefficients", self.summary_frame(alpha))
         return self._summarize(f"ordinary fit by {self._method}", [], [table], notes, self.reml)
 

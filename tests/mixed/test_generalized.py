@@ -139,3 +139,20 @@ def test_overdispersed_trials_get_the_errors_of_a_model_with_an_effect_for_each_
     result = hd.glmm(formula, data).fit()
     assert_allclose(result.fdr().candidates["p-value"][["g1", "g3"]], wider.pvalues[1:], rtol=0.3)
     assert "true support is unknown" in " ".join(str(result.diagnose()).split())
+
+
+@pytest.mark.parametrize(("bars", "term"), [("(1 | centre)", "arm"), ("(time || centre)", "arm:time")])
+def test_a_term_of_few_centres_gets_the_test_of_their_summaries(bars, term):
+    """With large counts each centre's line is known exactly, and the exact test is Student's on those lines."""
+    rng, centre, time = np.random.default_rng(3), np.arange(80) // 10, np.tile(np.linspace(-1, 1, 10), 8)
+    lines = rng.normal(size=(2, 8)) * [[0.4], [0.4 * (term == "arm:time")]]
+    first, second = (lines[int(term == "arm:time"), arm::2] for arm in (0, 1))
+    second -= stats.ttest_ind(second, first).confidence_interval().low  # which puts that test's p-value at 0.05
+    y = np.round(np.exp(9 + lines[0, centre] + lines[1, centre] * time))
+    data = pd.DataFrame({"y": y, "centre": centre, "arm": centre % 2, "time": time, "x": rng.normal(size=80)})
+    glmm = hd.glmm(f"y ~ arm * time + x + {bars}", data, "poisson", penalty=None)
+    result = glmm.fit()
+    assert result.pvalues[term] == pytest.approx(0.05, abs=0.002)
+    assert result.conf_int().loc[term, 0] == pytest.approx(0, abs=0.02)
+    assert np.isinf(result.df["x"])
+    assert glmm.fit(use_t=False).pvalues[term] < 0.01

@@ -44,7 +44,7 @@ def test_generalized(answer):
     options = {name: answer[name] for name in ("family", "link", "quadrature")}
     result = hd.glmm(answer["formula"], data_of(answer), penalty=None, overdispersion=False, **options).fit()
     assert_agrees(result, answer)
-    assert np.isinf(result.df).all()
+    assert np.isinf(result.df).all() == (answer["formula"].endswith("(1 | patientID)"))
     assert not result.reml
     if "alpha" in answer:
         assert result.alpha == pytest.approx(answer["alpha"], rel=1e-3)
