@@ -31,7 +31,7 @@ def read_design(X: Any) -> tuple[Floats, Sequence[str]]:
     return matrix, names
 
 
-def read_vector(argument: str, values: Any) -> Floats:
+def read_numbers(argument: str, values: Any) -> Floats:
     vector = np.asarray(values)
     if vector.dtype.kind not in "biuf":
         raise TypeError(f"{argument} must hold real numbers, not {values!r:.60}.")
@@ -47,9 +47,9 @@ def read_coefficients(beta: Any, names: Sequence[str]) -> Floats:
     if isinstance(beta, Mapping) or _is_labelled(beta):
         beta, vector = pd.Series(beta), np.zeros(len(names))
         if len(beta):
-            vector[_distinct("beta", _positions("beta", beta.index, names), names)] = read_vector("beta", beta)
+            vector[_distinct("beta", _positions("beta", beta.index, names), names)] = read_numbers("beta", beta)
         return vector
-    vector = read_vector("beta", beta)
+    vector = read_numbers("beta", beta)
     if len(vector) != len(names):
         raise ValueError(f"beta has {len(vector)} entries, but X has {len(names)} columns. Give one for each.")
     return vector
@@ -77,7 +77,7 @@ def read_support(support: Any, names: Sequence[str]) -> Indices:
 
 def read_weights(weights: Any, count: int) -> Floats:
     """SLOPE's sequence."""
-    vector = read_vector("weights", weights)
+    vector = read_numbers("weights", weights)
     if len(vector) != count:
         raise ValueError(f"weights has {len(vector)} entries, but needs {count}: one for each rank.")
     try:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hdstats._checks import check_number
 from hdstats._typing import Floats, Indices
-from hdstats.diagnostics.arguments import read_vector, read_weights
+from hdstats.diagnostics.arguments import read_numbers, read_weights
 
 
 def slope_pattern(b: Any, *, tol: float = 0.0) -> Indices:
@@ -23,7 +23,7 @@ def slope_pattern(b: Any, *, tol: float = 0.0) -> Indices:
     >>> slope_pattern([4, 0, -1.5, 1.5, -4]).tolist()
     [2, 0, -1, 1, -2]
     """
-    return pattern_of(read_vector("b", b), check_number("tol", tol, at_least=0))
+    return pattern_of(read_numbers("b", b), check_number("tol", tol, at_least=0))
 
 
 def pattern_of(x: Floats, tol: float = 0.0) -> Indices:
@@ -46,7 +46,7 @@ def pattern_matrix(m: Any) -> Floats:
     >>> pattern_matrix([2, 0, -1, 1]).T.astype(int).tolist()
     [[1, 0, 0, 0], [0, 0, -1, 1]]
     """
-    pattern = pattern_of(read_vector("m", m))
+    pattern = pattern_of(read_numbers("m", m))
     ranks = np.abs(pattern)
     return (np.sign(pattern)[:, None] * (ranks[:, None] == np.arange(ranks.max(), 0, -1))).astype(float)
 
@@ -65,7 +65,7 @@ def slope_dual_norm(x: Any, weights: Any) -> float:
     >>> slope_dual_norm([3, -3], [2, 1])
     2.0
     """
-    x = read_vector("x", x)
+    x = read_numbers("x", x)
     return dual_norm(x, read_weights(weights, len(x)))
 
 
