@@ -1,120 +1,38 @@
 """The fits of one number of components along the lambdas, and the rules that choose among them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
-import pandas as pd
 
 from hdstats._parallel import map_fits
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats
 from hdstats.design.row_labels import row_codes
 from hdstats.fitting.freedom import Freedom
 from hdstats.fitting.linear import Linear
 from hdstats.fitting.problem import Problem
 from hdstats.fitting.records import Fit
-from hdstats.fitting.sample import Sample
 from hdstats.mixtures import penalized
 from hdstats.mixtures.components import CollapseError, Components
-from hdstats.mixtures.em import Ordinary, Solution
-from hdstats.mixtures.search import ROWS_PER_COLUMN, Search
-from hdstats.mixtures.surcharge import distinct_shares, surcharge_of
-from hdstats.tuning import AIC, BIC, EBIC, HBIC, CrossValidation
+from hdstats.mixtures.em import Solution
+from hdstats.mixtures.scoring import ROUGH_TOLERANCE, Score, is_crowded, supports
+from hdstats.mixtures.starts import Starts, first_sound
+from hdstats.specification import Study
+from hdstats.tuning import CrossValidation
 from hdstats.tuning.criteria import LikelihoodCriterion
 from hdstats.tuning.rule import Choice
 
-CRITERIA = {"aic": AIC(), "bic": BIC(), "ebic": EBIC(), "hbic": HBIC()}
-_REFIT_TOLERANCE, _REFIT_CYCLES = 1e-5, 30  # for refits that are only scored
-_FINISHING_CYCLES = 200
-_FINALISTS = 6
-
-
-@dataclass(frozen=True)
-class Score:
-    """What a criterion needs of one mixture. A column counts once for each component, as a candidate too."""
-
-    llf: float
-    n_parameters: float
-    size: float
-    candidates: int
-    nobs: int
-    surcharge: float
-
-    def value(self, criterion: LikelihoodCriterion) -> float:
-        return criterion.complexity(self.nobs, max(self.candidates, 1), self.size, self.n_parameters) - 2 * self.llf
-
-    def charged(self, criterion: LikelihoodCriterion) -> float:
-        """What mixtures are ranked by."""
-        return self.value(criterion) + self.surcharge
-
-
-def supports(problem: Problem, components: Components) -> list[Indices]:
-    return [own[problem.penalty_weights[own] > 0] for own in components.nonzero()]
-
-
-def ordinary(problem: Problem, components: Components) -> Ordinary:
-    """The unpenalized model on each component's support."""
-    return Ordinary(problem.likelihood, list(map(problem.with_unpenalized, supports(problem, components))))
-
-
-class Scorer:
-    """Scores mixtures of one sample, whose columns may be a part of the problem's."""
-
-    def __init__(self, problem: Problem, sample: Sample) -> None:
-        self.problem, self.sample, self.shares = problem, sample, distinct_shares(sample)
-
-    def __call__(self, chosen: Components, fit: Solution, ranks: Floats) -> Score:
-        """`chosen` has the supports, and `ranks` counts the coefficients of each component of their `fit`."""
-        problem, sample, count = self.problem, self.sample, len(chosen)
-        size = sum(map(problem.size, supports(problem, chosen)))
-        extra = surcharge_of(fit.components, ranks, sample, self.shares)
-        n_parameters = ranks.sum().item() + 2 * count - 1
-        return Score(fit.llf, n_parameters, size, count * problem.n_candidates, sample.nobs, extra)
-
-
-def refitted_starts(problem: Problem, search: Search, n_components: int, n_starts: int) -> list[Components]:
-    """The search's finalists that do not collapse when they are refitted, in the order of their charged EBIC."""
-    found, failure, score = [], None, Scorer(problem, problem.sample)
-    for start in search.starts(n_components, n_starts, _FINALISTS):
-        try:
-            model = ordinary(problem, start)
-            solution = model.fit(start, _REFIT_TOLERANCE, 2 * _REFIT_CYCLES)
-        except CollapseError as error:
-            failure = failure or error
-            continue
-        value = score(start, solution, model.ranks).charged(EBIC())
-        found.append((is_crowded(problem, solution.components), value, solution.components))
-    if failure and not found:
-        raise failure
-    return [components for *_, components in sorted(found, key=lambda entry: entry[:2])]
-
-
-def first_sound(fit: Callable[[Components], Solution], starts: list[Components]) -> Solution:
-    """The fit from the first start that does not collapse."""
-    for start in starts[:-1]:
-        with suppress(CollapseError):
-            return fit(start)
-    return fit(starts[-1])
-
-
-def is_crowded(problem: Problem, components: Components) -> bool:
-    """Whether a component has too few rows for its likelihood to say anything of its selected columns."""
-    rows = components.proportions * problem.sample.nobs - len(problem.unpenalized)
-    return any(
-        len(support) > room / (ROWS_PER_COLUMN if problem.n_penalized > room else 2)
-        for support, room in zip(supports(problem, components), rows, strict=True)
-    )
+_REFIT_CYCLES, _FINISHING_CYCLES = 30, 200
 
 
 class Course:
     """Every lambda is solved from the same start, so that a fit does not depend on which others were asked for."""
 
-    def __init__(self, problem: Problem, search: Search, n_components: int, n_starts: int) -> None:
-        self.problem, self.seed, self.n_components, self.n_starts = problem, search.seed, n_components, n_starts
-        self.starts = refitted_starts(problem, search, n_components, n_starts)
-        self.scorer = Scorer(problem, problem.sample)
+    def __init__(self, problem: Problem, starts: Starts, n_components: int) -> None:
+        self.problem, self.seed, self.n_components, self.n_starts = problem, starts.seed, n_components, starts.n_starts
+        self.starts, self.scorer = starts(n_components), starts.scorer
         self._refits: dict[tuple[bytes, ...], Score] = {}
 
     def solve(self, lam: float) -> Solution:
@@ -168,10 +86,7 @@ class Course:
         key = tuple(sorted(support.tobytes() for support in supports(problem, components)))
         if key not in self._refits:
             try:
-                model = ordinary(problem, components)
-                solution = model.fit(components, _REFIT_TOLERANCE, _REFIT_CYCLES)
-                llf = -np.inf if is_crowded(problem, solution.components) else solution.llf
-                self._refits[key] = replace(self.scorer(components, solution, model.ranks), llf=llf)
+                self._refits[key] = self.scorer.judge(self.scorer.refit(components, ROUGH_TOLERANCE, _REFIT_CYCLES))
             except CollapseError:
                 self._refits[key] = replace(self._own_score(fit), llf=-np.inf)
         return self._refits[key]
@@ -203,12 +118,12 @@ class Course:
         )
 
     def choose(
-        self, fits: list[Solution], rule: LikelihoodCriterion | CrossValidation, seed: int, index: pd.Index
+        self, fits: list[Solution], rule: LikelihoodCriterion | CrossValidation, seed: int, study: Study
     ) -> tuple[Solution, Choice]:
         """The smallest lambda with the best score, solved in full. One that then fails, or changes, is judged anew."""
         fits, errors, settled = list(fits), None, set()
         if isinstance(rule, CrossValidation):
-            n_folds, scores, errors = self._cross_validate([fit.lam for fit in fits], rule, seed, index)
+            n_folds, scores, errors = self._cross_validate([fit.lam for fit in fits], rule, seed, study)
             name = f"{n_folds}-fold CV" + ", one SE" * rule.one_se
         else:
             scores = self.scores(fits, rule)
@@ -234,14 +149,19 @@ class Course:
                 scores[position] = self.scores([fits[position]], rule)[0]
 
     def _cross_validate(
-        self, lambdas: list[float], rule: CrossValidation, seed: int, index: pd.Index
+        self, lambdas: list[float], rule: CrossValidation, seed: int, study: Study
     ) -> tuple[int, Floats, Floats]:
         """The mean of -2 log density over held-out rows, and its standard error."""
-        problem = self.problem.clustered(
+        index, kept = study.design.index, self.problem.sample.rows
+        # The user's folds and groups label all rows, outliers included.
+        problem = replace(self.problem, likelihood=study.likelihood).clustered(
             "groups", None if rule.groups is None else row_codes("groups", rule.groups, index)
         )
         n_folds, folds = rule._assign(problem, seed, index)
-        held_out = list(map(folds, range(n_folds)))
+        held_out = [fold if kept is None else fold[kept] for fold in map(folds, range(n_folds))]
+        held_out = list(filter(np.any, held_out))
+        if (n_folds := len(held_out)) == 1:
+            raise ValueError("Cross-validation needs at least two folds, but all rows except outliers are in one.")
         losses = np.array(map_fits(partial(self._held_out, lambdas), held_out, n_folds, 0))
         if not np.isfinite(losses).all(axis=0).any():
             raise CollapseError("at every lambda, it did so in some fold of the cross-validation")
@@ -256,7 +176,7 @@ class Course:
         training = self.problem.on_part(sample.repeats - held_out)
         testing = replace(sample, X=training.sample.X).part(held_out)
         with suppress(CollapseError):
-            start = refitted_starts(training, Search(training, self.seed), self.n_components, self.n_starts)[0]
+            start = Starts(training, self.n_starts, self.seed)(self.n_components)[0]
             for position, lam in enumerate(lambdas):
                 with suppress(CollapseError):
                     fit = penalized.scout(training, lam, start)

@@ -8,19 +8,21 @@ from typing import Any, TypeVar, Unpack
 import numpy as np
 import pandas as pd
 
-from hdstats._checks import check_count, check_number
+from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats.design import Design, design_from_arrays
 from hdstats.exceptions import warn_not_converged
+from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.problem import Problem
 from hdstats.formula import design_from_formula
 from hdstats.mixtures.components import SPARE_ROWS, CollapseError
-from hdstats.mixtures.course import Course, Score, Scorer, first_sound, refitted_starts
+from hdstats.mixtures.course import Course
 from hdstats.mixtures.em import ML_TOLERANCE, Ordinary
 from hdstats.mixtures.ordinary import OrdinaryMixture
+from hdstats.mixtures.outliers import without_outliers
 from hdstats.mixtures.path import MixturePath, mixture_rule
-from hdstats.mixtures.result import Comparison
-from hdstats.mixtures.search import Search
+from hdstats.mixtures.scoring import Comparison, Refit, Score
+from hdstats.mixtures.starts import Starts, first_sound
 from hdstats.models.base import Model, decreasing_lambdas
 from hdstats.models.formulas import callers_variables
 from hdstats.models.options import DataOptions, checked
@@ -55,14 +57,18 @@ class Mixture(Model):
         *,
         penalty: Any = "scad",
         n_starts: int = 300,
+        noise: bool = True,
         intercept: bool = True,
         standardize: bool = True,
         **data_options: Unpack[DataOptions],
     ) -> None:
         design = design_from_arrays(y, X, intercept=intercept, **checked(data_options))
-        self._set_up(design, n_components, penalty, n_starts, standardize)
+        self._set_up(design, n_components, penalty, n_starts, noise, standardize)
 
-    def _set_up(self, design: Design, n_components: Any, penalty: Any, n_starts: int, standardize: bool) -> None:
+    def _set_up(
+        self, design: Design, n_components: Any, penalty: Any, n_starts: int, noise: bool, standardize: bool
+    ) -> None:
+        self._noise = check_flag("noise", noise)
         self._counts, self._n_starts = _read_counts(n_components), check_count("n_starts", n_starts, 1)
         super().__init__(design, Specification(), penalty, standardize, False)
         if isinstance(self._penalty, Staged):
@@ -155,49 +161,59 @@ class Mixture(Model):
                 "penalize more columns."
             )
 
-    def _search(self, problem: Problem, seed: int) -> Search:
-        search = Search(problem, seed)
-        if search.fits_exactly:
-            try:
-                refitted_starts(problem, search, 1, 1)  # the search may have seen only a part of the rows
-            except CollapseError:
-                raise CollapseError(
-                    f"one linear model fits {self._study.design.response!r} exactly",
-                    "Remove any predictor that the response was computed from, or use hdstats.lm.",
-                ) from None
-        return search
+    def _search(self, problem: Problem, seed: int) -> Starts:
+        """The starts on the rows that the mixture is to describe."""
+
+        def on(likelihood: Likelihood) -> Starts:
+            starts = Starts(replace(problem, likelihood=likelihood), self._n_starts, seed)
+            if starts.search.fits_exactly:
+                try:
+                    starts(1)  # the search may have seen only a part of the rows
+                except CollapseError:
+                    raise CollapseError(
+                        f"one linear model fits {self._study.design.response!r} exactly",
+                        "Remove any predictor that the response was computed from, or use hdstats.lm.",
+                    ) from None
+            return starts
+
+        def piloted(likelihood: Likelihood) -> tuple[Starts, Refit]:
+            starts = on(likelihood)
+
+            def best(count: int) -> tuple[Refit, Score]:
+                refit = starts.refits(count)[0]
+                return refit, starts.scorer.judge(refit)
+
+            return starts, self._compare(best)[0]
+
+        return without_outliers(self._study, piloted) if self._noise else on(problem.likelihood)
 
     def _empty_path(self, problem: Problem, seed: int) -> MixturePath:
         """Numbers of components are compared where EBIC tunes lambda; under a ridge term alone, where it tunes SCAD."""
-        search = self._search(problem, seed)
+        starts = self._search(problem, seed)
+        problem, path = starts.problem, partial(MixturePath, self._study, _fits=(), _noise=self._noise)
         if len(self._counts) == 1:
-            return MixturePath(self._study, Course(problem, search, self._counts[0], self._n_starts), None, ())
+            return path(Course(problem, starts, self._counts[0]), None)
         pilot = problem if problem.penalty.selects else replace(problem, penalty=SCAD())
 
         def tuned(count: int) -> tuple[Course, Score]:
-            course = Course(pilot, search, count, self._n_starts)
-            return course, course.score(course.choose(course.scouted, EBIC(), seed, self._study.design.index)[0])
+            course = Course(pilot, starts, count)
+            return course, course.score(course.choose(course.scouted, EBIC(), seed, self._study)[0])
 
         course, comparison = self._compare(tuned)
-        if pilot is not problem:
-            course = Course(problem, search, comparison.best, self._n_starts)
-        return MixturePath(self._study, course, comparison, ())
+        return path(course if pilot is problem else Course(problem, starts, comparison.best), comparison)
 
     def _fit_by_likelihood(self, problem: Problem, seed: int) -> OrdinaryMixture:
-        search, score = self._search(problem, seed), Scorer(problem, problem.sample)
+        starts = self._search(problem, seed)
 
         def maximized(count: int) -> tuple[OrdinaryMixture, Score]:
-            model = Ordinary(problem.likelihood, [problem.unpenalized] * count)
-            starts = refitted_starts(problem, search, count, self._n_starts)
-            solution = first_sound(partial(model.fit, tolerance=problem.tol), starts)
+            model, rivals = Ordinary(starts.problem.likelihood, [problem.unpenalized] * count), starts(count)
+            solution = first_sound(partial(model.fit, tolerance=problem.tol), rivals)
             solution = replace(solution, components=solution.components.by_size())
-            scored = score(solution.components, solution, model.ranks)
-            return OrdinaryMixture(self._study, solution, scored, None, model, False, tuple(starts)), scored
+            scored = starts.scorer(solution.components, solution, model.ranks)
+            return OrdinaryMixture(self._study, solution, scored, None, model, False, tuple(rivals)), scored
 
-        if len(self._counts) == 1:
-            return maximized(self._counts[0])[0]._warned()
         result, comparison = self._compare(maximized)
-        return replace(result, _comparison=comparison)._warned()
+        return replace(result, _comparison=None if len(self._counts) == 1 else comparison)._warned()
 
     def _compare(self, fit: Callable[[int], tuple[Fitted, Score]]) -> tuple[Fitted, Comparison]:
         """By default, more components are tried for as long as the most so far are the best."""
@@ -228,6 +244,7 @@ def mixture(
     *,
     penalty: Any = "scad",
     n_starts: int = 300,
+    noise: bool = True,
     standardize: bool = True,
     **data_options: Unpack[DataOptions],
 ) -> Mixture:
@@ -246,12 +263,15 @@ def mixture(
         Any but the adaptive, relaxed and thresholded lassos. None gives the maximum-likelihood fit.
     n_starts : int
         About how many starts are tried for each number of components.
+    noise : bool
+        Allow a flat noise component for gross outliers in the response. The result's `noise_rows` names them.
+        False makes the Gaussian components fit every row.
     standardize : bool
         Penalize coefficients of columns scaled to variance 1 within each component.
     """
     design = design_from_formula(formula, data, context=callers_variables(), **checked(data_options))
     model = Mixture.__new__(Mixture)
-    model._set_up(design, n_components, penalty, n_starts, standardize)
+    model._set_up(design, n_components, penalty, n_starts, noise, standardize)
     return model
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from hdstats._checks import check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
+from hdstats.fitting.sample import Sample
 from hdstats.inference.wald import two_sided
 from hdstats.mixtures.components import Components
 from hdstats.mixtures.em import Ordinary
@@ -100,6 +101,10 @@ class OrdinaryMixture(MixtureResult):
     def _profile(self) -> Profile | None:
         errors = self._standard_errors
         return None if errors is None else profile(self._model, self._solution, errors, self._rivals)
+
+    @property
+    def _sample(self) -> Sample:
+        return self._model.likelihood.sample
 
     @property
     def _singularity_notes(self) -> list[str]:

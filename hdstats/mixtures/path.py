@@ -10,12 +10,16 @@ import pandas as pd
 from hdstats._checks import check_count, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
+from hdstats.fitting.likelihood import Likelihood
+from hdstats.fitting.sample import Sample
 from hdstats.inference.selective import refuse_reused_rows
 from hdstats.inference.splitting import split_qvalues
-from hdstats.mixtures.course import CRITERIA, Course, Scorer, ordinary
+from hdstats.mixtures.course import Course
 from hdstats.mixtures.em import Ordinary, Solution
 from hdstats.mixtures.ordinary import MixtureRefit, OrdinaryMixture
-from hdstats.mixtures.result import Comparison, MixtureResult, refuse_extras, refuse_imputed
+from hdstats.mixtures.outliers import without_outliers
+from hdstats.mixtures.result import MixtureResult, refuse_extras, refuse_imputed
+from hdstats.mixtures.scoring import CRITERIA, Comparison, Refit, Scorer, supports
 from hdstats.mixtures.splitting import ASSUMES, split_pvalues
 from hdstats.penalties import Penalty
 from hdstats.report import Summary, number, path_plots
@@ -45,6 +49,7 @@ class MixturePath:
     _course: Course
     _comparison: Comparison | None
     _fits: tuple[Solution, ...]
+    _noise: bool  # whether outliers may be set aside, in independent data too
 
     @property
     def n_components(self) -> int:
@@ -91,7 +96,7 @@ class MixturePath:
         course = self._course
         seed = course.seed if seed is None else check_count("seed", seed, 0)
         rule = mixture_rule(rule, course.problem.penalty)
-        return self._result(*course.choose(list(self._fits), rule, seed, self._study.design.index), seed)
+        return self._result(*course.choose(list(self._fits), rule, seed, self._study), seed)
 
     def plot(self, ax: Any = None, *, n_labels: int = 10) -> Any:
         """Draw every component's penalized coefficients against lambda, and return the matplotlib axes."""
@@ -170,20 +175,27 @@ class PenalizedMixture(MixtureResult):
         **extras
             For `data`: its weights and offsets and, for a model from arrays, ``y``.
         """
-        problem, start = self._path._course.problem, self._components
-        model = ordinary(problem, start)
+        course, start = self._path._course, self._components
         if data is None:
             refuse_extras(extras)
-            solution = model.fit(start)
-            scored = self._path._course.scorer(start, solution, model.ranks)
-            return MixtureRefit(self._study, solution, scored, None, model, False, (), self._splitting)._warned()
-        columns = np.unique(np.concatenate(model.columns))
+            own = course.scorer.refit(start)
+            return MixtureRefit(
+                self._study, own.solution, own.score, None, own.model, False, (), self._splitting
+            )._warned()
+        problem = course.problem
+        chosen = list(map(problem.with_unpenalized, supports(problem, start)))
+        columns = np.unique(np.concatenate(chosen))
         study = self._study.specification.bind(self._study.design.encoder.new_design(data, columns, **extras))
-        refuse_reused_rows(problem.sample, columns, study.likelihood.sample)
-        model = Ordinary(study.likelihood, [np.searchsorted(columns, own) for own in model.columns])
-        solution = model.fit(replace(start, columns=np.arange(len(columns)), coefficients=start.on_columns(columns)))
-        scored = Scorer(problem, study.likelihood.sample)(start, solution, model.ranks)
-        return OrdinaryMixture(study, solution, scored, None, model, True, ())._warned()
+        refuse_reused_rows(self._study.likelihood.sample, columns, study.likelihood.sample)
+        renumbered = replace(start, columns=np.arange(len(columns)), coefficients=start.on_columns(columns))
+
+        def fit(likelihood: Likelihood) -> tuple[OrdinaryMixture, Refit]:
+            model = Ordinary(likelihood, [np.searchsorted(columns, own) for own in chosen])
+            solution = model.fit(renumbered)
+            scored = Scorer(problem, likelihood.sample)(start, solution, model.ranks)
+            return OrdinaryMixture(study, solution, scored, None, model, True, ()), Refit(model, solution, scored)
+
+        return (without_outliers(study, fit) if self._path._noise else fit(study.likelihood)[0])._warned()
 
     @serial_blas()
     def fdr(self, q: float = 0.1, method: str | None = None) -> FDRReport:
@@ -246,6 +258,10 @@ class PenalizedMixture(MixtureResult):
                 f"Only a component's first {max_rows} selected terms are listed; summary_frame() has them all."
             )
         return self._summarize("penalized fit", facts, frame.loc[shown, ["coef"]], notes)
+
+    @property
+    def _sample(self) -> Sample:
+        return self._path._course.problem.sample
 
     def _splitting(self) -> Floats:
         return self._split_pvalues

@@ -9,36 +9,15 @@ import pandas as pd
 
 from hdstats._checks import check_flag
 from hdstats._parallel import serial_blas
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats, Indices, Mask
 from hdstats.exceptions import warn_not_converged
+from hdstats.fitting.sample import Sample
 from hdstats.mixtures.components import Components, posterior
-from hdstats.mixtures.course import CRITERIA, Score
 from hdstats.mixtures.em import Solution
+from hdstats.mixtures.outliers import name_rows
+from hdstats.mixtures.scoring import CRITERIA, Comparison, Score
 from hdstats.report import Summary, Table, frame_table, number
 from hdstats.specification import Study
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The numbers of components that were tried: the scores of those that have a fit, and why the others have none."""
-
-    scores: dict[int, Score]
-    failures: dict[int, str]
-
-    @property
-    def best(self) -> int:
-        """By BIC, extended for selected columns and surcharged: a spare component could otherwise live on noise."""
-        return min(self.scores, key=lambda count: self.scores[count].charged(CRITERIA["ebic"]))
-
-    def frame(self) -> pd.DataFrame:
-        rows = {
-            count: {"llf": score.llf, "n_parameters": score.n_parameters}
-            | {name: score.value(criterion) for name, criterion in CRITERIA.items()}
-            | {"surcharge": score.surcharge}
-            for count, score in self.scores.items()
-        }
-        tried = pd.Index(sorted([*self.scores, *self.failures]), name="n_components")
-        return pd.DataFrame.from_dict(rows, orient="index").reindex(tried)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +36,11 @@ class MixtureResult(ABC):
     @abstractmethod
     def summary_frame(self) -> pd.DataFrame:
         """The summary's coefficients, unrounded, by component and term."""
+
+    @property
+    @abstractmethod
+    def _sample(self) -> Sample:
+        """The rows that the components were fitted to."""
 
     @property
     def n_components(self) -> int:
@@ -121,8 +105,13 @@ class MixtureResult(ABC):
 
     @property
     def nobs(self) -> int:
-        """The number of rows used, counting `freq_weights`."""
-        return self._study.likelihood.sample.nobs
+        """The number of rows that the components were fitted to, counting `freq_weights`."""
+        return self._sample.nobs
+
+    @property
+    def noise_rows(self) -> pd.Index:
+        """The labels of the gross outliers. Estimates, criteria and tests are those of the other rows."""
+        return self._study.design.index[self._is_noise]
 
     @property
     def converged(self) -> bool:
@@ -145,8 +134,8 @@ class MixtureResult(ABC):
 
     @property
     def labels(self) -> pd.Series:
-        """Each training row's most probable component."""
-        return self.memberships().idxmax(axis=1)
+        """Each training row's most probable component; -1 for the `noise_rows`."""
+        return self.memberships().idxmax(axis=1).mask(self._is_noise, -1)
 
     @serial_blas()
     def predict(self, data: Any = None, *, by_component: bool = False, **extras: Any) -> Any:
@@ -180,7 +169,8 @@ class MixtureResult(ABC):
         Parameters
         ----------
         data : DataFrame or array_like, optional
-            New rows, with their response; by default the training rows. Rows without a response are left out.
+            New rows, with their response; rows without one are left out. By default the training rows, among
+            which the `noise_rows` have 0 for every component.
         **extras
             For `data`: its weights and offsets and, for a model from arrays, ``y``.
         """
@@ -194,12 +184,13 @@ class MixtureResult(ABC):
             sample = self._study.specification.bind(design).likelihood.sample
             errors = sample.y - sample.offset - components.coefficients @ sample.gather(np.arange(sample.n_columns)).T
         found = posterior(errors, components.variances, components.proportions, sample.precision)[0]
-        return pd.DataFrame(found.T, design.index, self._labels)
+        return pd.DataFrame((found * ~self._is_noise if data is None else found).T, design.index, self._labels)
 
     def __repr__(self) -> str:
         return (
             f"<{type(self).__name__} for {self._study.design.response}: {self.nobs} rows, {self.n_components} "
             f"component{'s' * (self.n_components > 1)}, {len(self._components.columns)} columns in use"
+            f"{f', {name_rows(self._study, self._is_noise)} set aside' * bool(len(self.noise_rows))}"
             f"{'' if self.converged else ', NOT converged'}>"
         )
 
@@ -209,6 +200,11 @@ class MixtureResult(ABC):
     @property
     def _components(self) -> Components:
         return self._solution.components
+
+    @property
+    def _is_noise(self) -> Mask:
+        rows, kept = np.arange(len(self._study.design.y)), self._sample.rows
+        return ~np.isin(rows, rows if kept is None else kept)
 
     @property
     def _selected(self) -> Indices:
@@ -247,7 +243,7 @@ class MixtureResult(ABC):
 
     def _summarize(self, method: str, facts: list[tuple[str, str]], frame: pd.DataFrame, notes: list[str]) -> Summary:
         design, comparison = self._study.design, self._comparison
-        counts = np.bincount(self.labels, self._study.likelihood.sample.repeats, self.n_components)
+        n_noise, *counts = np.bincount(self.labels + 1, self._study.likelihood.sample.repeats, self.n_components + 1)
         rows = [
             [str(k), number(self.mixing_weights[k]), number(self.scale[k] ** 0.5), f"{counts[k]:.0f}"]
             for k in self._labels
@@ -256,6 +252,11 @@ class MixtureResult(ABC):
         tables += [frame_table(f"Component {k}", part.droplevel(0)) for k, part in frame.groupby(level=0)]
         notes = [
             *[self._convergence_problem] * (not self.converged),
+            *[
+                f"No component explains the response in {name_rows(self._study, self._is_noise)} (noise_rows). "
+                "Estimates, criteria and tests are those of the other rows; noise=False would fit them all."
+            ]
+            * bool(n_noise),
             "Coefficients are in the data's own units.",
             *notes,
         ]
@@ -280,6 +281,7 @@ class MixtureResult(ABC):
                 ("Response", design.response),
                 ("Rows used", str(self.nobs)),
                 *((f"Rows dropped ({reason})", str(count)) for reason, count in design.dropped.items()),
+                *[("Rows set aside (outliers)", f"{n_noise:.0f}")] * bool(n_noise),
                 ("Components", f"{self.n_components}{chosen_by}"),
                 *facts,
                 ("Converged", "yes" if self.converged else "NO"),

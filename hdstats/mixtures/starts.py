@@ -1,0 +1,51 @@
+"""The starts of EM on one set of rows: the search's finalists, refitted and ranked."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from hdstats.fitting.problem import Problem
+from hdstats.mixtures.components import CollapseError, Components
+from hdstats.mixtures.em import Solution
+from hdstats.mixtures.scoring import ROUGH_TOLERANCE, Refit, Scorer, is_crowded
+from hdstats.mixtures.search import Search
+from hdstats.tuning import EBIC
+
+_FINALISTS, _CYCLES = 6, 60
+
+
+class Starts:
+    """Each number of components is searched for at most once."""
+
+    def __init__(self, problem: Problem, n_starts: int, seed: int) -> None:
+        self.problem, self.n_starts, self.seed = problem, n_starts, seed
+        self.search, self.scorer = Search(problem, seed), Scorer(problem, problem.sample)
+        self._found: dict[int, tuple[list[Refit], list[CollapseError]]] = {}
+
+    def __call__(self, n_components: int) -> list[Components]:
+        return [refit.solution.components for refit in self.refits(n_components)]
+
+    def refits(self, n_components: int) -> list[Refit]:
+        """Those that do not collapse, in the order of their charged EBIC."""
+        if n_components not in self._found:
+            refits, failures = [], []
+            for start in self.search.starts(n_components, self.n_starts, _FINALISTS):
+                try:
+                    refits.append(self.scorer.refit(start, ROUGH_TOLERANCE, _CYCLES))
+                except CollapseError as error:
+                    failures.append(error)
+            self._found[n_components] = sorted(refits, key=self._rank), failures
+        refits, failures = self._found[n_components]
+        if not refits:
+            raise failures[0]
+        return refits
+
+    def _rank(self, refit: Refit) -> tuple[bool, float]:
+        return is_crowded(self.problem, refit.solution.components), refit.score.charged(EBIC())
+
+
+def first_sound(fit: Callable[[Components], Solution], starts: list[Components]) -> Solution:
+    """The fit from the first start that does not collapse."""
+    for start in starts[:-1]:
+        with suppress(CollapseError):
+            return fit(start)
+    return fit(starts[-1])
