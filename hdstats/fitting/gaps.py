@@ -6,14 +6,11 @@ which do use it. A column that is constant within subjects is imputed subject by
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hdstats._typing import Floats, Indices, Mask
-
-if TYPE_CHECKING:
-    from hdstats.fitting.chained import Chain
+from hdstats.fitting.chained import Chain
 
 Products = dict[int, list[int]]  # the columns that an interaction multiplies
 
@@ -22,12 +19,6 @@ N_IMPUTATIONS = 20
 _HELPERS = 30  # complete columns that help to predict the others
 _VISIT_ROUNDS = 3
 _CELLS_AT_ONCE = 2**21
-
-
-def _chain(table: Floats, seed: int | None = None, **options: Any) -> "Chain":
-    from hdstats.fitting.chained import Chain
-
-    return Chain(table, seed, **options)
 
 
 def _totals(table: Floats, subjects: Indices) -> tuple[Floats, Floats]:
@@ -61,8 +52,8 @@ class Imputer:
 
     columns: Indices
     between: Mask
-    between_chain: "Chain"
-    chain: "Chain"
+    between_chain: Chain
+    chain: Chain
     products: Products
 
     def fill(self, table: Floats) -> Floats:
@@ -143,9 +134,9 @@ class Gaps:
         between[np.isin(columns, self.columns)] = self.between
         if self.subjects is not None:
             first = np.unique(self.subjects[rows], return_index=True)[1]
-        between_chain = _chain(table[np.ix_(first, between)], complete_too=complete_too)
+        between_chain = Chain(table[np.ix_(first, between)], complete_too=complete_too)
         table[:, between] = between_chain.fill(table[:, between])
-        return Imputer(columns, between, between_chain, _chain(table, complete_too=complete_too), self.products)
+        return Imputer(columns, between, between_chain, Chain(table, complete_too=complete_too), self.products)
 
     def filled(self, X: Floats, imputer: Imputer) -> Floats:
         """A copy of X with all its rows completed."""
@@ -164,9 +155,8 @@ class Gaps:
         table, wanted = np.column_stack([self._raw(X, used, rows), response]), np.searchsorted(used, columns)
         if self.subjects is None:
             for _ in range(self.n_draws):
-                yield _chain(table[rng.integers(len(rows), size=len(rows))], int(rng.integers(2**31))).fill(table)[
-                    :, wanted
-                ]
+                chosen = rng.integers(len(rows), size=len(rows))
+                yield Chain(table[chosen], int(rng.integers(2**31))).fill(table)[:, wanted]
             return
         subjects = np.unique(self.subjects[rows], return_inverse=True)[1]
         between = np.append(np.isin(used, self.columns[self.between]), False)
@@ -174,9 +164,8 @@ class Gaps:
         for _ in range(self.n_draws):
             chosen, draw = rng.integers(len(means), size=len(means)), table.copy()
             if np.isnan(table[:, between]).any():
-                draw[:, between] = _chain(means[chosen], int(rng.integers(2**31))).fill(means)[
-                    np.ix_(subjects, between)
-                ]
+                completed = Chain(means[chosen], int(rng.integers(2**31))).fill(means)
+                draw[:, between] = completed[np.ix_(subjects, between)]
             if np.isnan(draw).any():
                 resampled = np.repeat(np.arange(len(rows)), np.bincount(chosen, minlength=len(means))[subjects])
                 draw = _draw_visits(draw, subjects, resampled, rng)
@@ -192,5 +181,5 @@ def _draw_visits(table: Floats, subjects: Indices, resampled: Indices, rng: np.r
         centred = draw[:, varying] - draw[:, varying].mean(axis=0)
         elsewhere = (_totals(centred, subjects)[0][subjects] - centred) / np.maximum(sizes - 1, 1)
         widened = np.column_stack([table, elsewhere])
-        draw = _chain(widened[resampled], int(rng.integers(2**31)), rounds=2).fill(widened)[:, : table.shape[1]]
+        draw = Chain(widened[resampled], int(rng.integers(2**31)), rounds=2).fill(widened)[:, : table.shape[1]]
     return draw

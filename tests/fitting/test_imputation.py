@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import BayesianRidge
 from support import Case
 
 import hdstats as hd
+from hdstats.fitting import chained
 from hdstats.fitting.pooling import pooled
 
 
@@ -29,6 +31,31 @@ def test_pooling_removes_the_bias_of_complete_cases_and_keeps_their_uncertainty(
     assert 3000**-0.5 < imputed.bse["x"] < 0.03
     assert imputed.df["x"] < 1000
     pd.testing.assert_frame_equal(data, before)
+
+
+def test_the_chain_equals_scikit_learns():
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 5)).cumsum(axis=1)
+    X[:, :3][rng.random((40, 3)) < 0.2] = np.nan
+    X = (X - np.nanmean(X, axis=0)) / np.nanstd(X, axis=0)
+    peer = IterativeImputer(max_iter=4, tol=0, skip_complete=True)
+    with pytest.warns(UserWarning, match="stopping"):
+        assert_allclose(chained.Chain(X).fill(X), peer.fit_transform(X), atol=1e-8)
+
+
+@pytest.mark.parametrize("n", [50, 6])
+def test_draws_follow_the_posterior_predictive_law(n):
+    rng = np.random.default_rng(1)
+    X, new = rng.normal(size=(n, 8)), rng.normal(size=(3, 8))
+    X -= X.mean(axis=0)
+    y = X[:, 0] + rng.normal(size=n)
+    ours, peer = chained.BayesianRidge.learn(X, y), BayesianRidge().fit(X, y)
+    covariance = np.linalg.inv(peer.alpha_ * X.T @ X + peer.lambda_ * np.eye(8))
+    assert_allclose(ours.means(new), peer.predict(new), rtol=1e-6)
+    assert_allclose(ours.sds(new) ** 2, 1 / peer.alpha_ + np.sum(new @ covariance * new, axis=1), rtol=1e-6)
 
 
 def test_rubins_rules_by_hand():
