@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdstats._typing import Floats, Indices, Mask
+from hdstats.fitting.shrinkage import ledoit_wolf_share
 
 MOST_FACTOR_CELLS = 2**27
 _CELLS_AT_ONCE = 2**20
-_LEAST_SHRINKAGE = 1e-6  # keeps collinear columns invertible
 _MOST_ROUNDS, _SETTLED = 20, 5e-3  # the root mean square move of the gaps, in standard deviations
 
 
@@ -94,17 +94,6 @@ def _blocks(precision: Precision, gaps: Mask) -> Iterator[GapBlock]:
             yield precision.block(rows, np.nonzero(gaps[rows])[1].reshape(-1, count))
 
 
-def _ledoit_wolf(centred: Floats) -> tuple[float, float]:
-    """The share by which the covariance is shrunk towards a multiple of the identity, and that multiple."""
-    n, p = centred.shape
-    gram = centred.T @ centred if p <= n else centred @ centred.T  # both have the same norm
-    lengths, size = np.einsum("ij,ij->i", centred, centred), np.sum(gram**2) / n**2
-    target = lengths.mean() / p
-    noise, distance = (np.mean(lengths**2) - size) / n, size - p * target**2
-    share = noise / distance if distance > max(noise, 1e-12 * size) else 1.0
-    return max(float(share), _LEAST_SHRINKAGE), float(target) or 1.0
-
-
 @dataclass(frozen=True)
 class Gaussian:
     """The predictors are means + scales * z, where z has this precision. A constant column has scale 0."""
@@ -126,8 +115,8 @@ class Gaussian:
             shift = table.mean(axis=0)
             table -= shift
             centres = centres + shift * scales
-            shrinkage, target = _ledoit_wolf(table)
-            weight, diagonal = (1 - shrinkage) / n, shrinkage * (target + unseen.mean()) + (1 - shrinkage) * unseen
+            shrinkage, variances = ledoit_wolf_share(table), np.einsum("ij,ij->j", table, table) / n
+            weight, diagonal = (1 - shrinkage) / n, np.where(varying, shrinkage * variances + unseen, 1)
             precision = (FullPrecision if p <= n else LowRankPrecision)(diagonal, np.sqrt(weight) * table)
             moved, unseen = _refill(table, gaps, precision, weight)
             if moved <= _SETTLED**2 * gaps.sum():

@@ -1,11 +1,11 @@
-"""The model of the predictors, against textbook conditionals and scikit-learn."""
+"""The model of the predictors, against textbook conditionals."""
 
 import numpy as np
 import pytest
-from sklearn.covariance import ledoit_wolf
 
 from hdstats.bayesian import gaussian
 from hdstats.bayesian.gaussian import FullPrecision, Gaussian, LowRankPrecision
+from hdstats.fitting.shrinkage import ledoit_wolf_share
 
 
 @pytest.mark.parametrize("kind", [FullPrecision, LowRankPrecision])
@@ -34,7 +34,11 @@ def test_gaps_follow_the_textbook_conditional(kind):
 @pytest.mark.parametrize("shape", [(60, 8), (15, 40)])
 def test_complete_data_give_ledoit_and_wolfs_estimate(shape):
     X = np.random.default_rng(1).normal(size=shape).cumsum(axis=1)
-    expected = ledoit_wolf((X - X.mean(axis=0)) / X.std(axis=0))[0]
+    Z, off = (X - X.mean(axis=0)) / X.std(axis=0), ~np.eye(shape[1], dtype=bool)
+    products, R = Z[:, :, None] * Z[:, None, :], np.corrcoef(X.T)
+    share = np.sum(products.var(axis=0, ddof=1)[off]) / len(X) / np.sum(R[off] ** 2)
+    assert ledoit_wolf_share(Z, np.linalg.svd(Z, compute_uv=False)) == pytest.approx(share)
+    expected = R * (1 - share * off)
     np.testing.assert_allclose(Gaussian.learn(X).precision.times(expected), np.eye(shape[1]), atol=1e-10)
 
 
