@@ -1,7 +1,9 @@
 """Adaptive Bayesian SLOPE at q = 0.1, with 10% of the cells missing. Target: an FDR of at most q + 2 SE.
 
 ``abslope.py [replicates] [lasso's replicates]`` runs the default call beside mean imputation and the cross-validated
-lasso; ``abslope.py variants [replicates]`` compares the options of fit(); ``abslope.py size`` times large fits.
+lasso; ``abslope.py tails [replicates] [first seed]`` runs it on columns and errors that are far from normal;
+``abslope.py variants [replicates]`` compares the options of fit(); ``abslope.py size`` times large fits;
+``abslope.py tests`` times refit() and fdr(). Times are CPU times.
 """
 
 import resource
@@ -20,9 +22,17 @@ import hdstats as hd
 Q, MISSING = 0.1, 0.1
 Method = Callable[[np.ndarray, np.ndarray], list[str]]
 Setting = tuple[float, int, int]  # the correlation of neighbours, the number of signals, and their strength
+Study = tuple[np.ndarray, np.ndarray, set[str]]  # y, X and the signals
+LAWS = {
+    "normal": lambda rng, size: rng.normal(size=size),
+    "lognormal": lambda rng, size: rng.lognormal(size=size) / np.sqrt(np.e * (np.e - 1)),
+    "t3": lambda rng, size: rng.standard_t(3, size) / np.sqrt(3),
+    "rare": lambda rng, size: 1.0 * (rng.random(size) < rng.uniform(0.01, 0.05, size[1])),
+    "very rare": lambda rng, size: 1.0 * (rng.random(size) < 0.01),
+}
 
 
-def simulate(setting: Setting, seed: int, n: int = 100, p: int = 100) -> tuple[np.ndarray, np.ndarray, set[str]]:
+def simulate(setting: Setting, seed: int, n: int = 100, p: int = 100) -> Study:
     """Columns have norm 1, errors have SD 1, and signals are strength * sqrt(2 log p)."""
     rho, k, strength = setting
     rng = np.random.default_rng([seed, round(100 * rho), k, strength])
@@ -35,6 +45,17 @@ def simulate(setting: Setting, seed: int, n: int = 100, p: int = 100) -> tuple[n
     return y, X, {f"x{j}" for j in signals}
 
 
+def simulate_tails(columns: str, errors: str, k: int, missing: float, seed: int, n: int = 200, p: int = 200) -> Study:
+    """Independent columns, scaled as in `simulate`, with signals of strength 2 and either sign."""
+    rng = np.random.default_rng([seed, k, *f"{columns} {errors}".encode()])
+    X = LAWS[columns](rng, (n, p))
+    signals = rng.choice(np.flatnonzero(X.std(axis=0)), k, replace=False)
+    effects = 2 * np.sqrt(2 * np.log(p) / n) * rng.choice([-1, 1], k) / X[:, signals].std(axis=0)
+    y = X[:, signals] @ effects + LAWS[errors](rng, n)
+    X[rng.random(X.shape) < missing] = np.nan
+    return y, X, {f"x{j}" for j in signals}
+
+
 def abslope(y: np.ndarray, X: np.ndarray, **options: object) -> list[str]:
     return hd.ABSLOPE(y, X, q=Q).fit(**options).selected
 
@@ -43,10 +64,10 @@ def lasso(y: np.ndarray, X: np.ndarray) -> list[str]:
     return hd.LM(y, np.where(np.isnan(X), np.nanmean(X, axis=0), X), penalty="lasso").fit(select="cv").selected
 
 
-def measure(method: Method, setting: Setting, replicates: int) -> dict[str, float]:
+def measure(method: Method, study: Callable[[int], Study], replicates: int, first: int = 0) -> dict[str, float]:
     false, found, start = [], [], time.process_time()
-    for seed in range(replicates):
-        y, X, signals = simulate(setting, seed)
+    for seed in range(first, first + replicates):
+        y, X, signals = study(seed)
         selected = set(method(y, X))
         false.append(len(selected - signals) / max(len(selected), 1))
         found.append(len(selected & signals) / len(signals) if signals else np.nan)
@@ -63,33 +84,56 @@ def levels(replicates: int = 100, lasso_replicates: int = 100) -> list[dict[str,
     rows = []
     for rho, (k, strength) in product((0.0, 0.5), [(0, 0), *product((5, 10, 20), (1, 2, 3, 4))]):
         setting = rho, k, strength
-        peer = measure(lasso, setting, lasso_replicates)
+        peer = measure(lasso, partial(simulate, setting), lasso_replicates)
         beside = {"lasso FDR": peer["FDR"], "lasso power": peer["power"]}
-        rows.append(row(setting, measure(abslope, setting, replicates), **beside))
+        rows.append(row(setting, measure(abslope, partial(simulate, setting), replicates), **beside))
+    return rows
+
+
+def tails(replicates: int = 100, first: int = 0) -> list[dict[str, object]]:
+    laws = list(product(("rare", "lognormal"), ("lognormal", "t3", "normal")))
+    laws, rows = [*laws, ("very rare", "lognormal"), ("normal", "lognormal")], []
+    for (columns, errors), (k, missing) in product(laws, [(0, 0), (5, 0), (5, MISSING)]):
+        figures = measure(abslope, partial(simulate_tails, columns, errors, k, missing), replicates, first)
+        design = {"columns": columns, "errors": errors, "signals": k, "missing": missing}
+        rows.append({**design, **figures, "met": figures["FDR"] <= Q + 2 * figures["SE"]})
     return rows
 
 
 def variants(replicates: int = 100) -> list[dict[str, object]]:
     options = {"default": {}, "saem": {"method": "saem"}, "sigma=1": {"sigma": 1}, "confirm=False": {"confirm": False}}
-    return [
-        row(setting, measure(partial(abslope, **chosen), setting, replicates), "confirm" not in chosen, fit=name)
-        for setting, (name, chosen) in product([(0.0, 10, 2), (0.5, 20, 2)], options.items())
-    ]
+    rows = []
+    for setting, (name, chosen) in product([(0.0, 10, 2), (0.5, 20, 2)], options.items()):
+        figures = measure(partial(abslope, **chosen), partial(simulate, setting), replicates)
+        rows.append(row(setting, figures, "confirm" not in chosen, fit=name))
+    return rows
 
 
 def size() -> list[dict[str, object]]:
     rows = []
     for n, p in [(200, 2000), (20_000, 250)]:
         y, X, signals = simulate((0.5, 10, 3), 0, n, p)
-        start = time.perf_counter()
+        start = time.process_time()
         result = hd.ABSLOPE(y, X).fit()
-        seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         counts = {"true": len(signals.intersection(result.selected)), "false": len(set(result.selected) - signals)}
         rows.append({"n": n, "p": p, "seconds": seconds, "peak MiB": peak, **counts, "met": result.converged})
     return rows
 
 
+def tests() -> list[dict[str, object]]:
+    y, X, _ = simulate((0.5, 10, 3), 0)
+    rows = []
+    for name, job in {"refit()": lambda fit: fit.refit().pvalues, "fdr()": lambda fit: fit.fdr()}.items():
+        result = hd.ABSLOPE(y, X).fit()
+        start = time.process_time()
+        job(result)
+        rows.append({"call": name, "seconds": time.process_time() - start, "met": True})
+    return rows
+
+
 if __name__ == "__main__":
     arguments = sys.argv[1:]
-    study = {"variants": variants, "size": size}[arguments.pop(0)] if arguments and arguments[0].isalpha() else levels
+    studies = {"tails": tails, "variants": variants, "size": size, "tests": tests}
+    study = studies[arguments.pop(0)] if arguments and arguments[0].isalpha() else levels
     conclude(study(*map(int, arguments)))

@@ -2,14 +2,16 @@
 
 The iteration confirms its own choices: a column with a low weight is hardly shrunk, so it looks like a signal, and
 its fit lowers sigma. And a correlated neighbour can stand in for a signal that was missed. So the columns are
-refitted without a penalty, and the weakest is dropped until all pass two tests.
+refitted without a penalty, and the weakest is dropped until all pass three tests.
 """
 
 import numpy as np
 from scipy import special
 
 from hdstats._typing import Floats, Indices
+from hdstats.bayesian.tails import normal_score
 from hdstats.fitting.problem import Problem
+from hdstats.inference.sandwich import JACKKNIFE, Sandwich
 
 _MOST_RIVALS = 4
 _RIDGE = 1e-12  # on columns of norm 1: it gives an aliased column a huge variance
@@ -20,7 +22,8 @@ def confirmed(problem: Problem, support: Indices, q: float, least_sigma: float) 
 
     Each must pass their threshold for so many discoveries, and stay significant on its own beside its rivals: the
     columns that correlate with it beyond chance. An overwhelming column is spared the second test, or twins would
-    rule each other out and leave their signal unfitted.
+    rule each other out and leave their signal unfitted. Once all pass both, each must reach that threshold without
+    assuming normal errors.
     """
     if not len(support):
         return support
@@ -40,6 +43,8 @@ def confirmed(problem: Problem, support: Indices, q: float, least_sigma: float) 
         alone, contested = _t_statistics(X, y, kept, rivals, df, least_sigma)
         among_all, singly = -special.stdtrit(df, np.array([len(kept) / p, 1]) * level / 2)
         margins = np.minimum(alone / among_all, np.maximum(contested / singly, alone / overwhelming))
+        if margins.min() >= 1:
+            margins = _tail_margins(problem, candidates[kept], X[:, kept], y, alone, among_all)
         if margins.min() >= 1:
             break
         kept = np.delete(kept, margins.argmin())
@@ -78,3 +83,39 @@ def _t_statistics(
             estimate, variance = estimates[at] - shares @ (residuals @ novel), inverse[at, at] + shares @ loadings[at]
             contested[at] = np.sign(estimates[at]) * estimate / variance**0.5 / sigma
     return alone, contested
+
+
+def _tail_margins(problem: Problem, columns: Indices, X: Floats, y: Floats, t: Floats, threshold: float) -> Floats:
+    """Each column's evidence over the threshold, when the errors follow the law of the residuals.
+
+    The residuals without the column are the errors if it is noise. But a strong signal in a few rows gives them long
+    tails of its own. So it may pass by those of the whole refit instead, if a sandwich vouches for its own rows.
+    """
+    df = problem.sample.nobs - len(problem.unpenalized) - len(columns)
+    directions = X @ np.linalg.inv(X.T @ X + _RIDGE * np.eye(len(columns)))
+    residuals = y - X @ (y @ directions)
+    directions *= np.sign(y @ directions) / np.linalg.norm(directions, axis=0)
+    scores = np.zeros(len(columns))
+    for at, direction in enumerate(directions.T):
+        errors = residuals + direction * (direction @ y)
+        scores[at] = normal_score(direction, errors, direction @ y / np.linalg.norm(errors) * (df + 1) ** 0.5)
+    # On the scale of the errors without the column, a statistic t becomes t sqrt((df + 1) / (df + t^2)).
+    margins = scores / (threshold * np.sqrt((df + 1) / (df + threshold**2)))
+    if margins.min() < 1:
+        robust = _sandwich_statistics(problem, columns, directions)
+        for at in np.flatnonzero(margins < 1):
+            second = min(robust[at], normal_score(directions[:, at], residuals, t[at]))
+            margins[at] = max(margins[at], second / threshold)
+    return margins
+
+
+def _sandwich_statistics(problem: Problem, columns: Indices, directions: Floats) -> Floats:
+    """Each column's |t| by HC3. It is 0 if it rests on rows that are fitted exactly, which may just be outliers."""
+    estimate = problem.likelihood.estimate(problem.with_unpenalized(columns))
+    assert estimate is not None
+    sandwich = Sandwich.of(problem.likelihood, estimate, JACKKNIFE)
+    contrasts = 1.0 * (estimate.fit.columns == columns[:, None])
+    errors = np.sqrt(np.diag(sandwich.covariance(contrasts)))
+    exact = np.sum(sandwich.basis**2, axis=1) > 1 - 1e-9
+    statistics = np.abs(contrasts @ estimate.fit.coefficients) / np.where(errors > 0, errors, np.nan)
+    return np.where(exact @ directions**2 < 0.5, np.nan_to_num(statistics, nan=np.inf), 0)
