@@ -1,11 +1,21 @@
-"""True and false edges of `hd.graphical`'s default fit on 50 variables, in 20 replicates of each design."""
+"""True and false edges among 50 variables.
+
+``graph_edges.py`` counts those of `hd.graphical`'s default fit in 20 replicates; ``graph_edges.py path`` finds the best
+graph on the path; ``graph_edges.py fdr [replicates] [first seed]`` measures fdr(). Target: an FDR of at most q + 2 SE.
+"""
+
+import sys
+from itertools import product
 
 import numpy as np
 import pandas as pd
+from common import conclude
+from scipy import stats
 
 import hdstats as hd
 
-P, REPLICATES = 50, 20
+P, REPLICATES, SIZES = 50, 20, (40, 100, 400)
+GRAPHS = ("empty", "chain", "hubs", "random", "cliques")
 
 
 def precision_of(graph: str, rng: np.random.Generator) -> np.ndarray:
@@ -18,25 +28,69 @@ def precision_of(graph: str, rng: np.random.Generator) -> np.ndarray:
         links = -0.22 * np.kron(np.eye(P // 5), np.ones((5, 5)))
     elif graph == "random":
         links = rng.choice([-1.0, 0, 1], (P, P), p=[1 / P, 1 - 2 / P, 1 / P])
+    elif graph == "dense":  # ten variables are each linked to the other forty
+        links[:10, 10:] = -0.045
     links = np.triu(links, 1) + np.triu(links, 1).T
     return links + (0.3 - np.linalg.eigvalsh(links)[0] if graph == "random" else 1) * np.eye(P)
+
+
+def simulate(graph: str, n: int, seed: int, law: str = "normal") -> tuple[np.ndarray, np.ndarray]:
+    """The rows, and the true edges above the diagonal. Every law keeps the partial correlations."""
+    rng = np.random.default_rng(seed)
+    precision = precision_of(graph, rng)
+    covariance = np.linalg.inv(precision)
+    X = rng.multivariate_normal(np.zeros(P), covariance, n)
+    if law == "t5":  # each row has a scale of its own
+        X /= np.sqrt(rng.chisquare(5, (n, 1)))
+    elif law == "lognormal":
+        X = rng.lognormal(size=(n, P)) @ np.linalg.cholesky(covariance).T
+    return X, np.triu(precision, 1) != 0
+
+
+def counts(result: hd.beyond.GraphResult, truth: np.ndarray) -> tuple[int, int]:
+    found = np.triu(result.precision, 1) != 0
+    return (found & truth).sum(), (found & ~truth).sum()
 
 
 def measure(graph: str, n: int) -> dict[str, object]:
     rows = []
     for seed in range(REPLICATES):
-        rng = np.random.default_rng(seed)
-        precision = precision_of(graph, rng)
-        X, truth = rng.multivariate_normal(np.zeros(P), np.linalg.inv(precision), n), np.triu(precision, 1) != 0
+        X, truth = simulate(graph, n, seed)
         row = {"edges": truth.sum()}
         for name, options in (("SLOPE", {}), ("lasso", {"penalty": "lasso"})):
-            found = np.triu(hd.graphical(X, **options).fit().precision, 1) != 0
-            true, false = (found & truth).sum(), (found & ~truth).sum()
+            true, false = counts(hd.graphical(X, **options).fit(), truth)
             row |= {f"{name} true": true, f"{name} false": false, f"{name} FDR": false / max(true + false, 1)}
         rows.append(row)
     return {"graph": graph, "n": n, **pd.DataFrame(rows).mean()}
 
 
+def best_on_path(graph: str, n: int) -> dict[str, object]:
+    """The graph with the fewest missed and false edges, which only the truth can pick."""
+    best = []
+    for seed in range(REPLICATES):
+        X, truth = simulate(graph, n, seed)
+        path = hd.graphical(X).fit_path()
+        best.append(max((counts(path.at(lam), truth) for lam in path.lambdas), key=lambda pair: pair[0] - pair[1]))
+    return {"graph": graph, "n": n, **dict(zip(("true", "false"), np.mean(best, axis=0), strict=True))}
+
+
+def discoveries(graph: str, law: str, n: int, q: float, replicates: int = 100, first: int = 0) -> dict[str, object]:
+    found = []
+    for seed in range(first, first + replicates):
+        X, truth = simulate(graph, n, seed, law)
+        pairs = hd.graphical(X).fit(1).fdr(q).discoveries  # they do not depend on lambda
+        true = sum(truth[int(source[1:]), int(target[1:])] for source, target in pairs)
+        found.append((true, len(pairs) - true, (len(pairs) - true) / max(len(pairs), 1)))
+    (true, false, rate), error = np.mean(found, axis=0), stats.sem(found)[2]
+    figures = {"true": true, "false": false, "FDR": rate, "SE": error, "met": rate <= q + 2 * error}
+    return {"graph": graph, "law": law, "n": n, "q": q, **figures}
+
+
 if __name__ == "__main__":
-    table = [measure(graph, n) for graph in ("empty", "chain", "hubs", "random", "cliques") for n in (40, 100, 400)]
-    print(pd.DataFrame(table).round(2).to_string(index=False))
+    if sys.argv[1:2] == ["fdr"]:
+        designs = [*product([*GRAPHS, "dense"], ["normal"]), *product(["empty", "random"], ["t5", "lognormal"])]
+        settings = [*product(SIZES, [0.1]), (400, 0.01)]
+        conclude([discoveries(*design, *each, *map(int, sys.argv[2:])) for design, each in product(designs, settings)])
+    else:
+        table = [best_on_path("random", 400)] if sys.argv[1:] else [measure(*each) for each in product(GRAPHS, SIZES)]
+        print(pd.DataFrame(table).round(2).to_string(index=False))

@@ -28,7 +28,7 @@ class Graphical:
     """A Gaussian graphical model, which `hdstats.graphical` makes. Fitting never changes it."""
 
     def __init__(self, moments: inputs.Moments, penalty: Any, standardize: bool) -> None:
-        self._names, self._nobs, self._dropped = moments.names, moments.nobs, moments.dropped
+        self._moments, self._names, self._nobs = moments, moments.names, moments.nobs
         variances, p = np.diag(moments.covariance), len(moments.names)
         if (variances <= 0).any():
             constant = quote(np.array(self._names)[variances <= 0])
@@ -141,7 +141,7 @@ class Graphical:
         for lam in lambdas:
             precision, violation = self._problem.solve(lam / self._unit * self._sequence, precision, tol)
             certificate = (self._penalty, lam, chosen_by, self._nobs, violation, tol)
-            yield GraphResult(*certificate, self._names, sparse.csr_array(precision), self._scales, self._dropped)
+            yield GraphResult(*certificate, self._moments, sparse.csr_array(precision), self._scales)
 
 
 @serial_blas()

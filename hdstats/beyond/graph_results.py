@@ -8,9 +8,12 @@ import pandas as pd
 from scipy import sparse
 
 from hdstats._checks import check_count
+from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.beyond import drawing
 from hdstats.beyond.certified import Certified, first_rows, position_on
+from hdstats.beyond.graph_report import EdgeReport, edge_report
+from hdstats.beyond.inputs import Moments
 from hdstats.report import Summary, Table, number, path_plots
 
 
@@ -18,10 +21,9 @@ from hdstats.report import Summary, Table, number, path_plots
 class GraphResult(Certified):
     """A sparse precision matrix. It also has `lam`, `chosen_by`, `nobs`, `converged` and `kkt_violation`."""
 
-    _names: tuple[str, ...]
+    _moments: Moments
     _scaled: sparse.csr_array  # the precision matrix of the variables divided by `_scales`
     _scales: Floats
-    _dropped: int
 
     @property
     def precision(self) -> pd.DataFrame:
@@ -60,6 +62,17 @@ class GraphResult(Certified):
             "partial_correlation", key=np.abs, ascending=False, kind="stable", ignore_index=True
         )
 
+    @serial_blas()
+    def fdr(self, q: float = 0.1) -> EdgeReport:
+        """Edges at a false discovery rate, by tests of all pairs, which do not rest on this fit or its penalty.
+
+        Parameters
+        ----------
+        q : float
+            The expected share of the discoveries that may be false.
+        """
+        return edge_report(self._moments, q)
+
     def plot(self, ax: Any = None, *, n_labels: int = 40) -> Any:
         """Draw the network, name the `n_labels` variables with most edges, and return the axes."""
         return drawing.network(self.edges, len(self._names), check_count("n_labels", n_labels, 0), ax)
@@ -69,13 +82,17 @@ class GraphResult(Certified):
         edges, notes = first_rows(self.edges, max_rows, "edges")
         rows = [[source, target, number(partial), number(entry)] for source, target, partial, entry in edges.to_numpy()]
         table = Table("Edges", ["source", "target", "partial correlation", "precision"], rows, text_columns=(1,))
-        notes.append("Estimates are shrunk towards 0. The edges carry no guarantee on their false discovery rate.")
+        notes.append("Estimates are shrunk towards 0. For edges at a false discovery rate, use fdr().")
         facts = [("Variables", str(len(self._names))), ("Edges", str(self.n_edges))]
-        return self._summarize("Gaussian graphical model", self._dropped, facts, [table], notes)
+        return self._summarize("Gaussian graphical model", self._moments.dropped, facts, [table], notes)
 
     @property
     def _size(self) -> str:
         return f"{self.n_edges} edges among {len(self._names)} variables"
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return self._moments.names
 
     def _labelled(self, matrix: Floats) -> pd.DataFrame:
         return pd.DataFrame(matrix, index=list(self._names), columns=list(self._names))

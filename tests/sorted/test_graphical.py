@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
+from scipy import stats
 from sorted_support import PENALTIES, RETURNS, bh, check_record, sorted_norm
 from support import stored
 
 import hdstats as hd
-from hdstats.beyond import graph_solver
+from hdstats.beyond import graph_inference, graph_solver
 
 
 def chain(n=300, p=12, seed=0):
@@ -128,3 +129,67 @@ def test_a_singular_covariance_in_single_precision():
     covariance = np.cov(np.random.default_rng(0).normal(size=(12, 8)))
     single, double = (hd.graphical(covariance=each, nobs=8).fit(0.1) for each in (covariance.astype("f4"), covariance))
     np.testing.assert_allclose(single.precision, double.precision, atol=1e-4)
+
+
+def least_squares_pvalues(y, x, controls):
+    """The model's and HC3's for the slope of x, by the textbook."""
+    design = np.column_stack([x, np.ones(len(y)), controls])
+    inverse, df = np.linalg.pinv(design), len(y) - design.shape[1]
+    slope, residuals = inverse[0] @ y, y - design @ inverse @ y
+    squares = (inverse[0] * residuals / (1 - np.diag(design @ inverse))) ** 2
+    variances = [inverse[0] @ inverse[0] * (residuals @ residuals) / df, squares.sum()]
+    return 2 * stats.t.sf(abs(slope) / np.sqrt(variances), [df, min(df, 3 * squares.sum() ** 2 / (squares @ squares))])
+
+
+@pytest.mark.parametrize("n", [60, 29])
+def test_each_pair_is_tested_from_both_ends(n):
+    data = chain(n, 6) + np.random.default_rng(1).normal(size=(n, 1))
+    Z, C, expected = stats.zscore(data.to_numpy()), data.corr().to_numpy(), np.zeros((6, 6, 2))
+    for i, j in zip(*np.nonzero(1 - np.eye(6)), strict=True):
+        rest = np.setdiff1d(range(6), [i, j])
+        controls = Z[:, rest]
+        if n < 30:  # a few variables, and the one principal component that stands out, of the others alone
+            chosen = np.intersect1d(graph_inference._forward_selection(C, n, i, ()), rest)
+            controls = np.column_stack([Z[:, chosen], controls @ np.linalg.eigh(C)[1][rest, -1]])
+        expected[i, j] = least_squares_pvalues(Z[:, i], Z[:, j], controls)
+    expected = np.maximum(expected, expected.transpose(1, 0, 2))[np.triu_indices(6, 1)]
+    for model, wanted in [
+        (hd.graphical(data), expected.max(axis=1)),
+        (hd.graphical(covariance=data.cov(), nobs=n), expected[:, 0]),
+    ]:
+        found = model.fit(1).fdr(0.9999).candidates.sort_values(["source", "target"])
+        np.testing.assert_allclose(found["p-value"], wanted, rtol=1e-6)
+        np.testing.assert_allclose(found["q-value"], stats.false_discovery_control(wanted), rtol=1e-6)
+
+
+def test_discoveries_leave_out_an_edge_that_the_penalty_takes():
+    """Two variables with the same two strong parents correlate more than either does with a parent."""
+    X = np.random.default_rng(0).normal(size=(500, 4))
+    X[:, 2:] += 2 * X[:, :2].sum(axis=1, keepdims=True)
+    result = hd.graphical(X, penalty="lasso").fit()
+    report = result.fdr(0.05)
+    assert result.precision.loc["x2", "x3"] != 0
+    assert set(report.discoveries) == {("x0", "x1"), ("x0", "x2"), ("x0", "x3"), ("x1", "x2"), ("x1", "x3")}
+    exact = hd.graphical(X).fit(0).partial_correlations
+    np.testing.assert_allclose(report.table["partial_correlation"], [exact.at[pair] for pair in report.discoveries])
+    assert "x0 – x2" in report.as_text()
+    assert len(report.plot(Figure().subplots()).collections[0].get_segments()) == 5
+
+
+def test_a_common_scale_makes_no_discoveries():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 30)) / np.sqrt(rng.chisquare(4, (80, 1)))
+    assert hd.graphical(covariance=np.cov(X.T), nobs=80).fit(1).fdr().discoveries
+    report = hd.graphical(X).fit(1).fdr()
+    assert report.discoveries == []
+    assert "Discoveries" in str(report)
+
+
+def test_impossible_tests_are_refused():
+    for model, q, message in [
+        (hd.graphical(chain()), 1, "q must be"),
+        (hd.graphical(covariance=np.eye(3)), 0.1, "nobs"),
+        (hd.graphical(chain().eval("total = v1 + v5")), 0.1, "linear combination"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(1).fdr(q)

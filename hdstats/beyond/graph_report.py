@@ -1,0 +1,106 @@
+"""The report of edges at a false discovery rate."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hdstats._checks import check_count, check_number
+from hdstats.beyond import drawing
+from hdstats.beyond.certified import first_rows
+from hdstats.beyond.graph_inference import pair_tests
+from hdstats.beyond.inputs import Moments
+from hdstats.report import Report, Summary, frame_table, number
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EdgeReport(Report):
+    """Edges discovered at level `q`. It prints as text, and has `as_html()`, `as_latex()` and `as_markdown()`.
+
+    Attributes
+    ----------
+    q : float
+    expected_false : float
+        An estimate of how many discoveries are false.
+    assumes : str
+        The conditions under which the level holds.
+    """
+
+    q: float
+    expected_false: float
+    assumes: str
+    _candidates: pd.DataFrame
+    _n_variables: int
+
+    @property
+    def candidates(self) -> pd.DataFrame:
+        """Every pair's ``source``, ``target``, ``partial_correlation``, p-value and q-value, the strongest first."""
+        return self._candidates.copy()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The same for the discoveries alone."""
+        return self._candidates[self._candidates["q-value"] <= self.q].copy()
+
+    @property
+    def discoveries(self) -> list[tuple[str, str]]:
+        table = self.table
+        return list(zip(table["source"], table["target"], strict=True))
+
+    def plot(self, ax: Any = None, *, n_labels: int = 40) -> Any:
+        """Draw the network of discoveries, name the `n_labels` variables with most edges, and return the axes."""
+        return drawing.network(self.table, self._n_variables, check_count("n_labels", n_labels, 0), ax)
+
+    def summary(self, *, max_rows: int = 100) -> Summary:
+        """A table to print, or to export. It lists the `max_rows` strongest discoveries."""
+        table = self.table
+        shown, notes = first_rows(table, max_rows, "table")
+        frame = shown.iloc[:, 2:].rename(columns={"partial_correlation": "partial correlation"})
+        frame.index = [f"{source} – {target}" for source, target in shown[["source", "target"]].to_numpy()]
+        facts = [
+            ("Variables", str(self._n_variables)),
+            ("FDR level", f"{self.q:g}"),
+            ("Candidates", str(len(self._candidates))),
+            ("Discoveries", str(len(table))),
+            ("Expected false", number(self.expected_false)),
+        ]
+        notes += [
+            "It controls the expected share of discoveries whose partial correlation, given all other variables, is 0.",
+            f"It assumes that {self.assumes}.",
+            "Estimates are from each pair's own test. Having been singled out, they tend to be too large.",
+        ]
+        return Summary("False discovery rate report", facts, [frame_table("Edges", frame)], notes)
+
+    def __repr__(self) -> str:
+        return f"<EdgeReport: {len(self.table)} of {len(self._candidates)} pairs discovered at q={self.q:g}>"
+
+    def _repr_html_(self) -> str:
+        return self.summary(max_rows=20).as_html()
+
+
+def edge_report(moments: Moments, q: float) -> EdgeReport:
+    """Benjamini and Hochberg's procedure on every pair's test."""
+    q = check_number("q", q, above=0, below=1)
+    if moments.nobs is None:
+        raise ValueError("Tests need the number of rows. Give nobs= with covariance=.")
+    from scipy.stats import false_discovery_control  # slow to import
+
+    tests, names = pair_tests(moments, q), np.array(moments.names, dtype=object)  # no p-value above q is a discovery
+    i, j = np.triu_indices(len(names), 1)
+    pvalues, partials = tests.pvalues[i, j], tests.partial_correlations[i, j]
+    qvalues = false_discovery_control(pvalues)
+    frame = pd.DataFrame(
+        {
+            "source": names[i],
+            "target": names[j],
+            "partial_correlation": partials,
+            "p-value": pvalues,
+            "q-value": qvalues,
+        }
+    )
+    assumes = "the rows are independent" + " and normal" * (moments.rows is None)
+    if not tests.uses_all_variables:
+        assumes += "; and that a few variables explain one end of each pair"
+    ordered = frame.iloc[np.lexsort((-np.abs(partials), pvalues))].reset_index(drop=True)
+    return EdgeReport(q, float(len(pvalues) * pvalues[qvalues <= q].max(initial=0)), assumes, ordered, len(names))
