@@ -13,6 +13,7 @@ from hdstats.mixtures.em import Ordinary
 
 _SINGULAR = 1e-7  # of an eigenvalue of the information, over that with known memberships
 _LEAST_DF = 0.1  # a t law that rejects nothing
+_MARGIN = 3.0  # set by simulation, to keep levels from 5% to 0.1% under uneven errors
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ def standard_errors(model: Ordinary, components: Components) -> Errors | None:
     A component picks the rows that suit it, so only the sum of its squared memberships counts towards its degrees of
     freedom. The corrected error is the larger of the observed and the HC3 sandwich, less biased by those degrees.
     With one component it is that of least squares.
+
+    If errors are larger where a column is extreme, a few rows carry its sandwich, and their residuals are smallest
+    just when they have tilted the line most. So its variance gets a margin that falls as 1 / those rows.
     """
     sample, n_components = model.likelihood.sample, len(components)
     memberships, errors = components.expect(sample)[0], components.errors(sample)
@@ -63,7 +67,7 @@ def standard_errors(model: Ordinary, components: Components) -> Errors | None:
     root, found = vectors / np.sqrt(retained), np.full((3, *components.coefficients.shape), np.nan)
     effective_rows = []  # each row's score is also scaled as if the row were left out
     for k, subspace in enumerate(model.subspaces):
-        leverages, effective = _influence(sample, subspace, memberships[k])
+        leverages, *effective = _influence(sample, subspace, memberships[k])
         mean_scores[:, edges[k] : edges[k + 1]] /= np.maximum(1 - leverages, 1e-8)[:, None]
         effective_rows.append(effective)
     for k, subspace in enumerate(model.subspaces):
@@ -74,22 +78,27 @@ def standard_errors(model: Ordinary, components: Components) -> Errors | None:
         variances = plain * rows / df
         if n_components > 1:
             parts = (own @ root.T @ mean_scores.T) ** 2
-            variances = np.maximum(plain, parts @ sample.repeats) * rows / df
+            even, uneven = effective_rows[k]
+            variances = np.maximum(plain, parts @ sample.repeats) * rows / df * (1 + _MARGIN / uneven)
             # The sandwich's parts carry squared errors, whose kurtosis of 3 cuts their count to a third.
-            df = np.clip(np.minimum(effective_rows[k] - 1, 3 * _count(parts, sample)), _LEAST_DF, df)
+            df = np.clip(np.minimum(even - 1, 3 * _count(parts, sample)), _LEAST_DF, df)
         values = np.where(subspace.kept, [np.sqrt(plain), np.sqrt(variances), df], np.nan)
         found[:, k, np.searchsorted(components.columns, subspace.columns)] = values
     return Errors(*found)
 
 
-def _influence(sample: Sample, subspace: Subspace, membership: Floats) -> tuple[Floats, Floats]:
+def _influence(sample: Sample, subspace: Subspace, membership: Floats) -> tuple[Floats, Floats, Floats]:
     """With memberships as known weights: each row's leverage, and how many rows each coefficient rests on.
 
-    A rare level has only its own rows.
+    A rare level has only its own rows. The first count is for even errors. In the second, half of their variance is
+    proportional to the square of the column, given the others.
     """
     weighted = subspace.basis.T * np.sqrt(membership * sample.precision)
     pulls = np.linalg.solve((weighted * sample.repeats) @ weighted.T, weighted)
-    return np.sum(weighted * pulls, axis=0), _count((subspace.to_coefficients @ pulls) ** 2, sample)
+    parts = (subspace.to_coefficients @ pulls) ** 2
+    mean_squares = (parts @ sample.repeats / (membership @ sample.repeats))[:, None]
+    variances = 1 + parts / np.maximum(membership * mean_squares, 1e-300)
+    return np.sum(weighted * pulls, axis=0), _count(parts, sample), _count(parts * variances, sample)
 
 
 def _count(parts: Floats, sample: Sample) -> Floats:

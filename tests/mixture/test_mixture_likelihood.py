@@ -156,6 +156,17 @@ def test_null_slopes_keep_their_level_where_components_overlap():
     assert sum(result.pvalues[0]["x0"] < 0.05 for result in results) >= 6
 
 
+def test_uneven_errors_get_the_sandwich_and_its_margin():
+    """Components 1000 apart are two regressions, so statsmodels' HC3 applies to each."""
+    y, X = lines()
+    y += X[:, 1] * np.random.default_rng(1).normal(size=120) + 1000 * (np.arange(120) >= 78)
+    errors, ols = fit(y, X)._standard_errors, sm.OLS(y[:78], sm.add_constant(X[:78])).fit()
+    x = sm.OLS(X[:78, 1], sm.add_constant(X[:78, 0])).fit().resid
+    parts = x**2 * (1 + x**2 / np.mean(x**2))
+    margin = 1 + 3 * (parts @ parts) / parts.sum() ** 2
+    assert errors.corrected[0, 2] == pytest.approx(ols.HC3_se[2] * np.sqrt(78 / 75 * margin), rel=1e-4)
+
+
 def test_one_row_cannot_tell_its_level_from_its_component():
     y, X = lines()
     result = fit(y + 8 * (np.arange(len(y)) >= 78), np.column_stack([X, np.arange(len(y)) == 3]))
