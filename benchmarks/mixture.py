@@ -1,6 +1,6 @@
 """Support recovery by the default mixture fit, the number of components it finds, and the level of its tests.
 
-python benchmarks/mixture.py [recovery] [level] [counts] [ordinary]
+python benchmarks/mixture.py [recovery] [outliers] [level] [counts] [ordinary]
 """
 
 import sys
@@ -45,10 +45,46 @@ def recovery():
             found = any(all(map(set.issubset, truth, order)) for order in orders)
             by_plain_bic = result.component_criteria["bic"].idxmin() == len(truth)
             noise = len(set(result.selected).difference(*truth))
-            outcomes.append([right, by_plain_bic, found, tuple(truth) in orders, noise, result.converged, seconds])
-        labels = ["right K", "by plain BIC", "all found", "exact", "noise columns", "converged", "seconds"]
+            exact, aside = tuple(truth) in orders, len(result.noise_rows)
+            outcomes.append([right, by_plain_bic, found, exact, noise, aside, result.converged, seconds])
+        labels = ["right K", "by plain BIC", "all found", "exact", "noise columns", "outliers", "converged", "seconds"]
         row = dict(zip(labels, np.mean(outcomes, axis=0), strict=True))
         yield {"design": name, "runs": runs, **row, "target": target, "met": row["exact"] >= (target or 0)}
+
+
+def outliers(runs=20):
+    """The default fit with responses spoiled. It is right if it names just those rows and finds the true model."""
+
+    def wide(name):
+        def fit(seed, spoil):
+            y, X, truth = draw(*DESIGNS[name][:3], N, P, seed)
+            result = hd.Mixture(spoil(y, 0.5), X).fit()
+            return result, tuple(truth) in permutations(map(set, result.supports))
+
+        return fit
+
+    def few_columns(seed, spoil):
+        y, X = narrow(seed, 3, N)
+        result = hd.Mixture(spoil(y, 1), X, penalty=None).fit()
+        return result, result.n_components == 2 and np.allclose(result.params.loc["x0"], [3, -3], atol=0.5)
+
+    errors = {  # the number of rows, and their new values
+        "+50 SD": (1, lambda y, sd: y + 50 * sd),
+        "+1000 SD": (1, lambda y, sd: y + 1000 * sd),
+        "9999": (1, lambda y, sd: 9999),
+        "five, 50 to 5000 SD": (5, lambda y, sd: y + np.array([50, -100, 200, -1000, 5000]) * sd),
+    }
+    fits = {name: wide(name) for name in list(DESIGNS)[:2]} | {"slopes 3, penalty=None": few_columns}
+    for name, fit in fits.items():
+        for position, (label, (count, change)) in enumerate(errors.items()):
+
+            def spoil(y, sd, count=count, change=change):
+                y[:count] = change(y[:count], sd)
+                return y
+
+            fitted = (fit(5000 + 100 * position + seed, spoil) for seed in range(runs))
+            named, right = np.mean([(list(r.noise_rows) == list(range(count)), ok) for r, ok in fitted], axis=0)
+            yield {"design": name, "error": label, "runs": runs, "named": named, "right": right, "met": right >= 0.9}
 
 
 def level(runs=30):
@@ -127,20 +163,21 @@ def ordinary(runs=100):
     }
     for name, design in designs.items():
         outcomes = []
-        for seed in range(runs):
+        for seed in range(20 * runs if design is uneven else runs):  # its level is the nearest to the target
             try:
                 result = hd.Mixture(*design(4000 + seed), 2, penalty=None).fit()
             except hd.mixtures.CollapseError:
                 continue
             nominal, null = result.pvalues_nominal.to_numpy()[2:], result.pvalues.to_numpy()[2:]
             rates = [np.mean(nominal < 0.05), *(np.mean(null < alpha) for alpha in (0.05, 0.01, 0.001))]
-            outcomes.append([*rates, *(result.pvalues.loc["x0"] < 0.05), result.scale.min() < 0.14**2])
+            power, narrowest = result.pvalues.loc["x0"] < 0.05, result.scale.min()
+            outcomes.append([*rates, *power, narrowest < 0.14**2, len(result.noise_rows) > 0])
         labels = ["nominal", "at 0.05", "at 0.01", "at 0.001", "power, large", "power, small", "an SD < 0.14"]
-        row = dict(zip(labels, np.mean(outcomes, axis=0), strict=True))
+        row = dict(zip([*labels, "any outlier"], np.mean(outcomes, axis=0), strict=True))
         yield {"design": name, "runs": len(outcomes), **row, "met": row["at 0.05"] <= 0.05}
 
 
 if __name__ == "__main__":
-    for study in (recovery, level, counts, ordinary):
+    for study in (recovery, outliers, level, counts, ordinary):
         if study.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             conclude(list(study()))

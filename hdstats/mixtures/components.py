@@ -1,6 +1,6 @@
 """A mixture's parameters, its E step, and the guard against collapse. Arrays have a row for each component."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -60,12 +60,13 @@ class Components:
 
     def by_size(self) -> "Components":
         """The largest component first; equally large ones by their variances."""
-        order = np.lexsort((self.variances, -self.proportions.round(6)))
-        return replace(
-            self,
-            coefficients=self.coefficients[order],
-            variances=self.variances[order],
-            proportions=self.proportions[order],
+        return self.take(np.lexsort((self.variances, -self.proportions.round(6))))
+
+    def take(self, chosen: Indices) -> "Components":
+        """The mixture of just these components, in this order."""
+        proportions = self.proportions[chosen]
+        return Components(
+            self.columns, self.coefficients[chosen], self.variances[chosen], proportions / proportions.sum()
         )
 
 

@@ -15,9 +15,10 @@ from hdstats._typing import Floats
 from hdstats.mixtures.components import CollapseError, Components
 from hdstats.mixtures.em import Ordinary, Solution
 from hdstats.mixtures.information import Errors, standard_errors
+from hdstats.mixtures.scoring import ROUGH_TOLERANCE
 from hdstats.mixtures.surcharge import distinct_shares, surcharge_of
 
-_TOLERANCE, _CYCLES = 1e-5, 100  # for fits that are only compared
+_CYCLES = 100  # for fits that are only compared
 _FEW_DF = 5  # a coefficient that rests on so few rows can gain them all from another component
 
 
@@ -60,7 +61,7 @@ def profile(model: Ordinary, fit: Solution, errors: Errors, rivals: tuple[Compon
     lowest, parabolas, heights = height(model, fit), [[components.coefficients, errors.corrected, errors.df]], [0.0]
     for start in rivals:
         with suppress(CollapseError):
-            rival = model.fit(start, _TOLERANCE, _CYCLES)
+            rival = model.fit(start, ROUGH_TOLERANCE, _CYCLES)
             if abs(rival.llf - fit.llf) > 1e-4 and (own := standard_errors(model, rival.components)):
                 # Its components stand for those with which they share the most rows.
                 overlap = (memberships * sample.repeats) @ rival.components.expect(sample)[0].T
@@ -71,7 +72,13 @@ def profile(model: Ordinary, fit: Solution, errors: Errors, rivals: tuple[Compon
     for k in range(len(components) if len(components) > 1 else 0):
         with suppress(CollapseError):
             fewer = Ordinary(model.likelihood, model.columns[:k] + model.columns[k + 1 :])
-            gain = height(fewer, fewer.fit(_without(components, k), _TOLERANCE, _CYCLES)) - lowest
+            gain = (
+                height(
+                    fewer,
+                    fewer.fit(components.take(np.delete(np.arange(len(components)), k)), ROUGH_TOLERANCE, _CYCLES),
+                )
+                - lowest
+            )
             # The ratio has no standard law. Wolfe's approximation doubles the component's number of parameters.
             spare[k] = special.chdtrc(2 * (model.ranks[k] + 1), max(gain, 0))
     centres, scales, df = np.swapaxes(parabolas, 0, 1)
@@ -89,16 +96,6 @@ def _tests_at_zero(model: Ordinary, fit: Solution, errors: Errors) -> Floats:
             components, coefficients=components.coefficients * (components.columns != components.columns[position])
         )
         with suppress(CollapseError):
-            llf = Ordinary(model.likelihood, columns).fit(start, _TOLERANCE, _CYCLES).llf
+            llf = Ordinary(model.likelihood, columns).fit(start, ROUGH_TOLERANCE, _CYCLES).llf
             found[k, position] = special.chdtrc(1, max(2 * (fit.llf - llf), 0))
     return found
-
-
-def _without(components: Components, k: int) -> Components:
-    others = np.arange(len(components)) != k
-    return replace(
-        components,
-        coefficients=components.coefficients[others],
-        variances=components.variances[others],
-        proportions=components.proportions[others] / components.proportions[others].sum(),
-    )

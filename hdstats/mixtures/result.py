@@ -20,6 +20,10 @@ from hdstats.report import Summary, Table, frame_table, number
 from hdstats.specification import Study
 
 
+def _criterion(name: str) -> property:
+    return property(lambda result: result._score.value(CRITERIA[name]), doc=f"The {name.upper()}, with no surcharge.")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class MixtureResult(ABC):
     """A fitted mixture. Components are numbered from 0, the largest first; coefficients are in the data's units."""
@@ -28,6 +32,11 @@ class MixtureResult(ABC):
     _solution: Solution
     _score: Score
     _comparison: Comparison | None
+
+    aic = _criterion("aic")
+    bic = _criterion("bic")
+    ebic = _criterion("ebic")
+    hbic = _criterion("hbic")
 
     @abstractmethod
     def summary(self) -> Summary:
@@ -64,13 +73,12 @@ class MixtureResult(ABC):
     @property
     def supports(self) -> list[list[str]]:
         """For each component, the penalized columns whose coefficients are not zero."""
-        weights = self._study.design.penalty_weights
-        return [self._names(own[weights[own] > 0]) for own in self._components.nonzero()]
+        return list(map(self._penalized, self._components.nonzero()))
 
     @property
     def selected(self) -> list[str]:
         """The penalized columns that are not zero in some component."""
-        return self._names(self._selected)
+        return self._penalized(self._components.columns[self._components.coefficients.any(axis=0)])
 
     @property
     def lam(self) -> float:
@@ -81,22 +89,6 @@ class MixtureResult(ABC):
     def llf(self) -> float:
         """The log-likelihood at these estimates."""
         return self._solution.llf
-
-    @property
-    def aic(self) -> float:
-        return self._score.value(CRITERIA["aic"])
-
-    @property
-    def bic(self) -> float:
-        return self._score.value(CRITERIA["bic"])
-
-    @property
-    def ebic(self) -> float:
-        return self._score.value(CRITERIA["ebic"])
-
-    @property
-    def hbic(self) -> float:
-        return self._score.value(CRITERIA["hbic"])
 
     @property
     def component_criteria(self) -> pd.DataFrame:
@@ -207,16 +199,14 @@ class MixtureResult(ABC):
         return ~np.isin(rows, rows if kept is None else kept)
 
     @property
-    def _selected(self) -> Indices:
-        columns = self._components.columns[self._components.coefficients.any(axis=0)]
-        return columns[self._study.design.penalty_weights[columns] > 0]
-
-    @property
     def _labels(self) -> pd.Index:
         return pd.RangeIndex(self.n_components, name="component")
 
     def _names(self, columns: Indices) -> list[str]:
         return [self._study.design.names[column] for column in columns]
+
+    def _penalized(self, columns: Indices) -> list[str]:
+        return self._names(columns[self._study.design.penalty_weights[columns] > 0])
 
     def _frame(self, values: Floats) -> pd.DataFrame:
         return pd.DataFrame(values.T, self._names(self._components.columns), self._labels, copy=True)

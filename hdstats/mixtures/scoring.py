@@ -16,7 +16,7 @@ from hdstats.tuning import AIC, BIC, EBIC, HBIC
 from hdstats.tuning.criteria import LikelihoodCriterion
 
 CRITERIA = {"aic": AIC(), "bic": BIC(), "ebic": EBIC(), "hbic": HBIC()}
-ROUGH_TOLERANCE = 1e-5  # for refits that are only scored
+ROUGH_TOLERANCE = 1e-5  # for fits that are only compared
 
 
 @dataclass(frozen=True)

@@ -182,7 +182,8 @@ def test_refit_on_independent_data(result):
         result.refit(table())
 
 
-def test_splitting_rejects_signals_and_not_selected_noise():
+def test_splitting_rejects_signals_and_not_selected_noise(monkeypatch):
+    monkeypatch.setattr("hdstats.mixtures.splitting.N_SPLITS", 8)
     fit = hd.Mixture(*draw(p=40), 2, n_starts=5).fit(0.08)
     refit, noise = fit.refit(), sorted(set(fit.selected) - {"x0", "x1", "x2", "x3"})
     assert refit.pvalues_nominal.loc[noise].min(axis=None) < 0.05 < refit.pvalues[noise].min()
