@@ -103,7 +103,7 @@ def _tail_margins(problem: Problem, columns: Indices, X: Floats, y: Floats, t: F
     margins = scores / (threshold * np.sqrt((df + 1) / (df + threshold**2)))
     if margins.min() < 1:
         robust = _sandwich_statistics(problem, columns, directions)
-        for at in np.flatnonzero(margins < 1):
+        for at in np.flatnonzero(margins < 1).tolist():
             second = min(robust[at], normal_score(directions[:, at], residuals, t[at]))
             margins[at] = max(margins[at], second / threshold)
     return margins

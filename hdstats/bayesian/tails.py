@@ -26,7 +26,7 @@ def normal_score(weights: Floats, errors: Floats, total: float) -> float:
     e = e - shares @ e
     # The normal part also stands for the variance that pooling loses.
     terms = np.outer(a, e * np.sqrt((1 - _BLUR**2) / np.var(errors)))
-    blur, tops = 1 - counts @ terms**2 @ shares, terms.max(axis=1)
+    blur, tops = 1 - float(counts @ terms**2 @ shares), terms.max(axis=1)
     terms -= tops[:, None]
     lower, upper, s = 0.0, total / blur, total
     for _ in range(_MOST_STEPS):  # Newton's method within a bracket, for K'(s) = total; K generates the cumulants
@@ -34,8 +34,8 @@ def normal_score(weights: Floats, errors: Floats, total: float) -> float:
         masses = tilted.sum(axis=1)
         means = np.einsum("ij,ij->i", tilted, terms) / masses
         gain = s * (total - counts @ tops) - counts @ np.log(masses) - blur * s**2 / 2  # s total - K(s)
-        excess = counts @ (means + tops) + blur * s - total
-        curvature = counts @ (np.einsum("ij,ij,ij->i", tilted, terms, terms) / masses - means**2) + blur
+        excess = float(counts @ (means + tops)) + blur * s - total
+        curvature = float(counts @ (np.einsum("ij,ij,ij->i", tilted, terms, terms) / masses - means**2)) + blur
         if abs(excess) < _SETTLED:
             break
         lower, upper = (lower, s) if excess > 0 else (s, upper)
