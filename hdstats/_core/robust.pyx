@@ -20,7 +20,7 @@ cdef enum:
     BEND  # psi'
 
 # Where rho is straight or concave, Newton's model keeps this share of the curvature psi(u) / u that majorizes it.
-cdef double MAJORIZER_SHARE = 0.1
+cdef double MAJORIZER_SHARE = 0.1, CHECK_MAJORIZER_SHARE = 0.02
 cdef double LEAST_BEND = 1e-10
 
 
@@ -121,14 +121,13 @@ cdef class ShapedLoss(ScaledLoss):
 cdef class CheckLoss(ScaledLoss):
     """The augmented Lagrangian of max(low u, high u): the largest a u - width (a - multiplier)^2 / 2 over those a."""
 
-    cdef public double width, majorizer_share
+    cdef public double width
     cdef readonly double[::1] multipliers
     cdef double low, high
 
     def __init__(self, y, counts, roots, double scale, double low, double high):
         ScaledLoss.__init__(self, y, counts, roots, scale)
         self.low, self.high, self.width, self.multipliers = low, high, 1, np.zeros(self.n)
-        self.majorizer_share = MAJORIZER_SHARE
 
     cdef bint score(self) noexcept nogil:
         cdef Py_ssize_t i
@@ -139,7 +138,7 @@ cdef class CheckLoss(ScaledLoss):
             self.scored[VALUE, i] = slope * self.errors[i] - self.width * (slope - self.multipliers[i]) ** 2 / 2
             self.scored[SLOPE, i] = slope
             self.scored[BEND, i] = (
-                1 if slope == free else self.majorizer_share * (slope - middle) / (free - middle)
+                1 if slope == free else CHECK_MAJORIZER_SHARE * (slope - middle) / (free - middle)
             ) / self.width
         return True
 

@@ -261,6 +261,10 @@ class Likelihood(ABC):
         """Whether the columns leave nothing to estimate a variance from."""
         return subspace.rank >= self.sample.nobs
 
+    def fits_most_rows(self, rank: int) -> bool:
+        """Whether a fit with so many coefficients leaves most residuals at exactly 0."""
+        return False
+
     def can_separate(self) -> bool:
         """Whether the likelihood may rise for ever along some direction."""
         return False

@@ -17,8 +17,9 @@ from hdstats.fitting.records import Fit
 from hdstats.fitting.robust import Robust
 from hdstats.fitting.subspace import Subspace
 
-_FIRST_WIDTH, _LEAST_WIDTH, _NARROWING, _ROUNDS = 0.1, 1e-4, 0.4, 200
+_FIRST_WIDTH, _LEAST_WIDTH, _NARROWING, _ROUNDS = 0.03, 1e-5, 0.4, 200
 _GAP_SHARE = 0.01  # of the tolerance
+_FIRST_SLACK, _GAP_SLACK = 0.3, 30  # the violation that an early round may leave, over lambda and over the last gap
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,10 @@ class QuantileRegression(Robust):
     def moments(self, errors: Floats, rank: int) -> tuple[float, float]:
         return self._steepness**2 * self.q * (1 - self.q), super().moments(errors, rank)[1]
 
+    def fits_most_rows(self, rank: int) -> bool:
+        """A fit passes through a row for each of its coefficients."""
+        return rank > self.sample.n_rows / 2
+
     def loss(self) -> CheckLoss:
         low, high = self._steepness * (self.q - 1), self._steepness * self.q
         return CheckLoss(self.response, self.counts, self.roots, self.held_scale, low, high)
@@ -96,19 +101,23 @@ class QuantileRegression(Robust):
 
         Each solve makes the coefficients stationary for slopes a within the loss's range. They are subgradients, and
         the fit is optimal, once the mean of rho(u) - a u vanishes. That gap counts as a violation too.
+        While it is wide, the multipliers will move again, so a rough solve will do.
         """
         assert isinstance(loss, CheckLoss)
         low, high = self._steepness * (self.q - 1), self._steepness * self.q
+        slack = _FIRST_SLACK * lam
         for number in range(_ROUNDS):
             loss.width = max(_FIRST_WIDTH * _NARROWING**number, _LEAST_WIDTH)
             solver.reevaluate()
-            converged = solver.solve(lam, tolerance)
+            converged = solver.solve(lam, max(tolerance, slack))
             errors, slopes = np.asarray(loss.errors), np.asarray(loss.scored)[1]
             gap = self._average(np.maximum((low - slopes) * errors, (high - slopes) * errors))
             gap *= loss.scale / self._typical_root
             np.asarray(loss.multipliers)[:] = slopes
-            if converged and gap <= _GAP_SHARE * tolerance + solver.rounding:
+            closed = gap <= _GAP_SHARE * tolerance + solver.rounding
+            if converged and closed and (slack <= tolerance or solver.violation <= tolerance):
                 return True, max(solver.violation, gap)
+            slack = 0 if closed else min(slack, _GAP_SLACK * gap)
         return False, max(solver.violation, gap)
 
     def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:

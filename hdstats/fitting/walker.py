@@ -199,6 +199,8 @@ class Walker:
         unexplained, wide = self.solver.value / (self.null_value or 1), sample.n_columns >= sample.nobs
         if problem.penalty.selects and wide and unexplained < 1e-3:
             return "the fit is saturated"
+        if not problem.penalty.convex and problem.likelihood.fits_most_rows(len(fit.columns)):
+            return "the fit passes through most of the rows"
         if sample.random is not None and (sample.n_columns >= sample.nobs / 2 or problem.likelihood.is_scarce):
             size = len(support) if fit.sorting is None or problem.groups is not None else fit.sorting.n_clusters
             most = problem.largest_support if problem.likelihood.is_scarce else sample.nobs / 2

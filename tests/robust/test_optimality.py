@@ -119,6 +119,16 @@ def test_quantile_lasso_reaches_the_linear_programs_optimum(seed, q, share, p, t
     assert abs(lasso_excess(np.round(y) if tied else y, X, q, share)) < 1e-6
 
 
+def test_a_non_convex_quantile_path_ends_once_it_passes_through_most_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 80))
+    y = 2 * X[:, 0] + rng.standard_t(3, 40)
+    path = hd.LM(y, X, loss="quantile").fit_path()
+    assert path.stop_reason == "the fit passes through most of the rows"
+    fitted_rows = [np.sum(np.abs(path.at(lam).resid) < 1e-4) for lam in path.lambdas[-2:]]
+    assert fitted_rows[0] <= 20 < fitted_rows[1]
+
+
 def test_a_quantile_fit_that_stops_early_says_so(spoiled, monkeypatch):
     model = hd.LM(spoiled.y, spoiled.X, loss="quantile", penalty="lasso")
     monkeypatch.setattr("hdstats.fitting.quantile._ROUNDS", 1)
