@@ -182,6 +182,7 @@ class GeneralizedMixed(WithEffects, Generalized):
         (m - k - 1/2) / m corrects a linear model's ratio for that.
         """
         m, k = levels_behind(self.sample, columns)[:, np.isin(columns, tested)]
+        m, k = np.where(m <= self.sample.nobs, [m, k], [[self.sample.nobs], [len(columns)]])  # or else the rows
         return float(np.min(np.maximum(m - k - 0.5, 0) / m, initial=1))
 
     def level_freedom(self, columns: Indices) -> Floats:

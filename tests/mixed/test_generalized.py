@@ -156,3 +156,16 @@ def test_a_term_of_few_centres_gets_the_test_of_their_summaries(bars, term):
     assert result.conf_int().loc[term, 0] == pytest.approx(0, abs=0.02)
     assert np.isinf(result.df["x"])
     assert glmm.fit(use_t=False).pvalues[term] < 0.01
+
+
+def test_few_centres_count_however_their_rows_are_recorded():
+    rng, centre = np.random.default_rng(0), np.arange(240) // 30
+    rows = pd.DataFrame({"y": rng.random(240) < rng.uniform(0.2, 0.8, 8)[centre], "centre": centre, "arm": centre % 2})
+    totals = rows.groupby(["centre", "arm"], as_index=False)["y"].sum().eval("failures = 30 - y")
+    crossover = rows.assign(arm=np.append(1, centre[1:] % 2))
+    plain, pooled, crossed = (
+        hd.glmm(f"{response} ~ arm + (1 | centre)", data, "binomial", penalty=None).fit()
+        for response, data in [("y", rows), ("cbind(y, failures)", totals), ("y", crossover)]
+    )
+    assert pooled.pvalues["arm"] == pytest.approx(plain.pvalues["arm"], rel=1e-3)
+    assert plain.df["arm"] < crossed.df["arm"] < 1.1 * plain.df["arm"] < 6
