@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from hdstats._typing import Floats, Indices
 
@@ -14,12 +13,12 @@ _VAGUE = 2e-6  # twice the shape and the rate of the gamma priors on both precis
 
 @dataclass(frozen=True)
 class BayesianRidge:
-    """A regression with a normal prior on its slopes. Their posterior covariance is root root'."""
+    """A regression with a normal prior on its slopes."""
 
     centres: Floats
     mean: float
     slopes: Floats
-    root: Floats
+    unlearnt: Floats  # a root of the slopes' posterior covariance, less the part that a bootstrap shows
     noise: float  # the error variance
 
     @classmethod
@@ -42,13 +41,15 @@ class BayesianRidge:
                 break
             last = slopes
         inverse = 1 / (values + noise / prior)
-        return cls(centres, mean, axes @ (pulls * inverse), axes * np.sqrt(noise * inverse), noise)
+        return cls(centres, mean, axes @ (pulls * inverse), axes * inverse * (noise / np.sqrt(prior)), noise)
 
     def means(self, X: Floats) -> Floats:
         return self.mean + (X - self.centres) @ self.slopes
 
-    def sds(self, X: Floats) -> Floats:
-        return np.sqrt(self.noise + (((X - self.centres) @ self.root) ** 2).sum(axis=1))
+    def draws(self, X: Floats, rng: np.random.Generator) -> Floats:
+        """All rows share one error of the slopes. So a site that never measured y is shifted, and not blurred."""
+        shift = self.unlearnt @ rng.standard_normal(len(self.slopes))
+        return self.means(X) + (X - self.centres) @ shift + np.sqrt(self.noise) * rng.standard_normal(len(X))
 
 
 class Chain:
@@ -65,7 +66,7 @@ class Chain:
         self.centres = np.nansum(table, axis=0) / counts
         self.scales = np.sqrt(np.nansum((table - self.centres) ** 2, axis=0) / counts)
         self.varying = self.scales > 1e-12 * np.abs(self.centres)
-        self._draws, self._rng = seed is not None, np.random.RandomState(seed or 0)
+        self._draws, self._rng = seed is not None, np.random.default_rng(seed or 0)
         self._steps: list[tuple[int, Indices, BayesianRidge]] = []
         if np.count_nonzero(self.varying) > 1:
             repeats = complete_too or np.count_nonzero(~observed.all(axis=0)) > 1
@@ -86,20 +87,23 @@ class Chain:
         return np.where(gaps, 0, Z), [column.nonzero()[0] for column in gaps.T]
 
     def _learn(self, table: Floats, complete_too: bool, rounds: int) -> None:
-        """The fullest columns go first. Of too many predictors, each step draws some by their correlations."""
+        """The fullest columns go first. Of too many predictors, each step draws some by their correlations.
+
+        A column predicts only once it is filled. From a start at their means, close relatives that are missing
+        together would hold each other there for hundreds of rounds.
+        """
         Z, gaps = self._standardized(table)
-        width, chances = Z.shape[1], None
-        if width > _MOST_PREDICTORS:
-            chances = np.maximum(np.abs(np.corrcoef(Z.T)), 1e-6)
-            np.fill_diagonal(chances, 0)
-            chances /= chances.sum(axis=1, keepdims=True)
+        width = Z.shape[1]
+        strengths = np.maximum(np.abs(np.corrcoef(Z.T)), 1e-6) if width > _MOST_PREDICTORS else None
         order = sorted((j for j in range(width) if complete_too or gaps[j].size), key=lambda j: gaps[j].size)
-        observed, columns = ~np.isnan(table.T[self.varying]), np.arange(width)
+        observed, ready = ~np.isnan(table.T[self.varying]), np.ones(width, dtype=bool)
+        ready[order] = False
         for column in order * rounds:
-            if chances is None:
-                predictors = columns[columns != column]
-            else:
-                predictors = self._rng.choice(width, _MOST_PREDICTORS, replace=False, p=chances[column])
+            ready[column] = False
+            predictors, ready[column] = np.flatnonzero(ready), True
+            if strengths is not None and len(predictors) > _MOST_PREDICTORS:
+                chances = strengths[column, predictors]
+                predictors = self._rng.choice(predictors, _MOST_PREDICTORS, replace=False, p=chances / chances.sum())
             known = observed[column]
             regression = BayesianRidge.learn(Z[:, predictors][known], Z[known, column])
             self._steps.append((column, predictors, regression))
@@ -108,5 +112,4 @@ class Chain:
     def _refill(self, Z: Floats, rows: Indices, column: int, predictors: Indices, regression: BayesianRidge) -> None:
         if rows.size:
             X = Z[rows[:, None], predictors]
-            errors = regression.sds(X) * special.ndtri(self._rng.random_sample(len(rows))) if self._draws else 0
-            Z[rows, column] = regression.means(X) + errors
+            Z[rows, column] = regression.draws(X, self._rng) if self._draws else regression.means(X)

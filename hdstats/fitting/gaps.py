@@ -144,8 +144,8 @@ class Gaps:
         X[:, imputer.columns] = imputer.fill(self._raw(X, imputer.columns, np.arange(len(X))))
         return X
 
-    def affects(self, columns: Indices) -> bool:
-        return bool(np.isnan(self.table[:, np.isin(self.columns, columns)]).any())
+    def rows_lacking(self, columns: Indices) -> Mask:
+        return np.isnan(self.table[:, np.isin(self.columns, columns)]).any(axis=1)
 
     def draws(self, X: Floats, columns: Indices, rows: Indices, response: Floats) -> Iterator[Floats]:
         """Completed copies of some sorted columns. Each learns from a bootstrap sample, which makes it proper."""
@@ -163,20 +163,23 @@ class Gaps:
         means = _by_subject(table, subjects)
         for _ in range(self.n_draws):
             chosen, draw = rng.integers(len(means), size=len(means)), table.copy()
-            if np.isnan(table[:, between]).any():
+            completed = means
+            if np.isnan(means).any():
                 completed = Chain(means[chosen], int(rng.integers(2**31))).fill(means)
                 draw[:, between] = completed[np.ix_(subjects, between)]
             if np.isnan(draw).any():
                 resampled = np.repeat(np.arange(len(rows)), np.bincount(chosen, minlength=len(means))[subjects])
-                draw = _draw_visits(draw, subjects, resampled, rng)
+                draw = _draw_visits(draw, completed[subjects], subjects, resampled, rng)
             yield draw[:, wanted]
 
 
-def _draw_visits(table: Floats, subjects: Indices, resampled: Indices, rng: np.random.Generator) -> Floats:
+def _draw_visits(
+    table: Floats, start: Floats, subjects: Indices, resampled: Indices, rng: np.random.Generator
+) -> Floats:
     """Each column's mean over a subject's other visits helps, and is itself completed by the last round."""
     varying, sizes = ~_constant_within(table, subjects), np.bincount(subjects)[subjects, None]
     varying |= np.isnan(table).any(axis=0)
-    draw = np.where(np.isnan(table), _observed_means(table), table)
+    draw = np.where(np.isnan(table), start, table)
     for _ in range(_VISIT_ROUNDS):
         centred = draw[:, varying] - draw[:, varying].mean(axis=0)
         elsewhere = (_totals(centred, subjects)[0][subjects] - centred) / np.maximum(sizes - 1, 1)

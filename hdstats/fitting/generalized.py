@@ -74,8 +74,7 @@ class Generalized(Likelihood):
     def _mean_curvature(self, eta: Floats, nuisance: Floats) -> float:
         return float(self.curve(np.ones((len(eta), 1)), eta, nuisance).mean())
 
-    @property
-    def imputation_response(self) -> Floats:
+    def imputation_response(self, fit: Fit) -> Floats:
         y, offset = self.sample.y, self.sample.offset
         return (
             y if self.has_classes or self.family.link != "log" else np.log(np.abs(y) + self._typical_mean / 2) - offset

@@ -246,15 +246,13 @@ class Likelihood(ABC):
             separated,
         )
         single = Estimate(fit, ~subspace.kept, found.likelihoods, found.scale, reml, uncertainty)
-        samples = (
-            self.sample.imputations(columns, self.imputation_response) if tests and converged and pool is None else ()
-        )
-        estimates = [self.on(sample).estimate(np.arange(len(columns)), reml=reml, tests=True) for sample in samples]
-        return pooled(single, estimates) if estimates else single
+        if not (tests and converged and pool is None and self.sample.rows_with_gaps(columns).any()):
+            return single
+        samples, own = self.sample.imputations(columns, self.imputation_response(fit)), np.arange(len(columns))
+        return pooled(single, [self.on(sample).estimate(own, reml=reml, tests=True) for sample in samples])
 
-    @property
-    def imputation_response(self) -> Floats:
-        """The response, on a scale on which the columns depend on it about linearly."""
+    def imputation_response(self, fit: Fit) -> Floats:
+        """The response, on a scale on which the columns depend on it about linearly. NaN where it says nothing."""
         return self.sample.y - self.sample.offset
 
     def is_saturated(self, subspace: Subspace) -> bool:

@@ -99,10 +99,12 @@ class Robust(Likelihood):
         others = codes != counts.argmax()
         return mad(((self.response - values[counts.argmax()]) * self.roots)[others], self.sample.repeats[others]) / 3
 
-    @property
-    def imputation_response(self) -> Floats:
-        reach = _FAR * self.response_scale
-        return np.clip(self.sample.y - self.sample.offset, self._centre - reach, self._centre + reach)
+    def imputation_response(self, fit: Fit) -> Floats:
+        """Without the outliers. The residuals of rows with gaps also hold what was missed, so they spread more."""
+        errors, incomplete = self.errors_of(fit), self.sample.rows_with_gaps(fit.columns)
+        errors = np.abs(errors - np.median(errors))
+        spreads = np.where(incomplete, max(mad(errors[incomplete], self.sample.repeats[incomplete]), 1), 1)
+        return np.where(errors > _FAR * spreads, np.nan, self.response)
 
     @property
     def criterion_basis(self) -> Hashable:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hdstats._core.matrix import Matrix
 from hdstats._parallel import solver_threads
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats, Indices, Mask
 from hdstats.fitting.gaps import Gaps
 from hdstats.fitting.grouping import is_nested
 from hdstats.fitting.structure import Structure
@@ -85,13 +85,18 @@ class Sample:
         rows = np.flatnonzero(repeats) if self.rows is None else self.rows[repeats > 0]
         return replace(self, X=Dense(self.gaps.filled(self._array, self.gaps.imputer(self._array, rows))))
 
+    def rows_with_gaps(self, columns: Indices) -> Mask:
+        if self.gaps is None:
+            return np.zeros(self.n_rows, dtype=bool)
+        incomplete = self.gaps.rows_lacking(columns - self.intercept)
+        return incomplete if self.rows is None else incomplete[self.rows]
+
     def imputations(self, columns: Indices, response: Floats) -> Iterator["Sample"]:
-        """Samples of just these columns, with their gaps drawn at random. There are none if they have no gaps."""
-        stored = columns[int(self.intercept) :] - self.intercept
-        if self.gaps is not None and self.gaps.affects(stored):
-            rows = np.arange(self.n_rows) if self.rows is None else self.rows
-            for X in self.gaps.draws(self._array, stored, rows, response):
-                yield self.on_matrix(np.asfortranarray(X))
+        """Samples of just these columns, with their gaps drawn at random."""
+        assert self.gaps is not None
+        rows = np.arange(self.n_rows) if self.rows is None else self.rows
+        for X in self.gaps.draws(self._array, columns[int(self.intercept) :] - self.intercept, rows, response):
+            yield self.on_matrix(np.asfortranarray(X))
 
     def on_matrix(self, X: Floats) -> "Sample":
         return replace(self, X=Dense(X), rows=None, gaps=None)

@@ -33,7 +33,7 @@ def test_pooling_removes_the_bias_of_complete_cases_and_keeps_their_uncertainty(
     pd.testing.assert_frame_equal(data, before)
 
 
-def test_the_chain_equals_scikit_learns():
+def test_the_chain_settles_where_scikit_learns_does():
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
 
@@ -41,13 +41,13 @@ def test_the_chain_equals_scikit_learns():
     X = rng.normal(size=(40, 5)).cumsum(axis=1)
     X[:, :3][rng.random((40, 3)) < 0.2] = np.nan
     X = (X - np.nanmean(X, axis=0)) / np.nanstd(X, axis=0)
-    peer = IterativeImputer(max_iter=4, tol=0, skip_complete=True)
+    peer = IterativeImputer(max_iter=60, tol=0, skip_complete=True)
     with pytest.warns(UserWarning, match="stopping"):
-        assert_allclose(chained.Chain(X).fill(X), peer.fit_transform(X), atol=1e-8)
+        assert_allclose(chained.Chain(X, rounds=60).fill(X), peer.fit_transform(X), atol=1e-8)
 
 
 @pytest.mark.parametrize("n", [50, 6])
-def test_draws_follow_the_posterior_predictive_law(n):
+def test_draws_hold_the_posterior_variance_that_a_bootstrap_misses(n):
     rng = np.random.default_rng(1)
     X, new = rng.normal(size=(n, 8)), rng.normal(size=(3, 8))
     X -= X.mean(axis=0)
@@ -55,7 +55,31 @@ def test_draws_follow_the_posterior_predictive_law(n):
     ours, peer = chained.BayesianRidge.learn(X, y), BayesianRidge().fit(X, y)
     covariance = np.linalg.inv(peer.alpha_ * X.T @ X + peer.lambda_ * np.eye(8))
     assert_allclose(ours.means(new), peer.predict(new), rtol=1e-6)
-    assert_allclose(ours.sds(new) ** 2, 1 / peer.alpha_ + np.sum(new @ covariance * new, axis=1), rtol=1e-6)
+    missed = covariance - peer.alpha_ * covariance @ X.T @ X @ covariance
+    expected = np.eye(3) / peer.alpha_ + new @ missed @ new.T
+    assert_allclose(
+        np.cov([ours.draws(new, rng) for _ in range(5000)], rowvar=False), expected, atol=0.06 * expected.max()
+    )
+
+
+@pytest.mark.parametrize("case", ["a site", "a panel", "outliers", "whole subjects"])
+def test_a_relative_of_the_missing_column_does_not_take_its_effect(case):
+    rng, n = np.random.default_rng(0), 4000
+    subject, x, lost, loss = np.arange(n) // 4, rng.normal(size=n), rng.random(n) < 0.4, {}
+    if case == "whole subjects":
+        x, lost = x[subject] + 0.1 * rng.normal(size=n), lost[subject]
+    data = pd.DataFrame({"x": x, "z": x + rng.normal(size=n), "y": x + rng.normal(size=n), "id": subject})
+    data["other"] = {"a site": lost, "a panel": np.where(lost, np.nan, x + 0.1 * rng.normal(size=n))}.get(case, x**2)
+    data.loc[lost, "x"] = np.nan
+    if case == "outliers":
+        data.loc[: n // 10, "y"] += 100
+        loss = {"loss": "tukey"}
+    if case == "whole subjects":
+        data["y"] += rng.normal(size=n)[subject]
+        result = hd.lmm("y ~ x + z + (1 | id)", data, penalty=None, missing="impute").fit()
+    else:
+        result = hd.lm("y ~ x + z + other", data, penalty=None, missing="impute", **loss).fit()
+    assert abs(result.params["z"]) < 2.5 * result.bse["z"] < 0.06
 
 
 def test_rubins_rules_by_hand():
