@@ -1,7 +1,8 @@
 """True and false edges among 50 variables.
 
 ``graph_edges.py`` counts those of `hd.graphical`'s default fit in 20 replicates; ``graph_edges.py path`` finds the best
-graph on the path; ``graph_edges.py fdr [replicates] [first seed]`` measures fdr(). Target: an FDR of at most q + 2 SE.
+graph on the path; ``graph_edges.py fdr [replicates] [first seed]`` measures fdr(), and ``graph_edges.py wide`` does so
+among 200 independent variables. Target: an FDR of at most q + 2 SE.
 """
 
 import sys
@@ -86,11 +87,25 @@ def discoveries(graph: str, law: str, n: int, q: float, replicates: int = 100, f
     return {"graph": graph, "law": law, "n": n, "q": q, **figures}
 
 
+def wide_null(n: int, p: int, replicates: int = 200) -> dict[str, object]:
+    """Among independent variables, the FDR is the chance of any discovery."""
+    found = []
+    for seed in range(replicates):
+        X = np.random.default_rng(seed).normal(size=(n, p))
+        models = hd.graphical(X, penalty="lasso"), hd.graphical(covariance=np.cov(X.T), nobs=n, penalty="lasso")
+        found.append([bool(model.fit(1).fdr(0.1).discoveries) for model in models])
+    rates = np.mean(found, axis=0)
+    met = rates.max() <= 0.1 + 2 * np.sqrt(0.09 / replicates)
+    return {"n": n, "p": p, "from rows": rates[0], "from the covariance": rates[1], "met": met}
+
+
 if __name__ == "__main__":
     if sys.argv[1:2] == ["fdr"]:
         designs = [*product([*GRAPHS, "dense"], ["normal"]), *product(["empty", "random"], ["t5", "lognormal"])]
         settings = [*product(SIZES, [0.1]), (400, 0.01)]
         conclude([discoveries(*design, *each, *map(int, sys.argv[2:])) for design, each in product(designs, settings)])
+    elif sys.argv[1:] == ["wide"]:
+        conclude([wide_null(n, 200) for n in (12, 20, 60)])
     else:
         table = [best_on_path("random", 400)] if sys.argv[1:] else [measure(*each) for each in product(GRAPHS, SIZES)]
         print(pd.DataFrame(table).round(2).to_string(index=False))

@@ -4,12 +4,13 @@ A variable is independent of a non-neighbour given any set that holds its neighb
 regressed on the other and on controls of its own, and the larger p-value holds if either end's controls suffice.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
 
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats, Indices, Mask
 from hdstats.beyond.inputs import ROUNDING, Moments, exceeds
 from hdstats.inference.wald import two_sided
 
@@ -43,9 +44,10 @@ class _AllControls:
             self._residuals = Z @ (precision / roots)  # of norm 1
             self._leverages = 1 / n + (self._residuals * Z) @ roots
 
-    def parts(self, node: int, others: Indices) -> Parts:
-        own = self._residuals[:, [node]]
-        return self._residuals[:, others] + own * self._partials[node, others], own, self._leverages[:, None] - own**2
+    def parts(self, node: int, wanted: Mask) -> Iterator[tuple[Indices, Parts]]:
+        others, own = np.flatnonzero(wanted), self._residuals[:, [node]]
+        weights = self._residuals[:, others] + own * self._partials[node, others]
+        yield others, (weights, own, self._leverages[:, None] - own**2)
 
 
 class _ChosenControls:
@@ -53,41 +55,49 @@ class _ChosenControls:
 
     The controls are those of forward selection, and the leading principal components less the variable's own part,
     which stand for many weak neighbours. The other variable may be a part of them, so its total slope is tested.
+
+    To test a variable that was selected, the selection is repeated without it. Those that followed it were picked for
+    fitting well beside it, and would inflate its statistic.
     """
 
     def __init__(self, C: Floats, n: int, Z: Floats | None, names: tuple[str, ...]) -> None:
         self._C, self._n, self._Z, p = C, n, Z, len(C)
         values, axes = scipy.linalg.eigh(C, subset_by_index=[max(p - _MOST_FACTORS, 0), p - 1])
-        beyond_chance = values > (1 + np.sqrt(p / n)) ** 2  # Marchenko and Pastur's edge
-        self._axes = axes[:, beyond_chance][:, ::-1][:, : n // _ROWS_PER_FACTOR]
-        self._chosen = [_forward_selection(C, n, node, names) for node in range(p)]
+        self._axes = axes[:, values > _largest_by_chance(n - 1, p)][:, ::-1][:, : n // _ROWS_PER_FACTOR]
+        self._cases: list[list[tuple[Indices, Indices]]] = []  # for each node, controls and whom they serve to test
         self.t, self.df = np.zeros(C.shape), np.zeros(C.shape)
         for node in range(p):
-            B, loadings, inverses, gains = self._regressions(node)
-            covariances = C[node] - loadings[node] @ loadings.T
-            self.df[node] = n - 1 - B.shape[1] - (inverses > 0)
-            variances = np.maximum(covariances[node] - covariances**2 * inverses, ROUNDING) / self.df[node]
-            variances *= np.sum(B**2, axis=1) + gains**2 * inverses
-            slopes = B @ loadings[node] + gains * inverses * covariances
-            self.t[node] = slopes / np.sqrt(np.where(variances > 0, variances, np.inf))
+            chosen = _forward_selection(C, n, node, names)
+            repeats = [(_forward_selection(C, n, node, names, other), np.array([other])) for other in chosen]
+            self._cases.append([(chosen, np.setdiff1d(np.arange(p), [node, *chosen])), *repeats])
+            self.df[node, node] = n
+            for controls, others in self._cases[node]:
+                self.t[node, others], self.df[node, others] = self._statistics(node, controls)[:, others]
 
-    def parts(self, node: int, others: Indices) -> Parts:
+    def _statistics(self, node: int, controls: Indices) -> Floats:
+        B, loadings, inverses, gains = self._regressions(node, controls)
+        covariances, df = self._C[node] - loadings[node] @ loadings.T, self._n - 1 - B.shape[1] - (inverses > 0)
+        variances = np.maximum(covariances[node] - covariances**2 * inverses, ROUNDING) / df
+        variances *= np.sum(B**2, axis=1) + gains**2 * inverses
+        slopes = B @ loadings[node] + gains * inverses * covariances
+        return np.array([slopes / np.sqrt(np.where(variances > 0, variances, np.inf)), df])
+
+    def parts(self, node: int, wanted: Mask) -> Iterator[tuple[Indices, Parts]]:
         assert self._Z is not None
-        B, loadings, inverses, gains = self._regressions(node)
-        basis = self._Z @ B
-        own, novel = self._Z[:, node] - basis @ loadings[node], self._Z[:, others] - basis @ loadings[others].T
-        duals = novel * inverses[others]
-        return (
-            basis @ B[others].T + duals * gains[others],
-            own[:, None] - novel * (own @ duals),
-            1 / self._n + np.sum(basis**2, axis=1, keepdims=True) + novel * duals,
-        )
+        for controls, served in self._cases[node]:
+            others = served[wanted[served]]
+            B, loadings, inverses, gains = self._regressions(node, controls)
+            basis = self._Z @ B
+            own, novel = self._Z[:, node] - basis @ loadings[node], self._Z[:, others] - basis @ loadings[others].T
+            duals = novel * inverses[others]
+            weights, residuals = basis @ B[others].T + duals * gains[others], own[:, None] - novel * (own @ duals)
+            yield others, (weights, residuals, 1 / self._n + np.sum(basis**2, axis=1, keepdims=True) + novel * duals)
 
-    def _regressions(self, node: int) -> tuple[Floats, Floats, Floats, Floats]:
+    def _regressions(self, node: int, chosen: Indices) -> tuple[Floats, Floats, Floats, Floats]:
         """B, with Z B orthonormal; and each variable's loadings on it, inverse residual variance (0 if it has none),
         and the change in its total slope for a unit slope on that residual.
         """
-        chosen, p = self._chosen[node], len(self._C)
+        p = len(self._C)
         axes = self._axes * (np.arange(p) != node)[:, None]
         B = np.column_stack([np.arange(p)[:, None] == chosen, axes])
         loadings = np.column_stack([self._C[:, chosen], self._C @ axes])
@@ -99,14 +109,20 @@ class _ChosenControls:
         return B, loadings, 1 / np.where(left > ROUNDING, left, np.inf), 1 - np.sum(B * loadings, axis=1)
 
 
-def _forward_selection(C: Floats, n: int, node: int, names: tuple[str, ...]) -> Indices:
+def _largest_by_chance(df: int, p: int) -> float:
+    """The 99% point of the largest eigenvalue among independent variables, by Tracy and Widom's law."""
+    edge = df**0.5 + p**0.5
+    return (edge**2 + 2.02 * edge * (df**-0.5 + p**-0.5) ** (1 / 3)) / df
+
+
+def _forward_selection(C: Floats, n: int, node: int, names: tuple[str, ...], without: int = -1) -> Indices:
     """Grow a Cholesky factor, each time by the variable with the largest partial correlation with the node."""
     p = len(C)
     most = min(int(n / np.log(n)), n // 3, n - 3, p - 1)
     factor, variances, covariances = np.empty((most, p)), np.ones(p), C[node].copy()
     chosen: list[int] = []
     for k in range(most):
-        free = (variances > ROUNDING) & (np.arange(p) != node)
+        free = (variances > ROUNDING) & (np.arange(p) != node) & (np.arange(p) != without)
         explained = covariances**2 / np.where(free, variances, np.inf)
         best, df = int(explained.argmax()), n - k - 2
         if not (left := variances[node] - explained[best]) > ROUNDING:
@@ -149,7 +165,7 @@ def pair_tests(moments: Moments, guarded_below: float) -> PairTests:
     partials = np.triu(np.where(pvalues >= pvalues.T, r := t / np.sqrt(t**2 + df), r.T))
     if Z is not None:
         for node, wanted in enumerate(np.maximum(pvalues, pvalues.T) <= guarded_below):
-            if (others := np.flatnonzero(wanted)).size:
-                robust = _sandwich_pvalues(t[node, others], df[node, others], fits.parts(node, others))
+            for others, parts in fits.parts(node, wanted):
+                robust = _sandwich_pvalues(t[node, others], df[node, others], parts)
                 pvalues[node, others] = np.maximum(pvalues[node, others], robust)
     return PairTests(partials + partials.T, np.maximum(pvalues, pvalues.T), whole)

@@ -13,6 +13,8 @@ from hdstats.beyond.graph_inference import pair_tests
 from hdstats.beyond.inputs import Moments
 from hdstats.report import Report, Summary, frame_table, number
 
+_GUARDED_BELOW = 0.25  # the costly sandwich is spared the p-values that no one would call significant
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EdgeReport(Report):
@@ -86,7 +88,7 @@ def edge_report(moments: Moments, q: float) -> EdgeReport:
         raise ValueError("Tests need the number of rows. Give nobs= with covariance=.")
     from scipy.stats import false_discovery_control  # slow to import
 
-    tests, names = pair_tests(moments, q), np.array(moments.names, dtype=object)  # no p-value above q is a discovery
+    tests, names = pair_tests(moments, max(q, _GUARDED_BELOW)), np.array(moments.names, dtype=object)
     i, j = np.triu_indices(len(names), 1)
     pvalues, partials = tests.pvalues[i, j], tests.partial_correlations[i, j]
     qvalues = false_discovery_control(pvalues)

@@ -149,7 +149,7 @@ def test_each_pair_is_tested_from_both_ends(n):
         rest = np.setdiff1d(range(6), [i, j])
         controls = Z[:, rest]
         if n < 30:  # a few variables, and the one principal component that stands out, of the others alone
-            chosen = np.intersect1d(graph_inference._forward_selection(C, n, i, ()), rest)
+            chosen = graph_inference._forward_selection(C, n, i, (), without=j)
             controls = np.column_stack([Z[:, chosen], controls @ np.linalg.eigh(C)[1][rest, -1]])
         expected[i, j] = least_squares_pvalues(Z[:, i], Z[:, j], controls)
     expected = np.maximum(expected, expected.transpose(1, 0, 2))[np.triu_indices(6, 1)]
@@ -176,9 +176,22 @@ def test_discoveries_leave_out_an_edge_that_the_penalty_takes():
     assert len(report.plot(Figure().subplots()).collections[0].get_segments()) == 5
 
 
+def test_pvalues_of_independent_variables_are_not_too_small_in_a_wide_table():
+    covariances = [np.cov(np.random.default_rng(seed).normal(size=(60, 10))) for seed in range(25)]
+    reports = [hd.graphical(covariance=each, nobs=10, penalty="lasso").fit(1).fdr(0.1) for each in covariances]
+    assert sum(bool(report.discoveries) for report in reports) <= 5
+
+
+def test_pvalues_do_not_depend_on_the_level():
+    X = np.random.default_rng(0).normal(size=(60, 8))
+    X[0, :2] = 12
+    result = hd.graphical(X).fit(1)
+    pd.testing.assert_frame_equal(result.fdr(1e-9).candidates, result.fdr(0.1).candidates)
+
+
 def test_a_common_scale_makes_no_discoveries():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(80, 30)) / np.sqrt(rng.chisquare(4, (80, 1)))
+    X = rng.normal(size=(80, 30)) / np.sqrt(rng.chisquare(3, (80, 1)))
     assert hd.graphical(covariance=np.cov(X.T), nobs=80).fit(1).fdr().discoveries
     report = hd.graphical(X).fit(1).fdr()
     assert report.discoveries == []
