@@ -120,11 +120,12 @@ class _Screen(Generic[Fitted]):
         return _Trial(aside, outcome, value, gross, _TIER * nearest > nearest.max(), suspects)
 
     def _value(self, score: Score, aside: Mask) -> float:
+        """Unpenalized parameters cost what AIC charges. At BIC's price, a real subgroup would be cheaper as noise."""
         n, m = self.sample.nobs, self.sample.repeats[aside].sum()
-        if not m:
-            return score.charged(EBIC())
-        llf = score.llf + m * np.log(m / n / np.ptp(self.response)) + (n - m) * np.log1p(-m / n)
-        return replace(score, llf=llf, n_parameters=score.n_parameters + 1, nobs=n).charged(EBIC()) + _DECISIVE
+        if m:
+            llf = score.llf + m * np.log(m / n / np.ptp(self.response)) + (n - m) * np.log1p(-m / n) - _DECISIVE / 2
+            score = replace(score, llf=llf, n_parameters=score.n_parameters + 1, nobs=n)
+        return score.charged(EBIC()) - (score.n_parameters - score.size) * (np.log(n) - 2)
 
 
 def name_rows(study: Study, rows: Mask) -> str:

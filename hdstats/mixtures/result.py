@@ -244,7 +244,8 @@ class MixtureResult(ABC):
             *[self._convergence_problem] * (not self.converged),
             *[
                 f"No component explains the response in {name_rows(self._study, self._is_noise)} (noise_rows). "
-                "Estimates, criteria and tests are those of the other rows; noise=False would fit them all."
+                "Estimates, criteria and tests are those of the other rows. If these are a small subgroup, and not "
+                "errors, fit all rows with noise=False."
             ]
             * bool(n_noise),
             "Coefficients are in the data's own units.",

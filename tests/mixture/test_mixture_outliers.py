@@ -49,6 +49,13 @@ def test_a_penalized_fit_and_its_refits_name_the_row():
     assert "id3" in result.summary().as_text()
 
 
+def test_a_small_distant_subgroup_is_a_component():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 10))
+    result = fit(np.where(np.arange(300) < 20, 15 + X[:, 1], 2 * X[:, 0]) + rng.normal(size=300), X, [1, 2])
+    assert result.labels.tolist() == [1] * 20 + [0] * 280
+
+
 def test_a_rare_level_cannot_buy_an_outlier():
     y, X = draw()
     y[0], X[:, 1] = 9999, np.arange(120) < 4
