@@ -145,7 +145,7 @@ class Gaps:
         return X
 
     def rows_lacking(self, columns: Indices) -> Mask:
-        return np.isnan(self.table[:, np.isin(self.columns, columns)]).any(axis=1)
+        return np.isnan(self.table[:, np.isin(self.columns, columns)].sum(axis=1))
 
     def draws(self, X: Floats, columns: Indices, rows: Indices, response: Floats) -> Iterator[Floats]:
         """Completed copies of some sorted columns. Each learns from a bootstrap sample, which makes it proper."""
