@@ -5,15 +5,17 @@ python benchmarks/robust.py [error] [level] [outliers] [speed]; by default all.
 
 import sys
 import time
-from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 from common import conclude
+from joblib import Parallel, delayed
 
 import hdstats as hd
 
 LOSSES = ("tukey", "dpd", "huber", "quantile", "rank", "squared")
 REDESCENDING = LOSSES[:2]
+KINDS = {"clean": (0, False), "+10": (10, False), "±10": (10, True), "+1000": (1000, False), "±1000": (1000, True)}
 Q, ALPHA = 0.1, 0.05
 
 
@@ -38,45 +40,53 @@ def rate(name, outcomes, target):
     return {name: mean, f"{name} SE": error}, mean <= target + 2 * error
 
 
-def error(replicates=8):
-    """Mean Euclidean error of the slopes. Those of a rank fit are first rescaled to the truth's length."""
-    kinds = {"clean": (0, False), "+10": (10, False), "±10": (10, True), "+1000": (1000, False), "±1000": (1000, True)}
-    for n, p, signals in ((100, 200, 3), (100, 1000, 5), (100, 1000, 10), (200, 1000, 10)):
-        errors = defaultdict(list)
-        for seed in range(replicates):
-            X, beta, noise, rng = draw(seed, n, p, signals)
-            for kind, outliers in kinds.items():
-                y = X @ beta + spoiled(noise, *outliers, rng)
-                for loss in LOSSES if kind in ("clean", "+1000") else REDESCENDING:
-                    slopes = hd.LM(y, X, loss=loss).fit().params.to_numpy()[1:]
-                    if loss == "rank" and slopes.any():
-                        slopes = slopes * np.linalg.norm(beta) / np.linalg.norm(slopes)
-                    errors[loss, kind].append(np.linalg.norm(slopes - beta))
+def slope_errors(seed, size):
+    """By loss and kind of outlier. The slopes of a rank fit are first rescaled to the truth's length."""
+    X, beta, noise, rng = draw(seed, *size)
+    errors = {}
+    for kind, outliers in KINDS.items():
+        y = X @ beta + spoiled(noise, *outliers, rng)
+        for loss in LOSSES if kind in ("clean", "+1000") else REDESCENDING:
+            slopes = hd.LM(y, X, loss=loss).fit().params.to_numpy()[1:]
+            if loss == "rank" and slopes.any():
+                slopes = slopes * np.linalg.norm(beta) / np.linalg.norm(slopes)
+            errors[loss, kind] = np.linalg.norm(slopes - beta)
+    return pd.Series(errors)
+
+
+def error(replicates=50):
+    """Mean Euclidean error of the slopes."""
+    for size in ((100, 200, 3), (100, 1000, 5), (100, 1000, 10), (200, 1000, 10)):
+        errors = pd.DataFrame(Parallel(-1)(delayed(slope_errors)(seed, size) for seed in range(replicates)))
         for loss in LOSSES:
-            means = {kind: np.mean(errors[loss, kind]) for kind in kinds if (loss, kind) in errors}
-            ratio = max(means.values()) / means["clean"]
+            means = errors[loss].mean()
+            ratio = means.max() / means["clean"]
+            spread = (errors[loss, means.idxmax()] - ratio * errors[loss, "clean"]).sem() / means["clean"]
             met = ratio <= 2 or loss not in REDESCENDING
-            yield {"n, p, signals": (n, p, signals), "loss": loss, **means, "worst ratio": ratio, "met": met}
+            yield {"n, p, signals": size, "loss": loss, **means, "worst ratio": ratio, "its SE": spread, "met": met}
 
 
-def level(replicates=30):
+def decisions(seed, loss):
+    X, beta, noise, rng = draw(seed, 100, 200, 3)
+    noise = rng.standard_t(2, 100) if seed % 2 else spoiled(noise, 50, False, rng)
+    result, real = hd.LM(X @ beta + noise, X, loss=loss, unpenalized=["x199"]).fit(), {"x0", "x1", "x2"}
+    pvalues, found = result.refit().pvalues, set(result.fdr(Q).discoveries)
+    return {
+        "null": len(hd.LM(noise, X, loss=loss).fit().selected),
+        "FWER": (pvalues[[name for name in result.selected if name not in real]] < ALPHA).any(),
+        "level": pvalues["x199"] < ALPHA,
+        "FDR": len(found - real) / max(len(found), 1),
+        "power": len(found & real) / 3,
+    }
+
+
+def level(replicates=300):
     """At 100 x 200, with 3 signals and an unpenalized column without effect; and null fits without signals."""
     for loss in LOSSES[:-1]:
-        counts = defaultdict(list)
-        for seed in range(replicates * (10 if loss == "rank" else 1)):  # rank fits are cheap
-            X, beta, noise, rng = draw(seed, 100, 200, 3)
-            noise = rng.standard_t(2, 100) if seed % 2 else spoiled(noise, 50, False, rng)
-            counts["null"].append(len(hd.LM(noise, X, loss=loss).fit().selected))
-            result, real = hd.LM(X @ beta + noise, X, loss=loss, unpenalized=["x199"]).fit(), {"x0", "x1", "x2"}
-            pvalues, report = result.refit().pvalues, result.fdr(Q)
-            found = set(report.discoveries)
-            counts["FWER"].append((pvalues[[name for name in result.selected if name not in real]] < ALPHA).any())
-            counts["level"].append(pvalues["x199"] < ALPHA)
-            counts["FDR"].append(len(found - real) / max(len(found), 1))
-            counts["power"].append(len(found & real) / 3)
-        rates = [rate(name, counts[name], target) for name, target in (("FWER", ALPHA), ("level", ALPHA), ("FDR", Q))]
+        runs = pd.DataFrame(Parallel(-1)(delayed(decisions)(seed, loss) for seed in range(replicates)))
+        rates = [rate(name, runs[name], target) for name, target in (("FWER", ALPHA), ("level", ALPHA), ("FDR", Q))]
         figures = {name: value for cells, _ in rates for name, value in cells.items()}
-        row = {"loss": loss, "null selections": np.mean(counts["null"]), **figures, "power": np.mean(counts["power"])}
+        row = {"loss": loss, "null selections": runs["null"].mean(), **figures, "power": runs["power"].mean()}
         yield row | {"met": all(met for _, met in rates)}
 
 
