@@ -1,12 +1,14 @@
 """Chained equations on one small table: each incomplete column in turn is filled by a regression on the others."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from hdstats._typing import Floats, Indices
 
-_ROUNDS, _MOST_PREDICTORS = 4, 40
+_ROUNDS, _MOST_PREDICTORS, _TREND_STEPS = 4, 40, 4
 _MOST_UPDATES, _SETTLED = 300, 1e-3  # the sum of the standardized slopes' moves
 _VAGUE = 2e-6  # twice the shape and the rate of the gamma priors on both precisions
 
@@ -22,11 +24,13 @@ class BayesianRidge:
     noise: float  # the error variance
 
     @classmethod
-    def learn(cls, X: Floats, y: Floats) -> "BayesianRidge":
+    def learn(cls, X: Floats, y: Floats, weights: Floats | None = None) -> "BayesianRidge":
         """MacKay's (1992) updates find the variances with most evidence. On X's principal axes each costs O(p)."""
         n = len(y)
-        centres, mean = X.sum(axis=0) / n, float(y.sum()) / n
-        X, y = X - centres, y - mean
+        weights = np.ones(n) if weights is None else weights
+        shares, roots = weights / weights.sum(), np.sqrt(weights)
+        centres, mean = shares @ X, float(shares @ y)
+        X, y = (X - centres) * roots[:, None], (y - mean) * roots
         values, axes = np.linalg.eigh(X.T @ X)
         values, pulls, total = np.maximum(values, 0), y @ X @ axes, float(y @ y)
         noise, prior, last = total / n + 1e-16, 1.0, None
@@ -46,20 +50,57 @@ class BayesianRidge:
     def means(self, X: Floats) -> Floats:
         return self.mean + (X - self.centres) @ self.slopes
 
-    def draws(self, X: Floats, rng: np.random.Generator) -> Floats:
+    def draws(self, X: Floats, rng: np.random.Generator, factors: Floats | float = 1.0) -> Floats:
         """All rows share one error of the slopes. So a site that never measured y is shifted, and not blurred."""
         shift = self.unlearnt @ rng.standard_normal(len(self.slopes))
-        return self.means(X) + (X - self.centres) @ shift + np.sqrt(self.noise) * rng.standard_normal(len(X))
+        return self.means(X) + (X - self.centres) @ shift + np.sqrt(self.noise * factors) * rng.standard_normal(len(X))
+
+
+@dataclass(frozen=True)
+class _Trend:
+    """A factor of the error variance that is log-linear in one column, within the range in which it was learnt."""
+
+    low: float
+    high: float
+    slope: float
+    log_mean: float
+
+    @classmethod
+    def learn(cls, w: Floats, errors: Floats, weights: Floats) -> "_Trend":
+        """The slope gives w the same mean under the factors as under the squared errors."""
+        target, slope = np.average(w, weights=errors**2 + 1e-300), 0.0
+        for _ in range(_TREND_STEPS):
+            shares = special.softmax(slope * w)
+            slope += np.clip((target - shares @ w) / (shares @ (w - shares @ w) ** 2 + 1e-8), -0.5, 0.5)
+        return cls(w.min(), w.max(), slope, float(np.log(np.average(np.exp(slope * w), weights=weights))))
+
+    def factors(self, w: Floats) -> Floats:
+        return np.exp(self.slope * np.clip(w, self.low, self.high) - self.log_mean)
+
+
+class _Step(NamedTuple):
+    column: int
+    predictors: Indices
+    regression: BayesianRidge
+    trend: _Trend | None
 
 
 class Chain:
     """Fills gaps with conditional means or, given a seed, with draws. No column's units matter.
 
     It learns a sequence of regressions while it fills its own table, and replays them on others.
+
+    `log_counts` names a complete column, the logarithm of a response's counts. As in that response's own model, rows
+    then weigh as much as their counts. A large count fixes the gaps more closely, so the draws' spread follows it too.
     """
 
     def __init__(
-        self, table: Floats, seed: int | None = None, complete_too: bool = False, rounds: int = _ROUNDS
+        self,
+        table: Floats,
+        seed: int | None = None,
+        complete_too: bool = False,
+        rounds: int = _ROUNDS,
+        log_counts: int | None = None,
     ) -> None:
         observed = ~np.isnan(table)
         counts = np.maximum(observed.sum(axis=0), 1)
@@ -67,15 +108,16 @@ class Chain:
         self.scales = np.sqrt(np.nansum((table - self.centres) ** 2, axis=0) / counts)
         self.varying = self.scales > 1e-12 * np.abs(self.centres)
         self._draws, self._rng = seed is not None, np.random.default_rng(seed or 0)
-        self._steps: list[tuple[int, Indices, BayesianRidge]] = []
+        self._steps: list[_Step] = []
+        self._guide = None if log_counts is None or not self.varying[log_counts] else self.varying[:log_counts].sum()
         if np.count_nonzero(self.varying) > 1:
             repeats = complete_too or np.count_nonzero(~observed.all(axis=0)) > 1
             self._learn(table, complete_too, rounds if repeats else 1)
 
     def fill(self, table: Floats) -> Floats:
         Z, gaps = self._standardized(table)
-        for column, predictors, regression in self._steps:
-            self._refill(Z, gaps[column], column, predictors, regression)
+        for step in self._steps:
+            self._refill(Z, gaps[step.column], step)
         guesses = np.tile(self.centres, (len(table), 1))
         guesses[:, self.varying] += Z * self.scales[self.varying]
         return np.where(np.isnan(table), guesses, table)
@@ -104,12 +146,19 @@ class Chain:
             if strengths is not None and len(predictors) > _MOST_PREDICTORS:
                 chances = strengths[column, predictors]
                 predictors = self._rng.choice(predictors, _MOST_PREDICTORS, replace=False, p=chances / chances.sum())
-            known = observed[column]
-            regression = BayesianRidge.learn(Z[:, predictors][known], Z[known, column])
-            self._steps.append((column, predictors, regression))
-            self._refill(Z, gaps[column], column, predictors, regression)
+            X, y = Z[:, predictors][observed[column]], Z[observed[column], column]
+            if self._guide is None:
+                regression, trend = BayesianRidge.learn(X, y), None
+            else:
+                w = Z[observed[column], self._guide]
+                weights = len(w) * special.softmax(w * self.scales[self.varying][self._guide])
+                regression = BayesianRidge.learn(X, y, weights)
+                trend = _Trend.learn(w, y - regression.means(X), weights)
+            self._steps.append(_Step(column, predictors, regression, trend))
+            self._refill(Z, gaps[column], self._steps[-1])
 
-    def _refill(self, Z: Floats, rows: Indices, column: int, predictors: Indices, regression: BayesianRidge) -> None:
+    def _refill(self, Z: Floats, rows: Indices, step: _Step) -> None:
         if rows.size:
-            X = Z[rows[:, None], predictors]
-            Z[rows, column] = regression.draws(X, self._rng) if self._draws else regression.means(X)
+            X, regression = Z[rows[:, None], step.predictors], step.regression
+            factors = 1.0 if step.trend is None else step.trend.factors(Z[rows, self._guide])
+            Z[rows, step.column] = regression.draws(X, self._rng, factors) if self._draws else regression.means(X)

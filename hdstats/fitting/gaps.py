@@ -4,8 +4,9 @@ Selection and prediction use conditional means given other predictors, and never
 which do use it. A column that is constant within subjects is imputed subject by subject.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -148,33 +149,42 @@ class Gaps:
         return np.isnan(self.table[:, np.isin(self.columns, columns)].sum(axis=1))
 
     def draws(self, X: Floats, columns: Indices, rows: Indices, response: Floats) -> Iterator[Floats]:
-        """Completed copies of some sorted columns. Each learns from a bootstrap sample, which makes it proper."""
+        """Completed copies of some sorted columns. Each learns from a bootstrap sample, which makes it proper.
+
+        A response of several columns begins with the logarithm of its counts.
+        """
         rng = np.random.default_rng(list(b"imputation"))
         targets = np.intersect1d(columns, self.columns)
         used = np.union1d(columns, self._helpers(X, targets, rows)[: max(_HELPERS - len(columns), 5)])
         table, wanted = np.column_stack([self._raw(X, used, rows), response]), np.searchsorted(used, columns)
+
+        def chain(table: Floats, **options: Any) -> Chain:
+            return Chain(
+                table, int(rng.integers(2**31)), log_counts=len(used) if response.ndim > 1 else None, **options
+            )
+
         if self.subjects is None:
             for _ in range(self.n_draws):
                 chosen = rng.integers(len(rows), size=len(rows))
-                yield Chain(table[chosen], int(rng.integers(2**31))).fill(table)[:, wanted]
+                yield chain(table[chosen]).fill(table)[:, wanted]
             return
         subjects = np.unique(self.subjects[rows], return_inverse=True)[1]
-        between = np.append(np.isin(used, self.columns[self.between]), False)
+        between = np.pad(np.isin(used, self.columns[self.between]), (0, table.shape[1] - len(used)))
         means = _by_subject(table, subjects)
         for _ in range(self.n_draws):
             chosen, draw = rng.integers(len(means), size=len(means)), table.copy()
             completed = means
             if np.isnan(means).any():
-                completed = Chain(means[chosen], int(rng.integers(2**31))).fill(means)
+                completed = chain(means[chosen]).fill(means)
                 draw[:, between] = completed[np.ix_(subjects, between)]
             if np.isnan(draw).any():
                 resampled = np.repeat(np.arange(len(rows)), np.bincount(chosen, minlength=len(means))[subjects])
-                draw = _draw_visits(draw, completed[subjects], subjects, resampled, rng)
+                draw = _draw_visits(draw, completed[subjects], subjects, resampled, chain)
             yield draw[:, wanted]
 
 
 def _draw_visits(
-    table: Floats, start: Floats, subjects: Indices, resampled: Indices, rng: np.random.Generator
+    table: Floats, start: Floats, subjects: Indices, resampled: Indices, chain: Callable[..., Chain]
 ) -> Floats:
     """Each column's mean over a subject's other visits helps, and is itself completed by the last round."""
     varying, sizes = ~_constant_within(table, subjects), np.bincount(subjects)[subjects, None]
@@ -184,5 +194,5 @@ def _draw_visits(
         centred = draw[:, varying] - draw[:, varying].mean(axis=0)
         elsewhere = (_totals(centred, subjects)[0][subjects] - centred) / np.maximum(sizes - 1, 1)
         widened = np.column_stack([table, elsewhere])
-        draw = Chain(widened[resampled], int(rng.integers(2**31)), rounds=2).fill(widened)[:, : table.shape[1]]
+        draw = chain(widened[resampled], rounds=2).fill(widened)[:, : table.shape[1]]
     return draw

@@ -75,10 +75,18 @@ class Generalized(Likelihood):
         return float(self.curve(np.ones((len(eta), 1)), eta, nuisance).mean())
 
     def imputation_response(self, fit: Fit) -> Floats:
+        """Under a log link, two logarithms each of the response and of what the offset alone expects.
+
+        Their differences are log ratios, shrunk for small counts. They are orthogonalized, lest a ridge merge them.
+        """
         y, offset = self.sample.y, self.sample.offset
-        return (
-            y if self.has_classes or self.family.link != "log" else np.log(np.abs(y) + self._typical_mean / 2) - offset
-        )
+        if self.has_classes or self.family.link != "log" or not np.ptp(y):
+            return y
+        counts = [np.abs(y), np.exp(offset + self.shift)]
+        logs = [np.log(each + share * self._typical_mean) for share in (0.5, 4) for each in counts]
+        basis, triangle = np.linalg.qr(np.column_stack([np.ones(len(y)), *(each for each in logs if np.ptp(each))]))
+        sizes = np.diag(triangle)[1:]
+        return (basis[:, 1:] * sizes)[:, np.abs(sizes) > 1e-8]
 
     def _standardized(self, fit: Fit) -> tuple[Floats, Floats]:
         """The root of each row's working weight, and its Pearson residual."""

@@ -82,6 +82,19 @@ def test_a_relative_of_the_missing_column_does_not_take_its_effect(case):
     assert abs(result.params["z"]) < 2.5 * result.bse["z"] < 0.06
 
 
+@pytest.mark.parametrize("case", ["exposures", "large counts lack x"])
+def test_imputed_counts_give_the_estimates_of_the_complete_data(case):
+    rng, n = np.random.default_rng(0), 20_000
+    x, offset = rng.normal(size=n), rng.normal(size=n) * (case == "exposures")
+    data = pd.DataFrame({"x": x, "z": x + rng.normal(size=n), "y": rng.poisson(np.exp(0.6 * x + offset)), "t": offset})
+    lost = rng.random(n) < (0.3 if case == "exposures" else np.minimum(0.1 + 0.12 * data["y"], 0.8))
+    complete, imputed = (
+        hd.glm("y ~ x + z", table, "poisson", offset="t", penalty=None, missing="impute").fit().params
+        for table in (data, data.assign(x=data["x"].mask(lost)))
+    )
+    assert_allclose(imputed, complete, atol=0.025)
+
+
 def test_rubins_rules_by_hand():
     fits = [Case("gaussian", n=40, p=2, seed=seed).model(penalty=None).fit() for seed in range(5)]
     combined = pooled(fits[0]._estimate, [fit._estimate for fit in fits])
