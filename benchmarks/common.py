@@ -6,8 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,12 @@ class Race:
         ]
         cells += [f"{self.speed_up:.2f}", f"{self.target:.2g}" + " **missed**" * (not self.met)]
         return "| " + " | ".join([*cells, f"{self.ours[1]:.0e} / {self.theirs[1]:.0e}"]).replace("nan", "–") + " |"
+
+
+def best_of(rounds: int, run: Callable[[], Iterable[Race]]) -> Iterator[Race]:
+    """Each side's fastest round. A shared machine has slow spells, and a brief job may fall wholly within one."""
+    for same in zip(*(list(run()) for _ in range(rounds)), strict=True):
+        yield replace(same[0], ours=min(race.ours for race in same), theirs=min(race.theirs for race in same))
 
 
 def timed(job: Callable[[], Any], repeats: int) -> tuple[float, Any]:

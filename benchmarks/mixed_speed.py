@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from common import Race, run_r, timed
+from common import Race, best_of, run_r, timed
 
 import hdstats as hd
 from hdstats.fitting.routes import route
@@ -54,5 +54,5 @@ def large_path() -> Race:
 
 
 def races() -> Iterator[Race]:
-    yield from map(tuned_fit, (0, 0.5))
+    yield from best_of(7, lambda: map(tuned_fit, (0, 0.5)))
     yield large_path()

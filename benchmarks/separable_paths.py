@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from common import Race, run_python, run_r, sparse_path, timed
+from common import Race, best_of, run_python, run_r, sparse_path, timed
 from scipy import sparse
 from sklearn.linear_model import lasso_path
 from workloads import Workload
@@ -26,6 +26,11 @@ def violation(work: Workload, path: np.ndarray, lambdas: np.ndarray, penalty: st
 
 def races(name: str) -> Iterator[Race]:
     work = Workload.named(name)
+    return best_of(7 if np.prod(work.X.shape) < 1e6 else 1, lambda: one_round(work))
+
+
+def one_round(work: Workload) -> Iterator[Race]:
+    name = work.name
     lambdas, is_sparse = work.grid(work.lasso_top), sparse.issparse(work.X)
     repeats = 15 if np.prod(work.X.shape) < 1e6 else 3
     arrays, shape = {"X": work.X, "y": work.y, "lambdas": lambdas}, (100, work.X.shape[1] + 1)
