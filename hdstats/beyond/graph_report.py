@@ -11,14 +11,18 @@ from hdstats.beyond import drawing
 from hdstats.beyond.certified import first_rows
 from hdstats.beyond.graph_inference import pair_tests
 from hdstats.beyond.inputs import Moments
-from hdstats.report import Report, Summary, frame_table, number
+from hdstats.inference.discoveries import benjamini_hochberg
+from hdstats.report import Summary, frame_table
+from hdstats.results.fdr import DiscoveryReport
 
 _GUARDED_BELOW = 0.25  # the costly sandwich is spared the p-values that no one would call significant
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EdgeReport(Report):
+class EdgeReport(DiscoveryReport):
     """Edges discovered at level `q`. It prints as text, and has `as_html()`, `as_latex()` and `as_markdown()`.
+
+    Its candidates are all pairs, each with a ``source``, a ``target`` and a ``partial_correlation``.
 
     Attributes
     ----------
@@ -36,16 +40,6 @@ class EdgeReport(Report):
     _n_variables: int
 
     @property
-    def candidates(self) -> pd.DataFrame:
-        """Every pair's ``source``, ``target``, ``partial_correlation``, p-value and q-value, the strongest first."""
-        return self._candidates.copy()
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """The same for the discoveries alone."""
-        return self._candidates[self._candidates["q-value"] <= self.q].copy()
-
-    @property
     def discoveries(self) -> list[tuple[str, str]]:
         table = self.table
         return list(zip(table["source"], table["target"], strict=True))
@@ -56,17 +50,10 @@ class EdgeReport(Report):
 
     def summary(self, *, max_rows: int = 100) -> Summary:
         """A table to print, or to export. It lists the `max_rows` strongest discoveries."""
-        table = self.table
-        shown, notes = first_rows(table, max_rows, "table")
+        shown, notes = first_rows(self.table, max_rows, "table")
         frame = shown.iloc[:, 2:].rename(columns={"partial_correlation": "partial correlation"})
         frame.index = [f"{source} – {target}" for source, target in shown[["source", "target"]].to_numpy()]
-        facts = [
-            ("Variables", str(self._n_variables)),
-            ("FDR level", f"{self.q:g}"),
-            ("Candidates", str(len(self._candidates))),
-            ("Discoveries", str(len(table))),
-            ("Expected false", number(self.expected_false)),
-        ]
+        facts = [("Variables", str(self._n_variables)), *self._counts]
         notes += [
             "It controls the expected share of discoveries whose partial correlation, given all other variables, is 0.",
             f"It assumes that {self.assumes}.",
@@ -77,21 +64,16 @@ class EdgeReport(Report):
     def __repr__(self) -> str:
         return f"<EdgeReport: {len(self.table)} of {len(self._candidates)} pairs discovered at q={self.q:g}>"
 
-    def _repr_html_(self) -> str:
-        return self.summary(max_rows=20).as_html()
-
 
 def edge_report(moments: Moments, q: float) -> EdgeReport:
     """Benjamini and Hochberg's procedure on every pair's test."""
     q = check_number("q", q, above=0, below=1)
     if moments.nobs is None:
         raise ValueError("Tests need the number of rows. Give nobs= with covariance=.")
-    from scipy.stats import false_discovery_control  # slow to import
-
     tests, names = pair_tests(moments, max(q, _GUARDED_BELOW)), np.array(moments.names, dtype=object)
     i, j = np.triu_indices(len(names), 1)
     pvalues, partials = tests.pvalues[i, j], tests.partial_correlations[i, j]
-    qvalues = false_discovery_control(pvalues)
+    qvalues, expected_false = benjamini_hochberg(pvalues, q)
     frame = pd.DataFrame(
         {
             "source": names[i],
@@ -105,4 +87,4 @@ def edge_report(moments: Moments, q: float) -> EdgeReport:
     if not tests.uses_all_variables:
         assumes += "; and that a few variables explain one end of each pair"
     ordered = frame.iloc[np.lexsort((-np.abs(partials), pvalues))].reset_index(drop=True)
-    return EdgeReport(q, float(len(pvalues) * pvalues[qvalues <= q].max(initial=0)), assumes, ordered, len(names))
+    return EdgeReport(q, expected_false, assumes, ordered, len(names))

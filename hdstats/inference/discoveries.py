@@ -33,18 +33,23 @@ class Discoveries:
 _FDR = "the false discovery rate: the expected share of discoveries that have no effect, given the other columns"
 
 
+def benjamini_hochberg(pvalues: Floats, q: float) -> tuple[Floats, float]:
+    """The q-values, and how many of the discoveries at q are expected to be false."""
+    from scipy.stats import false_discovery_control  # slow to import
+
+    qvalues = false_discovery_control(pvalues)
+    return qvalues, float(len(pvalues) * pvalues[qvalues <= q].max(initial=0))
+
+
 def debiased(controls: Controls, q: float, seed: int) -> Discoveries:
     """Benjamini and Hochberg's procedure on every column's debiased test."""
     tests = Debiased(controls).tests(np.flatnonzero(controls.problem.penalty_weights))
-    from scipy.stats import false_discovery_control  # slow to import
-
-    qvalues = false_discovery_control(tests.pvalues)
+    qvalues, expected = benjamini_hochberg(tests.pvalues, q)
     assumes = (
         "the model with all candidates is right"
         if controls.uses_all_columns
         else "a few columns explain the response, or a few explain each candidate"
     )
-    expected = len(qvalues) * tests.pvalues[qvalues <= q].max(initial=0)
     assumes += "; and subjects are independent"
     return Discoveries("p-value", tests.pvalues, qvalues, expected, _FDR, assumes, tests.wald.estimates)
 

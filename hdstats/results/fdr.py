@@ -1,5 +1,6 @@
 """The report of discoveries at a false discovery rate."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +14,41 @@ from hdstats.report import Report, Summary, estimate_plots, frame_table, listing
 from hdstats.specification import Study
 
 
+class DiscoveryReport(Report):
+    """Candidates with q-values, of which those up to `q` are discovered."""
+
+    q: float
+    expected_false: float
+    _candidates: pd.DataFrame
+
+    @property
+    def candidates(self) -> pd.DataFrame:
+        """Every candidate's estimate, p-value or statistic, and q-value, the strongest first."""
+        return self._candidates.copy()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The same for the discoveries alone."""
+        return self._candidates[self._candidates["q-value"] <= self.q].copy()
+
+    @abstractmethod
+    def summary(self, *, max_rows: int = ...) -> Summary: ...
+
+    def _repr_html_(self) -> str:
+        return self.summary(max_rows=20).as_html()
+
+    @property
+    def _counts(self) -> list[tuple[str, str]]:
+        return [
+            ("FDR level", f"{self.q:g}"),
+            ("Candidates", str(len(self._candidates))),
+            ("Discoveries", str(len(self.table))),
+            ("Expected false", number(self.expected_false)),
+        ]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class FDRReport(Report):
+class FDRReport(DiscoveryReport):
     """Discoveries at level `q`. It prints as text, and has `as_html()`, `as_latex()` and `as_markdown()`.
 
     Attributes
@@ -37,16 +71,6 @@ class FDRReport(Report):
     _estimated_by: str
 
     @property
-    def candidates(self) -> pd.DataFrame:
-        """Every penalized column's estimate, p-value or statistic, and q-value, the strongest first."""
-        return self._candidates.copy()
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """The same for the discoveries alone."""
-        return self._candidates[self._candidates["q-value"] <= self.q].copy()
-
-    @property
     def discoveries(self) -> list[str]:
         return list(self.table.index)
 
@@ -56,15 +80,7 @@ class FDRReport(Report):
 
     def summary(self, *, max_rows: int | None = None) -> Summary:
         """The report, with the `max_rows` strongest discoveries; by default with all."""
-        table = self.table
-        facts = [
-            ("Response", self._response),
-            ("Method", self.method),
-            ("FDR level", f"{self.q:g}"),
-            ("Candidates", str(len(self._candidates))),
-            ("Discoveries", str(len(table))),
-            ("Expected false", number(self.expected_false)),
-        ]
+        table, facts = self.table, [("Response", self._response), ("Method", self.method), *self._counts]
         notes = [
             f"It controls {self.controls}.",
             f"It assumes that {self.assumes}.",
@@ -82,9 +98,6 @@ class FDRReport(Report):
             f"<FDRReport for {self._response}: {len(found)} of {len(self._candidates)} columns discovered "
             f"at q={self.q:g} ({self.method}){': ' * bool(found)}{listing(found, 3)}>"
         )
-
-    def _repr_html_(self) -> str:
-        return self.summary(max_rows=20).as_html()
 
 
 def fdr_report(study: Study, controls: Controls, q: float, method: str | None, seed: int) -> FDRReport:
