@@ -85,7 +85,8 @@ class _ChosenControls:
     def parts(self, node: int, wanted: Mask) -> Iterator[tuple[Indices, Parts]]:
         assert self._Z is not None
         for controls, served in self._cases[node]:
-            others = served[wanted[served]]
+            if not (others := served[wanted[served]]).size:
+                continue
             B, loadings, inverses, gains = self._regressions(node, controls)
             basis = self._Z @ B
             own, novel = self._Z[:, node] - basis @ loadings[node], self._Z[:, others] - basis @ loadings[others].T

@@ -141,8 +141,8 @@ class Chain:
         observed, ready = ~np.isnan(table.T[self.varying]), np.ones(width, dtype=bool)
         ready[order] = False
         for column in order * rounds:
-            ready[column] = False
-            predictors, ready[column] = np.flatnonzero(ready), True
+            ready[column] = True
+            predictors = np.flatnonzero(ready & (np.arange(width) != column))
             if strengths is not None and len(predictors) > _MOST_PREDICTORS:
                 chances = strengths[column, predictors]
                 predictors = self._rng.choice(predictors, _MOST_PREDICTORS, replace=False, p=chances / chances.sum())

@@ -72,13 +72,8 @@ def profile(model: Ordinary, fit: Solution, errors: Errors, rivals: tuple[Compon
     for k in range(len(components) if len(components) > 1 else 0):
         with suppress(CollapseError):
             fewer = Ordinary(model.likelihood, model.columns[:k] + model.columns[k + 1 :])
-            gain = (
-                height(
-                    fewer,
-                    fewer.fit(components.take(np.delete(np.arange(len(components)), k)), ROUGH_TOLERANCE, _CYCLES),
-                )
-                - lowest
-            )
+            start = components.take(np.delete(np.arange(len(components)), k))
+            gain = height(fewer, fewer.fit(start, ROUGH_TOLERANCE, _CYCLES)) - lowest
             # The ratio has no standard law. Wolfe's approximation doubles the component's number of parameters.
             spare[k] = special.chdtrc(2 * (model.ranks[k] + 1), max(gain, 0))
     centres, scales, df = np.swapaxes(parabolas, 0, 1)
