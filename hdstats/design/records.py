@@ -58,6 +58,14 @@ class Encoder(Protocol):
 
 
 @dataclass(frozen=True)
+class Randomization:
+    """Positions among the coefficients."""
+
+    columns: Indices  # the unpenalized terms that hold a randomized variable, and the lower terms that they build on
+    baseline: Indices  # the candidates that it cannot have affected
+
+
+@dataclass(frozen=True)
 class Design:
     """A model's data: float64, in the user's row order, and finite but for the gaps that `has_gaps` announces."""
 
@@ -79,6 +87,8 @@ class Design:
     notes: tuple[str, ...]  # whole sentences for the summary
     encoder: Encoder
     has_gaps: bool = False  # with missing="impute": X has NaN for the missing cells, and is our own writable copy
+    randomization: Randomization | None = None
+    independent_rows: bool = False  # the user vouches for it, even where rows share their candidates
 
     @property
     def subject_position(self) -> int:

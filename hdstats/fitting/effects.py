@@ -3,15 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from hdstats._core.effects import EffectsFactor
 from hdstats._typing import Floats, Indices, Mask
+from hdstats.fitting.grouping import Grouping
 from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.structure import Structure
 from hdstats.fitting.subspace import Subspace
+from hdstats.fitting.support_cap import Stratum
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,12 @@ class WithEffects(Likelihood):
             and super().carries(columns)
             and self.subject_level(columns).sum() <= self.structure.subjects.n_levels / 2
         )
+
+    def strata(self) -> list[Stratum]:
+        return [Stratum(each.n_levels, partial(self._is_constant, each)) for each in self.structure.groupings]
+
+    def _is_constant(self, grouping: Grouping, columns: Indices) -> Mask:
+        return grouping.is_constant(self.sample.gather(columns))
 
     def last_testable(self, supports: list[Indices]) -> Indices:
         union, m = np.unique(np.concatenate(supports)), self.structure.subjects.n_levels

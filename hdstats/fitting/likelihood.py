@@ -15,6 +15,7 @@ from hdstats.fitting.pooling import pooled
 from hdstats.fitting.records import Estimate, Fit, Likelihoods, Uncertainty
 from hdstats.fitting.sample import Sample
 from hdstats.fitting.subspace import ColumnPool, Subspace
+from hdstats.fitting.support_cap import Stratum
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Likelihood(ABC):
         """With the independent units, if any, that the user gave under this name."""
         if clusters is None:
             return self
-        self.sample.check_whole_subjects(name, clusters)
+        replace(self.sample, clusters=None).check_whole_subjects(name, clusters)
         if clusters.max() == 0:
             raise ValueError(f"{name} has the same label in every row. It needs at least two.")
         return self.on(replace(self.sample, clusters=clusters))
@@ -121,9 +122,14 @@ class Likelihood(ABC):
     def guard(self, power: float, searched: bool) -> float | None:
         """The sandwich, if any, that backs up the model's standard errors.
 
-        A search of many columns finds any whose outliers happen to meet those of the response.
+        A search of many columns finds any whose outliers happen to meet those of the response. And the covariance of
+        a subject's rows is never known to be right.
         """
-        return power if searched or self.sample.clusters is not None else None
+        return power if searched or self.sample.subjects is not None else None
+
+    def strata(self) -> list[Stratum]:
+        """Those of the variances that columns could use up long before they use up the rows."""
+        return []
 
     def subject_level(self, columns: Indices) -> Mask:
         """The columns that vary only as the random effects can, and so are informed by subjects alone."""

@@ -12,12 +12,14 @@ from hdstats._core.effects import EffectsFactor
 from hdstats._core.loss import Loss
 from hdstats._core.mixed import MixedLoss
 from hdstats._core.profile import ProfiledDeviance
-from hdstats._typing import Floats
+from hdstats._typing import Floats, Indices, Mask
 from hdstats.fitting.effects import Posterior, WithEffects
+from hdstats.fitting.grouping import is_nested
 from hdstats.fitting.likelihood import Maximum
 from hdstats.fitting.linear import Linear
 from hdstats.fitting.records import Fit, Likelihoods, Uncertainty
 from hdstats.fitting.subspace import Subspace
+from hdstats.fitting.support_cap import Stratum
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,19 @@ class Mixed(WithEffects, Linear):
         spare = self.sample.nobs > np.count_nonzero(np.diagonal(self.subject_bases[1], axis1=1, axis2=2))
         size = float(self.response @ self.response)
         return bool(spare and size > 0 and np.sum(self.within(self.response) ** 2) <= 1e-20 * size)
+
+    def strata(self) -> list[Stratum]:
+        """The error variance has the dimensions that no random effect reaches, if there are any."""
+        subjects = self.structure.subjects
+        used = np.count_nonzero(np.diagonal(self.subject_bases[1], axis1=1, axis2=2))
+        for each in self.structure.groupings:
+            if not is_nested(subjects.codes, each.codes):
+                used += (each.n_levels - 1) * each.Z.shape[1]
+        spare = self.sample.n_rows - int(used)
+        return [*super().strata(), Stratum(spare, self._varies_within)] if spare > 0 else super().strata()
+
+    def _varies_within(self, columns: Indices) -> Mask:
+        return ~self.subject_level(columns)
 
     def loss(self) -> Loss:
         return MixedLoss(self.response, self.covariance(None), self.sample.nobs)

@@ -11,6 +11,7 @@ from hdstats.fitting.layout import Redundancy, in_groups, single_columns
 from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.records import Fit
 from hdstats.fitting.sample import Sample
+from hdstats.fitting.support_cap import Stratum, support_cap
 from hdstats.penalties import Penalty, Sorted
 from hdstats.penalties.base import Columns
 
@@ -57,14 +58,34 @@ class Problem:
     @cached_property
     def largest_support(self) -> int:
         """The largest size that a criterion may choose: beyond, a refit mostly fits noise."""
-        n, room = self.sample.nobs, self.sample.nobs - len(self.unpenalized)
-        tall = self.n_penalized < room and not self.likelihood.is_scarce
-        limit = 0.75 * room if tall else min(room / 2, n / np.log(max(n, 3)))
-        return max(int(limit), min(1, room - 2))
+        n = min(self.sample.n_rows, self.sample.n_units)
+        is_tall = self.n_penalized < self.room and not self.likelihood.is_scarce
+        return support_cap(self.room, is_tall, n / np.log(max(n, 3)))
+
+    @property
+    def room(self) -> int:
+        """The dimensions of the response that are left for the candidates. The repeats of a row add none."""
+        return min(self.sample.n_rows, self.sample.n_units) - len(self.unpenalized)
+
+    @cached_property
+    def _stratum_caps(self) -> list[tuple[Stratum, int]]:
+        rooms = [(each, each.dimensions - each.count(self.unpenalized)) for each in self.likelihood.strata()]
+        return [(each, support_cap(room, self.n_penalized < room)) for each, room in rooms]
 
     def is_too_large(self, support: Indices) -> bool:
-        room = self.sample.nobs - len(self.unpenalized)
-        return self.size(support) > self.largest_support or len(support) > max(room / 2, self.largest_support)
+        """Whether a criterion could not judge these columns: in all, or in one stratum of a mixed model."""
+        if self.size(support) > self.largest_support or len(support) > max(self.room / 2, self.largest_support):
+            return True
+        return any(len(support) > cap and each.count(support) > cap for each, cap in self._stratum_caps)
+
+    @cached_property
+    def largest_shrunken(self) -> float:
+        """The most degrees of freedom that a criterion may choose, for a penalty that keeps every column."""
+        most, candidates = max(self.largest_support, self.room / 2), np.flatnonzero(self.penalty_weights)
+        for each, cap in self._stratum_caps:
+            if (inside := each.count(candidates)) > cap:  # at worst the fit spends all it can on this stratum
+                most = min(most, cap + len(candidates) - inside)
+        return most
 
     def on_part(self, repeats: Floats) -> "Problem":
         """The problem with each row counted so many times, and with its gaps filled from those rows alone."""

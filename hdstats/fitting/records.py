@@ -42,6 +42,7 @@ class Fit:
     separated: bool = False  # some coefficients are on their way to infinity
     sorting: Sorting | None = None
     reweighting: tuple[Indices, Floats] | None = None  # the columns of an adaptive stage, and their weights
+    firth: bool = False  # the coefficients are Firth's, since the likelihood has no finite maximum
 
 
 @dataclass(frozen=True)

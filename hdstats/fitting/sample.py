@@ -30,6 +30,7 @@ class Sample:
     rows: Indices | None = None  # of X; None for all
     clusters: Indices | None = None  # rows that depend on each other in a way that the model leaves out
     gaps: Gaps | None = None  # the cells of X that are imputed
+    covariates: Floats | None = None  # further columns for ordinary fits, numbered after X's
 
     @property
     def n_rows(self) -> int:
@@ -48,6 +49,11 @@ class Sample:
     def units(self) -> Indices | None:
         """What folds and splits keep whole."""
         return self.random.units if self.clusters is None and self.random else self.clusters
+
+    @property
+    def n_units(self) -> int:
+        """The observations that a criterion counts: clusters, where no random effects account for them."""
+        return self.nobs if self.clusters is None or self.random else int(self.clusters.max()) + 1
 
     @cached_property
     def nobs(self) -> int:
@@ -76,6 +82,7 @@ class Sample:
             random=self.random and self.random.subset(rows),
             clusters=None if self.clusters is None else np.unique(self.clusters[rows], return_inverse=True)[1],
             rows=rows if self.rows is None else self.rows[rows],
+            covariates=None if self.covariates is None else self.covariates[rows],
         )
 
     def imputed_from(self, repeats: Floats) -> "Sample":
@@ -88,18 +95,22 @@ class Sample:
     def rows_with_gaps(self, columns: Indices) -> Mask:
         if self.gaps is None:
             return np.zeros(self.n_rows, dtype=bool)
-        incomplete = self.gaps.rows_lacking(columns - self.intercept)
+        incomplete = self.gaps.rows_lacking(columns[columns < self.n_columns] - self.intercept)
         return incomplete if self.rows is None else incomplete[self.rows]
 
     def imputations(self, columns: Indices, response: Floats) -> Iterator["Sample"]:
         """Samples of just these columns, with their gaps drawn at random."""
         assert self.gaps is not None
         rows = np.arange(self.n_rows) if self.rows is None else self.rows
-        for X in self.gaps.draws(self._array, columns[int(self.intercept) :] - self.intercept, rows, response):
-            yield self.on_matrix(np.asfortranarray(X))
+        covariates = self.gather(columns[columns >= self.n_columns])
+        for X in self.gaps.draws(self._array, columns[self._is_stored(columns)] - self.intercept, rows, response):
+            yield self.on_matrix(np.asfortranarray(np.hstack([X, covariates])))
 
     def on_matrix(self, X: Floats) -> "Sample":
-        return replace(self, X=Dense(X), rows=None, gaps=None)
+        return replace(self, X=Dense(X), rows=None, gaps=None, covariates=None)
+
+    def _is_stored(self, columns: Indices) -> Mask:
+        return (columns >= self.intercept) & (columns < self.n_columns)
 
     @property
     def _array(self) -> Floats:
@@ -125,17 +136,21 @@ class Sample:
 
     def gather(self, columns: Indices) -> Floats:
         """A copy of some coefficients' columns, in their original units."""
-        stored = columns >= self.intercept
+        stored = self._is_stored(columns)
         if stored.all():
             return self.X.take(self.rows, columns - self.intercept)
         taken = np.ones((self.n_rows, len(columns)), order="F")
         taken[:, stored] = self.X.take(self.rows, columns[stored] - self.intercept)
+        if self.covariates is not None:
+            taken[:, columns >= self.n_columns] = self.covariates[
+                :, columns[columns >= self.n_columns] - self.n_columns
+            ]
         return taken
 
     def combine(self, columns: Indices, coefficients: Floats) -> Floats:
         """X beta, without the offset."""
-        stored = columns >= self.intercept
-        return (
-            self.X.combine(self.rows, columns[stored] - self.intercept, coefficients[stored])
-            + coefficients[~stored].sum()
-        )
+        stored = self._is_stored(columns)
+        eta = self.X.combine(self.rows, columns[stored] - self.intercept, coefficients[stored])
+        if self.covariates is None:
+            return eta + coefficients[~stored].sum()
+        return eta + self.gather(columns[~stored]) @ coefficients[~stored]

@@ -31,7 +31,7 @@ class Walker:
         self.solver = Solver(
             self.matrix, self.loss, self.penalty, np.flatnonzero(usable & ~penalized), np.zeros(sample.n_columns)
         )
-        self._run(0.0, problem.likelihood.null_precision * self.solver.residual_size)
+        at_null = self._run(0.0, problem.likelihood.null_precision * self.solver.residual_size)
         self.null_value = self.solver.value
         pulls = self.solver.pulls() * penalized
         pulls[pulls <= 4 * self.solver.rounding * self.penalty.block_gains] = 0
@@ -47,6 +47,11 @@ class Walker:
         self.ratio = depth ** (1 / (GRID_SIZE - 1))
         self.level = self.top
         self.divergence: dict[bytes, bool] = {}
+
+        # Solving again at the top would move a mixed model's variances within their tolerance, and let a column in.
+        self._null_fit: Fit | None = None
+        if at_null and sample.random and problem.penalty.selects and not isinstance(self.penalty, SortedPenalty):
+            self._null_fit = self._read(self.top, True, problem.tol * self.gradient_top)
 
         # Least squares on a tall design runs from one Gram matrix, with no further pass over the rows.
         tall = self.loss.is_least_squares and sample.n_columns <= min(1000, sample.n_rows // 2)
@@ -114,6 +119,8 @@ class Walker:
             tolerance /= 100
         if self.problem.parents is not None:
             self.penalty.block_weights[:] = self.block_weights
+        if lam >= self.top == self.level and self._null_fit is not None:
+            return replace(self._null_fit, lam=lam)
         converged = self._converge(level, tolerance)
         while self.problem.parents is not None and self._free_missing_parents():
             converged = self._converge(level, tolerance)

@@ -4,22 +4,29 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
+import scipy.linalg
 
-from hdstats._typing import Indices
+from hdstats._stored import RecomputesCaches
+from hdstats._typing import Floats, Indices
+from hdstats.design.records import Randomization
+from hdstats.fitting.firth import finite_estimate
 from hdstats.fitting.path import trace_path
 from hdstats.fitting.problem import NEVER_ENTERS, Problem
 from hdstats.fitting.records import Estimate
+from hdstats.inference.confirmation import confirmed_scores
+from hdstats.inference.directions import SharedDirections
+from hdstats.inference.factors import hidden_factors
 from hdstats.inference.neighbours import Neighbours
 from hdstats.penalties import SCAD, GroupSCAD
 from hdstats.tuning import EBIC
 from hdstats.tuning.candidates import Candidates
 
-_LENIENT_GAMMA, _FORWARD_STEPS = 0.8, 3
+_LENIENT_GAMMA = 0.8
+_RELATED = 3.84  # a chi-squared's 5% point
 
 
 @dataclass(frozen=True)
-class Controls:
+class Controls(RecomputesCaches):
     """Double selection (Belloni, Chernozhukov and Hansen 2014): a test holds if its controls explain either
     the response or the column tested. Where the sample can carry them, they are all the columns.
 
@@ -31,6 +38,7 @@ class Controls:
     lower_terms: Indices
     fixed: bool = False  # the columns were chosen on other data
     default_path: Candidates | None = None  # that of SCAD with every default, if it is at hand
+    randomization: Randomization | None = None
 
     @cached_property
     def uses_all_columns(self) -> bool:
@@ -51,45 +59,18 @@ class Controls:
     def _candidates(self) -> Candidates:
         return self.default_path or self._path(self.problem)
 
-    def _chosen(self, candidates: Candidates, gamma: float) -> Estimate:
-        """The refit that EBIC chooses, among those with finite estimates."""
-        problem, sample, likelihood = self.problem, self.problem.sample, self.problem.likelihood
-        scores = EBIC(gamma).scores(candidates)
-        if sample.clusters is not None and sample.random is None:  # at worst, a cluster is one observation
-            models = candidates.evidence(range(candidates.n_eligible))
-            surplus = 1 - (sample.clusters.max() + 1) / sample.nobs
-            scores[: len(models)] += [2 * surplus * max(model.likelihoods.criterion_llf, -1e300) for model in models]
-        supports = {candidates.supports[k].tobytes(): candidates.supports[k] for k in np.argsort(scores, kind="stable")}
-        for support in [*supports.values(), problem.unpenalized]:
-            columns = np.union1d(problem.unpenalized, support)
-            estimate = likelihood.estimate(columns, pool=likelihood.pool(columns), reml=True, tests=True)
-            if estimate is not None and (estimate.fit.converged or len(columns) == len(problem.unpenalized)):
-                return estimate
-        raise AssertionError("The unpenalized columns alone always have a fit.")
+    def _chosen(self, candidates: Candidates, gamma: float) -> Indices:
+        """The columns that EBIC chooses. They count even if their fit failed: fewer controls would flatter a test."""
+        support = candidates.supports[int(np.argmin(confirmed_scores(EBIC(gamma), candidates)))]
+        return np.union1d(self.problem.unpenalized, support)
 
     @cached_property
     def base(self) -> Estimate:
         """The default fit's refit: SCAD, tuned by EBIC."""
-        return self._chosen(self._candidates, 1.0)
-
-    @cached_property
-    def likely_signals(self) -> Indices:
-        """The base, and a few forward steps while a score is beyond the largest that noise gives on average.
-
-        That is too often wrong to test by.
-        """
-        likelihood, matrix, estimate = self.problem.likelihood, self.problem.sample.matrix(), self.base
-        cutoff = -special.ndtri(0.25 / self.problem.n_penalized)
-        for _ in range(_FORWARD_STEPS):
-            residuals = likelihood.working_residuals(estimate.fit) * self.problem.sample.weights
-            scores = np.abs(matrix.products(residuals)) * len(residuals) / np.linalg.norm(residuals)
-            if scores.max() < cutoff:
-                break
-            larger = likelihood.estimate(np.union1d(estimate.fit.columns, [scores.argmax()]), tests=True)
-            if larger is None or not larger.fit.converged:
-                break
-            estimate = larger
-        return estimate.fit.columns
+        likelihood = self.problem.likelihood.on(replace(self.problem.sample, gaps=None))
+        estimate = finite_estimate(likelihood, self._chosen(self._candidates, 1.0), reml=True)
+        assert estimate is not None  # or it would have had no score
+        return estimate
 
     @cached_property
     def _for_unpenalized(self) -> Indices:
@@ -105,12 +86,67 @@ class Controls:
             groups = np.where(weights == NEVER_ENTERS, groups.max() + 1, groups)
         without = replace(problem, penalty_weights=weights, groups=groups, parents=None, anchor=None)
         paths = self._candidates, self._path(without)
-        chosen = np.union1d(*(self._chosen(candidates, _LENIENT_GAMMA).fit.columns for candidates in paths))
+        chosen = np.union1d(*(self._chosen(candidates, _LENIENT_GAMMA) for candidates in paths))
         return np.setdiff1d(chosen, self.neighbours.redundant)
 
     @cached_property
     def neighbours(self) -> Neighbours:
         return Neighbours(self.problem, self.base.fit.nuisance, self.lower_terms)
+
+    @cached_property
+    def directions(self) -> SharedDirections:
+        return SharedDirections(self.problem, self.base.fit.nuisance)
+
+    @cached_property
+    def _for_randomized(self) -> Indices:
+        """Those of the baseline candidates that explain the response. Only chance makes one resemble the arm."""
+        problem = self.problem
+        assert self.randomization is not None
+        baseline = self.randomization.baseline
+        if baseline.size == 0:
+            return problem.unpenalized
+        if len(baseline) == problem.n_penalized:
+            return np.union1d(self.base.fit.columns, self._for_unpenalized)
+        columns = problem.with_unpenalized(baseline)
+        among = Controls(replace(problem.on_columns(columns), parents=None), self.lower_terms[:, :0])
+        return columns[np.union1d(among.base.fit.columns, among._for_unpenalized)]
+
+    def is_randomized(self, tested: Indices) -> bool:
+        """Whether randomization vouches for the test, which must then not adjust for what the arm may have moved."""
+        if self.randomization is None or self.fixed or self.problem.penalty_weights[tested].any():
+            return False
+        return bool(np.isin(tested, self.randomization.columns).any())
+
+    def is_planned(self, tested: Indices) -> bool:
+        """Whether these are unpenalized terms. The intercept is whatever the other coefficients make it."""
+        return not self.problem.penalty_weights[tested].any() and tested.max() >= self.problem.sample.intercept
+
+    @cached_property
+    def _factors(self) -> dict[bytes, Floats]:
+        return {}
+
+    def factors_for(self, tested: Indices) -> Floats:
+        """The hidden factors that go with an unpenalized term or with the response, as further controls."""
+        problem, likelihood = self.problem, self.problem.likelihood
+        if not self.is_planned(tested) or self.is_randomized(tested) or self.uses_all_columns:
+            return np.empty((problem.sample.n_rows, 0))
+        barred = np.union1d(self.higher_terms(tested), self.neighbours.redundant)
+        if (key := barred.tobytes()) not in self._factors:
+            self._factors[key] = hidden_factors(problem, np.setdiff1d(self.neighbours.candidates, barred))
+        factors = self._factors[key]
+        if factors.size == 0:
+            return factors
+        others = np.setdiff1d(problem.unpenalized, tested)
+        scores, terms = (self.neighbours.beside(others, X) for X in (factors, problem.sample.gather(tested)))
+        sizes = self.neighbours.sample_sizes(tested, np.zeros((len(tested), 1)))
+        with_term = np.max((scores.T @ terms) ** 2 * sizes, axis=1)
+        design, residuals = likelihood.linearize(
+            np.hstack([factors, problem.sample.matrix().take(self.base.fit.columns)]), self.base.fit
+        )
+        scores, basis = design[:, : factors.shape[1]], scipy.linalg.orth(design[:, factors.shape[1] :])
+        scores = scores - basis @ (basis.T @ scores)
+        noise = np.sum(scores**2, axis=0) * (residuals @ residuals) / problem.sample.nobs
+        return factors[:, (with_term > _RELATED) | ((residuals @ scores) ** 2 > _RELATED * noise)]
 
     def beyond_base(self, columns: Indices) -> list[Indices]:
         """For each column, its neighbours and lower terms."""
@@ -124,10 +160,12 @@ class Controls:
 
     def model_for(self, tested: Indices, beyond_base: list[Indices] | None = None) -> Indices:
         """The columns of the fit that tests these."""
+        if self.is_randomized(tested):
+            return self._for_randomized
         if not self.uses_all_columns:
             extra = self.beyond_base(tested) if beyond_base is None else beyond_base
             base = self.base.fit.columns
-            if not self.problem.penalty_weights[tested].any() and tested.max() >= self.problem.sample.intercept:
+            if self.is_planned(tested):
                 base = np.union1d(base, np.setdiff1d(self._for_unpenalized, self.higher_terms(tested)))
             return np.unique(np.concatenate([base, tested, *extra]))
         everything = np.arange(self.problem.sample.n_columns)

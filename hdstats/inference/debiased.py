@@ -1,37 +1,55 @@
 """An estimate, a test and an interval for any column, selected or not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy import special
 
 from hdstats._parallel import map_fits, stop_if_abandoned
 from hdstats._typing import Floats, Indices
+from hdstats.fitting.firth import augmented, is_binary, is_unbounded
 from hdstats.fitting.generalized import Generalized
-from hdstats.fitting.records import Estimate
+from hdstats.fitting.likelihood import Likelihood
 from hdstats.inference.controls import Controls
 from hdstats.inference.sandwich import JACKKNIFE, UNBIASED, summing
 from hdstats.inference.wald import Tested, Wald, two_sided
 
 _CELLS_AT_ONCE = 2**20
 _REFITTED = 100  # about how many unrelated columns get a fit of their own; never over a twentieth of them
+_UNTESTABLE = (np.nan, np.nan, np.inf, 1.0)
 
 
 @dataclass(frozen=True)
 class ColumnTests:
-    """In a GLM the p-values are not Wald's. A column that its controls determine has p-value 1."""
+    """In a GLM a p-value may be below Wald's. A column that its controls determine has p-value 1."""
 
     wald: Wald
     pvalues: Floats
 
-    def intervals(self, alpha: Floats | float, rejected: np.ndarray) -> tuple[Floats, Floats]:
-        """Wald's, stretched or cut at 0 to agree with the test of that one value."""
-        lower, upper = self.wald.intervals(alpha)
-        lower, upper = np.nan_to_num(lower, nan=-np.inf), np.nan_to_num(upper, nan=np.inf)
-        tiny, positive = np.finfo(float).tiny, self.wald.estimates > 0
-        return (
-            np.where(rejected, np.where(positive, np.maximum(lower, tiny), lower), np.minimum(lower, 0)),
-            np.where(rejected, np.where(positive, upper, np.minimum(upper, -tiny)), np.maximum(upper, 0)),
+    def take(self, positions: Indices) -> "ColumnTests":
+        return ColumnTests(self.wald.take(positions), self.pvalues[positions])
+
+    def intervals(self, alpha: Floats | float) -> tuple[Floats, Floats]:
+        """They leave out 0 just if the p-value is below alpha, and are Wald's where the p-value is.
+
+        Otherwise the test statistic grows faster towards 0 than Wald's. The limit on that side then comes from the
+        parabola that has Wald's slope at the estimate and the test's value at 0, as a profile likelihood's would.
+        """
+        wald = self.wald
+        size, critical = np.abs(wald.statistics), -special.stdtrit(wald.df, alpha / 2)
+        at_zero = np.where(self.pvalues < wald.pvalues, np.maximum(_statistic(self.pvalues, wald.df), size), size)
+        bend = (at_zero - size) / np.maximum(size, 1e-100) ** 2
+        inner = np.where(
+            critical < at_zero, 2 * critical / (1 + np.sqrt(1 + 4 * bend * critical)), size + critical - at_zero
         )
+        below, above = np.where(wald.estimates > 0, [inner, critical], [critical, inner]) * wald.standard_errors
+        lower, upper = wald.estimates - below, wald.estimates + above
+        return np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
+
+
+def _statistic(pvalues: Floats | float, df: Floats | float) -> Floats:
+    return -special.stdtrit(df, np.maximum(pvalues, 1e-300) / 2)
 
 
 class Debiased:
@@ -44,7 +62,13 @@ class Debiased:
     def __init__(self, controls: Controls, sigma: float | None = None) -> None:
         self.controls, self.problem, self.likelihood = controls, controls.problem, controls.problem.likelihood
         self.sigma = sigma
-        self._fits: dict[tuple[bytes, float | None], Tested | None] = {}
+        self._fits: dict[tuple[bytes, ...], Tested | None] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"controls": self.controls, "sigma": self.sigma}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Debiased.__init__(self, state["controls"], state["sigma"])
 
     @property
     def description(self) -> str:
@@ -52,117 +76,107 @@ class Debiased:
             return "this fit on independent data"
         if self.controls.uses_all_columns:
             return f"the model with all {self.problem.n_penalized} candidates"
-        return "a fit of each term beside the columns that predict the response and those that predict the term"
+        return "a fit of that term beside the columns that predict the response and those that predict the term"
 
     def fit_for(self, tested: Indices, beyond_base: list[Indices] | None = None) -> Tested | None:
         """None if the controls leave no room for a fit."""
-        columns, whole = self.controls.model_for(tested, beyond_base), self.controls.uses_all_columns
-        searched = not whole and bool(self.problem.penalty_weights[tested].any())
-        guard = None if self.controls.fixed else self.likelihood.guard(JACKKNIFE if searched else UNBIASED, searched)
-        key = columns.tobytes(), guard
-        if key in self._fits:
-            return self._fits[key]
-        estimate = self.likelihood.estimate(columns, reml=True, tests=True)
-        if estimate is not None and self.sigma is not None:
-            # Signals that the controls miss add to the noise.
+        controls = self.controls
+        columns, planned = controls.model_for(tested, beyond_base), controls.is_planned(tested)
+        searched = not controls.uses_all_columns and bool(self.problem.penalty_weights[tested].any())
+        if searched:
+            return self.fit_of(columns, self.likelihood.guard(JACKKNIFE, searched=True))
+        factors = controls.factors_for(tested)
+        if (key := (columns.tobytes(), factors.tobytes(), bytes(planned))) not in self._fits:
+            self._fits[key] = self._guarded_fit(columns, factors, planned)
+        return self._fits[key]
+
+    def _guarded_fit(self, columns: Indices, factors: Floats, planned: bool) -> Tested | None:
+        """Exact tests stand for the candidates of one full fit, or of a cohort, unless the data contradict them."""
+        likelihood, fixed = self.likelihood, self.controls.fixed
+        guard = None if self.sigma else likelihood.guard(UNBIASED, searched=True)
+        tested = self.fit_of(columns, guard, factors)
+        if tested is None or guard is None or likelihood.sample.subjects is not None or likelihood.needs_sandwich:
+            return tested
+        if not fixed and (planned or likelihood.guard(UNBIASED, searched=False) is not None):
+            return tested
+        return tested if tested.contradicted(0.05).any() else replace(tested, guard=None)
+
+    def fit_of(self, columns: Indices, guard: float | None, factors: Floats | None = None) -> Tested | None:
+        """A binary response, and any that the columns separate, is fitted by Firth's method."""
+        likelihood: Likelihood = self.likelihood
+        if factors is not None and factors.size:
+            columns = np.append(columns, likelihood.sample.n_columns + np.arange(factors.shape[1]))
+            likelihood = likelihood.on(replace(likelihood.sample, covariates=factors))
+        estimate, shrunk = None, is_binary(likelihood) and not self.controls.fixed
+        if not shrunk:
+            estimate = likelihood.estimate(columns, reml=True, tests=True)
+        if isinstance(likelihood, Generalized) and (shrunk or (estimate and is_unbounded(likelihood, estimate))):
+            likelihood = augmented(likelihood, columns)
+            estimate = likelihood.estimate(columns, reml=True, tests=True)
+        if estimate is None:
+            return None
+        if self.sigma is not None:  # signals that the controls miss add to the noise
+            whole = self.controls.uses_all_columns
             estimate = estimate.at_scale(self.sigma**2 if whole else max(self.sigma**2, estimate.scale))
-        result = None if estimate is None else Tested(self.likelihood, estimate, guard)
-        if whole:
-            self._fits[key] = result
-        return result
+        searching = likelihood.sample.subjects is not None and not self.controls.fixed
+        overlaps = self.controls.directions.overlaps(columns) if searching else None
+        return Tested(likelihood, estimate, guard, overlaps=overlaps)
 
     def tests(self, columns: Indices) -> ColumnTests:
-        values = np.tile([[np.nan], [np.nan], [np.inf], [1.0]], len(columns))
+        values, controls = np.tile(np.array(_UNTESTABLE)[:, None], len(columns)), self.controls
         exact, extra = np.ones(len(columns), dtype=bool), [columns[:0]] * len(columns)
-        if not self.controls.uses_all_columns:
-            extra, outside = self.controls.beyond_base(columns), ~np.isin(columns, self.controls.base.fit.columns)
+        if not controls.uses_all_columns:
+            extra, outside = controls.beyond_base(columns), ~np.isin(columns, controls.base.fit.columns)
             if outside.any():
                 values[:, outside] = self._one_step(columns[outside], [extra[k] for k in np.flatnonzero(outside)])
             exact = ~outside | (values[3] < min(0.05, _REFITTED / self.problem.n_penalized))
         jobs = [(columns[k], extra[k]) for k in np.flatnonzero(exact)]
         if jobs:
-            cells = 0 if self.controls.uses_all_columns else 20 * self.problem.sample.n_rows
+            cells = 0 if controls.uses_all_columns else 20 * self.problem.sample.n_rows
             values[:, exact] = np.transpose(map_fits(lambda job: self._refitted(*job), jobs, len(jobs), cells))
         return ColumnTests(Wald(*values[:3]), np.nan_to_num(values[3], nan=1))
 
     def _refitted(self, column: int, extra: Indices) -> tuple[float, float, float, float]:
         stop_if_abandoned()
-        alone, untestable = np.array([column]), (np.nan, np.nan, np.inf, 1.0)
-        tested = self.fit_for(alone, [extra])
+        return self.test_in(self.fit_for(np.array([column]), [extra]), column)
+
+    def test_in(self, tested: Tested | None, column: int) -> tuple[float, float, float, float]:
+        """A column's estimate, standard error, degrees of freedom and p-value, all from this one fit."""
         if tested is None:
-            return untestable
-        estimate, contrast = tested.estimate, tested.positions(alone)
-        others = np.setdiff1d(estimate.fit.columns, alone)
-        is_intercept = column < self.problem.sample.intercept
+            return _UNTESTABLE
+        likelihood, estimate, alone = tested.likelihood, tested.estimate, np.array([column])
+        others, is_intercept = np.setdiff1d(estimate.fit.columns, alone), column < self.problem.sample.intercept
         in_doubt = estimate.aliased.any() and not (self.controls.uses_all_columns or is_intercept)
-        if in_doubt and self.likelihood.pool(others).span(others).rank == estimate.rank:
-            return untestable
-        wald = tested.each(contrast)
+        if in_doubt and likelihood.pool(others).span(others).rank == estimate.rank:
+            return _UNTESTABLE
+        wald = tested.each(tested.positions(alone))
         value, error, df, pvalue = (each[0] for each in (wald.estimates, wald.standard_errors, wald.df, wald.pvalues))
-        if not (is_intercept or contrast[0, estimate.aliased].any()) and self._distrusts_wald(estimate):
-            df, pvalue = self._generalized_test(tested, others, alone, wald)
-            if np.isfinite(error):
-                value, error = self._corrected(tested, alone, error)
-        return value if np.isfinite(error) else np.copysign(np.inf, value) if pvalue < 1 else np.nan, error, df, pvalue
+        if not np.isfinite(error):
+            return _UNTESTABLE
+        if is_intercept or not self._distrusts_wald(tested):
+            return value, error, df, pvalue
+        own = tested.variance_freedom(tested.positions(alone))[0]  # the likelihood ratio allows for few levels itself
+        tail_df = own
+        if self.problem.penalty_weights[column] > 0 and not self.controls.uses_all_columns:
+            assert isinstance(likelihood, Generalized)
+            tail_df = min(own, max(likelihood.information - estimate.rank, 10))  # far tails need events
+        statistic = _likelihood_statistic(tested, column, error)
+        if np.isnan(statistic):
+            return _UNTESTABLE
+        df, pvalue = min(df, tail_df), float(two_sided(statistic, tail_df))
+        if not is_binary(self.likelihood) and tested.guard is not None:
+            pvalue = max(pvalue, float(two_sided(value / error, own)))
+        if pvalue < two_sided(value / error, df):
+            return value, error, df, pvalue
+        # The standard error grows until Wald's test agrees. Near 0 a ratio of two statistics would be noise.
+        error *= max(abs(value / error) / max(float(_statistic(pvalue, df)), 1), 1)
+        return value, error, df, float(two_sided(value / error, df))
 
-    def _generalized_test(self, tested: Tested, others: Indices, alone: Indices, wald: Wald) -> tuple[float, float]:
-        """The interval's degrees of freedom, and the p-value. The likelihood ratio allows for few levels itself."""
-        assert isinstance(self.likelihood, Generalized)
-        own = df = tested.variance_freedom(tested.positions(alone))[0]
-        if self.problem.penalty_weights[alone[0]] > 0 and not self.controls.uses_all_columns:
-            df = min(df, max(self.likelihood.information - tested.estimate.rank, 10))  # far tails need events
-        pvalue = self._likelihood_test(tested.estimate, others, alone, df)
-        if tested.guard is not None:
-            pvalue = float(np.fmax(two_sided(wald.statistics[0], own), pvalue))
-        return min(df, wald.df[0]), pvalue
-
-    def _distrusts_wald(self, estimate: Estimate) -> bool:
-        """In a GLM his test errs far out, and collapses near separation. It is then kept only for its sandwich."""
-        many = (
-            self.controls.uses_all_columns and self.problem.sample.n_rows * (len(estimate.fit.columns) - 1) ** 2 > 1e8
-        )
-        return isinstance(self.likelihood, Generalized) and not (self.controls.fixed or many or estimate.pooled)
-
-    def _corrected(self, tested: Tested, alone: Indices, error: float) -> tuple[float, float]:
-        """A GLM's estimate less its bias, and its standard error.
-
-        For classes without random effects, any signal that is left out shrinks the estimate. So it is taken from a
-        larger model, and half of the change joins its error.
-        """
-        likelihood, estimate = self.likelihood, tested.estimate
-        assert isinstance(likelihood, Generalized)
-        value = (tested.positions(alone) @ (estimate.fit.coefficients - likelihood.bias(estimate)))[0]
-        if not likelihood.has_classes or likelihood.sample.random or self.controls.uses_all_columns:
-            return value, error
-        columns = np.union1d(
-            estimate.fit.columns, np.setdiff1d(self.controls.likely_signals, self.controls.higher_terms(alone))
-        )
-        larger = likelihood.estimate(columns, tests=True) if len(columns) > len(estimate.fit.columns) else None
-        if larger is None or not larger.fit.converged:
-            return value, error
-        other = Tested(likelihood, larger, tested.guard)
-        wald = other.each(other.positions(alone))
-        gap = wald.estimates[0] - (other.positions(alone) @ likelihood.bias(larger))[0] - value
-        return (
-            (value + gap, np.hypot(max(error, wald.standard_errors[0]), gap / 2))
-            if np.isfinite(wald.standard_errors[0])
-            else (value, error)
-        )
-
-    def _likelihood_test(self, estimate: Estimate, others: Indices, alone: Indices, df: float) -> float:
-        """The larger p-value of the likelihood-ratio and score tests. Neither needs a finite estimate."""
-        likelihood, sample = self.likelihood, self.problem.sample
-        assert isinstance(likelihood, Generalized)
-        null = likelihood.estimate(others, start=estimate.fit, reml=True)
-        if null is None or not null.fit.converged:
-            return 1.0
-        ratio = likelihood.likelihood_ratio(null, estimate)
-        design, residuals = likelihood.linearize(likelihood.pool(estimate.fit.columns).normalized, null.fit)
-        inside = estimate.fit.columns != alone[0]
-        rest = design[:, ~inside][:, 0]
-        rest = rest - design[:, inside] @ np.linalg.lstsq(design[:, inside], rest, rcond=1e-9)[0]
-        score = float((rest @ residuals) ** 2 * sample.weight_unit / (rest @ rest * null.scale + 1e-300))
-        return float(two_sided(np.sqrt(min(ratio, score)), df))
+    def _distrusts_wald(self, tested: Tested) -> bool:
+        """In a GLM his test errs far out, and collapses near separation."""
+        width = len(tested.estimate.fit.columns) - 1
+        many = self.controls.uses_all_columns and self.problem.sample.n_rows * width**2 > 1e8
+        return isinstance(self.likelihood, Generalized) and not (self.controls.fixed or many or tested.estimate.pooled)
 
     def _one_step(self, columns: Indices, extra: list[Indices]) -> Floats:
         """Estimates, standard errors, degrees of freedom and p-values in the base fit's linearization."""
@@ -207,3 +221,23 @@ class Debiased:
                     two_sided(effects / spread, df),
                 )
         return results
+
+
+def _likelihood_statistic(tested: Tested, column: int, error: float) -> float:
+    """The root of the smaller of the likelihood-ratio and score statistics, or NaN if the fit without it fails.
+
+    It is deflated as far as a guard has enlarged the standard error.
+    """
+    likelihood, estimate = tested.likelihood, tested.estimate
+    assert isinstance(likelihood, Generalized)
+    assert estimate.uncertainty is not None
+    inside = estimate.fit.columns != column
+    null = likelihood.estimate(estimate.fit.columns[inside], start=estimate.fit, reml=True)
+    if null is None or not null.fit.converged:
+        return np.nan
+    design, residuals = likelihood.linearize(likelihood.pool(estimate.fit.columns).normalized, null.fit)
+    rest = design[:, ~inside][:, 0]
+    rest = rest - design[:, inside] @ np.linalg.lstsq(design[:, inside], rest, rcond=1e-9)[0]
+    score = float((rest @ residuals) ** 2 * likelihood.sample.weight_unit / (rest @ rest * null.scale + 1e-300))
+    statistic = np.sqrt(min(likelihood.likelihood_ratio(null, estimate), score))
+    return float(statistic * estimate.uncertainty.standard_errors[~inside][0] / error)

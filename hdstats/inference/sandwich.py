@@ -1,6 +1,7 @@
 """Covariances of estimates that trust only the independence of subjects, not the model's variances."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -25,6 +26,7 @@ class Sandwich:
     influence: Floats  # rows x coefficients, enlarged by what each subject's leverage hides of its errors
     residuals: Floats
     subjects: Indices | None
+    plain: Floats  # the influence before it is enlarged
 
     @classmethod
     def of(cls, likelihood: Likelihood, estimate: Estimate, power: float) -> "Sandwich":
@@ -42,23 +44,49 @@ class Sandwich:
                 rows = order[sizes == size].reshape(-1, size)
                 U, d, Vt = np.linalg.svd(basis[rows], full_matrices=False)
                 enlarged[rows] = U * (d * _enlargement(1 - d**2, power))[:, None] @ Vt
-        return cls(basis, enlarged @ (subspace.to_coefficients @ np.linalg.pinv(R)).T, residuals, sample.subjects)
+        to_coefficients = (subspace.to_coefficients @ np.linalg.pinv(R)).T
+        return cls(basis, enlarged @ to_coefficients, residuals, sample.subjects, basis @ to_coefficients)
+
+    @cached_property
+    def _add(self) -> sparse.csr_array:
+        return summing(np.arange(len(self.basis)) if self.subjects is None else self.subjects)
+
+    def _scores(self, contrasts: Floats) -> Floats:
+        return self._add @ (self.influence @ contrasts.T * self.residuals[:, None])
 
     def covariance(self, contrasts: Floats) -> Floats:
-        scores = self.influence @ contrasts.T * self.residuals[:, None]
-        scores = scores if self.subjects is None else summing(self.subjects) @ scores
+        scores = self._scores(contrasts)
         return scores.T @ scores
 
     def degrees_of_freedom(self, contrasts: Floats) -> Floats:
         """Satterthwaite's for each contrast's variance, were the model right (Bell and McCaffrey 2002)."""
-        assert self.subjects is not None
-        add, result = summing(self.subjects), []
+        result = []
         for influence in contrasts @ self.influence.T:
             # The variance is e' G G' e, where G'G = diag(own) - shared shared'.
-            own, shared = add @ influence**2, add @ (self.basis * influence[:, None])
+            own, shared = self._add @ influence**2, self._add @ (self.basis * influence[:, None])
             overlap = np.sum(shared**2, axis=1)
             squares = own @ own - 2 * own @ overlap + np.sum((shared.T @ shared) ** 2)
             result.append(max((own.sum() - overlap.sum()) ** 2 / squares, 1) if squares > 0 else 1)
+        return np.array(result)
+
+    def pooled_variances(self, contrasts: Floats) -> Floats:
+        """Each contrast's variance, if all subjects' errors have one variance along its influence on them.
+
+        The sandwich rests on the subjects with extreme values of a column, about a third of them. This counts all alike.
+        """
+        squares = self._add @ (self.plain @ contrasts.T) ** 2
+        informed = squares > 1e-12 * squares.max(axis=0)
+        total = np.sum(self._scores(contrasts) ** 2 / np.where(informed, squares, np.inf), axis=0)
+        return squares.sum(axis=0) * total / np.maximum(informed.sum(axis=0), 1)
+
+    def pooled_freedom(self, contrasts: Floats) -> Floats:
+        """The subjects that inform each of those, less what the fit takes up of their directions."""
+        result = []
+        for influence in contrasts @ self.plain.T:
+            squares = self._add @ influence**2
+            fitted = np.sum((self._add @ (self.basis * influence[:, None])) ** 2, axis=1)
+            informed = squares > 1e-12 * squares.max()
+            result.append(max(np.sum(1 - fitted[informed] / squares[informed]), 1))
         return np.array(result)
 
 

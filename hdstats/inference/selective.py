@@ -4,17 +4,35 @@ They are family-wise over all penalized columns, and term by term for unpenalize
 """
 
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 
 from hdstats._typing import Floats, Indices
+from hdstats.fitting.records import Fit
 from hdstats.fitting.sample import Sample
 from hdstats.inference.debiased import ColumnTests, Debiased
+from hdstats.inference.sandwich import UNBIASED
 from hdstats.inference.wald import Wald
 
 
+@dataclass(frozen=True)
+class AdjustedTests:
+    """Tests that each hold on their own, and the factor by which each must pay for the others."""
+
+    own: ColumnTests
+    multiplicities: Floats
+
+    @property
+    def pvalues(self) -> Floats:
+        return np.minimum(self.own.pvalues * self.multiplicities, 1)
+
+    def intervals(self, alpha: float) -> tuple[Floats, Floats]:
+        return self.own.intervals(alpha / self.multiplicities)
+
+
 class SelectiveTests:
-    """Holm's p-values and Bonferroni's intervals, from tests of which each holds on its own."""
+    """Holm's procedure, from tests of which each holds on its own."""
 
     def __init__(self, debiased: Debiased) -> None:
         self.debiased, self.in_family = debiased, debiased.problem.penalty_weights > 0
@@ -22,47 +40,72 @@ class SelectiveTests:
             full = debiased.fit_for(np.arange(len(self.in_family)))
             self.in_family &= full is None or ~full.estimate.aliased
 
-    def _separately(self, columns: Indices) -> tuple[Indices, ColumnTests]:
-        """The tests of these sorted columns, and of all others if they share one fit."""
-        if self.debiased.controls.uses_all_columns and self.in_family[columns].any():
-            columns = np.arange(len(self.in_family))
-        return columns, self.debiased.tests(columns)
-
-    def adjusted(self, columns: Indices) -> ColumnTests:
+    def adjusted(self, columns: Indices) -> AdjustedTests:
         """A member of the family that was not tested counts as having p-value 1."""
-        known, tests = self._separately(columns)
-        pvalues, members = tests.pvalues.copy(), np.flatnonzero(self.in_family[known])
-        order = members[np.argsort(pvalues[members])]
-        steps = self.in_family.sum() - np.arange(len(order))
-        pvalues[order] = np.minimum(np.maximum.accumulate(pvalues[order] * steps), 1)
+        known = columns
+        if self.debiased.controls.uses_all_columns and self.in_family[columns].any():
+            known = np.arange(len(self.in_family))
+        tests, multiplicities = self.debiased.tests(known), np.ones(len(known))
+        members = np.flatnonzero(self.in_family[known])
+        order = members[np.argsort(tests.pvalues[members])]
+        pvalues, steps = np.maximum(tests.pvalues[order], 1e-300), self.in_family.sum() - np.arange(len(order))
+        multiplicities[order] = np.maximum.accumulate(pvalues * steps) / pvalues
         positions = np.searchsorted(known, columns)
-        return ColumnTests(tests.wald.take(positions), pvalues[positions])
+        return AdjustedTests(tests.take(positions), multiplicities[positions])
 
-    def multiplicities(self, columns: Indices) -> Floats:
-        return np.where(self.in_family[columns], self.in_family.sum(), 1.0)
-
-    def contrast(self, columns: Indices, weights: Floats) -> tuple[Wald, float]:
-        """A contrast's test, and by how much to multiply its p-value.
+    def contrast(self, columns: Indices, weights: Floats, adjusted: AdjustedTests) -> AdjustedTests:
+        """The test of a contrast of columns whose own tests are `adjusted`.
 
         One among penalized columns was chosen after seeing the data. It errs by no more than the sum of its
         parts' errors, all of which Bonferroni's intervals bound at once.
         """
-        columns, weights = columns[weights != 0], weights[weights != 0]
-        if self.in_family[columns].any():
-            known, tests = self._separately(columns)
-            parts = tests.wald.take(np.searchsorted(known, columns))
-            total = [weights @ parts.estimates], [np.abs(weights) @ parts.standard_errors], [parts.df.min()]
-            return Wald(*np.array(total)), float(self.in_family.sum() + np.sum(~self.in_family[columns]))
-        if (tested := self.debiased.fit_for(columns)) is None:
-            return Wald(*np.full((3, 1), np.nan)), 1.0
-        return tested.each(weights[None] @ tested.positions(columns)), 1.0
+        used = np.flatnonzero(weights)
+        columns, weights, parts = columns[used], weights[used], adjusted.own.take(used)
+        if len(used) == 1 or self.in_family[columns].any():
+            errors = np.abs(weights) @ parts.wald.standard_errors
+            wald = Wald(*np.array([[weights @ parts.wald.estimates], [errors], [parts.wald.df.min()]]))
+            if len(used) == 1:
+                return AdjustedTests(ColumnTests(wald, parts.pvalues), adjusted.multiplicities[used])
+            multiplicity = self.in_family.sum() + np.sum(~self.in_family[columns])
+        else:
+            tested, multiplicity = self.debiased.fit_for(columns), 1
+            wald = Wald(*np.full((3, 1), np.nan))
+            if tested is not None:
+                wald = tested.each(weights[None] @ tested.positions(columns))
+        return AdjustedTests(ColumnTests(wald, np.nan_to_num(wald.pvalues, nan=1)), np.array([float(multiplicity)]))
 
-    def jointly(self, columns: Indices) -> float:
-        """The p-value, not yet multiplied, that these columns' coefficients are all 0."""
+    def jointly(self, columns: Indices) -> tuple[float, int, float, float]:
+        """F, its degrees of freedom and the p-value, not yet multiplied, that these columns' coefficients are all 0."""
         if len(columns) == 1:
-            return float(self.debiased.tests(columns).pvalues[0])
+            test = self.debiased.tests(columns)
+            return float(test.wald.statistics[0] ** 2), 1, float(test.wald.df[0]), float(test.pvalues[0])
         tested = self.debiased.fit_for(columns)
-        return 1.0 if tested is None else tested.jointly(tested.positions(columns))[-1]
+        return (np.nan, len(columns), np.nan, 1.0) if tested is None else tested.jointly(tested.positions(columns))
+
+    def without_candidates(self) -> ColumnTests:
+        """The tests of the unpenalized columns in the model that has no others."""
+        debiased, columns = self.debiased, self.debiased.problem.unpenalized
+        tested = debiased.fit_of(columns, debiased.likelihood.guard(UNBIASED, searched=True))
+        values = np.reshape([debiased.test_in(tested, column) for column in columns], (-1, 4)).T
+        return ColumnTests(Wald(*values[:3]), values[3])
+
+    def correlations(self, fit: Fit) -> Floats:
+        """Those of the estimates of a fit's columns. Each is a linear function of that fit's whitened errors."""
+        likelihood = self.debiased.likelihood
+        influences = np.full((likelihood.sample.n_rows, len(fit.columns)), np.nan)
+        by_fit: dict[bytes, Floats] = {}
+        for influence, column in zip(influences.T, fit.columns, strict=True):
+            if (tested := self.debiased.fit_for(np.array([column]))) is not None:
+                columns, sample = tested.estimate.fit.columns, tested.likelihood.sample
+                key = columns.tobytes() + (b"" if sample.covariates is None else sample.covariates.tobytes())
+                if key not in by_fit:
+                    subspace = tested.likelihood.pool(columns).span(columns)
+                    by_fit[key] = subspace.to_coefficients @ np.linalg.pinv(
+                        likelihood.linearize(subspace.basis, fit)[0]
+                    )
+                influence[:] = by_fit[key][np.searchsorted(columns, column)]
+        influences /= np.maximum(np.linalg.norm(influences, axis=0), 1e-300)
+        return influences.T @ influences
 
 
 def refuse_reused_rows(training: Sample, columns: Indices, cohort: Sample) -> None:

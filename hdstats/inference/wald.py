@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from hdstats._typing import Floats, Indices
+from hdstats._stored import RecomputesCaches
+from hdstats._typing import Floats, Indices, Mask
 from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.records import Estimate
 from hdstats.inference.sandwich import UNBIASED, Sandwich
@@ -41,17 +42,21 @@ def two_sided(statistics: Floats | float, df: Floats | float) -> Floats:
 
 
 @dataclass(frozen=True)
-class Tested:
+class Tested(RecomputesCaches):
     """An ordinary fit, with the covariance that its tests use. A fit that failed gives no tests.
 
     That is the model's; or, if the sample has clusters, their sandwich; or, with a `guard`, whichever of
     the model's and that sandwich is the larger in each direction.
+
+    A candidate is tested far in the tail, where a sandwich that is too small by chance does most harm. So if
+    `overlaps` gives its `SharedDirections`, its variance is also at least the pooled one, whose degrees of freedom it has.
     """
 
     likelihood: Likelihood
     estimate: Estimate
     guard: float | None = None
     use_t: bool = True
+    overlaps: Floats | None = None
 
     @cached_property
     def _sandwich(self) -> Sandwich:
@@ -79,6 +84,10 @@ class Tested:
         if usable.any():
             known = C @ uncertainty.covariance @ C.T
             if self.guard is not None or (self.likelihood.sample.clusters is not None and self.estimate.pooled):
+                if (candidate := ~np.isnan(self._overlaps(C))).any():
+                    growth = np.ones(len(C))
+                    growth[candidate] = self._sandwich.pooled_variances(C[candidate]) / np.diag(known)[candidate]
+                    known = known * np.sqrt(np.outer(np.fmax(growth, 1), np.fmax(growth, 1)))
                 known = (np.maximum if separately else _larger)(known, self._sandwich.covariance(C))
             elif self.likelihood.sample.clusters is not None:
                 known = self._sandwich.covariance(C)
@@ -95,9 +104,30 @@ class Tested:
         """The degrees of freedom before any allowance for a factor's few levels."""
         assert self.estimate.uncertainty is not None
         df = self.estimate.uncertainty.degrees_of_freedom(contrasts)
-        if self.likelihood.sample.clusters is None:
+        sample = self.likelihood.sample
+        if sample.clusters is None and (self.guard is None or sample.subjects is None):
             return df
-        return np.fmin(df, self._sandwich.degrees_of_freedom(contrasts))
+        overlaps, robust = self._overlaps(contrasts), np.empty(len(contrasts))
+        planned = np.isnan(overlaps)
+        robust[planned] = self._sandwich.degrees_of_freedom(contrasts[planned])
+        robust[~planned] = self._sandwich.pooled_freedom(contrasts[~planned]) / np.maximum(overlaps[~planned], 1e-9)
+        return np.fmin(df, robust)
+
+    def _overlaps(self, contrasts: Floats) -> Floats:
+        """The largest among each contrast's candidates; NaN if it has none."""
+        overlaps = np.nan if self.overlaps is None else self.overlaps
+        return np.fmax.reduce(np.where(contrasts != 0, overlaps, np.nan), axis=1, initial=np.nan)
+
+    def contradicted(self, alpha: float) -> Mask:
+        """The coefficients whose sandwich variance exceeds the model's beyond chance, at a family-wise level."""
+        assert self.estimate.uncertainty is not None
+        variances = self.estimate.uncertainty.standard_errors**2
+        contrasts = np.eye(len(variances))
+        ratios = np.diag(self._sandwich.covariance(contrasts)) / variances
+        beyond = ratios > 1
+        df = self._sandwich.degrees_of_freedom(contrasts[beyond])
+        beyond[beyond] = special.chdtrc(df, df * ratios[beyond]) < alpha / len(variances)
+        return beyond
 
     def each(self, contrasts: Floats | None = None) -> Wald:
         """Separate tests of the contrasts: by default, of the coefficients."""

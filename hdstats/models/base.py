@@ -16,6 +16,7 @@ from hdstats.fitting.path import Trace, solve_all, trace_path
 from hdstats.fitting.problem import Problem
 from hdstats.fitting.robust import Robust
 from hdstats.identification import refuse_spanned_effects
+from hdstats.models.units import with_shared_rows
 from hdstats.penalties import Grouped, Penalty, Sorted, as_penalty
 from hdstats.results import OrdinaryResult, Path
 from hdstats.results.base import warned
@@ -39,6 +40,7 @@ class Model:
         standardize, hierarchy = check_flag("standardize", standardize), check_flag("hierarchy", hierarchy)
         if self._penalty is None:
             return
+        self._study = with_shared_rows(self._study)
         problem = Problem(self._study.likelihood, self._penalty, design.penalty_weights, standardize)
         if hierarchy:
             problem = replace(problem, parents=interactions.parents(design))

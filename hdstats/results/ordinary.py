@@ -9,7 +9,9 @@ import pandas as pd
 
 from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
+from hdstats._stored import RecomputesCaches
 from hdstats._typing import Floats, Indices
+from hdstats.fitting.firth import firth_estimate, is_unbounded
 from hdstats.fitting.laplace import GeneralizedMixed
 from hdstats.fitting.linear import Linear
 from hdstats.fitting.mixed import Mixed
@@ -25,6 +27,7 @@ from hdstats.results.intervals import predict_interval
 from hdstats.specification import Study
 from hdstats.tuning.candidates import Evidence
 
+FIRTH_NOTE = "The columns in use separate the outcomes, so the coefficients are Firth's, which stay finite."
 _RATIOS = {"binomial": "risk", "poisson": "rate", "negative_binomial": "rate"}
 
 
@@ -32,7 +35,10 @@ def interval_labels(alpha: float) -> tuple[str, str]:
     return f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
 
 
-def ordinary_estimate(study: Study, columns: Indices, reml: bool, remedy: str, sigma: float | None = None) -> Estimate:
+def ordinary_estimate(
+    study: Study, columns: Indices, reml: bool, remedy: str, sigma: float | None = None, *, finite: bool = False
+) -> Estimate:
+    """With `finite`, Firth's estimate stands in for an infinite one."""
     likelihood = study.likelihood
     if sigma is not None and (type(likelihood) is not Linear or likelihood.sample.clusters is not None):
         raise ValueError(
@@ -41,6 +47,8 @@ def ordinary_estimate(study: Study, columns: Indices, reml: bool, remedy: str, s
     nobs, random = likelihood.sample.nobs, study.design.random
     too_many = len(columns) > nobs - bool(random)
     estimate = None if too_many else likelihood.estimate(columns, reml=reml and bool(random), tests=True)
+    if finite and estimate is not None and is_unbounded(likelihood, estimate):
+        estimate = firth_estimate(likelihood, columns, reml) or estimate
     if estimate is None and not too_many:
         refuse_spanned_effects(likelihood, study.design, columns, remedy)
     if estimate is None:
@@ -52,7 +60,7 @@ def ordinary_estimate(study: Study, columns: Indices, reml: bool, remedy: str, s
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OrdinaryResult(Result):
+class OrdinaryResult(RecomputesCaches, Result):
     """A fit with ``penalty=None``."""
 
     _estimate: Estimate
@@ -92,7 +100,7 @@ class OrdinaryResult(Result):
 
     @property
     def df(self) -> pd.Series:
-        """The degrees of freedom of each textbook test: Satterthwaite's in a mixed model, infinite for Z."""
+        """The degrees of freedom of each test: Satterthwaite's in a mixed model, infinite for Z."""
         return self._series(self._wald.df)
 
     @property
@@ -105,7 +113,7 @@ class OrdinaryResult(Result):
         return pd.DataFrame(np.column_stack(limits), index=self._names(self._fit.columns))
 
     def cov_params(self) -> pd.DataFrame:
-        """The covariance matrix of the estimates, which ignores any selection."""
+        """The covariance matrix of the estimates."""
         names = self._names(self._fit.columns)
         return pd.DataFrame(self._tested.covariance(np.eye(len(names))), index=names, columns=names)
 
@@ -131,9 +139,10 @@ class OrdinaryResult(Result):
         alpha : float
         """
         weights = read_contrasts(contrasts, self._names(self._fit.columns))
-        wald = self._tested.each(weights.to_numpy())
-        tests = self._contrast_tests(wald, weights.to_numpy(), check_number("alpha", alpha, above=0, below=1))
+        alpha = check_number("alpha", alpha, above=0, below=1)
+        wald, pvalues, limits = self._contrast_tests(weights.to_numpy(), alpha)
         columns = {"estimate": wald.estimates, "std err": wald.standard_errors, "df": wald.df, "t": wald.statistics}
+        tests = {"p-value": pvalues, **dict(zip(interval_labels(alpha), limits, strict=True))}
         return pd.DataFrame(columns | tests, index=weights.index)
 
     @serial_blas()
@@ -142,9 +151,8 @@ class OrdinaryResult(Result):
         terms = pd.Series(self._fit.columns).groupby(
             [self._study.design.terms[j] for j in self._fit.columns], sort=False
         )
-        tests = {term: self._tested.jointly(self._tested.positions(columns.to_numpy())) for term, columns in terms}
-        frame = pd.DataFrame.from_dict(tests, orient="index", columns=["F", "df", "df denominator", "p-value"])
-        return frame.drop(index="Intercept", errors="ignore")
+        tests = {term: self._term_test(columns.to_numpy()) for term, columns in terms if term != "Intercept"}
+        return pd.DataFrame.from_dict(tests, orient="index", columns=["F", "df", "df denominator", "p-value"])
 
     @serial_blas()
     def predict_interval(
@@ -216,8 +224,12 @@ class OrdinaryResult(Result):
         """The fit whose textbook covariance gives prediction intervals."""
         return self
 
-    def _contrast_tests(self, wald: Wald, weights: Floats, alpha: float) -> dict[str, Floats]:
-        return {"p-value": wald.pvalues, **dict(zip(interval_labels(alpha), wald.intervals(alpha), strict=True))}
+    def _contrast_tests(self, weights: Floats, alpha: float) -> tuple[Wald, Floats, tuple[Floats, Floats]]:
+        wald = self._tested.each(weights)
+        return wald, wald.pvalues, wald.intervals(alpha)
+
+    def _term_test(self, columns: Indices) -> tuple[float, int, float, float]:
+        return self._tested.jointly(self._tested.positions(columns))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         limits = self.conf_int(alpha)
@@ -243,7 +255,26 @@ class OrdinaryResult(Result):
         if isinstance(likelihood, GeneralizedMixed) and np.isfinite(self._wald.df).any():
             notes.append("Terms that few levels of a factor inform are tested by t. use_t=False gives Z-tests.")
         table = frame_table("Coefficients", self.summary_frame(alpha))
-        return self._summarize(f"ordinary fit by {self._method}", [], [table], notes, self.reml)
+        return self._summarize(f"ordinary fit by {self._method}", [], [table], notes + self._doubts(), self.reml)
+
+    @serial_blas()
+    def _doubts(self) -> list[str]:
+        """A note if the residuals contradict the covariance that the standard errors rest on."""
+        likelihood, design = self._study.likelihood, self._study.design
+        trusts_model = likelihood.sample.clusters is None and self._tested.guard is None
+        if not (trusts_model and self.converged and likelihood.guard(UNBIASED, searched=True)):
+            return []
+        if not (names := self._names(self._fit.columns[self._tested.contradicted(0.01)])):
+            return []
+        advice = "The errors' variance is probably unequal; cluster= with a label for each row gives robust errors."
+        if design.random:
+            advice = (
+                "A random slope may be missing, or the errors serially correlated or of unequal variance; "
+                f"cluster={design.random[design.subject_position].factor!r} gives robust errors."
+            )
+        return [
+            f"The data contradict the model's covariance: standard errors are too small for {listing(names)}. {advice}"
+        ]
 
     @property
     def _method(self) -> str:
@@ -285,6 +316,8 @@ class OrdinaryResult(Result):
         notes, clusters = [], self._study.likelihood.sample.clusters
         if clusters is not None:
             notes.append(f"Standard errors are robust to dependence within {clusters.max() + 1} clusters (CR2).")
+        if self._fit.firth:
+            notes.append(FIRTH_NOTE)
         if aliased := self._names(self._fit.columns[self._estimate.aliased]):
             notes.append(f"Constant, or a combination of earlier columns, and so set to 0: {listing(aliased)}.")
         return notes

@@ -10,23 +10,31 @@ import pandas as pd
 from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
+from hdstats.fitting.firth import firth_estimate
 from hdstats.fitting.path import solve_down_to
 from hdstats.fitting.problem import Problem
 from hdstats.fitting.records import Sorting
+from hdstats.inference.confirmation import confirmed_scores
 from hdstats.penalties import Penalty
 from hdstats.report import Summary, frame_table, listing, number, path_plots
 from hdstats.results.base import warned
 from hdstats.results.clusters import cluster_members, cluster_table, signed_ranks
 from hdstats.results.diagnosis import Diagnosis, diagnosis
+from hdstats.results.ordinary import FIRTH_NOTE
 from hdstats.results.outliers import OutlierReport, outlier_report
 from hdstats.results.selection import Selection
 from hdstats.specification import Study
-from hdstats.tuning import Rule
+from hdstats.tuning import EBIC, Rule
 from hdstats.tuning.candidates import Candidates, Evidence
 from hdstats.tuning.rule import Choice
 
 if TYPE_CHECKING:
     from hdstats.results.path import Path
+
+_UNCONFIRMED = (
+    "A larger model had a better EBIC, but was passed over: its gain is within what noise gives, once the test "
+    "allows for few subjects and for a wrong covariance."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -182,6 +190,8 @@ class PenalizedResult(Selection):
             ("Selected", f"{len(selected)} of {problem.n_penalized}"),
         ]
         notes = list(choice.notes) if choice else []
+        if self._fit.firth:
+            notes.append(FIRTH_NOTE)
         if problem.groups is not None:
             facts.append(("Groups selected", f"{len(self.selected_groups)} of {problem.n_candidates}"))
             notes += [f"Selected groups: {listing(list(map(str, self.selected_groups)), 30)}."] * (len(selected) > 0)
@@ -233,7 +243,12 @@ def check_solvable(problem: Problem, smallest_lambda: float) -> None:
 
 
 def chosen_result(study: Study, candidates: Candidates, rule: Rule, seed: int, path: "Path | None") -> PenalizedResult:
-    choice = rule.choose(candidates, seed, study.design.index)
+    if isinstance(rule, EBIC):
+        choice = rule.choose_by(candidates, confirmed_scores(rule, candidates))
+        if choice.scores is not None and rule.scores(candidates).min() < choice.scores.min():
+            choice = replace(choice, notes=(*choice.notes, _UNCONFIRMED))
+    else:
+        choice = rule.choose(candidates, seed, study.design.index)
     return penalized_result(study, choice.candidates or candidates, choice.position, seed, path, choice)
 
 
@@ -249,4 +264,9 @@ def penalized_result(
     # The path looks only for complete separation. That of a few rows also leaves a vanishing gradient.
     if fit.converged and candidates.problem.likelihood.diverging(fit.unshrunk).size:
         fit = replace(fit, converged=False, separated=True)
+    if fit.separated and choice is not None:  # the rule has chosen columns, and owes the user their coefficients
+        problem = candidates.problem
+        likelihood = problem.likelihood.on(replace(problem.sample, gaps=None))
+        if firth := firth_estimate(likelihood, problem.with_unpenalized(problem.support(fit)), reml=False):
+            fit = replace(firth.fit, lam=fit.lam, sorting=fit.sorting, reweighting=fit.reweighting)
     return warned(PenalizedResult(study, fit, candidates, position, seed, choice, path))

@@ -6,77 +6,109 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from hdstats._checks import check_number
 from hdstats._parallel import serial_blas
-from hdstats._typing import Floats
-from hdstats.inference.debiased import ColumnTests, Debiased
-from hdstats.inference.selective import SelectiveTests
+from hdstats._typing import Floats, Indices
+from hdstats.inference.debiased import Debiased
+from hdstats.inference.selective import AdjustedTests, SelectiveTests
 from hdstats.inference.wald import Wald
-from hdstats.report import Summary, frame_table
+from hdstats.report import Summary, frame_table, listing
 from hdstats.results.ordinary import OrdinaryResult, interval_labels
 from hdstats.tuning.candidates import Evidence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Refit(OrdinaryResult):
-    """The unpenalized fit of the unpenalized and selected columns.
+    """The unpenalized and selected columns, with tests that account for their selection.
 
-    `bse`, `zvalues` and `pvalues_nominal` are the textbook's, which ignore selection. `pvalues` and
-    `conf_int` account for it, and are computed on first use.
+    `params`, `bse`, `pvalues` and `conf_int` all come from each column's own test, and so do contrasts, ratios and
+    plots. `nominal` is the selected model as an ordinary fit. It makes the predictions, and has the likelihood and
+    the variances.
     """
 
     _debiased: Debiased
     _counts: tuple[int, int]  # what was selected, and from how many
 
+    @cached_property
+    def nominal(self) -> OrdinaryResult:
+        """The selected model, with textbook tests. On the data that chose the columns they are far too hopeful."""
+        return OrdinaryResult(self._study, self._fit, self._estimate, self.use_t)
+
     @property
-    def pvalues_nominal(self) -> pd.Series:
-        """Textbook p-values. On the data that chose the columns they are far too small."""
-        return super().pvalues
+    def params(self) -> pd.Series:
+        """Each column's estimate beside its controls. NaN if they determine the column."""
+        return self._series(self._wald.estimates)
 
     @property
     def pvalues(self) -> pd.Series:
         """Family-wise over all candidates for selected columns, and term by term for unpenalized ones."""
-        return self._series(self._adjusted.pvalues + self._untestable)
+        return self._series(self._adjusted.pvalues)
+
+    @property
+    def pvalues_nominal(self) -> pd.Series:
+        """The same as ``nominal.pvalues``."""
+        return self.nominal.pvalues
 
     @serial_blas()
-    def test_terms(self) -> pd.DataFrame:
-        """An F test of each term's columns in this fit; and a p-value for all its columns that accounts for selection.
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance matrix of `params`, with `bse` squared on its diagonal."""
+        names, errors = self._names(self._fit.columns), self._wald.standard_errors
+        return pd.DataFrame(self._tests.correlations(self._fit) * np.outer(errors, errors), names, names)
 
-        That is family-wise over the penalized terms, and term by term for the others.
-        """
-        frame, design = super().test_terms().rename(columns={"p-value": "nominal p"}), self._study.design
-        terms = np.array(design.terms, dtype=object)
-        family, pvalues = set(terms[design.penalty_weights > 0]), []
-        for term in frame.index:
-            pvalue = self._tests.jointly(np.flatnonzero(terms == term))
-            pvalues.append(np.minimum(pvalue * (len(family) if term in family else 1), 1))
-        return frame.assign(**{"p-value": pvalues + 0 * frame["F"]})
+    @property
+    @serial_blas()
+    def controls(self) -> dict[str, list[str]]:
+        """For each unpenalized column, the candidates that its test adjusts for, and any principal components."""
+        controls, weights, found = self._debiased.controls, self._study.design.penalty_weights, {}
+        for column in self._planned:
+            alone = np.array([column])
+            columns, count = controls.model_for(alone), controls.factors_for(alone).shape[1]
+            components = [f"{count} principal component{'s' if count > 1 else ''}"] if count else []
+            found[self._names(alone)[0]] = components + self._names(columns[weights[columns] > 0])
+        return found
+
+    @serial_blas()
+    def without_candidates(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The tests of the unpenalized columns in the model that has no others, laid out as `summary_frame`."""
+        tests, columns = self._tests.without_candidates(), self._debiased.problem.unpenalized
+        table = _table(AdjustedTests(tests, np.ones(len(columns))), self._names(columns), alpha)
+        return table.rename(columns={"P adjusted": "P>|t|"})
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        letter = "t" if self.use_t and np.isfinite(self._wald.df).any() else "z"
-        limits = self.conf_int(alpha)
-        return pd.DataFrame(
-            {
-                "coef": self.params,
-                "std err": self.bse,
-                letter: self.zvalues,
-                f"P>|{letter}|": self.pvalues_nominal,
-                "P adjusted": self.pvalues,
-                **dict(zip(interval_labels(alpha), (limits[0], limits[1]), strict=True)),
-            }
-        )
+        """The adjusted tests, unrounded. ``nominal.summary_frame()`` has the textbook's."""
+        return _table(self._adjusted, self._names(self._fit.columns), alpha)
 
     def summary(self, alpha: float = 0.05) -> Summary:
-        frame = self.summary_frame(alpha)
+        frame, controls = self.summary_frame(alpha), self._debiased.controls
         free = self._study.design.penalty_weights[self._fit.columns] == 0
-        tables = [frame_table("Unpenalized terms", frame[free]), frame_table("Selected terms", frame[~free])]
+        tables = [frame_table("Unpenalized terms", frame[free])]
         notes = [
-            f"{frame.columns[3]} is the textbook p-value, which ignores selection. Report P adjusted, which "
-            "accounts for it: family-wise for selected terms, and term by term for unpenalized ones. "
-            f"It comes from {self._debiased.description}. The intervals are adjusted in the same way.",
-            *self._fit_notes(),
+            "Report the rows with P adjusted, which account for selection: family-wise for selected terms, and term "
+            f"by term for unpenalized ones. Each row comes from {self._debiased.description}."
         ]
+        adjusted = {name: used for name, used in self.controls.items() if not controls.fixed}
+        if randomized := [name for name in adjusted if controls.is_randomized(self._position_of(name))]:
+            used = adjusted[randomized[0]]
+            notes.append(
+                f"Randomization vouches for the tests of {listing(randomized)}. They come from one model, whose "
+                f"controls are chosen among the baseline candidates alone: {listing(used, 12) or 'none'}."
+            )
+        if others := {name: used for name, used in adjusted.items() if used and name not in randomized}:
+            alone = self.without_candidates(alpha).loc[[name for name in adjusted if name not in randomized]]
+            tables.append(frame_table("Unpenalized terms, without the candidates", alone))
+            notes += _control_notes(others)
+        tables.append(frame_table("Selected terms", frame[~free]))
+        if not controls.fixed:
+            tables.append(frame_table("Textbook tests, which ignore selection", self.nominal.summary_frame(alpha)))
         facts = [("Selected", str(len(self.selected)))]
-        return self._summarize(f"refit by {self._method}", facts, tables, notes, self.reml)
+        return self._summarize(f"refit by {self._method}", facts, tables, notes + self._fit_notes(), self.reml)
+
+    def _position_of(self, name: str) -> Indices:
+        return np.array([self._study.design.names.index(name)])
+
+    @property
+    def _planned(self) -> Indices:
+        return self._debiased.problem.unpenalized[int(self._study.design.intercept) :]
 
     @cached_property
     @serial_blas()
@@ -85,8 +117,12 @@ class Refit(OrdinaryResult):
 
     @cached_property
     @serial_blas()
-    def _adjusted(self) -> ColumnTests:
+    def _adjusted(self) -> AdjustedTests:
         return self._tests.adjusted(self._fit.columns)
+
+    @cached_property
+    def _wald(self) -> Wald:
+        return self._adjusted.own.wald
 
     @property
     def _label(self) -> str:
@@ -103,30 +139,54 @@ class Refit(OrdinaryResult):
                 "These data also chose the columns, so the refit understates the error and its intervals would be "
                 "too narrow. Use refit(data=independent_sample).predict_interval(...)."
             )
-        return replace(self, use_t=True)  # as in `conf_int`
+        return replace(self.nominal, use_t=True)  # as in `conf_int`
 
     @property
     def _evidence(self) -> Evidence:
         return Evidence.of(self._estimate, *self._counts)
 
-    @property
-    def _untestable(self) -> Floats:
-        """NaN for a coefficient without a finite estimate, else 0."""
-        return 0 * self._wald.standard_errors
-
     def _intervals(self, alpha: float) -> tuple[Floats, Floats]:
-        """Each is about its own test's estimate, and is widened to hold the refit's where that agrees with the test."""
-        rejected, own = self._adjusted.pvalues < alpha, self._fit.coefficients
-        lower, upper = self._adjusted.intervals(alpha / self._tests.multiplicities(self._fit.columns), rejected)
-        own = np.where(rejected & (own * self._adjusted.wald.estimates <= 0), self._adjusted.wald.estimates, own)
-        return np.minimum(lower, own) + self._untestable, np.maximum(upper, own) + self._untestable
+        return self._adjusted.intervals(alpha)
 
-    def _contrast_tests(self, wald: Wald, weights: Floats, alpha: float) -> dict[str, Floats]:
-        rows = []
-        for row in weights:
-            test, multiplicity = self._tests.contrast(self._fit.columns, row)
-            rows.append(
-                np.concatenate([np.minimum(test.pvalues * multiplicity, 1), *test.intervals(alpha / multiplicity)])
-            )
-        adjusted = np.transpose(rows) + 0 * wald.standard_errors
-        return {"nominal p": wald.pvalues, **dict(zip(("p-value", *interval_labels(alpha)), adjusted, strict=True))}
+    def _contrast_tests(self, weights: Floats, alpha: float) -> tuple[Wald, Floats, tuple[Floats, Floats]]:
+        tests = [self._tests.contrast(self._fit.columns, row, self._adjusted) for row in weights]
+        rows = [
+            [
+                each.own.wald.estimates,
+                each.own.wald.standard_errors,
+                each.own.wald.df,
+                each.pvalues,
+                *each.intervals(alpha),
+            ]
+            for each in tests
+        ]
+        values = np.reshape(rows, (-1, 6)).T
+        return Wald(*values[:3]), values[3], (values[4], values[5])
+
+    def _term_test(self, columns: Indices) -> tuple[float, int, float, float]:
+        """Of all the term's columns, selected or not: family-wise over the penalized terms, else on its own."""
+        design = self._study.design
+        terms, term = np.array(design.terms, dtype=object), design.terms[columns[0]]
+        family = set(terms[design.penalty_weights > 0])
+        statistic, rank, df, pvalue = self._tests.jointly(np.flatnonzero(terms == term))
+        return statistic, rank, df, float(np.minimum(pvalue * (len(family) if term in family else 1), 1))
+
+
+def _table(tests: AdjustedTests, names: list[str], alpha: float) -> pd.DataFrame:
+    wald, limits = tests.own.wald, tests.intervals(check_number("alpha", alpha, above=0, below=1))
+    columns = {"coef": wald.estimates, "std err": wald.standard_errors, "df": wald.df, "t": wald.statistics}
+    if np.isinf(wald.df).all():
+        columns = {"coef": wald.estimates, "std err": wald.standard_errors, "z": wald.statistics}
+    intervals = dict(zip(interval_labels(alpha), limits, strict=True))
+    return pd.DataFrame({**columns, "P adjusted": tests.pvalues, **intervals}, index=names)
+
+
+def _control_notes(controls: dict[str, list[str]]) -> list[str]:
+    terms: dict[tuple[str, ...], list[str]] = {}
+    for name, used in controls.items():
+        terms.setdefault(tuple(used), []).append(name)
+    return [
+        *(f"The controls of {listing(names)}: {listing(list(used), 12)}." for used, names in terms.items()),
+        "A control that a treatment itself moves distorts its effect. If it was randomized, pass randomized= and "
+        "baseline= to the model.",
+    ]

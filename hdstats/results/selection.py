@@ -9,6 +9,7 @@ import pandas as pd
 
 from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
+from hdstats._stored import RecomputesCaches
 from hdstats._typing import Mask
 from hdstats.design import interactions
 from hdstats.design.coefficients import Coefficients, NotInModelError
@@ -29,7 +30,7 @@ from hdstats.tuning.rule import Choice
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection(Result):
+class Selection(RecomputesCaches, Result):
     """The inference of a penalized result.
 
     Every method takes ``cluster``: each row's subject, where rows depend on each other in a way that the model
@@ -64,7 +65,7 @@ class Selection(Result):
         quadrature : int, optional
             For a generalized mixed model, the number of points. By default as the model says, which is 1.
         use_t : bool
-            Refer the textbook statistics to t, not to the normal. `pvalues` does so in any case.
+            Refer the statistics of `Refit.nominal` to t, not to the normal. The adjusted tests do so in any case.
         sigma : float, optional
             A linear model's error standard deviation, if it is known.
         cluster : array_like or str, optional
@@ -93,7 +94,9 @@ class Selection(Result):
             cohort = Problem(study.likelihood.wider or study.likelihood, problem.penalty, design.penalty_weights, True)
             controls = Controls(cohort, np.empty((2, 0), dtype=np.intp), fixed=True)
         reml = study.specification.with_reml(reml).reml
-        estimate = ordinary_estimate(study, columns, reml, "Refit a result that selects fewer columns.", sigma)
+        estimate = ordinary_estimate(
+            study, columns, reml, "Refit a result that selects fewer columns.", sigma, finite=True
+        )
         if data is not None:
             self._refuse_new_collinearity(study, estimate.aliased)
         counts = problem.size(support), problem.n_candidates
@@ -141,7 +144,7 @@ class Selection(Result):
                 np.array([j for label in labels for j in finder.find("columns", str(label))], np.intp)
             )
         tests = Debiased(self._setting(cluster)[1]).tests(positions)
-        wald, limits = tests.wald, tests.intervals(alpha, tests.pvalues < alpha)
+        wald, limits = tests.wald, tests.intervals(alpha)
         table = {"estimate": wald.estimates, "std err": wald.standard_errors, "df": wald.df, "p-value": tests.pvalues}
         return pd.DataFrame(
             table | dict(zip(interval_labels(alpha), limits, strict=True)), index=self._names(positions)
@@ -216,8 +219,9 @@ class Selection(Result):
             problem = replace(problem, likelihood=wider)
             problem = with_estimated_alpha(problem, from_all_columns=False) if self.family.is_count else problem
         is_default = problem.penalty == SCAD() and problem.standardize and self._candidates.on_default_grid
-        path = self._candidates if is_default and wider is None else None
-        return study, Controls(problem, interactions.lower_terms(study.design), default_path=path)
+        path = self._candidates if is_default and wider is None and cluster is None else None
+        lower_terms, randomization = interactions.lower_terms(study.design), study.design.randomization
+        return study, Controls(problem, lower_terms, default_path=path, randomization=randomization)
 
 
 def _not_in_model(label: str) -> NoReturn:

@@ -1,12 +1,12 @@
 """The fits of a path, with the likelihoods that criteria compare."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from hdstats._parallel import stop_if_abandoned
-from hdstats._typing import Indices
+from hdstats._typing import Floats, Indices
 from hdstats.fitting.freedom import Freedom
 from hdstats.fitting.problem import Problem
 from hdstats.fitting.records import Estimate, Fit, Likelihoods
@@ -23,6 +23,7 @@ class Evidence:
     df: float  # coefficients
     size: float  # selected columns or groups
     candidates: int  # and how many there were to select from
+    n_units: int | None = None  # the clusters, if each counts as one observation
 
     @classmethod
     def of(cls, estimate: Estimate, size: int, candidates: int) -> "Evidence":
@@ -40,6 +41,11 @@ class Candidates:
     @cached_property
     def supports(self) -> list[Indices]:
         return [self.problem.support(fit) for fit in self.fits]
+
+    @cached_property
+    def corrected_gains(self) -> dict[bytes, tuple[Floats, Floats]]:
+        """By support, what `confirmed_scores` has found."""
+        return {}
 
     @cached_property
     def n_eligible(self) -> int:
@@ -66,7 +72,7 @@ class Candidates:
         eta = problem.sample.combine(fit.columns, fit.coefficients)
         likelihoods, scale = problem.likelihood.evaluate(eta, fit.nuisance, df)
         size = problem.size(problem.support(fit)) if problem.penalty.selects else max(df - len(problem.unpenalized), 0)
-        return Evidence(fit, likelihoods, scale, df, size, problem.n_candidates)
+        return Evidence(fit, likelihoods, scale, df, size, problem.n_candidates, self._n_units)
 
     def _of_refit(self, fit: Fit, support: Indices, pool: ColumnPool) -> Evidence:
         stop_if_abandoned()
@@ -77,4 +83,9 @@ class Candidates:
         estimate = self.problem.likelihood.estimate(columns, pool=pool, start=fit)
         if estimate is None or not np.isfinite(estimate.likelihoods.criterion_llf):
             return Evidence(fit, Likelihoods(-np.inf, -np.inf, 0), np.nan, len(columns), *counts)
-        return Evidence.of(estimate, *counts)
+        return replace(Evidence.of(estimate, *counts), n_units=self._n_units)
+
+    @property
+    def _n_units(self) -> int | None:
+        sample = self.problem.sample
+        return sample.n_units if sample.n_units < sample.nobs else None

@@ -44,17 +44,19 @@ class Criterion(Rule):
         return scores
 
     def choose(self, candidates: Candidates, seed: int, index: pd.Index) -> Choice:
+        return self.choose_by(candidates, self.scores(candidates))
+
+    def choose_by(self, candidates: Candidates, scores: Floats) -> Choice:
         problem = candidates.problem
         if candidates.n_eligible == 0:
             raise ValueError(
-                f"Every lambda selects more than {problem.largest_support} columns, too many for {self.name} "
+                f"Every lambda selects at least {min(map(len, candidates.supports))} columns, too many for {self.name} "
                 "to judge. Include larger lambdas, or use select='cv'."
             )
-        scores = self.scores(candidates)
         position, notes = best_position(candidates, scores), []
         if position == candidates.n_eligible - 1 < len(scores) - 1 and len(candidates.supports[position]):
             notes.append(
-                f"{self.name} was still falling at the limit of {problem.largest_support} selected columns. "
+                f"{self.name} was still falling at the limit of what it can judge. "
                 "Either many columns matter, or it is too lenient for so many candidates."
             )
         if scores.min() < scores[position]:
@@ -66,7 +68,7 @@ class Criterion(Rule):
 class LikelihoodCriterion(Criterion):
     def largest_support(self, problem: Problem) -> float:
         """Nor can a model win whose columns cost more than any fit could gain."""
-        cost = self.complexity(problem.sample.nobs, max(problem.n_candidates, 2), 1, 1)
+        cost = self.complexity(problem.sample.n_units, max(problem.n_candidates, 2), 1, 1)
         if not problem.penalty.selects or isinstance(problem.penalty, Sorted):
             return super().largest_support(problem)
         return min(problem.largest_support, problem.likelihood.attainable_gain(problem.unpenalized) / cost)
@@ -74,12 +76,14 @@ class LikelihoodCriterion(Criterion):
     def score(self, models: list[Evidence], candidates: Candidates) -> list[float]:
         problem, n = candidates.problem, candidates.problem.sample.nobs
         # A shrunken fit too comes to interpolate, and its likelihood then grows without limit.
-        most = max(problem.largest_support, (n - len(problem.unpenalized)) / 2)
+        most = np.inf if problem.penalty.selects else problem.largest_shrunken
         return [self.value(model, n) if model.size <= most else np.inf for model in models]
 
     def value(self, model: Evidence, n: int) -> float:
-        d = model.df + model.likelihoods.n_nuisance
-        return self.complexity(n, max(model.candidates, 1), model.size, d) - 2 * model.likelihoods.criterion_llf
+        """At worst a cluster's rows are one observation, and then llf counts that one several times."""
+        d, units = model.df + model.likelihoods.n_nuisance, model.n_units or n
+        complexity = self.complexity(units, max(model.candidates, 1), model.size, d)
+        return complexity - 2 * model.likelihoods.criterion_llf * (units / n)
 
     @abstractmethod
     def complexity(self, n: int, p: int, k: float, d: float) -> float: ...
@@ -165,6 +169,7 @@ class Cp(Criterion):
         position = int(np.argmin(EBIC().scores(candidates))) if full is None else 0
         reference = full or candidates.evidence(range(position, position + 1))[0]
         variance = likelihood.working_variance(reference.fit, reference.scale) if self.sigma is None else self.sigma**2
+        variance *= sample.nobs / sample.n_units
         return [
             likelihood.deviance(sample.combine(model.fit.columns, model.fit.coefficients), reference.fit.nuisance)
             + 2 * variance * model.df

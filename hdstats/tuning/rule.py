@@ -39,10 +39,9 @@ class Rule(ABC):
 
 
 def best_position(candidates: Candidates, scores: Floats) -> int:
-    """The smallest lambda with the best score, among the fits that converged.
+    """The smallest lambda with the best score, among the fits that converged or that separate the outcomes.
 
-    A fit that did not converge is taken only over an empty model: a column that separates the outcomes
-    perfectly has no finite coefficient, but it would be wrong to report that nothing matters.
+    Any other is taken only over an empty model: it would be wrong to report that nothing matters.
     """
 
     def last_minimum(values: Floats) -> int:
@@ -50,6 +49,6 @@ def best_position(candidates: Candidates, scores: Floats) -> int:
 
     if not np.isfinite(scores).any():
         return 0
-    trusted = np.where([fit.converged for fit in candidates.fits], scores, np.inf)
+    trusted = np.where([fit.converged or fit.separated for fit in candidates.fits], scores, np.inf)
     position = last_minimum(trusted)
     return position if np.isfinite(trusted[position]) and len(candidates.supports[position]) else last_minimum(scores)

@@ -1,0 +1,77 @@
+"""Checks EBIC's choice by a test that holds in small samples and under a wrong covariance.
+
+EBIC takes a gain in 2 llf for a chi-squared. With few subjects it is larger, and so it is if the errors are serially
+correlated or have an omitted slope; noise then wins. So the winner must also beat every smaller model that it holds
+on the path, by a corrected gain of 2 gamma log p + 2 for each further column. The best of p unrelated columns gains
+that much less than once in ten.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hdstats._typing import Floats
+from hdstats.fitting.firth import finite_estimate
+from hdstats.fitting.linear import Linear
+from hdstats.fitting.robust import Robust
+from hdstats.inference.directions import SharedDirections
+from hdstats.inference.sandwich import UNBIASED
+from hdstats.inference.wald import Tested
+from hdstats.tuning import EBIC
+from hdstats.tuning.candidates import Candidates
+from hdstats.tuning.rule import best_position
+
+
+def confirmed_scores(rule: EBIC, candidates: Candidates) -> Floats:
+    """The rule's scores, but infinite for each model that would win and is not confirmed."""
+    problem, scores = candidates.problem, rule.scores(candidates)
+    if not (rule.refit and problem.penalty.selects) or isinstance(problem.likelihood, Robust):
+        return scores  # a robust loss measures all its models by one pilot scale
+    cost = 2 * rule.gamma * np.log(max(problem.n_candidates, 1))
+    while np.isfinite(scores[position := best_position(candidates, scores)]):
+        support = candidates.supports[position]
+        if (key := support.tobytes()) not in candidates.corrected_gains:
+            candidates.corrected_gains[key] = _corrected_gains(candidates, position)
+        gains, sizes = candidates.corrected_gains[key]
+        if np.all(gains > cost * sizes):
+            break
+        scores[[np.array_equal(each, support) for each in candidates.supports]] = np.inf
+    return scores
+
+
+def _corrected_gains(candidates: Candidates, position: int) -> tuple[Floats, Floats]:
+    """Over each smaller model that this one holds: its corrected gain less 2 a column, and the candidates added."""
+    problem, support = candidates.problem, candidates.supports[position]
+    smaller = {
+        each.tobytes(): at
+        for at, each in enumerate(candidates.supports[: candidates.n_eligible])
+        if len(each) < len(support)
+    }
+    held = [at for at in smaller.values() if np.isin(candidates.supports[at], support).all()]
+    likelihood = problem.likelihood.on(replace(problem.sample, gaps=None))
+    linear, columns = isinstance(likelihood, Linear), problem.with_unpenalized(support)
+    estimate = finite_estimate(likelihood, columns, reml=linear) if held else None
+    if estimate is None or estimate.uncertainty is None or not estimate.fit.converged or estimate.scale == 0:
+        return np.empty(0), np.empty(0)
+    overlaps = SharedDirections(problem, estimate.fit.nuisance).overlaps(columns)
+    guarded = Tested(likelihood, estimate, likelihood.guard(UNBIASED, searched=True), overlaps=overlaps).each()
+    covariance, own = estimate.uncertainty.covariance, candidates.evidence(range(position, position + 1))[0]
+    gains, sizes = [], []
+    for at in held:
+        added = np.isin(columns, support) & ~np.isin(columns, candidates.supports[at])
+        added &= np.isfinite(guarded.standard_errors)
+        if not added.any():
+            continue
+        if linear:
+            errors = np.sqrt(np.diag(covariance)[added])
+            t = estimate.fit.coefficients[added] / errors
+            gain = t @ np.linalg.lstsq(covariance[np.ix_(added, added)] / np.outer(errors, errors), t)[0]
+        else:
+            other = candidates.evidence(range(at, at + 1))[0]
+            gain = max(2 * (own.likelihoods.criterion_llf - other.likelihoods.criterion_llf), 0)
+        design_effect = np.mean(guarded.standard_errors[added] ** 2 / np.diag(covariance)[added])
+        k, df = added.sum(), 1 / max(np.mean(1 / guarded.df[added]), 1e-9)
+        # Bartlett's chi-squared for k times an F statistic on k and df degrees of freedom
+        gains.append((df + k / 2 - 1) * np.log1p(gain / design_effect / df) - 2 * k)
+        sizes.append(problem.size(support) - problem.size(candidates.supports[at]))
+    return np.array(gains), np.array(sizes)

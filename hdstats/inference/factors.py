@@ -1,0 +1,41 @@
+"""Hidden factors among the candidates, such as a batch: they confound by many columns, each too weak to be selected."""
+
+import numpy as np
+
+from hdstats._typing import Floats, Indices
+from hdstats.fitting.problem import Problem
+from hdstats.inference.directions import spread_of_candidates
+
+_MOST_FACTORS, _MOST_CELLS, _MOST_OPERATIONS = 10, 2**23, 2**32
+
+
+def hidden_factors(problem: Problem, candidates: Indices) -> Floats:
+    """Principal component scores: of the candidates that are constant within subjects, and of the others.
+
+    A factor of many columns shows in any large share of them, so a very large design is sampled.
+    """
+    sample, n = problem.sample, problem.sample.n_rows
+    most = min(_MOST_CELLS // n, max(_MOST_OPERATIONS // n**2, int((_MOST_OPERATIONS / n) ** 0.5)))
+    X = sample.gather(spread_of_candidates(problem, candidates, max(most, 32)))
+    if sample.subjects is None:
+        return _principal_components(X, sample.repeats)
+    by_subject = X[np.unique(sample.subjects, return_index=True)[1]]
+    constant = (by_subject[sample.subjects] == X).all(axis=0)
+    between = _principal_components(by_subject[:, constant], np.ones(len(by_subject)))
+    return np.hstack([between[sample.subjects], _principal_components(X[:, ~constant], sample.repeats)])
+
+
+def _principal_components(X: Floats, repeats: Floats) -> Floats:
+    """The scores of those above the Marchenko-Pastur edge, which bounds the spectrum of independent columns."""
+    n, roots = repeats.sum(), np.sqrt(repeats)[:, None]
+    X = (X - repeats @ X / n)[:, np.ptp(X, axis=0) > 0] * roots
+    if X.size == 0:
+        return X
+    X /= np.linalg.norm(X, axis=0)
+    is_tall = X.shape[1] < len(X)
+    values, vectors = np.linalg.eigh(X.T @ X if is_tall else X @ X.T)
+    # Noise passes the edge by two of its Tracy-Widom scales about once in a hundred times.
+    rows, columns = np.sqrt(n - 1), np.sqrt(X.shape[1])
+    edge = (rows + columns) * (rows + columns + 2 * np.cbrt(1 / rows + 1 / columns)) / rows**2
+    leading = vectors[:, values > edge][:, ::-1][:, : min(_MOST_FACTORS, int(n) // 5)]
+    return (X @ leading if is_tall else leading) / roots

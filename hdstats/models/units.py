@@ -1,0 +1,29 @@
+"""Keeps together the rows that share their candidates, where the model does not."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hdstats.fitting.grouping import is_nested
+from hdstats.fitting.shared_rows import shared_rows
+from hdstats.specification import Study
+
+
+def with_shared_rows(study: Study) -> Study:
+    design, sample = study.design, study.likelihood.sample
+    units = None if design.independent_rows else shared_rows(sample, np.flatnonzero(design.penalty_weights))
+    if units is None:
+        return study
+    if sample.random is not None:
+        modelled = any(
+            is_nested(units, each.codes) and is_nested(each.codes, units) for each in sample.random.groupings
+        )
+        if modelled or not is_nested(sample.random.subjects.codes, units):
+            return study
+    note = (
+        f"The {sample.nobs} rows hold only {units.max() + 1} distinct measurements of a larger number of candidates, so "
+        "rows that share one are one unit for criteria, folds and tests. A random effect for these units would use "
+        "the rows better. If the rows are independent replicates, pass independent_rows=True."
+    )
+    likelihood = study.likelihood.on(replace(sample, clusters=units))
+    return replace(study, design=replace(design, notes=(*design.notes, note)), likelihood=likelihood)
