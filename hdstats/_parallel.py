@@ -5,6 +5,7 @@ fixed pieces of work to OpenMP, or whole fits to joblib.
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -74,17 +75,28 @@ def _run(job: int, function: Callable[[Item], Output], item: Item) -> Output:
         _worker.job = None
 
 
+def _is_watched() -> bool:
+    """Whether a progress bar would reach a terminal or a notebook, and not a log."""
+    return "ipykernel" in sys.modules or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())
+
+
 def map_fits(function: Callable[[Item], Output], items: Iterable[Item], count: int, cells: int) -> list[Output]:
     """Run `count` independent fits on a design of so many cells. `joblib.parallel_config` overrides the workers."""
     import joblib
     from tqdm import tqdm
 
-    workers = joblib.parallel.get_active_backend()[1] or (solver_threads() if cells >= _CELLS_WORTH_THREADS else 1)
+    backend, workers = joblib.parallel.get_active_backend()
+    workers = workers or (solver_threads() if cells >= _CELLS_WORTH_THREADS else 1)
+    streams = backend.supports_return_generator
+    if not streams:  # "multiprocessing", which also cannot pickle a closure
+        function = joblib.wrap_non_picklable_objects(function, keep_wrapper=False)
     job = int.from_bytes(os.urandom(8))
     try:
-        run = joblib.Parallel(workers, prefer="threads", return_as="generator")
+        run = joblib.Parallel(workers, prefer="threads", return_as="generator" if streams else "list")
         outputs = run(joblib.delayed(_run)(job, function, item) for item in items)
-        return list(tqdm(outputs, total=count, unit="fit", delay=_SECONDS_BEFORE_PROGRESS, leave=False))
+        if _is_watched():
+            outputs = tqdm(outputs, total=count, unit="fit", delay=_SECONDS_BEFORE_PROGRESS, leave=False)
+        return list(outputs)
     except BaseException:
         _abandoned.add(job)
         raise

@@ -133,6 +133,9 @@ VARIANTS = {
     "percent signs": ([cells("{}%".format, "albumin")], "'albumin' looks numeric.*%"),
     "a detection limit": ([put("albumin", "<0.5")], "'<0.5'"),
     "units": ([units], "holds units"),
+    "units as dashes": ([insert(1, ["", *"-" * (WIDTH - 1)])], "text: '-'.*Row 0 has '-'.*holds units"),
+    "dashes, no response": ([insert(1, ["", "-", "-", "-", "", "", "-"])], "text: '-'.*Row 0 has '-'.*holds units"),
+    "a note, no response": ([insert(8, ["", "withdrew"])], "text: 'withdrew'.*in row 7"),
     "repeated header": ([insert(100, COLUMNS)], "Row 99 repeats the header"),
     "doubled header": ([insert(1, COLUMNS)], "Row 0 repeats the header"),
     "total": ([total], TOTALS),
@@ -262,6 +265,38 @@ def test_a_declared_factor_keeps_a_marker_with_a_note_but_not_an_error_code():
 )
 def test_real_rows_and_labels_are_left_alone(data):
     assert hd.lm("y ~ x", data).nobs == 20
+
+
+def test_south_dakota_is_no_standard_deviation():
+    states = [a + b for a in "ABC" for b in "EFGHIJKLM"] + ["SD", "TN", "TX"]
+    data = pd.DataFrame({"y": np.sin(np.arange(30)), "x": np.arange(30)}, states)
+    assert hd.lm("y ~ x", data).nobs == 30
+    data.loc["SD", "y"] = data["y"].iloc[:27].std()
+    with pytest.raises(ValueError, match=TOTALS):
+        hd.lm("y ~ x", data)
+
+
+@pytest.mark.parametrize(("last", "label"), [(0.5, "Total"), (435, "P29")])
+def test_a_real_row_that_looks_like_totals_can_be_kept(last, label):
+    data = pd.DataFrame(
+        {"y": [*range(1, 30), last], "x": np.sin(np.arange(30))}, [*map("P{}".format, range(29)), label]
+    )
+    with pytest.raises(ValueError, match=r"data\.attrs\['check_totals'\] = False"):
+        hd.lm("y ~ x", data)
+    data.attrs["check_totals"] = False
+    assert_allclose(hd.lm("y ~ x", data, penalty=None).fit().params, np.polyfit(data["x"], data["y"], 1)[::-1])
+
+
+def test_totals_among_integers_with_nulls():
+    with pytest.raises(ValueError, match=TOTALS):
+        hd.lm("y ~ x", pl.DataFrame({"y": [None, *range(1, 30), 435], "x": np.sin(np.arange(31))}))
+
+
+@pytest.mark.parametrize(("column", "row"), [("bili", ["", "", "", "", "", "-"]), ("age", ["", "-"])])
+def test_a_stray_row_is_named_with_arrays_too(column, row):
+    data = read([insert(1, row)])
+    with pytest.raises(ValueError, match=f"'{column}' looks numeric but holds text: '-'.*Row 0 has '-'"):
+        hd.LM(data["bili"], data[["age", "albumin"]], missing="drop")
 
 
 def test_polars_types_match_pandas():

@@ -13,6 +13,7 @@ from hdstats.design.cells import as_numbers
 from hdstats.design.matrices import array_matrix, frame_or_array, numbered
 from hdstats.design.messages import listing, quote
 from hdstats.design.rows import refuse_infinity
+from hdstats.design.sheets import naming_stray_rows
 from hdstats.design.table import Table, repeated
 
 ROUNDING = 1e-10  # an eigenvalue or an asymmetry this small, against the variances, counts as 0
@@ -43,7 +44,8 @@ def read_matrix(argument: str, values: Any, most_columns: int) -> tuple[Floats, 
             raise ValueError(f"{argument} has several columns named {quote(twice)}. Rename or drop all but one.")
         source.prefetch(names)
         advice = "Leave it out, or make it the index."
-        matrix = np.column_stack([as_numbers(name, source[name], advice) for name in names])
+        with naming_stray_rows(source.frame):
+            matrix = np.column_stack([as_numbers(name, source[name], advice) for name in names])
     else:
         names, index = numbered("x", shape[1]), pd.RangeIndex(shape[0])
         matrix = array_matrix(source, names)

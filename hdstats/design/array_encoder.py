@@ -16,8 +16,10 @@ from hdstats.design.matrices import array_matrix, frame_or_array, numbered, tabl
 from hdstats.design.records import Design, NewEffects, NewRows, Part
 from hdstats.design.response import Classes, code_response, has_no_trials
 from hdstats.design.rows import Block, gap_block, keep_rows, matrix_blocks, refuse_infinity
+from hdstats.design.sheets import with_stray_row
 from hdstats.design.subjects import Labels, Subjects, random_design
 from hdstats.design.table import Table, align, as_array, column_or_vector
+from hdstats.design.text import NumbersAsTextError
 from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors, read_again, refuse_unknown
 from hdstats.storage import Dense, Storage, as_storage
 
@@ -195,8 +197,11 @@ def build_design(
             else take_rows(X, rows)
         )
 
-    outcomes = outcomes[rows] if outcomes.ndim == 2 else observed(outcomes, rows)
-    response = code_response(name, outcomes, binomial=encoder.binomial, classes=encoder.classes)
+    used = outcomes[rows] if outcomes.ndim == 2 else observed(outcomes, rows)
+    try:
+        response = code_response(name, used, binomial=encoder.binomial, classes=encoder.classes)
+    except NumbersAsTextError as error:
+        raise with_stray_row(error, pd.Series(outcomes, table.index)) from None
     random = random_columns = None
     if groups is not None:
         Z = Z[rows]

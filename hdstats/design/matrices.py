@@ -10,6 +10,7 @@ import scipy.sparse
 
 from hdstats._typing import Floats, Indices
 from hdstats.design.cells import as_numbers
+from hdstats.design.sheets import naming_stray_rows
 from hdstats.design.table import Table, as_array, as_table, is_frame
 from hdstats.storage import Storage
 from hdstats.storage.local import copy_rows
@@ -18,7 +19,10 @@ _USE_A_FORMULA = "Code it as numbers, or use a formula, which codes factors for 
 
 
 def frame_or_array(argument: str, values: Any) -> Table | np.ndarray:
-    """A table where the columns have names, else an array of one or two dimensions."""
+    """A table where the columns have names, else an array of one or two dimensions.
+
+    Only a NumPy array shares its memory with the array that is returned.
+    """
     if scipy.sparse.issparse(values):
         values = values.toarray()
     if isinstance(values, pd.Series) and values.name is not None:
@@ -29,7 +33,7 @@ def frame_or_array(argument: str, values: Any) -> Table | np.ndarray:
     if array.ndim not in (1, 2):
         found = f"has shape {array.shape}" if array.ndim else f"is {values!r}"
         raise ValueError(f"{argument} must be a matrix with a row for each observation, but {found}.")
-    return array
+    return array if isinstance(values, np.ndarray) else array.copy(order="K")
 
 
 @lru_cache(maxsize=4)
@@ -38,13 +42,14 @@ def numbered(prefix: str, count: int) -> tuple[str, ...]:
 
 
 def table_matrix(table: Table, names: Sequence[str]) -> Floats:
-    """The named columns as a contiguous matrix: the frame's own memory, where that is one already."""
+    """The named columns as a contiguous matrix. It is a copy, so that later edits of the frame change no result."""
     if len(names) > 1 and names == table.names and _is_one_array(table):
-        return array_matrix(table.frame.to_numpy(), names)
+        return np.array(table.frame.to_numpy(), dtype=np.float64, order="K")
     table.prefetch(names)
     matrix = np.empty((len(table), len(names)), order="F")
-    for column, name in zip(matrix.T, names, strict=True):
-        column[:] = as_numbers(name, table[name], _USE_A_FORMULA)
+    with naming_stray_rows(table.frame):
+        for column, name in zip(matrix.T, names, strict=True):
+            column[:] = as_numbers(name, table[name], _USE_A_FORMULA)
     return matrix
 
 

@@ -6,10 +6,16 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Indices
+from hdstats.design.cells import missing_cells, observed
+from hdstats.design.labels import level_codes
+from hdstats.design.messages import show
 from hdstats.design.records import Design
+from hdstats.design.subjects import Labels, subject_labels
+from hdstats.design.table import read_vector
 
 
 def row_codes(name: str, labels: Any, index: pd.Index) -> Indices:
+    """Each row's position among the sorted labels, which are checked as a mixed model's subjects are."""
     if isinstance(labels, pd.Series) and not labels.index.equals(index):
         if not labels.index.is_unique:
             raise ValueError(f"{name} cannot be aligned with the data, because its index has duplicates.")
@@ -19,10 +25,11 @@ def row_codes(name: str, labels: Any, index: pd.Index) -> Indices:
             f"{name} must have one label for each of the {len(index)} rows in use, not shape "
             f"{np.shape(labels)}. A Series is aligned by index."
         )
-    codes = pd.factorize(pd.Series(labels), sort=True)[0]
-    if (codes < 0).any():
-        raise ValueError(f"{name} has no label for row {index[int(np.argmin(codes))]!r}.")
-    return codes
+    cells = read_vector(name, labels, index)
+    if (gaps := missing_cells(cells)).any():
+        raise ValueError(f"{name} has no label for row {show(index[int(gaps.argmax())])}.")
+    values = observed(cells, np.arange(len(index)))
+    return level_codes(name, subject_labels(Labels(name, values), in_a_formula=False), values)
 
 
 def read_clusters(design: Design, cluster: Any) -> Indices | None:

@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 
 from hdstats.design.messages import in_formula, quote, show
-from hdstats.design.text import NumbersAsTextError, is_not_recorded, is_number
+from hdstats.design.text import (
+    NumbersAsTextError,
+    as_text,
+    is_not_recorded,
+    is_number,
+    numbers_as_text,
+    unreadable,
+    visible,
+)
 
 _SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "vertical bars", ",": "commas"}
 _PADDING = " \t\r\n\xa0\ufeff\u200b\"'"
@@ -108,24 +116,37 @@ def naming_stray_rows(frame: pd.DataFrame) -> Iterator[None]:
         yield
     except NumbersAsTextError as error:
         names = list(map(str, frame.columns))
-        cause = error.column in names and _stray_row(error.column, frame.iloc[:, names.index(error.column)])
-        if not cause:
+        if error.column not in names:
             raise
-        raise NumbersAsTextError(f"{error} {cause}") from None
+        raise with_stray_row(error, frame.iloc[:, names.index(error.column)]) from None
 
 
-def _stray_row(name: str, column: pd.Series) -> str | None:
-    cells = column.dropna()
-    texts = [str(cell).strip() for cell in cells]
-    odd = [k for k, text in enumerate(texts) if text and not (is_number(text.lstrip("<>≤≥")) or is_not_recorded(text))]
-    filled = np.flatnonzero(np.array(texts) != "")
+def with_stray_row(error: NumbersAsTextError, column: pd.Series) -> NumbersAsTextError:
+    """The error for the whole column, since the cell that made it text may lie in a row that was dropped."""
+    cells = column.dropna().astype(object).map(as_text)
+    is_filled = np.array([bool(visible(str(cell))) for cell in cells])
+    filled = cells[is_filled]
+    cause = _stray_row(error.column, filled)
+    if cause is None and not is_filled.all():
+        cause = "Some cells hold only spaces, which makes pandas read it as text: use skipinitialspace=True."
+    whole = numbers_as_text(error.column, list(dict.fromkeys(filled)), error.offer_factor)
+    return NumbersAsTextError(f"{whole} {cause or ''}".strip())
+
+
+def _stray_row(name: str, cells: pd.Series) -> str | None:
+    texts = [visible(str(cell)) for cell in cells]
+    others = [k for k, text in enumerate(texts) if not is_number(text.lstrip("<>≤≥"))]
+    odd = [k for k in others if not is_not_recorded(texts[k])]
     for k in odd:
         if tidy(texts[k]) == tidy(name):
             return f"Row {show(cells.index[k])} repeats the header: remove such rows first."
-    if odd and odd[0] == filled[0] and len(odd) < 5 < len(filled):
-        return f"Its first cell is {texts[odd[0]]!r}: if that row holds units, read the file with skiprows=[1]."
-    if odd and len(filled) > 5 and odd == filled[-len(odd) :].tolist():
-        return f"It ends with {texts[odd[0]]!r}: if that is a footer, read the file with skipfooter= or nrows=."
-    if not odd and len(filled) < len(texts):
-        return "Some cells hold only spaces, which makes pandas read it as text: use skipinitialspace=True."
+    if others[:1] == [0] and len(odd) < 5 < len(texts):
+        return f"Row {show(cells.index[0])} has {texts[0]!r}: if that row holds units, read the file with skiprows=[1]."
+    if odd and len(texts) > 5 and odd[0] == len(texts) - len(odd):
+        return (
+            f"Row {show(cells.index[odd[0]])} has {texts[odd[0]]!r}: if that is a footer, "
+            "read the file with skipfooter= or nrows=."
+        )
+    if (is_text := unreadable(cells.tolist())).any():
+        return f"The first such cell is in row {show(cells.index[is_text.argmax()])}."
     return None

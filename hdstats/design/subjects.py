@@ -9,7 +9,7 @@ import pandas as pd
 
 from hdstats._typing import Floats, Indices
 from hdstats.design.cells import Cells, is_categorical
-from hdstats.design.labels import UNSEEN, find_levels, level_codes, refuse_variant_spellings
+from hdstats.design.labels import UNSEEN, find_levels, level_codes, refuse_rounded_identifiers, refuse_variant_spellings
 from hdstats.design.messages import quote
 from hdstats.design.records import RandomDesign
 from hdstats.design.text import refuse_gap_markers
@@ -34,7 +34,7 @@ class Subjects:
     @classmethod
     def find(cls, variables: Sequence[Labels]) -> tuple["Subjects", Indices]:
         """The subjects, and each row's position among them."""
-        levels = tuple(_subject_labels(variable) for variable in variables)
+        levels = tuple(subject_labels(variable) for variable in variables)
         by_variable = _codes_by_variable(levels, variables)
         codes = by_variable[:, 0]
         for more_levels, more_codes in zip(levels[1:], by_variable.T[1:], strict=True):
@@ -54,17 +54,22 @@ class Subjects:
 
     def locate(self, variables: Sequence[Labels]) -> Indices:
         """The position of each row's subject, or UNSEEN."""
+        for levels, variable in zip(self.levels, variables, strict=True):
+            if not isinstance(levels[0], float):
+                refuse_rounded_identifiers(variable.name, variable.values)
         known = {tuple(codes): position for position, codes in enumerate(self.combinations.tolist())}
         rows = _codes_by_variable(self.levels, variables).tolist()
         return np.array([known.get(tuple(codes), UNSEEN) for codes in rows], dtype=np.intp)
 
 
-def _subject_labels(variable: Labels) -> list[Any]:
+def subject_labels(variable: Labels, *, in_a_formula: bool = True) -> list[Any]:
+    """The distinct labels, unless there are signs that they split a subject or merge several."""
+    refuse_rounded_identifiers(variable.name, variable.values)
     levels = find_levels(variable.name, variable.values)
     if not is_categorical(variable.values):
-        refuse_gap_markers(variable.name, levels, as_written=variable.as_written)
+        refuse_gap_markers(variable.name, levels, as_written=variable.as_written, in_a_formula=in_a_formula)
         if not variable.as_written:
-            refuse_variant_spellings(variable.name, levels)
+            refuse_variant_spellings(variable.name, levels, in_a_formula=in_a_formula)
     return levels
 
 

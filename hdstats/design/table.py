@@ -9,8 +9,8 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from hdstats.design.cells import Cells, is_plain
-from hdstats.design.foreign import foreign_frame, foreign_series
+from hdstats.design.cells import Cells, decoded, is_plain
+from hdstats.design.foreign import foreign_frame, foreign_series, from_arrow, is_arrow_dictionary, is_foreign_series
 from hdstats.design.messages import quote, suggest
 from hdstats.design.sheets import why_absent
 
@@ -22,7 +22,7 @@ class Table:
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
-        self.index = frame.index
+        self.index = frame.index.copy(deep=True)  # results keep it, and it may be a view of a column
         self.names: list[str] = list(map(str, frame.columns.tolist()))
         self._positions = dict(zip(self.names, range(len(self.names)), strict=True))
         self._repeated = set(repeated(self.names)) if len(self._positions) < len(self.names) else set()
@@ -83,7 +83,16 @@ class Table:
 
 def _cells(column: pd.Series) -> Cells:
     dtype = column.dtype
-    return column.values if isinstance(dtype, np.dtype) and dtype.kind not in "mM" else column.array
+    return _standard(column.values if isinstance(dtype, np.dtype) and dtype.kind not in "mM" else column.array)
+
+
+def _standard(cells: Cells) -> Cells:
+    """Whatever library read them, factors are pandas categoricals and text is `str`."""
+    if is_plain(cells):
+        return cells
+    if is_arrow_dictionary(cells.dtype):
+        cells = from_arrow(cells.__arrow_array__()).array
+    return decoded(cells)
 
 
 def repeated(names: Iterable[str]) -> list[str]:
@@ -100,8 +109,9 @@ def as_table(data: Any) -> Table:
         return Table(data)
     if isinstance(data, Mapping):
         one_row = not any(map(pd.api.types.is_list_like, data.values()))
+        columns = [data] if one_row else {name: _as_column(values) for name, values in data.items()}
         try:
-            return Table(pd.DataFrame([data] if one_row else dict(data), copy=False))
+            return Table(pd.DataFrame(columns, copy=False))
         except ValueError as error:
             shapes = {np.shape(column): name for name, column in data.items()}
             found = ", ".join(f"{name!r} has shape {shape}" for shape, name in shapes.items())
@@ -112,6 +122,17 @@ def as_table(data: Any) -> Table:
         f"data must be a data frame (pandas, polars or Arrow) or a dict of columns, "
         f"not {type(data).__name__}. Read a file, or collect a lazy frame, first."
     )
+
+
+def _as_column(values: Any) -> Any:
+    """pandas itself would lose a foreign factor's order, and round integers that have gaps to floats."""
+    if is_foreign_series(values):
+        return foreign_series(values).array
+    if isinstance(values, np.ma.MaskedArray):
+        return as_array(values)
+    if isinstance(values, list) and pd.api.types.infer_dtype(values) == "integer" and pd.isna(values).any():
+        return as_array(values)
+    return values
 
 
 def align(argument: str, values: Any, index: pd.Index) -> Any:
@@ -131,16 +152,21 @@ def align(argument: str, values: Any, index: pd.Index) -> Any:
 
 def as_array(values: Any) -> np.ndarray:
     """An array in which masked entries are missing, and in which a list's numbers have not become text."""
+    if hasattr(values, "__dask_graph__"):  # NumPy's conversion would drop a mask
+        values = values.compute()
     if isinstance(values, np.ma.MaskedArray):
-        return np.where(values.mask, np.nan if values.dtype.kind in "biuf" else None, values.data)  # type: ignore[arg-type]
+        as_floats = values.dtype.kind in ("biuf" if values.ndim == 2 else "bf")  # a vector may be of long identifiers
+        return np.where(values.mask, np.nan if as_floats else None, values.data)  # type: ignore[arg-type]
     return np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
 
 
 def read_vector(argument: str, values: Any, index: pd.Index) -> Cells:
     """One value for each row of ``index``."""
     values = align(argument, values, index)
-    if nw.dependencies.is_into_series(values) and not isinstance(values, pd.Series):
+    if is_foreign_series(values):
         values = foreign_series(values)
+    elif nw.dependencies.is_into_dataframe(values):
+        values = as_table(values).frame
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     dtype = getattr(values, "dtype", None)
@@ -151,7 +177,7 @@ def read_vector(argument: str, values: Any, index: pd.Index) -> Cells:
     if cells.shape not in ((len(index),), (len(index), 1)):
         found = f"has shape {cells.shape}" if cells.ndim else f"is {values!r}"
         raise ValueError(f"{argument} must have one value for each of the {len(index):,} rows, but {found}.")
-    return cells[:, 0] if cells.ndim == 2 else cells
+    return _standard(cells[:, 0] if cells.ndim == 2 else cells)
 
 
 def column_or_vector(argument: str, values: Any, table: Table) -> Cells:

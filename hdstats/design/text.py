@@ -1,11 +1,14 @@
 """Text that stands for a number or for a gap, and so must not become a factor."""
 
 import re
+import unicodedata
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from hdstats._typing import Mask
 from hdstats.design.messages import in_formula, quote
 
 _NUMBER = r"[-+−]?[$€£]?(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s*%?"
@@ -18,12 +21,30 @@ _SHEET_ERROR = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!|NAME\?|
 _QUOTED = re.compile(r"""=?["'](.*?)["']?""")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,.'’\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")
+# A whole number, perhaps subdivided (3a); a range (3-5); or an open class (3+, >=3, 3 or more, <1).
+_CLASS = re.compile(
+    r"(?:[<>]=?|[≤≥])?\s*(\d+)(?:\s*(?:[-–]|to)\s*(\d+)|[a-d]|\s*\+|\s+(?:or|and)\s+[a-z]+)?", re.IGNORECASE
+)
+_MOST_CLASSES = 12  # 0 to 10, and one more
 
 
 class NumbersAsTextError(ValueError):
-    """``column`` lets a caller that has the whole table look for the cause in other rows."""
+    """The attributes let a caller that has the whole table look for the cause in other rows."""
 
     column = ""
+    offer_factor = False
+
+
+def as_text(label: Any) -> Any:
+    """Bytes as text. Those that are not UTF-8 are kept as escapes, so that different labels stay different."""
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else label
+
+
+def visible(text: str) -> str:
+    """Text without outer spaces, control characters, zero-width characters or a byte order mark."""
+    if not text.isprintable():
+        text = "".join(char for char in text if char.isspace() or unicodedata.category(char) not in ("Cc", "Cf"))
+    return text.strip()
 
 
 def is_number(label: Any) -> bool:
@@ -36,16 +57,19 @@ def is_not_recorded(label: Any) -> bool:
 
 
 def _bare(label: Any) -> str:
-    text = str(label).strip()
+    text = visible(str(label))
     return quoted[1] if (quoted := _QUOTED.fullmatch(text)) else text
 
 
 def refuse_numbers_as_text(name: str, distinct: list[Any], *, cells: Any = None, offer_factor: bool = True) -> None:
     """Refuse text that is mostly numbers: as a factor it would fit without complaint, and mean nothing.
 
-    With ``cells``, a few numbers that fill nearly all rows count too, however many other labels there are.
+    ``cells`` are those of a would-be factor. Then a scale of classes is accepted, and a few numbers that fill nearly
+    all rows are refused however many other labels there are.
     """
     texts = [_bare(value) for value in distinct if not is_not_recorded(value)]
+    if cells is not None and _is_scale(texts):
+        return
     # A few limits ("<65", ">=65") or doses ("5 mg", "10 mg") are the names of classes; many are measurements.
     is_many = len(texts) > 20
     numbers = list(filter((_NUMBER_WITH_UNIT if is_many else _NUMBER_OR_LIMIT).fullmatch, texts))
@@ -55,12 +79,33 @@ def refuse_numbers_as_text(name: str, distinct: list[Any], *, cells: Any = None,
         cells is not None and len(numbers) > 1 and np.mean([is_number(cell) for cell in cells]) > 0.9
     ):
         return
-    unreadable = pd.isna(pd.to_numeric(np.array(distinct, dtype=object), errors="coerce"))
-    culprits = [value for value, bad in zip(distinct, unreadable, strict=True) if bad] or distinct
+    raise numbers_as_text(name, distinct, offer_factor)
+
+
+def _is_scale(texts: list[str]) -> bool:
+    """Whether the labels are a short run of whole numbers, with some pooled or split: 0, 1, 2, 3+.
+
+    Measurements that were cut off at a limit are many or far apart, or have only a limit of detection below.
+    """
+    classes = [match for text in texts if (match := _CLASS.fullmatch(text))]
+    if not len(classes) == len(texts) <= _MOST_CLASSES or all(text.lstrip("<≤= ").isdecimal() for text in texts):
+        return False
+    ends = sorted((int(match[1]), int(match[2] or match[1])) for match in classes)
+    skipped = sum(max(start - end - 1, 0) for (_, end), (start, _) in pairwise(ends))
+    return 2 * skipped <= len(texts)
+
+
+def unreadable(values: list[Any]) -> Mask:
+    """The values that would keep pandas from reading a column as numbers."""
+    return pd.isna(pd.to_numeric(np.array(values, dtype=object), errors="coerce"))
+
+
+def numbers_as_text(name: str, distinct: list[Any], offer_factor: bool) -> NumbersAsTextError:
+    culprits = list(compress(distinct, unreadable(distinct))) or distinct
     factor = f" If it is a factor, write C({in_formula(name)})." if offer_factor else ""
     error = NumbersAsTextError(f"{name!r} looks numeric but holds text: {quote(culprits)}. {_remedy(culprits)}{factor}")
-    error.column = name
-    raise error
+    error.column, error.offer_factor = name, offer_factor
+    return error
 
 
 def _remedy(culprits: list[Any]) -> str:
@@ -82,19 +127,24 @@ def _remedy(culprits: list[Any]) -> str:
 
 
 def gap_markers(levels: list[Any]) -> list[str]:
-    """The labels that most likely mean "not recorded". Beside a "+", a "-" is a result."""
+    """The labels that most likely mean "not recorded". Beside a "+", and no numbers, a "-" is a result."""
     texts = [level for level in levels if isinstance(level, str)]
-    markers = [text for text in texts if _GAP_MARKER.fullmatch(text.strip())]
-    if markers and any("+" in text for text in texts):
+    markers = [text for text in texts if _GAP_MARKER.fullmatch(visible(text))]
+    if markers and any("+" in text for text in texts) and not any(map(is_number, texts)):
         return [text for text in markers if text.strip(" -–—")]
     return markers
 
 
-def refuse_gap_markers(name: str, levels: list[Any], *, as_written: bool = False) -> None:
+def keepers(name: str, in_a_formula: bool) -> str:
+    """What makes a model take labels as they are."""
+    return f"C({in_formula(name)}) or a categorical dtype" if in_a_formula else "a categorical dtype"
+
+
+def refuse_gap_markers(name: str, levels: list[Any], *, as_written: bool = False, in_a_formula: bool = True) -> None:
     """Refuse a level such as "n/a" unless labels are taken as written, and a spreadsheet's error even then."""
     errors = [level for level in levels if isinstance(level, str) and _SHEET_ERROR.fullmatch(level.strip())]
     if markers := errors or ([] if as_written else gap_markers(levels)):
-        keeper = "a categorical dtype" if errors else f"C({in_formula(name)}) or a categorical dtype"
+        keeper = keepers(name, in_a_formula and not errors)
         raise ValueError(
             f"{name!r} has {quote(markers)}, which looks like a missing value. Read the file with "
             f"na_values={markers[:5]}. If it is a label, {keeper} takes it as written."

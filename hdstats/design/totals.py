@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hdstats._typing import Floats
-from hdstats.design.cells import as_numbers, is_categorical, is_numeric, is_whole, missing_cells
+from hdstats.design.cells import as_numbers, holds_numbers, is_categorical, is_whole, missing_cells
 from hdstats.design.messages import show
 from hdstats.design.table import Table
 from hdstats.design.text import is_number
@@ -17,22 +17,26 @@ _SUMMARY = re.compile(
     r"((grand|overall|column) |sub-?)?(totals?|sum|summe|gesamt|mean|average|avg|median|s\.?d\.?|std|stdev)\s*:?",
     re.IGNORECASE,
 )
+_SPREAD = re.compile(r"s\.?d\.?|std", re.IGNORECASE)  # also South Dakota, Sudan, stable disease and standard care
 _SUBTOTAL = re.compile(r"(.+) (total|average)", re.IGNORECASE)
 _LEFT, _FOOT = 8, 10  # the columns and the last rows that are searched
 
 
 def refuse_totals(table: Table, response: str) -> None:
     """Only rows with a response matter: the others are dropped."""
+    if not table.frame.attrs.get("check_totals", True):
+        return
     cells = table[response]
     answered = np.flatnonzero(~missing_cells(cells)).tolist()
     if len(answered) < 8:
         return
-    y = as_numbers(response, cells) if is_numeric(cells) else np.full(len(table), np.nan)
+    y = as_numbers(response, cells) if holds_numbers(cells) else np.full(len(table), np.nan)
     columns = {name: table.at(position) for position, name in enumerate(table.names[:_LEFT])}
     for row, evidence in _summaries(table, response, y, columns, answered):
         raise ValueError(
             f"Row {show(table.index[row])} looks like a row of totals or means, not an observation: {evidence}. "
-            "Remove such rows, or read the file with skipfooter= or nrows=."
+            "Remove such rows, or read the file with skipfooter= or nrows=. If it is an observation, "
+            "pass a pandas frame with data.attrs['check_totals'] = False."
         )
 
 
@@ -45,7 +49,7 @@ def _summaries(
             labels = np.asarray(cells, dtype=object).tolist()
             for row in _labelled(labels, y, edge, answered):
                 yield row, f"it has {labels[row]!r} in {name}"
-    numeric = [as_numbers(name, cells) for name, cells in columns.items() if name != response and is_numeric(cells)]
+    numeric = [as_numbers(name, cells) for name, cells in columns.items() if name != response and holds_numbers(cells)]
     for row in edge:
         if _is_sum(y, row) and (_towers(y, row) or any(_is_sum(values, row) for values in numeric)):
             yield row, f"its {response!r}, {y[row]:g}, is the sum of the others"
@@ -65,7 +69,10 @@ def _labelled(labels: list[Any], y: Floats, edge: list[int], answered: list[int]
         # Among a factor's few levels, "Average" may be one more; then the response must agree.
         is_factor = 0 < sum(not (is_number(other) or _SUMMARY.fullmatch(other)) for other in counts) <= 20
         others = _others(y, row)
-        if not is_factor or (len(others) and np.isclose(y[row], [others.sum(), others.mean()], rtol=2e-3).any()):
+        if _SPREAD.fullmatch(text) and row != answered[-1]:
+            if len(others) > 1 and np.isclose(y[row], others.std(ddof=1), rtol=0.02):
+                yield row
+        elif not is_factor or (len(others) and np.isclose(y[row], [others.sum(), others.mean()], rtol=2e-3).any()):
             yield row
 
 

@@ -65,7 +65,8 @@ class Sparse(Storage):
 
     def __init__(self, matrix: Any) -> None:
         self.compressed = sparse.csc_array(matrix, dtype=float)
-        if not self.compressed.has_canonical_format:
+        parts = self.compressed.data, self.compressed.indices, self.compressed.indptr
+        if not (all(part.flags.c_contiguous for part in parts) and self.compressed.has_canonical_format):
             self.compressed = self.compressed.copy()
             self.compressed.sum_duplicates()
         self.shape = self.compressed.shape

@@ -4,11 +4,23 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from hdstats._core.matrix import Matrix
 from hdstats._core.remote import RemoteMatrix
 from hdstats._typing import Floats, Indices
 from hdstats.storage.base import Moments, Storage
+
+
+def _dense(block: Any) -> np.ndarray:
+    """A chunk as a plain array, with NaN where it is masked."""
+    if sparse.issparse(block):
+        return block.toarray()
+    if hasattr(block, "todense"):  # of the package `sparse`
+        return block.todense()
+    if isinstance(block, np.ma.MaskedArray):
+        return block.astype(float).filled(np.nan)
+    return np.asarray(block)
 
 
 def _products(block: np.ndarray, vector: Floats) -> Floats:
@@ -36,6 +48,7 @@ class Remote(Storage):
                 f"X must be a matrix of numbers with known chunk sizes, but has shape {self.array.shape} and "
                 f"dtype {self.array.dtype}."
             )
+        self.array = self.array.map_blocks(_dense, meta=np.empty((0, 0)))
         self.shape = self.array.shape
         self._row_ends, self._column_ends = (np.cumsum(sizes) for sizes in self.array.chunks)
 

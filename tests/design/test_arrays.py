@@ -23,8 +23,28 @@ def test_a_contiguous_matrix_is_used_as_it_is(y, X, order, writeable):
     assert not np.shares_memory(design.offset, y)
 
 
-def test_a_frame_that_is_one_matrix_is_not_copied(y, X):
-    assert np.shares_memory(design_from_arrays(y, pd.DataFrame(X, copy=False)).X, X)
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda X: pd.DataFrame(X, copy=False),
+        lambda X: pd.Series(X[:, 0], copy=False),
+        lambda X: pl.Series(X[:, 0]),
+        lambda X: pl.DataFrame({"a": X[:, 0], "b": X[:, 1]}),
+        lambda X: {"a": X[:, 0], "b": X[:, 1]},
+    ],
+)
+def test_only_an_array_is_used_in_place(y, X, view):
+    X = np.asfortranarray(X)
+    assert not np.shares_memory(design_from_arrays(y, view(X)).X, X)
+
+
+def test_a_frame_is_copied_once():
+    frame = pd.DataFrame(np.random.default_rng(0).random((2000, 1500)))
+    tracemalloc.start()
+    design_from_arrays(frame[0], frame)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.1 * 8 * frame.size
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -1,10 +1,13 @@
-"""Threads and interrupts, each in an interpreter of its own."""
+"""Threads, processes and interrupts, each in an interpreter of its own; and the progress bar."""
 
+import io
 import os
 import subprocess
 import sys
 
 import pytest
+
+from hdstats import _parallel
 
 SAME_BITS = """
 import hashlib
@@ -45,6 +48,24 @@ for job in jobs:
 print(hd.LM(X[:, 0] + rng.normal(size=1000), X[:, :5]).fit().selected)
 """
 
+MULTIPROCESSING = """
+import joblib
+import numpy as np
+import hdstats as hd
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(60, 80))
+y = 2 * X[:, 0] + rng.normal(size=60)
+
+def answers():
+    result = hd.LM(y, X, penalty="lasso").fit(select=hd.tuning.CrossValidation(3))
+    return result.tuning, result.debiased()
+
+with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+    pooled = answers()
+print(*(ours.equals(alone) for ours, alone in zip(pooled, answers())))
+"""
+
 
 def run(script, threads):
     limits = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))
@@ -62,3 +83,19 @@ def test_one_and_two_threads_give_the_same_bits():
 @pytest.mark.skipif(sys.platform == "win32", reason="os.kill cannot send Ctrl-C there")
 def test_ctrl_c_stops_a_fit_and_leaves_the_package_usable():
     assert run(INTERRUPTED, 2) == ["interrupted", "interrupted", "['x0']"]
+
+
+def test_a_pool_of_processes_gives_the_same_answers():
+    assert run(MULTIPROCESSING, 1) == ["True", "True"]
+
+
+@pytest.mark.parametrize("audience", ["log", "terminal", "notebook"])
+def test_a_progress_bar_needs_someone_to_watch_it(audience, monkeypatch):
+    stream = io.StringIO()
+    stream.isatty = lambda: audience == "terminal"
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(_parallel, "_SECONDS_BEFORE_PROGRESS", 0)
+    if audience == "notebook":
+        monkeypatch.setitem(sys.modules, "ipykernel", sys)
+    assert _parallel.map_fits(abs, [-1, -2], 2, 0) == [1, 2]
+    assert ("0/2" in stream.getvalue()) == (audience != "log")

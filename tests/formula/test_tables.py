@@ -151,6 +151,37 @@ def test_class_names_with_digits_are_a_factor(levels):
     assert design.names[1] == f"x[T.{levels[1]}]"
 
 
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["0", "1", "2", "3+"],
+        ["0", "1", "3+"],
+        ["0", "1", "2", ">=3"],
+        ["1", "2", "3", "4 or more"],
+        ["0", "1", "2", "3-5", "6+"],
+        ["1", "2", "3a", "3b", "4"],
+    ],
+)
+def test_a_scale_with_pooled_or_split_classes_is_a_factor(levels):
+    design = design_from_formula("y ~ .", {"y": np.sin(np.arange(20 * len(levels))), "x": levels * 20})
+    assert design.names[1:] == tuple(f"x[T.{level}]" for level in levels[1:])
+    assert_array_equal(design.X, np.tile(np.eye(len(levels))[:, 1:], (20, 1)))
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (["<1", "1", "2", "3"], "looks numeric"),
+        (["34", "51", "67", "90+"], "looks numeric"),
+        ([*map(str, range(70, 90)), "90+"], "looks numeric"),
+        (["0", "1", "2", "3+", "-"], "'-', which looks like a missing value"),
+    ],
+)
+def test_measurements_cut_off_at_a_limit_are_not_a_scale(values, message):
+    with pytest.raises(ValueError, match=message):
+        design_from_formula("y ~ x", {"y": np.sin(np.arange(3 * len(values))), "x": values * 3})
+
+
 @pytest.mark.parametrize("variant", ["aa", "AA "])
 @pytest.mark.parametrize("formula", ["y ~ {}", "y ~ (1 | {})"])
 def test_variant_spellings_need_a_decision(formula, variant):

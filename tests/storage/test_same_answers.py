@@ -151,3 +151,34 @@ def test_gaps_are_named_or_dropped(storage, tmp_path):
         for each in (stored(storage, X, tmp_path), X)
     )
     assert_allclose(ours.params, dense.params, atol=1e-7)
+
+
+def strided(values):
+    return np.repeat(values, 2)[::2]
+
+
+def test_a_sparse_matrix_with_strided_parts():
+    case, X = dosages("gaussian")
+    held = sparse.csc_array(X)
+    held.data, held.indices, held.indptr = map(strided, (held.data, held.indices, held.indptr))
+    ours, dense = (hd.LM(case.y, each, penalty="lasso").fit(0.2, tol=1e-9) for each in (held, X))
+    assert_allclose(ours.params, dense.params, atol=1e-7)
+
+
+@pytest.mark.parametrize("chunk", [sparse.csr_matrix, sparse.csc_array, np.ma.masked_invalid])
+def test_dask_chunks_that_are_sparse_or_masked(chunk):
+    case, X = dosages("gaussian")
+    X[4, 11] = np.nan
+    held = dask.array.from_array(X, chunks=(70, 100)).map_blocks(chunk, meta=chunk(X[:1]))
+    with pytest.raises(ValueError, match="'x11'"):
+        hd.LM(case.y, held)
+    ours, dense = (hd.LM(case.y, each, missing="drop", penalty="lasso").fit(0.3, tol=1e-9) for each in (held, X))
+    assert_allclose(ours.params, dense.params, atol=1e-7)
+    assert_allclose(ours.predict(held), dense.predict(X), atol=1e-6)
+
+
+def test_what_lies_under_a_dask_mask_is_not_used():
+    case, X = dosages("gaussian")
+    X[4, 11] = case.y[6] = -9
+    y, held = (dask.array.ma.masked_equal(dask.array.from_array(each), -9) for each in (case.y, X.astype(int)))
+    assert hd.LM(y, held, missing="drop").nobs == len(X) - 2
