@@ -131,6 +131,8 @@ VARIANTS = {
     "forced text": ([cells('="{}"'.format, "age")], "Strip the quotes"),
     "apostrophes": ([cells("'{}".format, "age")], "Strip the quotes"),
     "percent signs": ([cells("{}%".format, "albumin")], "'albumin' looks numeric.*%"),
+    "a typeset minus": ([put("albumin", "−0.5")], "negative numbers"),
+    "a negative in brackets": ([put("albumin", "(0.5)")], "negative numbers"),
     "a detection limit": ([put("albumin", "<0.5")], "'<0.5'"),
     "units": ([units], "holds units"),
     "units as dashes": ([insert(1, ["", *"-" * (WIDTH - 1)])], "text: '-'.*Row 0 has '-'.*holds units"),
@@ -239,6 +241,11 @@ def test_an_unlabelled_total_of_a_response_with_both_signs():
     data = pd.DataFrame({"y": np.sin(np.arange(30)), "x": np.arange(30)})
     with pytest.raises(ValueError, match=TOTALS):
         hd.lm("y ~ x", pd.concat([data, data.sum().to_frame().T]))
+
+
+def test_an_empty_column_of_subjects_is_named():
+    with pytest.raises(ValueError, match=r"No rows are left.*'id' \(240\)"):
+        fit("mixed", CLEAN.assign(id=np.nan))
 
 
 def test_a_missing_subject_is_not_one_more_subject():

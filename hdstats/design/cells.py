@@ -1,5 +1,6 @@
 """What one column holds: numbers, labels or gaps."""
 
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,8 @@ def missing_cells(cells: Cells) -> Mask:
     missing = np.asarray(pd.isna(cells))
     if cells.dtype.kind in "OUT":
         texts = np.asarray(cells, dtype=object).tolist()
-        return missing | np.array([isinstance(text, str) and not visible(text) for text in texts], dtype=bool)
+        if blanks := set(filterfalse(visible, {text for text in texts if isinstance(text, str)})):
+            return missing | np.array([isinstance(text, str) and text in blanks for text in texts], dtype=bool)
     return missing
 
 

@@ -130,7 +130,8 @@ def keep_rows(
             kept &= ~mask
     if not kept.any():
         why = ", ".join(f"{reason}: {count:,}" for reason, count in dropped.items()) or "the data are empty"
-        raise ValueError(f"No rows are left to model {response!r} ({why}). Check the data.")
+        where = f" Gaps by column: {_worst_first(counts | unfillable)}." if incomplete.any() else ""
+        raise ValueError(f"No rows are left to model {response!r} ({why}). Check the data.{where}")
     return KeptRows(np.flatnonzero(kept), dropped, bool((fillable & kept).any()))
 
 

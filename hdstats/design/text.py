@@ -20,6 +20,7 @@ _GAP_MARKER = re.compile(r"[-.?–—]+|n[./]?a\.?|n[./]d\.?|<na>|nan|null|missi
 _SHEET_ERROR = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!|NAME\?|#+)|Err:\d+")
 _QUOTED = re.compile(r"""=?["'](.*?)["']?""")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,.'’\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_TYPESET_NEGATIVE = re.compile(r"[−–][\d.,]+|\([\d.,]+\)|[\d.,]+-")
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")
 # A whole number, perhaps subdivided (3a); a range (3-5); or an open class (3+, >=3, 3 or more, <1).
 _CLASS = re.compile(
@@ -123,6 +124,8 @@ def _remedy(culprits: list[Any]) -> str:
         options.append(f"na_values={markers[:5]}")
     if any(map(_QUOTED.fullmatch, texts)):
         return "Strip the quotes and convert it with pandas.to_numeric, or read the file with skipinitialspace=True."
+    if any(map(_TYPESET_NEGATIVE.fullmatch, texts)):
+        return "If those are negative numbers, write them with a leading '-', and convert it with pandas.to_numeric."
     return f"Convert it with pandas.to_numeric, or read the file with {' and '.join(options) or 'na_values='}."
 
 

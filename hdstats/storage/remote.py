@@ -19,7 +19,7 @@ def _dense(block: Any) -> np.ndarray:
     if hasattr(block, "todense"):  # of the package `sparse`
         return block.todense()
     if isinstance(block, np.ma.MaskedArray):
-        return block.astype(float).filled(np.nan)
+        return np.ma.filled(block.astype(float), np.nan)
     return np.asarray(block)
 
 
