@@ -9,9 +9,10 @@ from hdstats._checks import check_flag
 from hdstats._typing import Floats
 from hdstats.design.array_encoder import ArrayEncoder, build_design, row_table
 from hdstats.design.coefficients import INTERCEPT, Coefficients, refuse_repeated_names
-from hdstats.design.matrices import array_matrix, equal_columns, frame_or_array, numbered, table_matrix
+from hdstats.design.matrices import array_matrix, frame_or_array, numbered, table_matrix
 from hdstats.design.records import Design
 from hdstats.design.rows import check_missing_policy
+from hdstats.design.slopes import counterparts
 from hdstats.design.table import Table
 from hdstats.design.vectors import RowVectors
 from hdstats.storage import Storage, as_storage
@@ -117,7 +118,7 @@ def design_from_arrays(
 
     coefficients = Coefficients(names, names, intercept, sum_of_names)
     random_columns = [column for random in design.random for column in random.Z.T]
-    slopes = [j + intercept for column in random_columns for j in equal_columns(design.X, column)]
+    slopes = [j + intercept for column in random_columns for j in counterparts(design.X, column, intercept)]
     slopes += range(intercept, intercept + (0 if stored is None else stored.n_covariates))
     # The design and its encoder share this array.
     design.penalty_weights[:] = coefficients.penalty_weights(penalty_weights, unpenalized, slopes, by_position=True)

@@ -20,6 +20,7 @@ from hdstats.formula.columns import Layout, Planner, Reader
 from hdstats.formula.encoder import FormulaEncoder, settle_rows
 from hdstats.formula.expressions import Scope, variables_of
 from hdstats.formula.limits import SizeLimit
+from hdstats.formula.slopes import columns_in_slopes
 from hdstats.formula.syntax import parse_formula, parse_fragment
 from hdstats.formula.terms import Expander, Factor, Term, substitute, term_key, term_label
 
@@ -114,13 +115,12 @@ def design_from_formula(
         names, terms = tuple(layout.names), tuple(layout.labels)
         finder = _TermFinder(fixed, layout, scope, limit)
         coefficients = Coefficients(names, terms, fixed[:1] == [()], finder.fragment)
-        slopes = [j for term in chain(*effects) if term for j in finder.find(term) or []]
         encoder = FormulaEncoder(
             response=response,
             recipes=layout.recipes,
             names=names,
             terms=terms,
-            penalty_weights=coefficients.penalty_weights(penalty_weights, unpenalized, slopes, by_position=False),
+            penalty_weights=coefficients.penalty_weights(penalty_weights, unpenalized, (), by_position=False),
             offsets=offsets,
             random=tuple(
                 random_terms([(parts.bars[k], effects[k]) for k in positions], tuple(map(scope.bind, term)), planner)
@@ -129,7 +129,10 @@ def design_from_formula(
             binomial=binomial,
             missing=missing,
         )
-        return encoder.design(reader, vectors, kept, (*notes, *planner.notes()))
+        design = encoder.design(reader, vectors, kept, (*notes, *planner.notes()))
+        # The design and its encoder share this array.
+        design.penalty_weights[columns_in_slopes(layout.terms, chain(*effects), design, scope)] = 0
+        return design
 
 
 def _columns_of(arguments: Mapping[str, Any], vectors: RowVectors, table: Table) -> Iterable[str]:
