@@ -58,7 +58,7 @@ def test_the_fit_is_that_of_the_intended_columns(formula, data, expected):
         ("y ~ . - xx", DATA, "Did you mean 'x'"),
         ("y ~ cols('none*')", DATA, "matches no column"),
         ("y ~ x + 1 | z", DATA, "parentheses"),
-        ("y - z ~ x", DATA, "one column or expression"),
+        ("y + z ~ x", DATA, "one column or expression"),
         ("y ~ .", DATA.set_axis(["y", "x", "x"], axis=1), "several columns named 'x'"),
         ("y ~ .", DATA.set_axis(["y", "x", "Intercept"], axis=1), "Intercept"),
         ("y ~ x", DATA.assign(x=["<0.5", *x[1:]]), r"'<0.5'.*C\(x\)"),

@@ -17,7 +17,7 @@ from hdstats.design.rows import never_observed
 from hdstats.design.table import Table
 from hdstats.design.text import refuse_gap_markers, refuse_numbers_as_text
 from hdstats.formula.expressions import Source
-from hdstats.formula.functions import Categorical
+from hdstats.formula.factors import Categorical
 from hdstats.formula.values import Basis, evaluate, evaluate_cells, has_gap
 
 _WRITTEN_DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})\b")

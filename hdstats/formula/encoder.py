@@ -22,7 +22,7 @@ from hdstats.formula.codings import FactorCoding, NumericCoding
 from hdstats.formula.columns import Coded, Reader, Recipe, recipe_variables
 from hdstats.formula.compressed import compressed, is_mostly_zero
 from hdstats.formula.expressions import Source, variables_of
-from hdstats.formula.functions import Categorical
+from hdstats.formula.factors import Categorical
 from hdstats.formula.limits import SizeLimit
 from hdstats.formula.values import Basis, evaluate, evaluate_cells, evaluate_response, has_gap
 from hdstats.storage import Storage

@@ -28,10 +28,11 @@ from hdstats.design.sheets import why_absent
 from hdstats.design.table import Table, read_vector
 from hdstats.design.text import refuse_gap_markers, refuse_numbers_as_text
 from hdstats.formula.code import Code, parse_python
-from hdstats.formula.functions import FACTOR_MAKERS, FUNCTIONS
+from hdstats.formula.functions import FACTOR_MAKERS, FACTOR_READERS, FUNCTIONS, SUMMARIES
+from hdstats.formula.summaries import hoist_summaries
 
-_ALWAYS_OURS = {*FACTOR_MAKERS, "I", "cbind"}
-_OPTIONS = {"bins", "contrasts", "knots", "levels"}  # never columns, even if as long as the data
+_ALWAYS_OURS = {"C", "I", "cbind", "factor", "hashed", "is_element"}
+_OPTIONS = {"bins", "contrasts", "knots", "levels", "labels", "breaks"}  # never columns, even if as long as the data
 
 
 class _Input(NamedTuple):
@@ -61,6 +62,8 @@ class Expression:
     states: dict[str, dict] = field(default_factory=dict)  # of the stateful functions among `objects`
     was_numeric: dict[str, bool] = field(default_factory=dict)
     factor_of: str | None = None  # the column, if this is just C(column, ...)
+    may_mix_rows: bool = False  # it calls a method or an unknown function, and is yet to be tried on parts of the data
+    only_for: bytes | None = None  # if a row's value does depend on the other rows, the digest of the training inputs
 
     def __str__(self) -> str:
         return self.label
@@ -73,17 +76,33 @@ class Expression:
         """A copy that can be tried on any rows without teaching this one."""
         return replace(self, states={name: {} for name in self.states}, was_numeric={})
 
+    def unchecked(self) -> "Expression":
+        """A copy that takes text as written: what looks like a slip in a few rows is none if all were accepted."""
+        texts = {
+            name: _Input(column, True) for name, (column, _) in self.inputs.items() if not self.was_numeric.get(column)
+        }
+        return replace(self, inputs=self.inputs | texts)
+
     def evaluate(self, table: Table, rows: Indices) -> Any:
         """The value on ``rows``, where none of the variables is missing."""
-        scope = {name: self._read(source, table, rows) for name, source in self.inputs.items()}
-        for name, value in self.objects.items():
-            value = value.load() if isinstance(value, _Named) else value
-            scope[name] = partial(value, _state=self.states[name]) if name in self.states else value
+        scope = self._scope(table, rows)
         try:
             with np.errstate(all="ignore"):  # values that are not finite get an error of their own
                 return eval(self.python, scope)
         except Exception as error:
             raise ValueError(f"Cannot compute {self.label!r}: {error} ({type(error).__name__}).") from error
+
+    def keep_summaries(self, table: Table, rows: Indices) -> None:
+        """Fix parts such as ``x.mean()`` at their values on these rows."""
+        self.python, summaries = hoist_summaries(self.python, self._scope(table, rows), set(self.inputs), len(rows))
+        self.objects = self.objects | summaries
+
+    def _scope(self, table: Table, rows: Indices) -> dict[str, Any]:
+        scope = {name: self._read(source, table, rows) for name, source in self.inputs.items()}
+        for name, value in self.objects.items():
+            value = value.load() if isinstance(value, _Named) else value
+            scope[name] = partial(value, _state=self.states[name]) if name in self.states else value
+        return scope
 
     def _read(self, source: _Input, table: Table, rows: Indices) -> pd.Series:
         name = source.column
@@ -172,8 +191,9 @@ class _Binder(ast.NodeTransformer):
             node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
         }
         self.as_written: set[ast.AST] = set()
+        self.keyword_values = {node.value for node in nodes if isinstance(node, ast.keyword)}
         self.options = {node.value for node in nodes if isinstance(node, ast.keyword) and node.arg in _OPTIONS}
-        is_factor = _called(tree) in ("C", "factor")
+        is_factor = _called(tree) in ("C", "factor", "as_factor", "ordered", "as_ordered", "relevel")
         tree = self.visit(tree)
         if is_factor and tree.args and getattr(tree.args[0], "id", None) in self.expression.inputs:
             self.expression.factor_of = self.expression.inputs[tree.args[0].id].column
@@ -185,12 +205,24 @@ class _Binder(ast.NodeTransformer):
             return self._column(str(self.scope.bind(str(node.args[0].value))), node)
         if name in FACTOR_MAKERS:
             self.as_written.update(ast.walk(node))
+        elif name in FACTOR_READERS and not callable(self.scope.context.get(name)):
+            self.as_written.update(node.args)
         function = self.visit(node.func) if name is None or name in self.local else self._function(name)
         return ast.Call(function, [*map(self.visit, node.args)], [*map(self.visit, node.keywords)])
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         if isinstance(node.op, ast.BitAnd | ast.BitOr):
             self.as_written.update([node.left, node.right])
+        elif isinstance(node.op, ast.MatMult):
+            self.expression.may_mix_rows = True
+        return self.generic_visit(node)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.expression.may_mix_rows = True
+        return self.generic_visit(node)
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
+        self.expression.may_mix_rows = True
         return self.generic_visit(node)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
@@ -202,8 +234,11 @@ class _Binder(ast.NodeTransformer):
         dotted = ast.unparse(node)
         if dotted in self.scope.table:  # R's names, such as Sepal.Length
             return self._column(dotted, node)
-        if isinstance(node.value, ast.Name) and node.value.id in ("np", "contr"):
-            return ast.Attribute(self._object(_Named(node.value.id)), node.attr)
+        owner = getattr(node.value, "id", None)
+        if not (owner == "contr" or (owner == "np" and isinstance(vars(np).get(node.attr), np.ufunc | float))):
+            self.expression.may_mix_rows = True
+        if owner in ("np", "contr"):
+            return ast.Attribute(self._object(_Named(owner)), node.attr)
         if node.attr in ("astype", "str"):  # the user is converting it
             self.as_written.add(node.value)
         return self.generic_visit(node)
@@ -218,12 +253,17 @@ class _Binder(ast.NodeTransformer):
             return self._object(self.scope.context[name])
         if name in FUNCTIONS:
             return self._object(_Named(name))
+        if name in ("T", "F") and node in self.keyword_values:  # raw=T; elsewhere it is a column that is missing
+            return ast.Constant(name == "T")
         if name in ("bool", "float", "int", "str", "abs", "max", "min"):
             return node
         raise self.scope.unknown(name)
 
     def _function(self, name: str) -> ast.expr:
-        if name not in _ALWAYS_OURS and callable(self.scope.context.get(name)):
+        is_callers = name not in _ALWAYS_OURS and callable(self.scope.context.get(name))
+        if is_callers or name in SUMMARIES or name not in FUNCTIONS:
+            self.expression.may_mix_rows = True
+        if is_callers:
             return self._object(self.scope.context[name])
         if name in FUNCTIONS:
             return self._object(_Named(name))

@@ -1,7 +1,7 @@
 """From a formula's text to its syntax tree, in time linear in its length.
 
 formulaic's own parser is quadratic in the number of terms, and gives ``|`` another meaning.
-The operators and their precedence are the same.
+The operators and their precedence are R's.
 """
 
 import ast
@@ -27,7 +27,7 @@ class Sum:
 
 @dataclass(frozen=True)
 class Operation:
-    operator: str  # "*", "/" or ":"
+    operator: str  # "*", "/", "%in%" or ":"
     left: "Node"
     right: "Node"
 
@@ -67,10 +67,13 @@ class _Token(NamedTuple):
 
 
 _TOKEN = re.compile(
-    r"\s*(?:(?P<operator>\|\||\*\*|%in%|[-~+*/:^|()])|`(?P<quoted>[^`]*)`|(?P<word>[\w.]+)|(?P<other>\S))"
+    r"\s*(?:(?P<operator>\|\||\*\*|%in%|[-~+*/:^|()])"
+    r"|`(?P<quoted>[^`]*)`|(?P<word>(?:\w+::)?[\w.]+)|(?P<other>\S))"
 )
 _BRACKET = re.compile(rf"{STRING}|`[^`]*`|[][(){{}}]")
 _TRAILER = re.compile(r"(?:\.\w+)*(?=[([])|(?:\.\w+)+")
+_BRACKET_OR_TILDE = re.compile(rf"{_BRACKET.pattern}|~")
+_NAME = r"\s*(?:[\w.]+|`[^`]*`)\s*"
 _NUMBER = re.compile(r"\d+\.?\d*|\.\d+")
 
 
@@ -78,17 +81,11 @@ def parse_formula(text: str) -> Parts:
     """Split a formula into its response, fixed terms, offsets and bars."""
     if not isinstance(text, str):
         raise TypeError(f"formula must be text such as 'y ~ x', not {type(text).__name__}.")
-    parser = _Parser(text)
-    if parser.next.kind == "~" or all(token.kind != "~" for token in parser.tokens):
-        parser.fail("it has no response. Write it as 'y ~ x'")
-    response = parser.atom()
-    if parser.next.kind != "~" or not isinstance(response, Code | str):
-        parser.fail(
-            "the response must be one column or expression. Put arithmetic inside I(), as in I(y - z), "
-            "and a name with spaces or signs in backticks"
-        )
-    parser.take()
-    parts = Parts(response, Sum([]), [], [])
+    tilde = _tilde(text)
+    if not text[:tilde].strip():
+        _fail(text, "it has no response. Write it as 'y ~ x'", 0)
+    parts = Parts(_response(text, tilde), Sum([]), [], [])
+    parser = _Parser(text, tilde + 1)
     for added, node in parser.sum_to_end().items:
         if added and isinstance(node, Bar):
             parts.bars.append(node)
@@ -99,18 +96,45 @@ def parse_formula(text: str) -> Parts:
     return parts
 
 
+def _tilde(text: str) -> int:
+    """The position of the first ``~`` outside brackets and quotes, or 0."""
+    depth = 0
+    for match in _BRACKET_OR_TILDE.finditer(text):
+        if match[0] == "~" and depth == 0:
+            return match.start()
+        depth += (match[0] in ("(", "[", "{")) - (match[0] in (")", "]", "}"))
+    return max(text.find("~"), 0)  # after a bracket that is never closed
+
+
+def _response(text: str, tilde: int) -> Code | str:
+    """As in R, the left side is arithmetic. A sum of columns is refused: to formulaic it is several responses."""
+    left = text[:tilde].strip()
+    names = re.findall(_NAME, left) if re.fullmatch(rf"{_NAME}(?:\+{_NAME})*", left) else []
+    columns = [name.strip() for name in names if not _NUMBER.fullmatch(name.strip())]
+    if len(columns) > 1 or left == "." or _NUMBER.fullmatch(left):
+        _fail(text, "the response must be one column or expression. For a sum write I(y + z)", 0)
+    if len(names) == 1:
+        return left.strip("`")
+    return read_code(left[1:-1] if left.startswith("{") and left.endswith("}") else left)
+
+
+def _fail(text: str, problem: str, position: int) -> NoReturn:
+    start, stop = max(0, position - 50), position + 50
+    excerpt = "…" * (start > 0) + text[start:stop] + "…" * (stop < len(text))
+    raise ValueError(f"Cannot read the formula {excerpt!r}: {problem}.")
+
+
 def parse_fragment(text: str) -> Sum:
     """Parse a right-hand side on its own."""
     return _Parser(text.strip().removeprefix("~")).sum_to_end()
 
 
 class _Parser:
-    """Recursive descent. From loosest to tightest: ``+ -``, then ``* / %in%``, then ``:``, then ``^``."""
+    """Recursive descent. From loosest to tightest: ``+ -``, ``* /``, ``%in%``, ``:``, ``^``."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, start: int = 0) -> None:
         self.text = text
-        self.tokens = [*self._scan(), _Token("end", "", len(text))]
-        self._remaining = iter(self.tokens)
+        self._remaining = iter([*self._scan(start), _Token("end", "", len(text))])
         self.next = next(self._remaining)
 
     def take(self) -> _Token:
@@ -118,18 +142,24 @@ class _Parser:
         return token
 
     def fail(self, problem: str, position: int | None = None) -> NoReturn:
-        position = self.next.start if position is None else position
-        start, stop = max(0, position - 50), position + 50
-        excerpt = "…" * (start > 0) + self.text[start:stop] + "…" * (stop < len(self.text))
-        raise ValueError(f"Cannot read the formula {excerpt!r}: {problem}.")
+        _fail(self.text, problem, self.next.start if position is None else position)
 
     def sum_to_end(self) -> Sum:
         node = self.sum()
         if self.next.kind in ("|", "||"):
-            self.fail("a random effect needs parentheses, as in y ~ x + (1 | g)")
+            node = Sum([(True, self._bare_bar(node))])
         if self.next.kind != "end":
             self._unexpected("an operator such as +")
         return node
+
+    def _bare_bar(self, effects: Sum) -> Bar:
+        """``y ~ x | g`` is ``y ~ (x | g)``. Of more terms, as in ``y ~ x + 1 | g``, some were meant to be fixed."""
+        terms = effects.items[1:] if effects.items[0][1] == 1 else effects.items
+        correlated = self.take().kind == "|"
+        group = self.sum()
+        if len(terms) > 1 or len(group.items) > 1:
+            self.fail("a random effect beside other terms needs parentheses, as in y ~ x + (1 | g)")
+        return Bar(effects, group, correlated)
 
     def sum(self) -> Sum:
         items: list[tuple[bool, Node]] = []
@@ -142,10 +172,15 @@ class _Parser:
         return Sum(items)
 
     def product(self) -> Node:
+        node = self.nesting()
+        while self.next.kind in ("*", "/"):
+            node = Operation(self.take().kind, node, self.nesting())
+        return node
+
+    def nesting(self) -> Node:
         node = self.interaction()
-        while self.next.kind in ("*", "/", "%in%"):
-            operator, right = self.take().kind, self.interaction()
-            node = Operation("/", right, node) if operator == "%in%" else Operation(operator, node, right)
+        while self.next.kind == "%in%":
+            node = Operation(self.take().kind, node, self.interaction())
         return node
 
     def interaction(self) -> Node:
@@ -210,8 +245,8 @@ class _Parser:
         hint = ". A name with spaces goes in backticks" if self.next.kind in ("name", "number") else ""
         self.fail(f"expected {wanted} but found {found}{hint}")
 
-    def _scan(self) -> Iterator[_Token]:
-        text, position = self.text, 0
+    def _scan(self, position: int) -> Iterator[_Token]:
+        text = self.text
         while match := _TOKEN.match(text, position):
             group = match.lastgroup or ""
             found, start, position = match[group], match.start(group), match.end()

@@ -48,6 +48,10 @@ def _add(terms: Terms, more: Terms) -> Terms:
     return terms
 
 
+def _product_of_all(terms: Terms) -> Terms:
+    return _as_set([tuple(dict.fromkeys(factor for term in terms.values() for factor in term))])
+
+
 class Expander:
     """Expands syntax trees. ``columns`` are those that ``.`` and ``cols()`` may sweep in."""
 
@@ -92,8 +96,9 @@ class Expander:
     def _operation(self, node: Operation) -> Terms:
         left, right = self._expand(node.left), self._expand(node.right)
         if node.operator == "/":
-            parent = tuple(dict.fromkeys(factor for term in left.values() for factor in term))
-            return _add(left, self._interact({parent: parent}, right))
+            return _add(left, self._interact(_product_of_all(left), right))
+        if node.operator == "%in%":
+            return self._interact(left, _product_of_all(right))
         self.limit.check(len(left) * len(right))
         products = self._interact(left, right)
         return products if node.operator == ":" else _add(_add(left, right), products)

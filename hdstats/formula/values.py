@@ -1,7 +1,9 @@
 """The values of one column or expression, in one of three forms: numbers, a basis, or labels."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,8 @@ from hdstats.design.cells import Cells, as_numbers, is_numeric, missing_cells, o
 from hdstats.design.labels import find_levels
 from hdstats.design.messages import quote, show
 from hdstats.design.table import Table, read_vector
-from hdstats.formula.expressions import Source, variables_of
-from hdstats.formula.functions import Categorical
+from hdstats.formula.expressions import Expression, Source, variables_of
+from hdstats.formula.factors import Categorical
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,54 @@ def evaluate(source: Source, table: Table, rows: Indices) -> Cells | Basis | Cat
     """Evaluate on rows without gaps, and refuse any result that is missing or infinite."""
     if isinstance(source, str):
         return _complete(source, table[source], table, rows, rows)
+    if source.only_for is not None and source.only_for != _digest(source, table, rows):
+        raise ValueError(
+            f"{source.label!r} cannot be computed for other data than the fit's, because its value in a row depends "
+            "on the other rows. Make it a column of the data, or write it with fixed numbers or with summaries, "
+            "as in cut(x, quantile(x), include.lowest=TRUE)."
+        )
+    if not source.may_mix_rows:
+        return _computed(source, table, rows)
+    source.keep_summaries(table, rows)
+    value = _computed(source, table, rows)
+    source.may_mix_rows = False
+    if _depends_on_other_rows(source.unchecked(), _cells(value), table, rows):
+        source.only_for = _digest(source, table, rows)
+    return value
+
+
+def _depends_on_other_rows(source: Expression, whole: Cells, table: Table, rows: Indices) -> bool:
+    """Whether the values change among only the rows where the first variable is low, or high, or in a row alone."""
+    if not source.variables:
+        return False
+    order = np.argsort(pd.factorize(table[source.variables[0]][rows], sort=True)[0], kind="stable")
+    third = len(rows) // 3 + 1
+    for part in order[:third][::-1], order[third:], order[:1], order[third - 1 : third], order[-1:]:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                values = _cells(_computed(source, table, rows[part]))
+        except ValueError:
+            if len(part) > 1:  # a sound function may still fail on one row
+                return True
+            continue
+        if values.shape != whole[part].shape or not _agree(values, whole, part):
+            return True
+    return False
+
+
+def _agree(values: Cells, whole: Cells, part: Indices) -> bool:
+    if is_numeric(values) and is_numeric(whole):
+        size = np.ptp(whole.astype(np.float64), axis=0)
+        return np.allclose(values, whole[part], rtol=1e-9, atol=1e-6 * size)
+    return bool(values.tolist() == whole[part].tolist())
+
+
+def _digest(source: Expression, table: Table, rows: Indices) -> bytes:
+    columns = [pd.util.hash_array(np.asarray(observed(table[name], rows))) for name in source.variables]
+    return sha256(np.array(columns).tobytes()).digest()
+
+
+def _computed(source: Expression, table: Table, rows: Indices) -> Cells | Basis | Categorical:
     value = source.evaluate(table, rows)
     metadata = getattr(value, "__formulaic_metadata__", None)
     if isinstance(value, Categorical):
@@ -63,6 +113,8 @@ def evaluate_cells(source: Source, table: Table, rows: Indices) -> Cells:
 def evaluate_response(source: Source, table: Table, rows: Indices) -> Cells:
     """As `evaluate_cells`, but ``C(y, levels=[...])`` keeps its order, which says what a success is."""
     value = evaluate(source, table, rows)
+    if isinstance(source, Expression):
+        source.only_for = None  # a response is never predicted from, and another sample may have ranks of its own
     if not isinstance(value, Categorical):
         return _cells(value)
     listed = [] if value.levels is None else value.levels

@@ -46,7 +46,7 @@ def assert_same(formula, spelled_out=None):
         "0 + f:g",
         "f:g:C(k)",
         "x:f + g",
-        "f/x + z %in% g",
+        "f/x + g/z",
         "(x + f + g)**3 - f:g",
         "flag * f",
         "`HLA-H`:f + np.abs(`HLA-H`) + Q('HLA-H')",
