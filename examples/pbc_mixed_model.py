@@ -1,7 +1,7 @@
-"""Which clinical signs and laboratory values follow bilirubin in primary biliary cirrhosis?
+"""Does D-penicillamine change the course of bilirubin, and which signs and laboratory values go with it?
 
-312 patients of a Mayo Clinic trial were randomized to D-penicillamine or placebo and seen up to 16 times.
-Treatment and time stay in the model; SCAD chooses among the other variables and their changes over time.
+312 patients of a Mayo Clinic trial in primary biliary cirrhosis were randomized to the drug or placebo, and seen up to
+16 times. The drug may move whatever was measured at those visits, so its test adjusts only for age and sex.
 """
 
 import hdstats as hd
@@ -9,16 +9,18 @@ import hdstats as hd
 visits = hd.datasets.load("pbcseq")
 visits["years"] = visits["day"] / 365.25
 
-candidates = """age + sex + ascites + hepato + spiders + edema + factor(stage)
-    + albumin + log(alk.phos) + log(ast) + log(platelet) + log(protime)"""
+signs = "ascites + hepato + spiders + edema + factor(stage)"
+labs = "albumin + log(alk.phos) + log(ast) + log(platelet) + log(protime)"
 model = hd.lmm(
-    f"log(bili) ~ trt * years + ({candidates}) * years + (years | id)",
+    f"log(bili) ~ trt * years + age + sex + {signs} + {labs} + (years | id)",
     visits,
-    penalty="scad",
-    unpenalized="trt * years",
+    randomized="trt",
+    baseline="age + sex",
     missing="drop",
 )
 result = model.fit()
 print(result.summary())
 print()
 print(result.refit().summary())
+print()
+print(result.fdr(q=0.1))

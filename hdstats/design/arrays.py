@@ -1,6 +1,7 @@
 """A design from a response and a matrix."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from hdstats._typing import Floats
 from hdstats.design.array_encoder import ArrayEncoder, build_design, row_table
 from hdstats.design.coefficients import INTERCEPT, Coefficients, refuse_repeated_names
 from hdstats.design.matrices import array_matrix, frame_or_array, numbered, table_matrix
+from hdstats.design.randomization import with_randomization
 from hdstats.design.records import Design
 from hdstats.design.rows import check_missing_policy
 from hdstats.design.slopes import counterparts
@@ -33,6 +35,9 @@ def design_from_arrays(
     offset: Any = None,
     exposure: Any = None,
     missing: str = "raise",
+    randomized: Any = None,
+    baseline: Any = None,
+    independent_rows: bool = False,
 ) -> Design:
     """Check a response and a matrix of predictors, and gather them in a design.
 
@@ -63,6 +68,10 @@ def design_from_arrays(
     missing : {"raise", "drop", "impute"}
         What to do with rows that lack a predictor. Rows without a response are always dropped.
         "impute" keeps the rows, with NaN in the entries of ``X`` that are still to be filled.
+    randomized, baseline : str or list, optional
+        The variables that were assigned at random, and the candidates that were measured before.
+    independent_rows : bool
+        Whether rows that share their candidates are independent all the same.
 
     Returns
     -------
@@ -116,10 +125,13 @@ def design_from_arrays(
     def sum_of_names(fragment: str) -> list[int]:
         return [coefficients.position(name.strip().strip("`")) for name in fragment.split("+")]
 
-    coefficients = Coefficients(names, names, intercept, sum_of_names)
+    coefficients = Coefficients(names, names, intercept, sum_of_names, by_position=True)
     random_columns = [column for random in design.random for column in random.Z.T]
     slopes = [j + intercept for column in random_columns for j in counterparts(design.X, column, intercept)]
     slopes += range(intercept, intercept + (0 if stored is None else stored.n_covariates))
     # The design and its encoder share this array.
-    design.penalty_weights[:] = coefficients.penalty_weights(penalty_weights, unpenalized, slopes, by_position=True)
-    return design
+    design.penalty_weights[:] = coefficients.penalty_weights(penalty_weights, unpenalized, slopes)
+    if randomized is not None or baseline is not None:
+        variables = [frozenset(part.name for part in parts) - {INTERCEPT} for parts in encoder.parts()]
+        design = with_randomization(design, variables, coefficients, randomized, baseline)
+    return replace(design, independent_rows=check_flag("independent_rows", independent_rows))

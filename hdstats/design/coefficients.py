@@ -45,8 +45,15 @@ class Coefficients:
     """Finds coefficients by their own name, their term's, or a fragment that ``expand`` understands."""
 
     def __init__(
-        self, names: Sequence[str], terms: Sequence[str], intercept: bool, expand: Callable[[str], list[int]]
+        self,
+        names: Sequence[str],
+        terms: Sequence[str],
+        intercept: bool,
+        expand: Callable[[str], list[int]],
+        *,
+        by_position: bool = False,
     ) -> None:
+        self.by_position = by_position
         self.names, self.terms, self.intercept, self._expand = names, terms, intercept, expand
 
     @cached_property
@@ -79,9 +86,7 @@ class Coefficients:
                 f"{argument} has {label!r}, which is not a name in the model. {advice} As a formula: {error}"
             ) from None
 
-    def penalty_weights(
-        self, weights: Any, unpenalized: Any, random_slopes: Iterable[int], *, by_position: bool
-    ) -> Floats:
+    def penalty_weights(self, weights: Any, unpenalized: Any, random_slopes: Iterable[int] = ()) -> Floats:
         """The user's weights, or 1, with 0 for the intercept, ``unpenalized`` and ``random_slopes``."""
         result = np.ones(len(self.names))
         if isinstance(weights, Mapping | pd.Series):
@@ -90,22 +95,25 @@ class Coefficients:
             self._assign_in_order(result, weights)
         result[: self.intercept] = 0
         result[list(random_slopes)] = 0
-        if unpenalized is not None:
-            for item in unpenalized if pd.api.types.is_list_like(unpenalized) else [unpenalized]:
-                result[self._unpenalized(item, by_position)] = 0
+        result[self.positions("unpenalized", unpenalized)] = 0
         return result
 
-    def _unpenalized(self, item: Any, by_position: bool) -> list[int]:
+    def positions(self, argument: str, items: Any) -> list[int]:
+        """Those of the coefficients that an argument names, by one item or a list."""
+        items = [] if items is None else items if pd.api.types.is_list_like(items) else [items]
+        return [position for item in items for position in self._positions(argument, item)]
+
+    def _positions(self, argument: str, item: Any) -> list[int]:
         if isinstance(item, str):
-            return self.find("unpenalized", item) if item.strip() else []
-        if not by_position and str(item) in self._by_term:  # a column labelled by a number
+            return self.find(argument, item) if item.strip() else []
+        if not self.by_position and str(item) in self._by_term:  # a column labelled by a number
             return self._by_term[str(item)]
-        if not by_position or isinstance(item, bool) or not isinstance(item, Integral):
-            expected = "names or positions of columns" if by_position else "a formula fragment or names"
-            raise TypeError(f"unpenalized takes {expected}, not {show(item)}.")
+        if not self.by_position or isinstance(item, bool) or not isinstance(item, Integral):
+            expected = "names or positions of columns" if self.by_position else "a formula fragment or names"
+            raise TypeError(f"{argument} takes {expected}, not {show(item)}.")
         width = len(self.names) - self.intercept
         if not 0 <= int(item) < width:
-            raise ValueError(f"unpenalized has position {item}, but X's columns are 0 to {width - 1}.")
+            raise ValueError(f"{argument} has position {item}, but X's columns are 0 to {width - 1}.")
         return [int(item) + self.intercept]
 
     def _assign_by_name(self, result: Floats, weights: Any) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
@@ -63,6 +64,10 @@ class Randomization:
 
     columns: Indices  # the unpenalized terms that hold a randomized variable, and the lower terms that they build on
     baseline: Indices  # the candidates that it cannot have affected
+
+    def among(self, columns: Indices) -> "Randomization":
+        """As positions among some of the coefficients."""
+        return Randomization(*(np.flatnonzero(np.isin(columns, each)) for each in (self.columns, self.baseline)))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,8 +93,22 @@ def random_design(
             f"The grouping factor {subjects.factor!r} has a single subject ({quote(labels)}), so there is "
             "no variance between subjects to estimate. Fit a model without random effects."
         )
-    _refuse_collinear(Z, names)
+    for block in blocks:
+        _refuse_collinear(Z[:, list(block)], tuple(names[a] for a in block))
+    if len(blocks) > 1 and not _has_distinct_variances(Z, blocks):
+        _refuse_collinear(Z, names)
     return RandomDesign(subjects.factor, labels, np.ascontiguousarray(codes), Z, names, blocks), subjects
+
+
+def _has_distinct_variances(Z: Floats, blocks: tuple[tuple[int, ...], ...]) -> bool:
+    """Whether the matrices z_a z_b' + z_b z_a', one for each variance and covariance, are linearly independent.
+
+    Columns of different blocks need not be: an intercept beside independent effects for all levels of a factor is fine.
+    """
+    R = np.linalg.qr(Z / np.linalg.norm(Z, axis=0)).R
+    pairs = [pair for block in blocks for pair in combinations_with_replacement(block, 2)]
+    cells = [(np.outer(R[:, a], R[:, b]) + np.outer(R[:, b], R[:, a])).ravel() for a, b in pairs]
+    return bool(np.linalg.matrix_rank(np.array(cells), tol=1e-10) == len(pairs))
 
 
 def _refuse_collinear(Z: Floats, names: tuple[str, ...]) -> None:

@@ -1,14 +1,17 @@
 """A design from a formula and a table."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from hdstats._checks import check_flag
 from hdstats.design.cells import as_numbers, is_numeric, missing_cells
 from hdstats.design.coefficients import Coefficients, NotInModelError, refuse_repeated_names
+from hdstats.design.randomization import with_randomization
 from hdstats.design.records import Design
 from hdstats.design.rows import check_missing_policy
 from hdstats.design.sheets import check_shift, headless, naming_stray_rows, refuse_swept
@@ -20,7 +23,7 @@ from hdstats.formula.columns import Layout, Planner, Reader
 from hdstats.formula.encoder import FormulaEncoder, settle_rows
 from hdstats.formula.expressions import Scope, variables_of
 from hdstats.formula.limits import SizeLimit
-from hdstats.formula.slopes import columns_in_slopes
+from hdstats.formula.slopes import columns_in_slopes, term_variables
 from hdstats.formula.syntax import parse_formula, parse_fragment
 from hdstats.formula.terms import Expander, Factor, Term, substitute, term_key, term_label
 
@@ -38,6 +41,9 @@ def design_from_formula(
     offset: Any = None,
     exposure: Any = None,
     missing: str = "raise",
+    randomized: Any = None,
+    baseline: Any = None,
+    independent_rows: bool = False,
     context: Mapping[str, Any] | None = None,
 ) -> Design:
     """Check a table and code it as a formula says.
@@ -62,6 +68,10 @@ def design_from_formula(
     missing : {"raise", "drop", "impute"}
         What to do with rows that lack a predictor. Rows without a response are always dropped.
         "impute" keeps the rows, with NaN in the entries of ``X`` that are still to be filled.
+    randomized, baseline : str or list, optional
+        The variables that were assigned at random, and the candidates that were measured before.
+    independent_rows : bool
+        Whether rows that share their candidates are independent all the same.
     context : mapping, optional
         Variables and functions that the formula may use. The data's columns come first.
 
@@ -120,7 +130,7 @@ def design_from_formula(
             recipes=layout.recipes,
             names=names,
             terms=terms,
-            penalty_weights=coefficients.penalty_weights(penalty_weights, unpenalized, (), by_position=False),
+            penalty_weights=coefficients.penalty_weights(penalty_weights, unpenalized),
             offsets=offsets,
             random=tuple(
                 random_terms([(parts.bars[k], effects[k]) for k in positions], tuple(map(scope.bind, term)), planner)
@@ -132,7 +142,10 @@ def design_from_formula(
         design = encoder.design(reader, vectors, kept, (*notes, *planner.notes()))
         # The design and its encoder share this array.
         design.penalty_weights[columns_in_slopes(layout.terms, chain(*effects), design, scope)] = 0
-        return design
+        if randomized is not None or baseline is not None:
+            variables = [term_variables(term, scope) for term in layout.terms]
+            design = with_randomization(design, variables, coefficients, randomized, baseline)
+        return replace(design, independent_rows=check_flag("independent_rows", independent_rows))
 
 
 def _columns_of(arguments: Mapping[str, Any], vectors: RowVectors, table: Table) -> Iterable[str]:

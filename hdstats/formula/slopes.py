@@ -19,26 +19,26 @@ def columns_in_slopes(terms: Sequence[Term], slopes: Iterable[Term], design: Des
     """
     wanted: set[Variables] = set()
     for slope in filter(None, slopes):
-        variables = _variables(slope, scope)
+        variables = term_variables(slope, scope)
         wanted.add(variables)
         if len(slope) == 1:
             wanted.update(frozenset([name]) for name in variables)
     if not wanted:
         return []
     found = _reading(terms, wanted, scope)
-    if wanted <= {_variables(terms[j], scope) for j in found}:
+    if wanted <= {term_variables(terms[j], scope) for j in found}:
         return found
     # The data may hold the slope under a second name, centred or in other units.
     effects = chain.from_iterable(random.Z.T for random in design.random)
     copies = [j + design.intercept for effect in effects for j in counterparts(design.X, effect, True)]
-    return _reading(terms, wanted | {_variables(terms[j], scope) for j in copies}, scope)
+    return _reading(terms, wanted | {term_variables(terms[j], scope) for j in copies}, scope)
 
 
-def _variables(term: Term, scope: Scope) -> Variables:
+def term_variables(term: Term, scope: Scope) -> Variables:
     return frozenset(name for factor in term for name in variables_of(scope.bind(factor)))
 
 
 def _reading(terms: Sequence[Term], wanted: set[Variables], scope: Scope) -> list[int]:
     names = frozenset().union(*wanted)
     possible = names | {factor for factor in chain.from_iterable(terms) if not isinstance(factor, str)}
-    return [j for j, term in enumerate(terms) if possible.issuperset(term) and _variables(term, scope) in wanted]
+    return [j for j, term in enumerate(terms) if possible.issuperset(term) and term_variables(term, scope) in wanted]

@@ -103,8 +103,8 @@ class Controls(RecomputesCaches):
         problem = self.problem
         assert self.randomization is not None
         baseline = self.randomization.baseline
-        if baseline.size == 0:
-            return problem.unpenalized
+        if baseline.size == 0 or self.fixed:
+            return problem.with_unpenalized(baseline)
         if len(baseline) == problem.n_penalized:
             return np.union1d(self.base.fit.columns, self._for_unpenalized)
         columns = problem.with_unpenalized(baseline)
@@ -113,7 +113,7 @@ class Controls(RecomputesCaches):
 
     def is_randomized(self, tested: Indices) -> bool:
         """Whether randomization vouches for the test, which must then not adjust for what the arm may have moved."""
-        if self.randomization is None or self.fixed or self.problem.penalty_weights[tested].any():
+        if self.randomization is None or self.problem.penalty_weights[tested].any():
             return False
         return bool(np.isin(tested, self.randomization.columns).any())
 

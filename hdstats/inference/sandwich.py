@@ -72,7 +72,7 @@ class Sandwich:
     def pooled_variances(self, contrasts: Floats) -> Floats:
         """Each contrast's variance, if all subjects' errors have one variance along its influence on them.
 
-        The sandwich rests on the subjects with extreme values of a column, about a third of them. This counts all alike.
+        The sandwich rests on the subjects with extreme values of a column, about a third of them. This counts all.
         """
         squares = self._add @ (self.plain @ contrasts.T) ** 2
         informed = squares > 1e-12 * squares.max(axis=0)

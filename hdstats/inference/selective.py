@@ -18,17 +18,24 @@ from hdstats.inference.wald import Wald
 
 @dataclass(frozen=True)
 class AdjustedTests:
-    """Tests that each hold on their own, and the factor by which each must pay for the others."""
+    """Tests that each hold on their own, with the factors by which they pay for each other."""
 
     own: ColumnTests
-    multiplicities: Floats
+    holm: Floats
+    bonferroni: Floats
+
+    @classmethod
+    def times(cls, own: ColumnTests, multiplicity: float) -> "AdjustedTests":
+        return cls(own, *np.full((2, len(own.pvalues)), multiplicity))
 
     @property
     def pvalues(self) -> Floats:
-        return np.minimum(self.own.pvalues * self.multiplicities, 1)
+        return np.minimum(self.own.pvalues * self.holm, 1)
 
     def intervals(self, alpha: float) -> tuple[Floats, Floats]:
-        return self.own.intervals(alpha / self.multiplicities)
+        """Bonferroni's; but where only Holm's procedure rejects, at the level at which it does."""
+        only_holm = (self.pvalues < alpha) & (self.own.pvalues * self.bonferroni >= alpha)
+        return self.own.intervals(alpha / np.where(only_holm, self.holm, self.bonferroni))
 
 
 class SelectiveTests:
@@ -51,7 +58,8 @@ class SelectiveTests:
         pvalues, steps = np.maximum(tests.pvalues[order], 1e-300), self.in_family.sum() - np.arange(len(order))
         multiplicities[order] = np.maximum.accumulate(pvalues * steps) / pvalues
         positions = np.searchsorted(known, columns)
-        return AdjustedTests(tests.take(positions), multiplicities[positions])
+        sizes = np.where(self.in_family[columns], self.in_family.sum(), 1.0)
+        return AdjustedTests(tests.take(positions), multiplicities[positions], sizes)
 
     def contrast(self, columns: Indices, weights: Floats, adjusted: AdjustedTests) -> AdjustedTests:
         """The test of a contrast of columns whose own tests are `adjusted`.
@@ -65,14 +73,14 @@ class SelectiveTests:
             errors = np.abs(weights) @ parts.wald.standard_errors
             wald = Wald(*np.array([[weights @ parts.wald.estimates], [errors], [parts.wald.df.min()]]))
             if len(used) == 1:
-                return AdjustedTests(ColumnTests(wald, parts.pvalues), adjusted.multiplicities[used])
+                return AdjustedTests(ColumnTests(wald, parts.pvalues), adjusted.holm[used], adjusted.bonferroni[used])
             multiplicity = self.in_family.sum() + np.sum(~self.in_family[columns])
         else:
             tested, multiplicity = self.debiased.fit_for(columns), 1
             wald = Wald(*np.full((3, 1), np.nan))
             if tested is not None:
                 wald = tested.each(weights[None] @ tested.positions(columns))
-        return AdjustedTests(ColumnTests(wald, np.nan_to_num(wald.pvalues, nan=1)), np.array([float(multiplicity)]))
+        return AdjustedTests.times(ColumnTests(wald, np.nan_to_num(wald.pvalues, nan=1)), multiplicity)
 
     def jointly(self, columns: Indices) -> tuple[float, int, float, float]:
         """F, its degrees of freedom and the p-value, not yet multiplied, that these columns' coefficients are all 0."""

@@ -49,7 +49,7 @@ class Tested(RecomputesCaches):
     the model's and that sandwich is the larger in each direction.
 
     A candidate is tested far in the tail, where a sandwich that is too small by chance does most harm. So if
-    `overlaps` gives its `SharedDirections`, its variance is also at least the pooled one, whose degrees of freedom it has.
+    `overlaps` gives its `SharedDirections`, its variance is at least the pooled one too, with its degrees of freedom.
     """
 
     likelihood: Likelihood

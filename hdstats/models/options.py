@@ -19,6 +19,9 @@ class DataOptions(TypedDict, total=False):
     offset: Any
     exposure: Any
     missing: str
+    randomized: Any
+    baseline: Any
+    independent_rows: bool
 
 
 def checked(options: DataOptions) -> DataOptions:

@@ -21,8 +21,8 @@ def with_shared_rows(study: Study) -> Study:
         if modelled or not is_nested(sample.random.subjects.codes, units):
             return study
     note = (
-        f"The {sample.nobs} rows hold only {units.max() + 1} distinct measurements of a larger number of candidates, so "
-        "rows that share one are one unit for criteria, folds and tests. A random effect for these units would use "
+        f"The {sample.nobs} rows hold only {units.max() + 1} distinct measurements of a larger number of candidates, "
+        "so rows that share one are one unit for criteria, folds and tests. A random effect for these units would use "
         "the rows better. If the rows are independent replicates, pass independent_rows=True."
     )
     likelihood = study.likelihood.on(replace(sample, clusters=units))

@@ -71,7 +71,7 @@ class Refit(OrdinaryResult):
     def without_candidates(self, alpha: float = 0.05) -> pd.DataFrame:
         """The tests of the unpenalized columns in the model that has no others, laid out as `summary_frame`."""
         tests, columns = self._tests.without_candidates(), self._debiased.problem.unpenalized
-        table = _table(AdjustedTests(tests, np.ones(len(columns))), self._names(columns), alpha)
+        table = _table(AdjustedTests.times(tests, 1), self._names(columns), alpha)
         return table.rename(columns={"P adjusted": "P>|t|"})
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -86,7 +86,7 @@ class Refit(OrdinaryResult):
             "Report the rows with P adjusted, which account for selection: family-wise for selected terms, and term "
             f"by term for unpenalized ones. Each row comes from {self._debiased.description}."
         ]
-        adjusted = {name: used for name, used in self.controls.items() if not controls.fixed}
+        adjusted = self.controls
         if randomized := [name for name in adjusted if controls.is_randomized(self._position_of(name))]:
             used = adjusted[randomized[0]]
             notes.append(

@@ -90,9 +90,10 @@ class Selection(RecomputesCaches, Result):
             study = self._study.specification.bind(design).clustered(cluster)
             training = replace(problem.sample, y=self._study.design.y)  # the responses themselves, and not their ranks
             refuse_reused_rows(training, columns, replace(study.likelihood.sample, y=study.design.y))
+            randomization = self._study.design.randomization and self._study.design.randomization.among(columns)
             columns = np.arange(len(columns))
             cohort = Problem(study.likelihood.wider or study.likelihood, problem.penalty, design.penalty_weights, True)
-            controls = Controls(cohort, np.empty((2, 0), dtype=np.intp), fixed=True)
+            controls = Controls(cohort, np.empty((2, 0), dtype=np.intp), fixed=True, randomization=randomization)
         reml = study.specification.with_reml(reml).reml
         estimate = ordinary_estimate(
             study, columns, reml, "Refit a result that selects fewer columns.", sigma, finite=True

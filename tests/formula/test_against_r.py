@@ -92,3 +92,11 @@ def test_refusals(terms, message):
 def test_combinations_are_not_merged_by_their_labels():
     with pytest.raises(ValueError, match="another sep="):
         design_from_formula("y ~ interaction(a, b)", {"y": [1, 2], "a": ["1.1", "1"], "b": ["1", "1.1"]})
+
+
+def test_an_intercept_beside_independent_effects_of_every_level():
+    fit = hd.lmm("yield ~ time + (1 | id) + (0 + task || id)", DATA, penalty=None, reml=False).fit()
+    assert_allclose(fit.llf, R["by_task"]["llf"], atol=1e-4)
+    assert_allclose(fit.params, R["by_task"]["params"], atol=1e-3)
+    with pytest.raises(ValueError, match="cannot be told apart"):  # correlated, they can imitate the intercept
+        hd.lmm("yield ~ time + (1 | id) + (0 + task | id)", DATA)
