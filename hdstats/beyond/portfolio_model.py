@@ -21,7 +21,9 @@ from hdstats.design.messages import quote, suggest
 from hdstats.design.rows import refuse_infinity
 from hdstats.design.table import as_array, is_frame, read_vector
 from hdstats.exceptions import warn_not_converged
+from hdstats.fitting.ordering import row_order
 from hdstats.models.base import decreasing_lambdas
+from hdstats.storage import Dense
 
 MOST_ASSETS = 2000
 _GRID = np.geomspace(1, 1e-4, 33)
@@ -92,7 +94,9 @@ class Portfolio:
         if len(rows) < 2 * _FOLDS:
             raise ValueError(f"Choosing lambda needs {2 * _FOLDS} rows, but there are {len(rows)}. Give lam.")
         # Dealing the rows out by size balances calm and wild periods, and makes their order irrelevant.
-        rows, lambdas = rows[np.argsort(np.einsum("ij,ij->i", rows, rows), kind="stable")], self._default_lambdas()
+        sizes = np.einsum("ij,ij->i", rows, rows)
+        order = row_order([np.round(sizes / sizes.max(), 12)], Dense(np.ascontiguousarray(rows)))
+        rows, lambdas = rows[order], self._default_lambdas()
         walks, tests = [], []
         for fold in range(_FOLDS):
             held_out = np.arange(len(rows)) % _FOLDS == fold

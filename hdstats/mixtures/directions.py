@@ -24,8 +24,9 @@ def evidence(Z: Floats, errors: Floats, weights: Floats) -> Floats:
 
 def by_promise(evidence: Floats) -> Indices:
     """Columns in the order of their better rank, where evidence on the mean gets a third of the turns."""
-    ranks = np.argsort(np.argsort(-evidence.round(_DIGITS), axis=1, kind="stable"), axis=1)
-    return np.argsort(np.minimum(2 * ranks[0], ranks[1]), kind="stable")
+    keys = -evidence.round(_DIGITS)
+    ranks = np.argsort([np.lexsort(keys[::-1]), np.lexsort(keys)], axis=1)
+    return np.lexsort([ranks[1], np.minimum(2 * ranks[0], ranks[1])])
 
 
 def sparse_directions(Z: Floats, errors: Floats, weights: Floats, count: int) -> Floats:

@@ -2,7 +2,8 @@
 
 A random split of the rows seldom leads anywhere when p > n: each component fits its own rows with noise columns,
 and keeps them. So a start here is a few lines that differ in their level or along a few promising columns, and it may
-take on only one column a step. No random number belongs to a row, so the order of the rows does not matter.
+take on only one column a step. No random number belongs to a row, and columns get theirs in order of promise, so
+the table's own order does not matter.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -69,15 +70,18 @@ class Search:
         usable = self.matrix.units > 0
         fixed, free = (np.flatnonzero(usable & (problem.penalty_weights > 0) == kind) for kind in (False, True))
         fixed = fixed[usable[fixed]]
-        if len(free) > _MOST_COLUMNS:
-            pieces = np.array_split(free, len(free) // _MOST_COLUMNS)
-            found = np.hstack([evidence(self.matrix.take(piece).T, self.y, sample.weights) for piece in pieces])
-            free = np.sort(free[by_promise(found)[:_MOST_COLUMNS]])
+        first = int(sample.intercept)
+        fixed[first:], free = self._by_promise(fixed[first:]), self._by_promise(free)[:_MOST_COLUMNS]
         self.columns, self.n_fixed, self.n_free = np.concatenate([fixed, free]), len(fixed), len(free)
         self.Z = np.vstack([self.matrix.take(self.columns).T, np.zeros(sample.n_rows)])
         self.column_cost = np.log(sample.nobs) + 2 * np.log(max(problem.n_penalized, 1))
         self._sets: dict[tuple[bytes, int], Floats] = {}
         self.bare, self.single = self._fit_single(0), self._fit_single(self._room(1, _MOST_SLOTS))
+
+    def _by_promise(self, columns: Indices) -> Indices:
+        pieces = np.array_split(columns, max(len(columns) // _MOST_COLUMNS, 1))
+        found = np.hstack([evidence(self.matrix.take(piece).T, self.y, self.sample.weights) for piece in pieces])
+        return columns[by_promise(found)]
 
     @property
     def fits_exactly(self) -> bool:

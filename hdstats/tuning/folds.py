@@ -1,4 +1,4 @@
-"""Deals whole subjects into folds, the same way whatever the order of the rows or the subjects' labels."""
+"""Deals whole subjects into folds, the same way whatever the order of the rows and columns, or the subjects' labels."""
 
 from collections.abc import Callable
 
@@ -6,9 +6,8 @@ import numpy as np
 
 from hdstats._typing import Floats, Indices
 from hdstats.fitting.likelihood import Likelihood
+from hdstats.fitting.ordering import row_order
 from hdstats.fitting.sample import Sample
-
-_TIE_BREAKING_COLUMNS = 32
 
 Folds = Callable[[int], Floats]  # how many times each row is in a given fold
 
@@ -51,16 +50,10 @@ class Units:
 
 
 def _canonical_order(sample: Sample, codes: Indices) -> Indices:
-    """Units by their first row, once rows are sorted by the response and then by some columns."""
-    columns = np.unique(
-        np.linspace(0, sample.n_columns - 1, min(sample.n_columns, _TIE_BREAKING_COLUMNS)).astype(np.intp)
-    )
-    keys: list[Floats] = [
-        sample.repeats,
-        sample.precision,
-        sample.offset,
-        *sample.gather(columns).T[::-1],
-        sample.y,
-    ]
-    ordered = codes[np.lexsort(keys)]
+    """Units by their first row, once rows are sorted by the response and then by all else."""
+    factors = [(each.codes, each.Z) for each in sample.random.groupings] if sample.random else []
+    if sample.clusters is not None:
+        factors.append((sample.clusters, np.ones((sample.n_rows, 1))))
+    keys = [sample.y, sample.offset, sample.precision, sample.repeats]
+    ordered = codes[row_order(keys, sample.X, sample.rows, factors, codes)]
     return ordered[np.sort(np.unique(ordered, return_index=True)[1])]
