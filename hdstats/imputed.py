@@ -9,6 +9,8 @@ from hdstats._typing import Floats, Indices
 from hdstats.design import Design
 from hdstats.design.records import Encoder, NewRows, Part
 from hdstats.fitting.gaps import N_IMPUTATIONS, Gaps, Imputer, Products
+from hdstats.fitting.ordering import row_order
+from hdstats.storage import Dense
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,10 @@ def _products(design: Design) -> Products:
             continue
         name, observed = design.names[column + first], design.X[:, column]
         if positions.keys() >= set(name.split(":")):
-            products[column] = sorted(positions[factor] for factor in name.split(":"))
+            factors = sorted(positions[factor] for factor in name.split(":"))
+            expected = design.X[:, factors].prod(axis=1)
+            if not np.any(np.abs(observed - expected) > 1e-6 * np.abs(expected)):  # an array's name proves nothing
+                products[column] = factors
         elif np.nanmin(observed) == np.nanmax(observed):
             raise ValueError(
                 f"{name!r} is {np.nanmax(observed):g} wherever it is observed, so there is nothing to impute it from. "
@@ -98,4 +103,9 @@ def impute(design: Design) -> tuple[Design, Gaps | None]:
     )
     if not design.has_gaps:
         return replace(design, encoder=encoder), None
-    return replace(design, X=X, notes=(*design.notes, note), encoder=encoder), gaps
+    return replace(design, X=X, notes=(*design.notes, note), encoder=encoder), replace(gaps, ranks=_ranks(design, X))
+
+
+def _ranks(design: Design, X: Floats) -> Indices:
+    keys = [each for each in (design.y, design.offset, design.weights, design.trials) if each is not None]
+    return np.argsort(row_order(keys, Dense(X), None, [(each.codes, each.Z) for each in design.random]))

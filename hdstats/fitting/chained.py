@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from hdstats._typing import Floats, Indices
+from hdstats.fitting.ordering import column_ranks
 
 _ROUNDS, _MOST_PREDICTORS, _TREND_STEPS = 4, 40, 4
 _MOST_UPDATES, _SETTLED = 300, 1e-3  # the sum of the standardized slopes' moves
@@ -45,7 +46,8 @@ class BayesianRidge:
                 break
             last = slopes
         inverse = 1 / (values + noise / prior)
-        return cls(centres, mean, axes @ (pulls * inverse), axes * inverse * (noise / np.sqrt(prior)), noise)
+        root = axes * inverse @ axes.T  # the symmetric one: the axes' signs are arbitrary
+        return cls(centres, mean, axes @ (pulls * inverse), root * (noise / np.sqrt(prior)), noise)
 
     def means(self, X: Floats) -> Floats:
         return self.mean + (X - self.centres) @ self.slopes
@@ -86,7 +88,7 @@ class _Step(NamedTuple):
 
 
 class Chain:
-    """Fills gaps with conditional means or, given a seed, with draws. No column's units matter.
+    """Fills gaps with conditional means or, given a seed, with draws. Neither the columns' units nor their order matter.
 
     It learns a sequence of regressions while it fills its own table, and replays them on others.
 
@@ -137,12 +139,13 @@ class Chain:
         Z, gaps = self._standardized(table)
         width = Z.shape[1]
         strengths = np.maximum(np.abs(np.corrcoef(Z.T)), 1e-6) if width > _MOST_PREDICTORS else None
-        order = sorted((j for j in range(width) if complete_too or gaps[j].size), key=lambda j: gaps[j].size)
+        listed = np.argsort(column_ranks(Z))
+        order = sorted((j for j in listed.tolist() if complete_too or gaps[j].size), key=lambda j: gaps[j].size)
         observed, ready = ~np.isnan(table.T[self.varying]), np.ones(width, dtype=bool)
         ready[order] = False
         for column in order * rounds:
             ready[column] = True
-            predictors = np.flatnonzero(ready & (np.arange(width) != column))
+            predictors = listed[ready[listed] & (listed != column)]
             if strengths is not None and len(predictors) > _MOST_PREDICTORS:
                 chances = strengths[column, predictors]
                 predictors = self._rng.choice(predictors, _MOST_PREDICTORS, replace=False, p=chances / chances.sum())

@@ -5,19 +5,22 @@ which do use it. A column that is constant within subjects is imputed subject by
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.fitting.chained import Chain
+from hdstats.fitting.identities import Constraints, Identity, find_identities, learn_chain
 
 Products = dict[int, list[int]]  # the columns that an interaction multiplies
 
 MOST_INCOMPLETE_COLUMNS = 1000
 N_IMPUTATIONS = 20
 _HELPERS = 30  # complete columns that help to predict the others
+_RELATIVES = 200  # complete columns that may be terms of an identity
 _VISIT_ROUNDS = 3
 _CELLS_AT_ONCE = 2**21
 
@@ -77,10 +80,14 @@ class Gaps:
     subjects: Indices | None
     products: Products
     n_draws: int = N_IMPUTATIONS
+    identities: tuple[Identity, ...] = ()
+    ranks: Indices | None = None  # the rows' turns for random numbers, if not their positions
 
     @classmethod
     def find(cls, X: Floats, subjects: Indices | None, products: Products) -> "Gaps":
-        """A subject-level value that is recorded at any visit holds at all. An interaction follows its factors."""
+        """A subject-level value that is recorded at any visit holds at all. An interaction follows its factors,
+        and the last term of an identity follows the others.
+        """
         columns = np.flatnonzero(np.isnan(X.sum(axis=0)))
         if len(columns) > MOST_INCOMPLETE_COLUMNS:
             raise ValueError(
@@ -89,14 +96,32 @@ class Gaps:
             )
         table, plain = X[:, columns], ~np.isin(columns, list(products))
         between = _constant_within(table, subjects) & plain
-        if subjects is not None:
-            table = np.where(between & np.isnan(table), _by_subject(table, subjects)[subjects], table)
-        gaps = cls(columns, table, between, subjects, products)
+        gaps, rows = cls(columns, table, between, subjects, products), np.arange(len(X))
+        gaps._share_within_subjects()
+        terms, identities = gaps._identities(X, columns[plain])
+        if identities:
+            table[:, plain] = Constraints(identities, terms).deduced(gaps._raw(X, terms, rows))[
+                :, np.isin(terms, columns)
+            ]
+            gaps._share_within_subjects()
         for at in np.flatnonzero(~plain):
-            factors = gaps._raw(X, np.array(products[columns[at]]), np.arange(len(X)))
+            factors = gaps._raw(X, np.array(products[columns[at]]), rows)
             table[:, at] = np.where((factors == 0).any(axis=1), 0, factors.prod(axis=1))
             between[at] = _constant_within(factors, subjects).all()
-        return gaps
+        return replace(gaps, identities=identities + gaps._identities(X, columns[~plain])[1])
+
+    def _identities(self, X: Floats, targets: Indices) -> tuple[Indices, tuple[Identity, ...]]:
+        """The columns searched, and the identities that tie these targets to each other or to complete columns."""
+        if len(targets) == 0:
+            return targets, ()
+        rows = np.arange(len(X))
+        terms = np.union1d(targets, self._strongest(X, targets, rows, _RELATIVES, by_chance_too=True))
+        return terms, find_identities(self._raw(X, terms, rows), terms)
+
+    def _share_within_subjects(self) -> None:
+        if self.subjects is not None:
+            shared = _by_subject(self.table, self.subjects)[self.subjects]
+            np.copyto(self.table, shared, where=self.between & np.isnan(self.table))
 
     def _raw(self, X: Floats, columns: Indices, rows: Indices) -> Floats:
         """Some sorted columns, with their gaps."""
@@ -104,12 +129,18 @@ class Gaps:
         table[:, incomplete] = self.table[np.ix_(rows, np.searchsorted(self.columns, columns[incomplete]))]
         return table
 
-    def _helpers(self, X: Floats, targets: Indices, rows: Indices) -> Indices:
-        """The complete columns that correlate most with any of the targets. Chance winners would blur the rest."""
-        complete = np.setdiff1d(np.arange(X.shape[1]), self.columns)
+    def _helpers(self, X: Floats, targets: Indices, rows: Indices, limit: int = _HELPERS) -> Indices:
+        """The complete columns that predict the targets. Among many, chance winners would blur the rest."""
         most = min(_HELPERS, max(len(rows) // 5, 1))
-        if len(complete) <= most:
+        return self._strongest(X, targets, rows, min(most, limit), X.shape[1] - len(self.columns) <= most)
+
+    def _strongest(self, X: Floats, targets: Indices, rows: Indices, most: int, by_chance_too: bool) -> Indices:
+        """The complete columns that correlate most with any of the targets. A tie for the last place goes to none."""
+        complete = np.setdiff1d(np.arange(X.shape[1]), self.columns)
+        if by_chance_too and len(complete) <= most:
             return complete
+        if len(targets) == 0:
+            return complete[:0]
 
         def unit_length(table: Floats) -> Floats:
             centred = np.nan_to_num(table - _observed_means(table))
@@ -122,22 +153,24 @@ class Gaps:
         ]
         strength = np.concatenate(strengths)
         units = len(rows) if self.subjects is None else len(np.unique(self.subjects[rows]))
-        beyond_chance = np.count_nonzero(strength**2 > 2 * np.log(len(complete) * max(len(targets), 1)) / units)
-        return complete[np.argsort(-strength, kind="stable")[: min(most, beyond_chance)]]
+        chance = 0 if by_chance_too else np.sqrt(2 * np.log(len(complete) * len(targets)) / units)
+        return complete[strength > max(chance, np.sort(strength)[-most - 1] + 1e-9)]
 
     def imputer(self, X: Floats, rows: Indices, complete_too: bool = False) -> Imputer:
         """Learn from these rows alone. With `complete_too`, it can also fill the columns that help."""
-        columns = np.unique(
-            np.concatenate([self.columns, self._helpers(X, self.columns, rows), *self.products.values()])
-        )
+        identities = tuple(each for each in self.identities if self.products.keys().isdisjoint(each.columns))
+        needed = [*self.products.values(), *(each.columns for each in identities)]
+        columns = np.unique(np.concatenate([self.columns, self._helpers(X, self.columns, rows), *needed]))
         table, first = self._raw(X, columns, rows), np.arange(len(rows))
+        table[:, np.isin(columns, list(self.products))] = 0  # they follow their factors, and so predict nothing
         between = _constant_within(self._raw(X, columns, np.arange(len(X))), self.subjects)
         between[np.isin(columns, self.columns)] = self.between
         if self.subjects is not None:
             first = np.unique(self.subjects[rows], return_index=True)[1]
-        between_chain = Chain(table[np.ix_(first, between)], complete_too=complete_too)
+        learn = partial(learn_chain, identities=identities, complete_too=complete_too)
+        between_chain = learn(table[np.ix_(first, between)], columns[between])
         table[:, between] = between_chain.fill(table[:, between])
-        return Imputer(columns, between, between_chain, Chain(table, complete_too=complete_too), self.products)
+        return Imputer(columns, between, between_chain, learn(table, columns), self.products)
 
     def filled(self, X: Floats, imputer: Imputer) -> Floats:
         """A copy of X with all its rows completed."""
@@ -155,32 +188,38 @@ class Gaps:
         """
         rng = np.random.default_rng(list(b"imputation"))
         targets = np.intersect1d(columns, self.columns)
-        used = np.union1d(columns, self._helpers(X, targets, rows)[: max(_HELPERS - len(columns), 5)])
-        table, wanted = np.column_stack([self._raw(X, used, rows), response]), np.searchsorted(used, columns)
+        terms = [each.columns for each in self.identities if np.isin(each.columns, targets).any()]
+        helpers = self._helpers(X, targets, rows, max(_HELPERS - len(columns), 5))
+        used = np.unique(np.concatenate([columns, helpers, *terms]))
+        order = np.argsort(rows if self.ranks is None else self.ranks[rows])
+        table = np.column_stack([self._raw(X, used, rows), response])[order]
+        wanted = np.ix_(np.argsort(order), np.searchsorted(used, columns))
 
-        def chain(table: Floats, **options: Any) -> Chain:
-            return Chain(
-                table, int(rng.integers(2**31)), log_counts=len(used) if response.ndim > 1 else None, **options
-            )
+        def chain(table: Floats, identities: tuple[Identity, ...] = self.identities, **options: Any) -> Chain:
+            seed, log_counts = int(rng.integers(2**31)), len(used) if response.ndim > 1 else None
+            return learn_chain(table, used, identities, seed=seed, log_counts=log_counts, **options)
 
         if self.subjects is None:
             for _ in range(self.n_draws):
                 chosen = rng.integers(len(rows), size=len(rows))
-                yield chain(table[chosen]).fill(table)[:, wanted]
+                yield chain(table[chosen]).fill(table)[wanted]
             return
-        subjects = np.unique(self.subjects[rows], return_inverse=True)[1]
+        _, first, codes = np.unique(self.subjects[rows[order]], return_index=True, return_inverse=True)
+        subjects = np.argsort(np.argsort(first))[codes]  # numbered as they first appear
         between = np.pad(np.isin(used, self.columns[self.between]), (0, table.shape[1] - len(used)))
-        means = _by_subject(table, subjects)
+        means, by_visit = _by_subject(table, subjects), self.columns[~self.between]
+        # Means over different visits obey no identity.
+        of_means = tuple(each for each in self.identities if not np.isin(each.columns, by_visit).any())
         for _ in range(self.n_draws):
             chosen, draw = rng.integers(len(means), size=len(means)), table.copy()
             completed = means
             if np.isnan(means).any():
-                completed = chain(means[chosen]).fill(means)
+                completed = chain(means[chosen], of_means).fill(means)
                 draw[:, between] = completed[np.ix_(subjects, between)]
             if np.isnan(draw).any():
                 resampled = np.repeat(np.arange(len(rows)), np.bincount(chosen, minlength=len(means))[subjects])
                 draw = _draw_visits(draw, completed[subjects], subjects, resampled, chain)
-            yield draw[:, wanted]
+            yield draw[wanted]
 
 
 def _draw_visits(

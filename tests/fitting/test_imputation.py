@@ -199,3 +199,97 @@ def test_new_gaps_are_filled_but_get_no_interval():
     result = hd.lm("y ~ x + z", gappy().dropna(), penalty=None, missing="impute").fit()
     limits = result.predict_interval(pd.DataFrame({"x": [0.0, np.nan], "z": 1.0}))
     assert limits.isna().to_numpy().tolist() == [[False, False, False], [False, True, True]]
+
+
+def visits(seed=0, p=4):
+    """Columns that lack equally many cells: a and b by visit, and c by subject."""
+    rng, n = np.random.default_rng(seed), 120
+    subject = np.arange(n) // 3
+    data = pd.DataFrame(rng.normal(size=(n, p)) + rng.normal(size=(n, 1))).add_prefix("g")
+    data = data.assign(id=subject, t=np.arange(n) % 3, arm=subject % 2, c=rng.normal(size=40)[subject])
+    data = data.assign(a=data.g0 + data.c + rng.normal(size=n), b=data.g0 + rng.normal(size=n))
+    data["y"] = data.a * (1 + data.arm) + data.b + data.c + rng.normal(size=40)[subject] + rng.normal(size=n)
+    data["ill"], data["n"] = 1 * (data.y + 4 * rng.normal(size=n) > 0), rng.poisson(np.exp(data.y / 5))
+    for name in ("a", "b"):
+        data.loc[rng.choice(n, 24, replace=False), name] = np.nan
+    data.loc[(subject < 6) | (data.t == 2), "c"] = np.nan
+    return data
+
+
+@pytest.mark.parametrize(
+    ("fit", "response", "terms", "options"),
+    [
+        (hd.lm, "y", ["a * arm", "b * t", "c", "g0", "g1"], {}),
+        (hd.glm, "ill", ["a * arm", "b", "g0"], {"family": "binomial"}),
+        (hd.glm, "n", ["a", "b * t", "g0"], {"family": "poisson"}),
+        (hd.lmm, "y", ["a * arm", "b", "c * t", "g0", "(1 | id)"], {}),
+    ],
+)
+def test_fits_predict_their_own_rows_and_ignore_order(fit, response, terms, options):
+    data = visits()
+    shuffled = data.sample(frac=1, random_state=0).assign(id=lambda each: 17 * each.id % 41)
+    first, second = (
+        fit(f"{response} ~ {' + '.join(listed)}", table, penalty=None, missing="impute", **options).fit()
+        for listed, table in ((terms, data), (terms[::-1], shuffled))
+    )
+    assert_allclose(first.predict(data), first.fittedvalues, atol=1e-9)
+    assert_allclose(second.params[first.params.index], first.params, atol=1e-6)
+    assert_allclose(second.bse[first.params.index], first.bse, rtol=1e-5)
+
+
+def test_many_incomplete_columns_in_any_order():
+    case, rng = Case("binomial", n=100, p=90), np.random.default_rng(0)
+    X, order = case.X.copy(), rng.permutation(100)
+    X[:, :45][rng.random((100, 45)) < 0.05] = np.nan
+    first, second = case.model(X=X, missing="impute"), case.model(X=X[:, ::-1], rows=order, missing="impute")
+    assert_allclose(second.exog[:, ::-1], first.exog[order], atol=1e-8)
+
+
+def test_a_column_that_is_only_named_like_a_product_keeps_its_values():
+    data = visits()[["a", "arm"]].assign(**{"a:arm": lambda each: (each.a - 1) * (each.arm - 0.5)})
+    result = hd.LM(visits().y, data, penalty=None, missing="impute").fit()
+    assert_allclose(result.predict(data), result.fittedvalues)
+
+
+def body(n=150):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"fat": rng.normal(20, 5, n), "lean": rng.normal(50, 8, n), "t": np.arange(n) % 3})
+    data = data.assign(mass=data.fat + data.lean, id=np.arange(n) // 3)
+    return data.assign(y=0.3 * data.fat + rng.normal(size=n // 3)[data.id] + rng.normal(size=n))
+
+
+@pytest.mark.parametrize("incomplete", [["fat", "lean", "mass"], ["fat", "lean"], ["mass"]])
+@pytest.mark.parametrize(("terms", "aliased"), [("{}", ["mass"]), ("({}) * t", ["mass", "mass:t"])])
+def test_a_sum_of_incomplete_columns_is_aliased(incomplete, terms, aliased):
+    data, rng = body(), np.random.default_rng(1)
+    formula = "y ~ " + terms.format("fat + lean + mass")
+    complete = hd.lm(formula, data, penalty=None).fit()
+    data[incomplete] = data[incomplete].mask(rng.random((150, len(incomplete))) < 0.2)
+    result = hd.lm(formula, data, penalty=None, missing="impute").fit()
+    assert list(result.bse.index[result.bse.isna()]) == aliased
+    assert "a combination of earlier columns" in " ".join(result.summary().as_text().split())
+    assert_allclose(result.bse, complete.bse, rtol=0.3)
+    assert_allclose(result.predict(data), result.fittedvalues)
+
+
+def test_a_change_from_a_missing_baseline_is_aliased():
+    data = body().assign(base=lambda each: each.groupby("id").lean.transform("first") + each.id % 7)
+    data["change"] = data.fat - data.base
+    data.loc[data.id < 12, "base"] = data.loc[(data.id < 6) | (data.index % 7 == 0), "change"] = np.nan
+    data.loc[::5, "fat"] = np.nan
+    model = hd.lmm("y ~ base + fat + change + (1 | id)", data, penalty=None, missing="impute")
+    assert_allclose(model.exog[:, 0], np.repeat(model.exog[::3, 0], 3))
+    result = model.fit()
+    assert list(result.bse.index[result.bse.isna()]) == ["change"]
+    assert_allclose(result.predict(data), result.fittedvalues)
+
+
+def test_identities_are_found_without_complete_rows_and_not_invented():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 300))
+    X[:, 2] = X[:, 0] + 0.05 * X[:, 1] - X[:, 299]
+    X[:, :20][rng.random((60, 20)) < 0.15] = np.nan
+    filled = hd.LM(rng.normal(size=60), X, missing="impute").exog
+    assert_allclose(filled[:, 2], filled[:, 0] + 0.05 * filled[:, 1] - filled[:, 299], atol=1e-9)
+    repeated = np.repeat(X[:15, 3:40], 10, axis=0)
+    assert hd.LM(rng.normal(size=150), repeated, missing="impute")._study.likelihood.sample.gaps.identities == ()
