@@ -88,7 +88,7 @@ class _Step(NamedTuple):
 
 
 class Chain:
-    """Fills gaps with conditional means or, given a seed, with draws. Neither the columns' units nor their order matter.
+    """Fills gaps with conditional means or, given a seed, with draws. The columns' units and order do not matter.
 
     It learns a sequence of regressions while it fills its own table, and replays them on others.
 

@@ -156,7 +156,7 @@ def _dependencies(Z: Floats) -> list[tuple[Floats, float]]:
     if Z.size == 0:
         return []
     means = Z.mean(axis=0)
-    R = np.linalg.qr((Z - means) / np.sqrt(len(Z)), mode="r")
+    R = np.asarray(np.linalg.qr((Z - means) / np.sqrt(len(Z)), mode="r"))
     if np.abs(np.diag(R)).min() > _EXACT:
         return []
     kept: list[int] = []

@@ -81,7 +81,7 @@ def _refinements(
             sizes = np.abs(products).round(_DIGITS)
             least = np.partition(sizes, -width)[-width] if width < p else 0
             keys = [combined(products * ((sizes >= least) & (sizes > 0)))]
-            keys += [np.bincount(codes, g)[codes] for codes, _ in factors]
+            keys += [np.bincount(codes, g).astype(float)[codes] for codes, _ in factors]
             ranks = _split(ranks, keys + [Z @ (g @ Z) / n for Z in effects])
             yield ranks
             if ranks.max() == before and width >= p:
