@@ -4,7 +4,7 @@ import numpy as np
 from bed_reader import to_bed
 
 
-def write_bed(folder, dosages, chromosomes=None, alleles="AG"):
+def write_bed(folder, dosages, chromosomes=None, alleles="AG", **fields):
     p = dosages.shape[1]
     properties = {
         "iid": [f"s{i}" for i in range(len(dosages))],
@@ -14,5 +14,6 @@ def write_bed(folder, dosages, chromosomes=None, alleles="AG"):
         "allele_1": [alleles[0]] * p,
         "allele_2": [alleles[1]] * p,
     }
-    to_bed(folder / "study.bed", dosages, properties=properties)
+    folder.mkdir(exist_ok=True)
+    to_bed(folder / "study.bed", dosages, properties=properties | fields)
     return folder / "study.bed"

@@ -1,5 +1,6 @@
 """Opens PLINK 1 binary files."""
 
+import csv
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,6 @@ def read_bed(path: str | PathLike[str], covariates: Any = None) -> Genotypes:
     covariates : DataFrame or array_like, optional
         See `Genotypes.with_covariates`.
     """
-    from bed_reader import open_bed
-
     path = Path(path if str(path).endswith(".bed") else f"{path}.bed")
     for part in map(path.with_suffix, (".bed", ".bim", ".fam")):
         if not part.is_file():
@@ -33,16 +32,13 @@ def read_bed(path: str | PathLike[str], covariates: Any = None) -> Genotypes:
         if file.read(3) != _MAGIC:
             raise ValueError(f"{path} is not a PLINK 1 .bed file by marker. Convert it with plink --make-bed.")
     try:
-        with open_bed(path) as bed:
-            samples, names = pd.Index(bed.iid, name="sample"), pd.Series(bed.sid)
-            fields = {
-                "chromosome": bed.chromosome,
-                "position": bed.bp_position,
-                "allele 1": bed.allele_1,
-                "allele 2": bed.allele_2,
-            }
-    except (ValueError, IndexError) as error:
+        fam, bim = _fields(path.with_suffix(".fam"), 6), _fields(path.with_suffix(".bim"), 5)
+        if bim.shape[1] == 5:  # PLINK lets the genetic distance be left out
+            bim.columns = [0, 1, 3, 4, 5]
+        positions = bim[3].to_numpy(dtype=float).astype(np.int64)
+    except ValueError as error:
         raise ValueError(f"The .bim or .fam file of {path} is damaged: each line needs six fields. {error}") from None
+    samples, names = pd.Index(fam[1], name="sample"), bim[1]
     shape = len(names), (len(samples) + 3) // 4
     if path.stat().st_size != 3 + shape[0] * shape[1] or 0 in shape:
         raise ValueError(
@@ -54,6 +50,17 @@ def read_bed(path: str | PathLike[str], covariates: Any = None) -> Genotypes:
         raise ValueError(f"{path} holds more samples than the {len(samples):,} of its .fam file: they do not match.")
     # Unnamed markers are all called "." in many files.
     names = names.mask(names.duplicated(keep=False), names + "#" + (names.index + 1).astype(str))
-    markers = pd.DataFrame(fields, index=pd.Index(names, name="marker"))
+    fields = {"chromosome": bim[0], "position": positions, "allele 1": bim[4], "allele 2": bim[5]}
+    markers = pd.DataFrame(fields).set_axis(pd.Index(names, name="marker"))
     genotypes = Genotypes(samples, markers, pd.DataFrame(index=samples), packed, mean_dosages(packed, len(samples)))
     return genotypes if covariates is None else genotypes.with_covariates(covariates)
+
+
+def _fields(path: Path, least: int) -> pd.DataFrame:
+    """As in PLINK, any spaces and tabs separate fields, and no other character is special."""
+    table = pd.read_csv(
+        path, sep=r"\s+", header=None, dtype=str, na_filter=False, quoting=csv.QUOTE_NONE, encoding_errors="replace"
+    )
+    if table.shape[1] < least or (table.iloc[:, :6] == "").any(axis=None):
+        raise ValueError(f"The {path.suffix} file has a line with fewer.")
+    return table
