@@ -20,6 +20,7 @@ from hdstats.design.subjects import Labels, Subjects, random_design
 from hdstats.design.table import Table, align, as_array, column_or_vector
 from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors, read_again, refuse_unknown
 from hdstats.storage import Dense, Storage, as_storage
+from hdstats.storage.genotypes import Genotypes
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,10 @@ class ArrayEncoder:
         if isinstance(data, pd.Series) and self.width > 1:
             data = data.to_frame().T  # one row of a frame
         if (stored := as_storage(data)) is not None:
-            X = stored.take_coded_as(self._positions_in(stored, names, predictors), self.coding)
+            if isinstance(stored, Genotypes) and self.coding is not None:
+                X = stored.take_as_fitted(names, self.coding)
+            else:
+                X = stored.take(None, self._positions_in(stored, names, predictors))
             return X, row_table(stored, data, extras.values())
         source = frame_or_array("X", data)
         if isinstance(source, Table) and self.by_name:
@@ -207,6 +211,8 @@ def build_design(
         random, subjects = random_design(variables, Z, effects, (tuple(range(len(effects))),))
         column = groups if isinstance(groups, str) else None
         random_columns = RandomColumns(subjects, column, effects, by_name, bool(is_ones.all()))
+    if isinstance(X, Storage):
+        encoder = replace(encoder, coding=X.coding)  # that of the rows kept
     return Design(
         response=name,
         y=response.y,

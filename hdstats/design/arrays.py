@@ -108,7 +108,6 @@ def design_from_arrays(
         penalty_weights=np.ones(len(names)),
         binomial=binomial,
         missing=missing,
-        coding=None if stored is None else stored.coding,
     )
     design = build_design(encoder, y, matrix, table, RowVectors.read(table, arguments), groups, exog_re)
 

@@ -43,10 +43,6 @@ class Storage(ABC):
     def on_rows(self, rows: Indices) -> "Storage":
         return SomeRows(self, rows)
 
-    def take_coded_as(self, columns: Indices, coding: Any) -> Floats:
-        """All rows of some columns, as a storage with that coding would hold them."""
-        return self.take(None, columns)
-
     def aligned(self, values: Any) -> Any:
         """Values given with this matrix, in the order of its rows if it has labels for them."""
         return values
