@@ -1,25 +1,43 @@
 """scikit-learn estimators, for pipelines and searches. ``import hdstats`` does not load this module."""
 
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, log_expit, log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hdstats._typing import Floats
+from hdstats._typing import Floats, Mask
 from hdstats.models import GLM, LM, LMM
+from hdstats.penalties import as_penalty
 from hdstats.tuning import CrossValidation, as_rule
 
 __all__ = ["PenalizedClassifier", "PenalizedRegressor"]
 
+_NESTED: dict[str, Any] = {"penalty": as_penalty, "select": as_rule}
 
-class _Penalized(BaseEstimator):
+
+class _SparseModelName(str):
+    """`SelectFromModel` keeps the coefficients that are not 0 only if it finds "Lasso" in the class's name.
+
+    Otherwise it keeps those above their mean size, which of an empty model is all. It has no tag or other hook.
+    """
+
+    def __contains__(self, part: object) -> bool:
+        return part == "Lasso" or super().__contains__(part)  # type: ignore[operator]
+
+
+class _Penalized(SelectorMixin, BaseEstimator):
     """The parameters that both estimators share, and their translation for a model."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__name__ = _SparseModelName(cls.__name__)
 
     def __init__(
         self,
@@ -45,6 +63,37 @@ class _Penalized(BaseEstimator):
         self.weighting = weighting
         self.tol = tol
         self.seed = seed
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With `deep`, also the settings of a penalty or rule object, such as ``penalty__l1_ratio``."""
+        params = super().get_params(deep)
+        for name in _NESTED if deep else ():
+            if is_dataclass(owner := params.get(name)):
+                params |= {f"{name}__{each.name}": getattr(owner, each.name) for each in fields(owner)}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Penalties and rules are immutable, so a setting such as ``penalty__l1_ratio`` makes a new one."""
+        nested = {key: params.pop(key) for key in list(params) if key.startswith(("penalty__", "select__"))}
+        super().set_params(**params)
+        for name, read in _NESTED.items():
+            if settings := {key.partition("__")[2]: nested[key] for key in nested if key.startswith(name)}:
+                given = getattr(self, name)
+                owner: Any = None if given is None else read(given)
+                known = [each.name for each in fields(owner)] if is_dataclass(owner) else []
+                if unknown := [key for key in settings if key not in known]:
+                    raise ValueError(f"{name}={given!r} has no setting {unknown[0]!r}. Its settings are {known}.")
+                setattr(self, name, replace(owner, **settings))
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        """The columns of `get_support`. There may be none."""
+        return self._read_new(X)[:, self.get_support()]
+
+    def _get_support_mask(self) -> Mask:
+        """The columns in the model, or in any class's: those selected, and the unpenalized ones."""
+        check_is_fitted(self)
+        return np.count_nonzero(np.atleast_2d(self.coef_), axis=0) > 0
 
     def _read_training(self, X: Any, y: Any, **checks: Any) -> tuple[Any, np.ndarray]:
         # Results keep X, so it must be ours.

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression
+from sklearn.feature_selection import SelectFromModel
+from sklearn.linear_model import Lasso, LinearRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
-from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -64,9 +65,10 @@ def test_groups_give_the_mixed_model():
 def test_probabilities_are_one_against_the_rest(cuts):
     labels = np.array(["low", "mid", "high"])[np.digitize(Y, cuts)]
     ours = PenalizedClassifier(None).fit(X, labels)
-    theirs = OneVsRestClassifier(LogisticRegression(C=1e12, tol=1e-10, solver="newton-cg")).fit(X, labels)
-    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
-    assert_array_equal(ours.predict(X), theirs.predict(X))
+    classes = np.unique(labels)
+    risks = np.column_stack([sm.Logit(labels == each, sm.add_constant(X)).fit(disp=0).predict() for each in classes])
+    assert_allclose(ours.predict_proba(X), risks / risks.sum(axis=1, keepdims=True), atol=1e-5)
+    assert_array_equal(ours.predict(X), classes[risks.argmax(axis=1)])
 
 
 def test_the_classifier_cross_validates_whole_groups():
@@ -86,3 +88,40 @@ def test_groups_are_routed_through_a_search_and_a_pipeline(kind, y):
     fitted = best.best_estimator_[-1]
     direct = kind(fitted.penalty).fit(StandardScaler().fit_transform(X), y, groups=GROUPS)
     assert_allclose(fitted.coef_, direct.coef_)
+
+
+@pytest.mark.filterwarnings("ignore:No features were selected")
+@pytest.mark.parametrize("kind", [PenalizedRegressor, PenalizedClassifier])
+@pytest.mark.parametrize(("size", "expected"), [(0, []), (2, ["a", "c"])])
+def test_feature_selection_is_the_models_own(kind, size, expected):
+    y = size * (X["a"] - X["c"]) + np.random.default_rng(1).normal(size=150)
+    table, y = X * [1, 1, 1000, 1, 1, 1], y if kind is PenalizedRegressor else y > 0
+    for selector in (kind("scad"), SelectFromModel(kind("scad"))):
+        selector = pickle.loads(pickle.dumps(selector.fit(table, y)))
+        assert list(X.columns[selector.get_support()]) == list(selector.get_feature_names_out()) == expected
+        assert_array_equal(selector.transform(table), table[expected])
+
+
+def test_a_selector_in_a_pipeline_keeps_tiny_and_unpenalized_coefficients():
+    pipeline = make_pipeline(PenalizedRegressor(unpenalized=["f"]), LinearRegression()).fit(1e9 * X, Y)
+    assert_allclose(pipeline[-1].coef_, LinearRegression().fit(1e9 * X[["a", "c", "f"]], Y).coef_)
+
+
+@pytest.mark.parametrize("penalty", ["elastic_net", hd.penalties.ElasticNet(0.5)])
+def test_a_search_over_a_penaltys_settings(penalty):
+    grid = {"penalizedregressor__penalty__l1_ratio": [0.1, 0.9]}
+    search = GridSearchCV(make_pipeline(PenalizedRegressor(penalty, lam=0.5)), grid, cv=2).fit(X, Y)
+    best = search.best_estimator_[-1]
+    (ratio,) = search.best_params_.values()
+    assert best.get_params()["penalty__l1_ratio"] == ratio
+    assert_allclose(best.coef_, PenalizedRegressor(hd.penalties.ElasticNet(ratio), lam=0.5).fit(X, Y).coef_)
+    assert penalty in ("elastic_net", hd.penalties.ElasticNet(0.5))
+    assert best.set_params(select="cv", select__folds=3).select.folds == 3
+    with pytest.raises(ValueError, match="no setting 'l1_ratio'"):
+        best.set_params(penalty="scad", penalty__l1_ratio=0.5)
+
+
+@pytest.mark.parametrize("name", hd.penalties.BY_NAME)
+def test_every_penalty_survives_its_own_parameters(name):
+    estimator = PenalizedRegressor(penalty := hd.penalties.BY_NAME[name]())
+    assert estimator.set_params(**estimator.get_params()).penalty == penalty
