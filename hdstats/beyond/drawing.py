@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
-from hdstats.report.axes import GREY, MANY_POINTS, key, literal, prepare
+from hdstats.report.axes import GREY, MANY_POINTS, key, literals, prepare
 
 
 def network(edges: pd.DataFrame, n_variables: int, n_labels: int, ax: Any) -> Any:
@@ -23,8 +23,9 @@ def network(edges: pd.DataFrame, n_variables: int, n_labels: int, ax: Any) -> An
         colours, many = np.where(strengths > 0, "C0", "C3").tolist(), len(edges) > MANY_POINTS
         ax.add_collection(LineCollection(list(places[ends]), colors=colours, linewidths=widths, rasterized=many))
         ax.scatter(*places.T, s=np.clip(2000 / len(names), 4, 40), color=GREY, zorder=3)
-        for node in np.argsort(-degrees, kind="stable")[:n_labels]:
-            ax.annotate(literal(names[node]), places[node], (4, 4), textcoords="offset points", fontsize="small")
+        hubs = np.argsort(-degrees, kind="stable")[:n_labels]
+        for node, label in zip(hubs, literals(names[hubs]), strict=True):
+            ax.annotate(label, places[node], (4, 4), textcoords="offset points", fontsize="small")
         handles = [Line2D([], [], color=colour) for colour in ("C0", "C3")]
         key(ax, handles, ["positive", "negative"], title="partial correlation")
     ax.set(xticks=[], yticks=[])

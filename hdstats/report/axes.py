@@ -1,12 +1,15 @@
 """What all plots share. matplotlib is imported on first use."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import groupby, zip_longest
 from typing import Any
 
 GREY, FAINT = "0.45", "0.8"
 MANY_POINTS = 2000  # more are rasterized, which keeps a PDF small
 
 _LONGEST_NAME = 32
+_CONTEXT = 8  # characters shown on each side of a difference
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -27,10 +30,32 @@ def prepare(ax: Any, width: float = 6.4, height: float = 4.0) -> Any:
 
 def literal(name: object) -> str:
     """A name that is short enough for a label, and is not read as mathematics."""
-    text = " ".join(str(name).split())
-    if len(text) > _LONGEST_NAME:
-        text = f"{text[: _LONGEST_NAME // 2 - 1]}…{text[-_LONGEST_NAME // 2 :]}"
-    return text.replace("$", r"\$")
+    return literals([name])[0]
+
+
+def literals(names: Iterable[object]) -> list[str]:
+    """Labels that differ if the names do. Long ones keep their ends, and whatever else tells them apart."""
+    texts = [" ".join(str(name).split()) for name in names]
+    shown = {text: set(range(len(text))) for text in texts}
+    for text in shown:
+        if len(text) > _LONGEST_NAME:
+            shown[text] -= set(range(_LONGEST_NAME // 2 - 1, len(text) - _LONGEST_NAME // 2))
+    while True:
+        twins = defaultdict(list)
+        for text, kept in shown.items():
+            twins[_elided(text, kept)].append(text)
+        if len(twins) == len(shown):
+            return [_elided(text, shown[text]).replace("$", r"\$") for text in texts]
+        for group in (each for each in twins.values() if len(each) > 1):
+            at = next(at for at, letters in enumerate(zip_longest(*group)) if len(set(letters)) > 1)
+            for text in group:
+                window = set(range(at - _CONTEXT, at + _CONTEXT))
+                shown[text] |= set(range(len(text))) if window <= shown[text] else window
+
+
+def _elided(text: str, kept: set[int]) -> str:
+    runs = groupby(range(len(text)), kept.__contains__)
+    return "".join("".join(text[at] for at in run) if is_kept else "…" for is_kept, run in runs)
 
 
 def style(position: int) -> dict[str, str]:

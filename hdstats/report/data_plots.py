@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from hdstats._typing import Floats, Indices
-from hdstats.report.axes import FAINT, GREY, MANY_POINTS, key, literal, prepare, style
+from hdstats.report.axes import FAINT, GREY, MANY_POINTS, key, literal, literals, prepare, style
 
 _MOST_IN_BACKGROUND = 300
 
@@ -66,7 +66,7 @@ def trajectories(
         dots = ax.plot(x[own], observed[own], "o", markersize=4, color=style(position)["color"])
         line = ax.plot(x[own], fitted[own], linewidth=1.5, marker="_" if len(own) == 1 else None, **style(position))
         handles.append((dots[0], line[0]))
-    labels = [f"{literal(names[2])} {literal(label)}" for label in highlighted.values()]
+    labels = [f"{literal(names[2])} {label}" for label in literals(highlighted.values())]
     handles += [*ax.plot([], [], "o", markersize=4, color="black"), *ax.plot([], [], color="black", linewidth=1.5)]
     labels += ["observed", "fitted"]
     if background:

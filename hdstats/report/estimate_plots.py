@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats
-from hdstats.report.axes import GREY, MANY_POINTS, key, literal, plain_log_ticks, prepare
+from hdstats.report.axes import GREY, MANY_POINTS, key, literal, literals, plain_log_ticks, prepare
 
 _MOST_NAMED_SUBJECTS = 60
 _LARGEST_LOG = 25.0  # a ratio beyond its exponential is as good as infinite
@@ -14,7 +14,7 @@ _LARGEST_LOG = 25.0  # a ratio beyond its exponential is as good as infinite
 
 def forest(frame: pd.DataFrame, label: str, ratios: bool, ax: Any) -> Any:
     """The columns are estimates and their two limits; `ratios` shows their exponentials."""
-    names = list(map(literal, frame.index))
+    names = literals(frame.index)
     ax = prepare(ax, 5.6 + 0.075 * max(map(len, names)), 0.9 + 0.27 * max(len(frame), 3))
     values, rows = frame.to_numpy(), np.arange(len(frame))
     tested = ~np.isnan(values).any(axis=1)
@@ -58,9 +58,9 @@ def discoveries(candidates: pd.DataFrame, q: float, n_labels: int, ax: Any) -> A
     if name == "p-value":
         handles += ax.plot(ranks, -np.log10(ranks / (len(ranks) + 1)), color="C0", linewidth=1, linestyle="--")
         labels.append("expected without any effect")
-    for rank, column in zip(ranks[found][:n_labels], candidates.index[found], strict=False):
+    for rank, column in zip(ranks[found][:n_labels], literals(candidates.index[found][:n_labels]), strict=True):
         handles += ax.plot([], [], linestyle="none")
-        labels.append(f"{rank}. {literal(column)}")
+        labels.append(f"{rank}. {column}")
     ax.set(xscale="log", xlabel="rank", ylabel=r"$-\log_{10}$ p-value" if name == "p-value" else name)
     plain_log_ticks(ax.xaxis, 1, max(len(ranks), 4))
     key(ax, handles, labels)
@@ -81,7 +81,7 @@ def caterpillar(effects: pd.Series, margins: Floats, label: str, factor: str, ax
     ax.set(xlabel=label, ylabel=literal(factor) + ("" if named else " (rank)"))
     ax.margins(y=0.02)
     if named:
-        ax.set_yticks(rows, list(map(literal, effects.index[order])), fontsize="x-small")
+        ax.set_yticks(rows, literals(effects.index[order]), fontsize="x-small")
     return ax
 
 

@@ -1,7 +1,9 @@
 """Summaries as LaTeX that fits the page."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from hdstats.report.layout import Layout, Table
 
@@ -13,8 +15,15 @@ _GREEK = {
     "θ": "theta", "ι": "iota", "κ": "kappa", "λ": "lambda", "μ": "mu", "ν": "nu", "ξ": "xi", "π": "pi",
     "ρ": "rho", "σ": "sigma", "τ": "tau", "υ": "upsilon", "φ": "phi", "χ": "chi", "ψ": "psi", "ω": "omega",
     "Γ": "Gamma", "Δ": "Delta", "Θ": "Theta", "Λ": "Lambda", "Ξ": "Xi", "Π": "Pi", "Σ": "Sigma",
-    "Φ": "Phi", "Ψ": "Psi", "Ω": "Omega",
+    "Φ": "Phi", "Ψ": "Psi", "Ω": "Omega", "ς": "varsigma", "Υ": "Upsilon",
 }  # fmt: skip
+_SYMBOLS = {
+    "≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∼": "sim", "≡": "equiv", "≪": "ll", "≫": "gg", "∓": "mp",
+    "∞": "infty", "√": "surd", "∑": "Sigma", "∆": "Delta", "∂": "partial", "∈": "in", "∩": "cap", "∪": "cup",
+    "⋅": "cdot", "∙": "cdot", "∗": "ast", "↔": "leftrightarrow", "⇒": "Rightarrow", "⩽": "leq", "⩾": "geq",
+}  # fmt: skip
+# What pdfLaTeX reads with its default font encoding.
+_NATIVE = re.compile(r"(?![«»ÐðÞþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų])[ -~¡-ž–—‘’“”†‡•…‰€™←↑→↓]")
 _ESCAPES = str.maketrans(
     {
         **{character: "\\" + character for character in "#$%&_{}"},
@@ -30,16 +39,39 @@ _ESCAPES = str.maketrans(
         "`": r"\textasciigrave{}",
         '"': r'\texttt{"}',
         # pdfLaTeX stops at mathematical Unicode characters.
-        **{letter: f"$\\{name}$" for letter, name in _GREEK.items()},
+        **{letter: f"$\\{name}$" for letter, name in (_GREEK | _SYMBOLS).items()},
         "−": "$-$",
-        "≤": r"$\leq$",
-        "≥": r"$\geq$",
+        "′": "$'$",
+        "‐": "-",
+        "⁄": "/",
+        **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True)),
     }
 )
 
 
 def escape(text: str) -> str:
-    return text.translate(_ESCAPES).replace("--", "{-}{-}")  # two hyphens would join into a dash
+    escaped = "".join(map(_character, unicodedata.normalize("NFC", text)))
+    return escaped.replace("--", "{-}{-}")  # two hyphens would join into a dash
+
+
+@cache
+def _character(character: str) -> str:
+    """Any character, in a form that pdfLaTeX compiles without packages."""
+    if ord(character) in _ESCAPES or _NATIVE.match(character):
+        return character.translate(_ESCAPES)
+    if character.isspace():
+        return " "
+    if unicodedata.category(character) in ("Cc", "Cf"):  # invisible
+        return ""
+    kind, parts = unicodedata.decomposition(character).partition(" ")[0], unicodedata.normalize("NFKC", character)
+    if kind in ("<super>", "<sub>"):
+        return rf"\text{kind[1:-1]}script{{{escape(parts)}}}"
+    if parts != character:  # such as a ligature, a Roman numeral or a full-width letter
+        return escape(parts)
+    base = unicodedata.normalize("NFD", character)[0]
+    # Only Unicode engines define \Umathchar.
+    stand_in = base if base.isascii() and base.isalpha() else f"{{[}}U+{ord(character):04X}{{]}}"
+    return rf"{{\ifdefined\Umathchar{{}}{character}\else{{}}{stand_in}\fi}}"
 
 
 def render(layout: Layout) -> str:

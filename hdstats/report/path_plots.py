@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.report.axes import FAINT, GREY, key, literal, plain_log_ticks, prepare, style
+from hdstats.report.axes import FAINT, GREY, key, literals, plain_log_ticks, prepare, style
 
 _MOST_LINES = 200  # the other coefficients are drawn as the band that holds them
 
@@ -36,7 +36,7 @@ def coefficients(
         ax.plot(lambdas, line, linewidth=1.4, zorder=3, marker=marker, **style(position))[0]
         for position, line in enumerate(values.T[:n_labels])
     ]
-    labels = [literal(names[column]) for column in drawn[:n_labels]]
+    labels = literals(names[column] for column in drawn[:n_labels])
     if len(drawn) > n_labels:
         handles.append(ax.plot(lambdas, values[:, n_labels:], color="0.7", linewidth=0.5, marker=marker)[0])
         labels.append(f"{len(drawn) - n_labels:,} others")
@@ -54,7 +54,7 @@ def variances(frame: pd.DataFrame, marked: float | None, ax: Any) -> Any:
     marker = "o" if len(lambdas) == 1 else None
     handles = [ax.plot(lambdas, line, marker=marker, **style(k))[0] for k, line in enumerate(frame.to_numpy().T)]
     ax.set(ylabel="variance", ylim=(0, None))
-    _finish(ax, lambdas, marked, handles, list(map(literal, frame.columns)))
+    _finish(ax, lambdas, marked, handles, literals(frame.columns))
     return ax
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hdstats._typing import Floats
-from hdstats.report.axes import FAINT, key, literal, prepare
+from hdstats.report.axes import FAINT, key, literals, prepare
 
 _DASHES = ("-", "--", "-.", ":")  # the curves often coincide
 
@@ -20,5 +20,5 @@ def shapes(grid: Floats, curves: Sequence[Floats], names: Sequence[str], thresho
         ax.plot(grid, curve, color=f"C{position % 10}", linestyle=_DASHES[position % len(_DASHES)])[0]
         for position, curve in enumerate(curves)
     ]
-    key(ax, handles, list(map(literal, names)))
+    key(ax, handles, literals(names))
     return ax

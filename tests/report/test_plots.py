@@ -97,6 +97,18 @@ def test_odd_names_are_drawn_literally():
     assert expected == {label.get_text() for label in result.refit().plot_forest().get_yticklabels()}
 
 
+def test_long_names_keep_what_tells_them_apart():
+    names = [f"treatment[T.Drug {dose} mg]:visit[T.Week 12]" for dose in (10, 20)]
+    names += ["p" * 40 + a + "p" * 40 + b + "p" * 40 for a, b in ("aa", "ab", "ba")] + ["q" * 50, "q" * 51]
+    case = Case("gaussian", p=7)
+    result = hd.LM(case.y, pd.DataFrame(case.X, columns=names), penalty="lasso").fit(lam=1e-4)
+    forest = [label.get_text() for label in result.refit().plot_forest().get_yticklabels()]
+    assert len(set(forest)) == 7
+    assert set(forest) <= set(legend(result.path.plot()))
+    assert "Drug 20 mg" in forest[1]
+    assert max(map(len, forest)) < 70
+
+
 def test_tuning_curves(result):
     scores = result.tuning["score"].loc[np.isfinite]
     assert has_line(result.plot_tuning(), scores.index, scores)

@@ -111,6 +111,10 @@ def test_latex_table():
         ("<b>", r"\textless{}b\textgreater{}"),
         ("[T.b]", "{[}T.b{]}"),
         ("*a--b", "{*}a{-}{-}b"),
+        ("CD4⁺ O₂", r"CD4\textsuperscript{+} O\textsubscript{2}"),
+        ("Ⅳ\u200b ≠ 5′", r"IV $\neq$ 5$'$"),
+        ("Mu\u0308ller", "Müller"),
+        ("癌", r"{\ifdefined\Umathchar{}癌\else{}{[}U+764C{]}\fi}"),
         ("TNF-α ≤ 1", r"TNF-$\alpha$ $\leq$ 1"),
     ],
 )
