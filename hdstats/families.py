@@ -13,7 +13,7 @@ from hdstats._typing import Floats
 # The first link is the default.
 _LINKS = {
     "gaussian": ("identity", "log", "inverse"),
-    "binomial": ("logit", "probit", "cloglog", "log"),
+    "binomial": ("logit", "probit", "cloglog", "log", "identity"),
     "poisson": ("log", "sqrt", "identity"),
     "gamma": ("log", "inverse", "identity"),
     "negative_binomial": ("log", "sqrt", "identity"),
@@ -77,17 +77,31 @@ class Family:
     def estimates_alpha(self) -> bool:
         return self.name == "negative_binomial" and self.alpha is None
 
+    @property
+    def is_bounded(self) -> bool:
+        """Whether a fit can have means on the edge of their range, at finite coefficients."""
+        return self.link in ("identity", "log") if self.name == "binomial" else self.is_count and self.link != "log"
+
+    @property
+    def edges(self) -> tuple[float, float]:
+        """The linear predictors at which a count's mean reaches 0, and a probability 1."""
+        return self.predictor(0), self.predictor(1) if self.name == "binomial" else np.inf
+
     def predictor(self, mean: float) -> float:
         """The link function. Not finite outside its domain."""
         with np.errstate(all="ignore"):
             return float(_LINK_FUNCTIONS[self.link](np.float64(mean)))
 
+    def inverse(self, eta: Floats) -> Floats:
+        """The mean mu, which stops at the edges of its range; 1 - mu; and d mu / d eta."""
+        return inverse_link(self.link, np.clip(eta, *self.edges) if self.is_bounded else eta)
+
     def mean(self, eta: Floats) -> Floats:
-        return np.where(np.isnan(eta), np.nan, inverse_link(self.link, eta)[0])
+        return np.where(np.isnan(eta), np.nan, self.inverse(eta)[0])
 
     def moments(self, eta: Floats, alpha: float) -> tuple[Floats, Floats, Floats]:
         """The mean, its derivative in eta, and the variance function."""
-        mu, rest, slope = inverse_link(self.link, eta)
+        mu, rest, slope = self.inverse(eta)
         if self.name == "gaussian":
             return mu, slope, np.ones_like(mu)
         factor = rest if self.name == "binomial" else mu if self.name == "gamma" else 1 + alpha * mu
@@ -95,7 +109,7 @@ class Family:
 
     def deviances(self, y: Floats, eta: Floats, alpha: float) -> Floats:
         """Each row's deviance at weight 1; infinite where the mean is out of range."""
-        mu, rest, _ = inverse_link(self.link, eta)
+        mu, rest, _ = self.inverse(eta)
         if self.name == "gaussian":
             return (y - mu) ** 2
         with np.errstate(all="ignore"):

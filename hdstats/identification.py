@@ -10,6 +10,7 @@ from hdstats.fitting.effects import WithEffects
 from hdstats.fitting.laplace import GeneralizedMixed
 from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.mixed import Mixed
+from hdstats.fitting.quadrature import can_integrate
 
 _MOST_POINTS = 100
 
@@ -37,13 +38,15 @@ def checked_effects(likelihood: Checked, design: Design) -> Checked:
                 "the variance between levels cannot be identified: it has no upper limit. If the outcome is measured "
                 "once for each subject, keep one row for each and use hd.glm."
             )
-        if likelihood.points > 1 and (count := len(likelihood.structure.pattern)) > 1:
+        points = likelihood.points or 1
+        if points > 1 and not can_integrate(likelihood.structure):
             raise ValueError(
-                f"quadrature={likelihood.points} needs a single random effect, such as (1 | subject), but the model "
-                f"has {count}. Leave it at 1, for Laplace's approximation."
+                f"quadrature={points} needs one grouping factor with one or two random effects, such as "
+                f"(time | subject), but the model has {len(likelihood.structure.pattern)} of {factors}. "
+                "Leave it out, for Laplace's approximation."
             )
-        if likelihood.points > _MOST_POINTS:
-            raise ValueError(f"quadrature may be at most {_MOST_POINTS}, not {likelihood.points}.")
+        if points > _MOST_POINTS:
+            raise ValueError(f"quadrature may be at most {_MOST_POINTS}, not {points}.")
     return likelihood
 
 

@@ -37,7 +37,7 @@ class Specification:
     overdispersion: bool = True
     covariance: str = "unstructured"
     reml: bool = True
-    quadrature: int = 1
+    quadrature: int | None = None  # as many points as a fit needs
     loss: Loss | None = None  # a robust one, in place of least squares
 
     def bind(self, design: Design) -> "Study":

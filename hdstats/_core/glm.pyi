@@ -7,3 +7,19 @@ class GLMLoss(Loss):
     def __init__(
         self, y: Floats, weights: Floats, offset: Floats, distribution: str, link: str, alpha: float
     ) -> None: ...
+
+class BoundedLoss(GLMLoss):
+    stiffness: float
+    def __init__(
+        self,
+        y: Floats,
+        weights: Floats,
+        offset: Floats,
+        distribution: str,
+        link: str,
+        alpha: float,
+        sides: Floats,
+        edges: Floats,
+        typical_curvature: float,
+    ) -> None: ...
+    def update_multipliers(self) -> float: ...

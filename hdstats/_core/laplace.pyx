@@ -16,8 +16,6 @@ from hdstats._core.family cimport (
     LOGIT,
     POISSON,
     PROBIT,
-    Distribution,
-    Link,
     Mean,
     Row,
     invert_link,
@@ -38,17 +36,6 @@ cdef class Laplace:
     D is Fisher's information at that mode, as in lme4. The `scores` are -h', the `curvatures` h'' and the `drifts`
     dD / d eta, all by row. The `residual` is the value's negative gradient in eta.
     """
-
-    cdef Distribution distribution
-    cdef Link link
-    cdef Py_ssize_t n, size
-    cdef bint canonical
-    cdef const double[::1] y, weights, offset
-    cdef readonly EffectsFactor factor
-    cdef EffectsFactor observed
-    cdef readonly double[::1] modes, predictor, losses, scores, curvatures, information, drifts, residual
-    cdef double[::1] step, start, response
-    cdef double alpha, saturated, value_size
 
     def __init__(self, blocking, y, weights, offset, str distribution, str link, double alpha, theta):
         self.distribution, self.link = DISTRIBUTIONS.index(distribution), LINKS.index(link)
@@ -82,16 +69,6 @@ cdef class Laplace:
                 self.factor.contract(&self.scores[0], &self.response[0], &gradient[0])
                 self.factor.add_determinant_gradient(&gradient[0])
         return value, result
-
-    def score_rows(self, const double[::1] predictor):
-        """The losses and scores at a predictor that includes everything. The losses lack their saturated part."""
-        self.predictor[:] = predictor
-        self.score()
-        return np.array(self.losses), np.array(self.scores)
-
-    @property
-    def saturated_loss(self):
-        return self.saturated
 
     cdef void move_to(self, const double* theta) noexcept nogil:
         self.factor.move_to(theta)

@@ -10,6 +10,7 @@ from hdstats._typing import Floats
 
 def _log_rising(base: Floats | float, steps: Floats) -> Floats:
     """log of base (base + 1) ... (base + steps - 1) / base^steps, accurate for a huge base too."""
+    base = np.maximum(base, 1e-100)  # a mean on the edge of its range
     small = special.gammaln(base + steps) - special.gammaln(base) - steps * np.log(base)
     if np.all(base < 1e3):
         return small
@@ -63,3 +64,18 @@ def gamma(y: Floats, mu: Floats, shape: Floats) -> Floats:
         np.log(shape / (2 * np.pi)) / 2 - 1 / (12 * shape),
     )
     return constant + shape * (np.log(ratio) + 1 - ratio) - np.log(y)
+
+
+def pearson(squares: Floats, variances: Floats, repeats: Floats, df: float) -> float:
+    """Pearson's dispersion of counts with these squared standardized residuals and variances.
+
+    A square has a variance of about 2 + 1 / variance. Where the second part prevails on average, one event where almost
+    none was expected would outweigh all other rows. So rows below a cutoff are weighted in proportion to their
+    variances; it rises from 0 to 1/2, at which the two parts are equal. The `df` coefficients are taken from the rows
+    in proportion to their weights.
+    """
+    cutoff = 0.5 - 1 / np.average(1 / variances, weights=repeats)
+    weights = variances / np.maximum(variances, cutoff)
+    total = float(repeats @ weights)
+    typical = float(repeats @ weights**2) / total
+    return float(repeats * weights @ squares) / max(total - df * typical, typical)

@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from hdstats._core.glm import GLMLoss, inverse_link
+from hdstats._core.glm import BoundedLoss, GLMLoss
 from hdstats._core.loss import Loss
+from hdstats._core.solver import Solver
 from hdstats._typing import Floats, Indices
 from hdstats.families import Family
 from hdstats.fitting import dispersion
+from hdstats.fitting.boundary import Boundary
 from hdstats.fitting.likelihood import Likelihood, Maximum
 from hdstats.fitting.records import Estimate, Fit, Likelihoods, Uncertainty
 from hdstats.fitting.subspace import Subspace
@@ -38,6 +40,23 @@ class Generalized(Likelihood):
         if self.family.has_scale or 0 < mean < 1:
             return mean
         return 1 - margin if mean and self.family.name == "binomial" else mean or margin
+
+    @cached_property
+    def _boundary(self) -> Boundary | None:
+        return Boundary(self.sample, self.family, self._typical_mean) if self.family.is_bounded else None
+
+    def n_on_boundary(self, eta: Floats) -> int:
+        """How many rows have a mean on the edge of its range."""
+        if self._boundary is None:
+            return 0
+        return round(self.sample.repeats @ self._boundary.touching(eta + self.sample.offset))
+
+    def _moments(self, eta: Floats, alpha: float) -> tuple[Floats, Floats, Floats]:
+        """The family's, with a variance for the rows on the boundary too."""
+        predictor = eta + self.sample.offset
+        if self._boundary is None:
+            return self.family.moments(predictor, alpha)
+        return self.family.mean(predictor), *self.family.moments(self._boundary.inside(predictor), alpha)[1:]
 
     @cached_property
     def shift(self) -> float:
@@ -90,8 +109,7 @@ class Generalized(Likelihood):
 
     def _standardized(self, fit: Fit) -> tuple[Floats, Floats]:
         """The root of each row's working weight, and its Pearson residual."""
-        eta = self.sample.combine(fit.columns, fit.coefficients) + self.sample.offset
-        mu, slope, variance = self.family.moments(eta, fit.nuisance[0])
+        mu, slope, variance = self._moments(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance[0])
         return slope / np.sqrt(variance), (self.sample.y - mu) / np.sqrt(variance)
 
     def working_residuals(self, fit: Fit) -> Floats:
@@ -151,13 +169,17 @@ class Generalized(Likelihood):
 
     @cached_property
     def _may_overdisperse(self) -> bool:
-        """Binary rows cannot: their mean fixes their variance."""
+        """Responses of 0 and 1 cannot. Those of a Poisson model, such as deaths by interval, vary less than it says."""
         if not self.overdispersion or self.family.has_scale:
             return False
-        return self.family.is_count or bool(np.any((self.sample.y > 0) & (self.sample.y < 1)))
+        weighted = self.family.is_count and self.sample.precision.max() > 1  # it then claims a smaller variance
+        return bool(weighted or np.any((self.sample.y != 0) & (self.sample.y != 1)))
 
     def has_valid_start(self) -> bool:
-        return bool(np.isfinite(self.shift) and np.isfinite(self.deviance(np.full(1, self.shift), np.zeros(1))))
+        return bool(np.isfinite(self.shift)) and self._is_in_range(np.full(1, self.shift))
+
+    def _is_in_range(self, eta: Floats) -> bool:
+        return bool(np.isfinite(self.deviance(eta, np.zeros(1))))
 
     def is_saturated(self, subspace: Subspace) -> bool:
         """A table of binomial counts may have a coefficient for each cell."""
@@ -176,10 +198,18 @@ class Generalized(Likelihood):
 
     def _loss(self, alpha: float) -> Loss:
         sample, family = self.sample, self.family
+        if self._boundary is not None:
+            return self._boundary.loss(self.shift, alpha)
         return GLMLoss(sample.y, sample.weights, sample.offset + self.shift, family.name, family.link, alpha)
 
     def loss(self) -> Loss:
         return self._loss(self.alpha)
+
+    def solve(self, solver: Solver, loss: Loss, lam: float, tolerance: float) -> tuple[bool, float]:
+        if self._boundary is None:
+            return super().solve(solver, loss, lam, tolerance)
+        assert isinstance(loss, BoundedLoss)
+        return self._boundary.solve(solver, loss, lam, tolerance)
 
     def nuisance(self, loss: Loss) -> Floats:
         return np.array([self.alpha])
@@ -193,6 +223,8 @@ class Generalized(Likelihood):
         if self.family.name == "binomial":  # one confident miss must not decide alone
             low, high = (self.family.predictor(mean) for mean in (1e-5, 1 - 1e-5))
             eta = np.clip(eta + self.sample.offset, low, high) - self.sample.offset
+        elif self.family.is_bounded:
+            eta = np.maximum(eta, self.family.predictor(1e-5 * self._typical_mean) - self.sample.offset)
         return self.deviance(eta, fit.nuisance) / (self.sample.n_rows * self.sample.weight_unit)
 
     def _count_likelihood(self, mu: Floats, rest: Floats, alpha: float) -> float:
@@ -203,7 +235,7 @@ class Generalized(Likelihood):
 
     def best_alpha(self, eta: Floats) -> float:
         """The negative binomial's or beta-binomial's, with the means held fixed."""
-        mu, rest, _ = inverse_link(self.family.link, eta + self.sample.offset)
+        mu, rest, _ = self.family.inverse(eta + self.sample.offset)
         return dispersion.best_alpha(lambda alpha: self._count_likelihood(mu, rest, alpha), self._least_alpha)
 
     @property
@@ -218,7 +250,7 @@ class Generalized(Likelihood):
 
     def _likelihoods(self, eta: Floats, alpha: float) -> Likelihoods:
         sample, family = self.sample, self.family
-        mu, rest, _ = inverse_link(family.link, eta + sample.offset)
+        mu, rest, _ = family.inverse(eta + sample.offset)
         if family.has_scale:
             scale = max(self.deviance(eta, np.zeros(1)) / sample.nobs, 1e-24 * sample.weight_unit)
             if family.name == "gaussian":
@@ -236,24 +268,28 @@ class Generalized(Likelihood):
         if not (self.family.has_scale or self._may_overdisperse) or self.family.estimates_alpha:
             return 1.0
         sample = self.sample
-        mu, _, variance = self.family.moments(eta + sample.offset, alpha)
-        pearson = float(sample.weights @ ((sample.y - mu) ** 2 / variance)) * sample.weight_unit
-        return max(pearson / max(sample.nobs - df, 1), 0.0 if self.family.has_scale else 1.0)
+        mu, _, variance = self._moments(eta, alpha)
+        squares = sample.precision * (sample.y - mu) ** 2 / variance
+        if self.family.has_scale:
+            return float(sample.repeats @ squares) / max(sample.nobs - df, 1)
+        of_counts = variance * sample.precision if self.has_classes else variance
+        return max(dispersion.pearson(squares, of_counts, sample.repeats, df), 1.0)
 
     def evaluate(self, eta: Floats, nuisance: Floats, df: float) -> tuple[Likelihoods, float]:
         return self._likelihoods(eta, nuisance[0]), self._scale(eta, nuisance[0], df)
 
     def curve(self, columns: Floats, eta: Floats, nuisance: Floats) -> Floats:
-        _, slope, variance = self.family.moments(eta + self.sample.offset, nuisance[0])
+        _, slope, variance = self._moments(eta, nuisance[0])
         return columns * (self.sample.weights * slope**2 / variance)[:, None]
 
     def _solve(self, basis: Floats, start: Floats, alpha: float) -> tuple[Floats, bool, float]:
         k = len(start)
         if k == 0:
             return start, True, 0.0
-        solver = unpenalized_solver(basis, self.sample.weights, self._loss(alpha), start)
-        converged = solver.solve(0.0, 1e-12 * min(solver.residual_size, self._typical_size))
-        return coordinates_of(solver, k), converged, solver.violation
+        loss = self._loss(alpha)
+        solver = unpenalized_solver(basis, self.sample.weights, loss, start)
+        converged, violation = self.solve(solver, loss, 0.0, 1e-12 * min(solver.residual_size, self._typical_size))
+        return coordinates_of(solver, k), converged, violation
 
     @property
     def _typical_size(self) -> float:
@@ -269,6 +305,8 @@ class Generalized(Likelihood):
         if start is not None and start.converged:
             eta = sample.combine(start.columns, start.coefficients)
             coordinates = subspace.coordinates(eta - self.shift, sample.weights)
+            if not self._is_in_range(basis @ coordinates + self.shift):  # as a fit on other columns may leave it
+                coordinates = np.zeros(subspace.rank)
         for _ in range(100):
             coordinates, converged, violation = self._solve(basis, coordinates, alpha)
             eta = basis @ coordinates + self.shift

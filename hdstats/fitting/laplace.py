@@ -9,6 +9,7 @@ import scipy.linalg
 from hdstats._core.effects import EffectsFactor
 from hdstats._core.laplace import Laplace, LaplaceLoss
 from hdstats._core.loss import Loss
+from hdstats._core.quadrature import Quadrature
 from hdstats._typing import Floats, Indices
 from hdstats.families import Family
 from hdstats.fitting.effects import Posterior, WithEffects
@@ -16,6 +17,7 @@ from hdstats.fitting.generalized import Generalized
 from hdstats.fitting.grouping import Grouping
 from hdstats.fitting.levels import effective_freedom, levels_behind
 from hdstats.fitting.likelihood import Maximum
+from hdstats.fitting.quadrature import can_integrate, point_counts
 from hdstats.fitting.quasi_newton import QuasiNewton
 from hdstats.fitting.records import Estimate, Fit, Likelihoods, Uncertainty
 from hdstats.fitting.subspace import Subspace
@@ -28,13 +30,24 @@ LINKS = {"binomial": ("logit", "probit", "cloglog"), "poisson": ("log",), "negat
 class GeneralizedMixed(WithEffects, Generalized):
     """Laplace's approximation; or for final fits, those asked for with `reml`, quadrature on so many `points`.
 
+    None takes as many as each fit needs to converge, if the random effects allow quadrature at all.
+
     The deviance is twice Laplace's value. The metric is that of a linear mixed model whose rows all have the typical
     working weight: it moves with theta alone, and at theta = 0 it is the GLM's.
     """
 
-    points: int = 1
+    points: int | None = 1
 
     null_precision = 1e-8
+
+    @property
+    def uses_quadrature(self) -> bool:
+        """Whether final fits do. Their likelihoods cannot then be compared with those of other fits."""
+        return self.points != 1 and can_integrate(self.structure)
+
+    @property
+    def _first_points(self) -> int:
+        return (self.points or point_counts(self.structure)[0]) if self.uses_quadrature else 1
 
     @cached_property
     def theta_unit(self) -> float:
@@ -83,9 +96,9 @@ class GeneralizedMixed(WithEffects, Generalized):
     def diverging(self, columns: Indices) -> Indices:
         return self.plain.diverging(columns)
 
-    def laplace(self, nuisance: Floats, shift: float = 0.0) -> Laplace:
+    def laplace(self, nuisance: Floats, shift: float = 0.0, points: int = 1) -> Laplace:
         sample, family, blocking = self.sample, self.family, self.structure.blocking
-        return Laplace(
+        return (Laplace if points == 1 else Quadrature)(
             blocking,
             sample.y,
             self._weights,
@@ -173,6 +186,7 @@ class GeneralizedMixed(WithEffects, Generalized):
 
     def likelihood_ratio(self, null: Estimate, full: Estimate) -> float:
         """The variances are estimated in both: held at the larger model's, they would make it Wald's statistic."""
+        assert null.reml == full.reml or not self.uses_quadrature, "Only one of the fits is by quadrature."
         gain, tested = full.likelihoods.llf - null.likelihoods.llf, np.setdiff1d(full.fit.columns, null.fit.columns)
         return 2 * max(gain, 0) * self._bartlett_factor(full.fit.columns, tested)
 
@@ -221,18 +235,30 @@ class GeneralizedMixed(WithEffects, Generalized):
         if wide >= narrow:
             return plain
         found = other.minimize(np.append(start[:-1], least + 0.3), 1e-4)[0]
-        variance, gain = found[-1] ** 2, max(narrow - other(found)[0], 0)
+        variance, wider_llf = found[-1] ** 2, max(-other(found)[0], llf)
         excess = np.maximum(
             self._excess(mu, nuisance[0], variance)
             if self.family.is_count
             else 1 + variance * information / self.sample.repeats,
             1,
         )
-        return Likelihoods(llf, llf + gain, count + 1), float(np.average(excess, weights=information)), excess
+        return Likelihoods(llf, wider_llf, count + 1), float(np.average(excess, weights=information)), excess
 
     def evaluate(self, eta: Floats, nuisance: Floats, df: float) -> tuple[Likelihoods, float]:
         surface = Surface(self, np.empty((len(eta), 0), order="F"), eta, nuisance)
         return self._judge(surface, surface.point(np.empty(0), nuisance))[:2]
+
+    def variance_errors(self, estimate: Estimate) -> tuple[Floats, Floats]:
+        """For a final fit: the regression of theta's error on the coefficients', and the covariance of what is left."""
+        assert estimate.uncertainty is not None
+        fit, free = estimate.fit, np.isfinite(estimate.uncertainty.standard_errors)
+        X, eta = self.sample.gather(fit.columns[free]), self.sample.combine(fit.columns, fit.coefficients)
+        surface = Surface(self, np.asfortranarray(X), eta, fit.nuisance, self._first_points)
+        x, regression = surface.point(np.zeros(free.sum()), fit.nuisance), np.zeros((surface.d, len(free)))
+        if self.uses_quadrature and self.points is None:
+            surface.refine(x)
+        regression[:, free], covariance = surface.variance_errors(x)
+        return regression, covariance
 
     def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
         """Directions that separate the outcomes stay where the model without random effects leaves them."""
@@ -250,12 +276,13 @@ class GeneralizedMixed(WithEffects, Generalized):
             coordinates, runaway = first.coordinates, first.uncertainty.runaway
             axes = axes if runaway is None else scipy.linalg.null_space(runaway.T)
         held = coordinates - axes @ (coordinates @ axes)
-        surface = Surface(self, np.asfortranarray(basis @ axes), basis @ held + self.shift, nuisance)
+        points, precision = self._first_points if reml else 1, 1e-6 if tests else 1e-4
+        surface = Surface(self, np.asfortranarray(basis @ axes), basis @ held + self.shift, nuisance, points)
         x = surface.point(coordinates @ axes, np.append(nuisance[0] or 0.1, nuisance[1:]))
-        x, converged = surface.minimize(x, 1e-6 if tests else 1e-4)
-        if reml and self.points > 1:
-            surface.points = self.points
-            x, converged = surface.minimize(x, 1e-6)
+        if points > 1 and self.points is None:
+            x, converged = surface.minimize_integral(x, precision)
+        else:
+            x, converged = surface.minimize(x, precision)
         k, nuisance, gradient = axes.shape[1], surface.nuisance(x), surface(x)[1]
         likelihoods, scale, excess = self._judge(surface, x)
         value, uncertainty = self.saturated_llf(nuisance[0]) - likelihoods.llf, None

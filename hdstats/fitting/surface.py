@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import scipy.linalg
 
+from hdstats._core.quadrature import Quadrature
 from hdstats._typing import Floats
-from hdstats.fitting.quadrature import integrate
+from hdstats.fitting.quadrature import point_counts, rule
 from hdstats.fitting.quasi_newton import QuasiNewton, differenced
 
 if TYPE_CHECKING:
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
 # beyond, but as an artefact.
 RUNAWAY_THETA = 20
 
+# A rule has converged if the next moves the log-likelihood by less than this, and its gradient by ten times as much.
+# So likelihoods on different rules can be compared. The finest rule only has to come close.
+_CONVERGED, _CLOSE = 1e-3, 0.1
+
 
 class Surface:
     """The negative log-likelihood at x: coordinates in a basis, then theta, then the root of any alpha to estimate."""
@@ -23,10 +28,20 @@ class Surface:
     def __init__(
         self, model: "GeneralizedMixed", basis: Floats, offset: Floats, nuisance: Floats, points: int = 1
     ) -> None:
-        self.model, self.basis, self.offset, self.points = model, basis, offset, points
-        self.laplace, self.k, self.alpha = model.laplace(nuisance), basis.shape[1], float(nuisance[0])
+        self.model, self.basis, self.offset = model, basis, offset
+        self.laplace, self.k, self.alpha = model.laplace(nuisance, points=points), basis.shape[1], float(nuisance[0])
         self.free_alpha, self.d = model.family.estimates_alpha, model.structure.n_parameters
-        self.saturated = model.saturated_llf(self.alpha)
+        self.saturated, pattern = model.saturated_llf(self.alpha), model.structure.pattern
+        if self.free_alpha:
+            pattern = np.pad(pattern, (0, 1), constant_values=-1)
+            pattern[-1, -1] = self.d
+        self.optimizer = QuasiNewton(pattern, 2 * RUNAWAY_THETA, 1e-6)
+        self._use(points)
+
+    def _use(self, points: int) -> None:
+        self.points = points
+        if isinstance(self.laplace, Quadrature):
+            self.laplace.set_rule(*rule(points))
 
     def point(self, coordinates: Floats, nuisance: Floats) -> Floats:
         return np.concatenate([coordinates, nuisance[1:], [nuisance[0] ** 0.5] * self.free_alpha])
@@ -35,12 +50,39 @@ class Surface:
         return np.append(x[-1] ** 2 if self.free_alpha else self.alpha, x[self.k : self.k + self.d])
 
     def minimize(self, x: Floats, precision: float) -> tuple[Floats, bool]:
-        pattern = self.model.structure.pattern
-        if self.free_alpha:
-            pattern = np.pad(pattern, (0, 1), constant_values=-1)
-            pattern[-1, -1] = self.d
-        optimizer = QuasiNewton(pattern, 2 * RUNAWAY_THETA, precision)
-        return optimizer.minimize(self, x, lambda: self.basis.T @ self.laplace.factor.solve(self.basis))
+        self.optimizer.precision = precision
+        return self.optimizer.minimize(self, x, lambda: self.basis.T @ self.laplace.factor.solve(self.basis))
+
+    def minimize_integral(self, x: Floats, precision: float) -> tuple[Floats, bool]:
+        """The same, on the coarsest rule that has converged at the minimum."""
+        counts = point_counts(self.model.structure)
+        self.refine(x)
+        while True:
+            points, (found, converged) = self.points, self.minimize(x, precision)
+            if converged and not self.model.runs_away(self.nuisance(found)):
+                x, error = found, self.refine(found)
+                if self.points == points:
+                    return x, error < _CLOSE
+            elif points >= counts[-2]:
+                return found, False
+            else:  # a coarse rule may have no minimum where the integral has one
+                self._use(counts[min(counts.index(points) + 3, len(counts) - 2)])
+
+    def refine(self, x: Floats) -> float:
+        """Take finer rules until one has converged at x. Return the last change."""
+        current, counts = self.points, point_counts(self.model.structure)
+        self._use(min(current, counts[-2]))
+        coarse, error = self(x), np.inf
+        for points in counts[counts.index(self.points) + 1 :]:
+            previous = self.points
+            self._use(points)
+            fine = self(x)
+            error = max(abs(fine[0] - coarse[0]), np.abs(fine[1] - coarse[1]).max() / 10)
+            if error < _CONVERGED:
+                self._use(max(previous, current))
+                break
+            coarse = fine
+        return error
 
     def __call__(self, x: Floats) -> tuple[float, Floats]:
         eta, theta, by_root = self.basis @ x[: self.k] + self.offset, x[self.k : self.k + self.d], []
@@ -55,11 +97,8 @@ class Surface:
         if self.free_alpha:
             self.laplace.set_alpha(alpha)
             self.saturated = self.model.saturated_llf(alpha)
-        if self.points > 1:
-            value, residual, by_theta = integrate(self.laplace, self.model.structure.subjects, self.points, eta, theta)
-        else:
-            (value, by_theta), residual = self.laplace.at(eta, theta), np.asarray(self.laplace.residual)
-        return value - self.saturated, residual, by_theta
+        value, by_theta = self.laplace.at(eta, theta)
+        return value - self.saturated, np.asarray(self.laplace.residual), by_theta
 
     def covariance(self, x: Floats, excess: Floats) -> Floats:
         """The coefficients' block of the inverse Hessian, plus what the rows' excess variance adds to it."""
@@ -76,3 +115,9 @@ class Surface:
         covariance = np.linalg.inv(information)
         influence = curved @ covariance * np.sqrt((excess - 1) / np.maximum(self.laplace.information, 1e-300))[:, None]
         return covariance + influence.T @ influence
+
+    def variance_errors(self, x: Floats) -> tuple[Floats, Floats]:
+        """The regression of theta's error on that of the coordinates, and the covariance of what is left."""
+        columns = differenced(self, x, range(self.k, len(x)))
+        inverse = scipy.linalg.pinvh((columns[self.k :] + columns[self.k :].T) / 2, rtol=1e-8)[: self.d]
+        return -inverse @ columns[: self.k].T, inverse[:, : self.d]

@@ -117,7 +117,7 @@ class GLMM(Model):
         link: str | None = None,
         overdispersion: bool = True,
         covariance: str = "unstructured",
-        quadrature: int = 1,
+        quadrature: int | None = None,
         reml: bool = True,
         penalty: Any = "scad",
         intercept: bool = True,

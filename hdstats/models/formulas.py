@@ -137,23 +137,24 @@ def glmm(
     link: str | None = None,
     overdispersion: bool = True,
     covariance: str = "unstructured",
-    quadrature: int = 1,
+    quadrature: int | None = None,
     reml: bool = True,
     penalty: Any = "scad",
     standardize: bool = True,
     hierarchy: bool = False,
     **data_options: Unpack[DataOptions],
 ) -> GLMM:
-    """A generalized linear mixed model, by Laplace's approximation. It also takes the keywords of `glm` and `lmm`.
+    """A generalized linear mixed model. It also takes the keywords of `glm` and `lmm`.
 
     Parameters
     ----------
     family : str, hdstats.Family or statsmodels family
         "binomial", with the logit, probit or cloglog link; or "poisson" or "negative_binomial", with the log.
         "gaussian" gives `lmm`'s model, and is the only one that `reml` affects.
-    quadrature : int
-        Points of adaptive Gauss-Hermite quadrature, for ``penalty=None`` and for refits. More than 1 needs a model
-        with a single random effect, such as ``(1 | subject)``.
+    quadrature : int, optional
+        Points of adaptive Gauss-Hermite quadrature for each random effect, in fits with ``penalty=None`` and refits.
+        By default as many as it takes to converge; 1 gives Laplace's approximation, as in lme4. Penalized fits
+        always use that, and so do models with several grouping factors or more than two random effects.
 
     Examples
     --------
@@ -161,7 +162,7 @@ def glmm(
     >>> toenail = hd.datasets.load("toenail")
     >>> fit = hd.glmm("outcome ~ treatment * time + (1 | patientID)", toenail, "binomial", penalty=None).fit()
     >>> round(fit.llf, 2)
-    -627.81
+    -625.4
     """
     specification = options.generalized_mixed(family, link, overdispersion, covariance, reml, quadrature)
     binomial = specification.family.name == "binomial"

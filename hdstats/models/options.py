@@ -48,10 +48,10 @@ def mixed(covariance: str, reml: bool) -> Specification:
 
 
 def generalized_mixed(
-    family: Any, link: str | None, overdispersion: bool, covariance: str, reml: bool, quadrature: int
+    family: Any, link: str | None, overdispersion: bool, covariance: str, reml: bool, quadrature: int | None
 ) -> Specification:
     distribution = generalized(family, link, overdispersion)
-    family, points = distribution.family, check_count("quadrature", quadrature, 1)
+    family, points = distribution.family, None if quadrature is None else check_count("quadrature", quadrature, 1)
     if not family.is_linear and family.link not in LINKS.get(family.name, ()):
         choices = "; ".join(f"{name} ({', '.join(links)})" for name, links in LINKS.items())
         raise ValueError(

@@ -11,15 +11,17 @@ import pandas as pd
 
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
-from hdstats.design.labels import MISSING
+from hdstats.design.labels import MISSING, UNSEEN
 from hdstats.design.records import NewEffects
 from hdstats.exceptions import warn_not_converged
 from hdstats.families import Family
 from hdstats.fitting.effects import Posterior, WithEffects
+from hdstats.fitting.generalized import Generalized
 from hdstats.fitting.records import Fit
 from hdstats.report import Summary, Table, listing, number, random_effects_table
 from hdstats.results import figures
 from hdstats.results.outliers import OutlierReport, outlier_report
+from hdstats.results.population import effect_columns, marginal_means
 from hdstats.specification import Study
 from hdstats.tuning import AIC, BIC, EBIC, HBIC
 from hdstats.tuning.candidates import Evidence
@@ -150,9 +152,9 @@ class Result(ABC):
             New rows; by default the training rows. Only the columns in use are read, and a missing
             value among them gives NaN.
         population : bool
-            Set the random effects to 0, as is always done for a level that the fit has not seen.
+            Average the mean over the random effects, as is always done for a level that the fit has not seen.
         linear : bool
-            Return the linear predictor instead of the mean.
+            Return the linear predictor instead of the mean. Those random effects are then 0.
         **extras
             ``offset`` or ``exposure`` where the model had them as values, and for a model from arrays
             ``groups`` and ``exog_re``.
@@ -172,7 +174,21 @@ class Result(ABC):
             known = codes >= 0
             eta[known] += np.sum(Z[known] * effects[codes[known]], axis=1)
             eta[codes == MISSING] = np.nan
-        return pd.Series(eta if linear else self.family.mean(eta), index=index)
+        if linear:
+            return pd.Series(eta, index=index)
+        means = self.family.mean(eta)
+        if design.random and not self.family.is_linear:
+            unseen = np.array([each.codes == UNSEEN for each in random] if with_effects else True)
+            unseen = np.broadcast_to(unseen, (len(design.random), len(eta)))
+            if (averaged := unseen.any(axis=0)).any():
+                variances = np.sum(self._effect_variances(data, extras), axis=0, where=unseen)
+                means[averaged] = marginal_means(self.family, eta[averaged], variances[averaged])
+        return pd.Series(means, index=index)
+
+    def _effect_variances(self, data: Any, extras: dict[str, Any]) -> Floats:
+        """What each factor's random effects add to the variance of each row's linear predictor."""
+        pairs = zip(effect_columns(self._study, data, extras), self.cov_re.values(), strict=True)
+        return np.maximum([np.sum(Z @ covariance.to_numpy() * Z, axis=1) for Z, covariance in pairs], 0)
 
     @serial_blas()
     def outliers(self, q: float = 0.1, *, sigma: float | None = None) -> OutlierReport:
@@ -323,9 +339,16 @@ class Result(ABC):
                 variance.append(("Alpha", number(self.alpha)))
             if self.scale > 1 and not family.has_scale:
                 notes = [*notes, "The counts are overdispersed. Criteria and tests allow for it."]
+            likelihood = self._study.likelihood
+            if isinstance(likelihood, Generalized) and (count := likelihood.n_on_boundary(self._eta)):
+                notes = [
+                    *notes,
+                    f"The fit is on the boundary: in {count} of the rows the mean is at the limit of its range. "
+                    "Standard errors do not take those means as known.",
+                ]
         criteria = [("AIC", self.aic), ("BIC", self.bic), ("EBIC", self.ebic), ("HBIC", self.hbic)]
-        likelihood = "REML log-likelihood" if reml else "Log-likelihood" if loss is None else "Log quasi-likelihood"
-        scores = [(likelihood, self.llf), *criteria]
+        label = "REML log-likelihood" if reml else "Log-likelihood" if loss is None else "Log quasi-likelihood"
+        scores = [(label, self.llf), *criteria]
         units = "Coefficients are in the data's own units" + (
             "." if family.is_linear else f", on the {family.link} scale."
         )

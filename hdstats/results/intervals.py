@@ -13,7 +13,9 @@ from hdstats.design.labels import MISSING, UNSEEN
 from hdstats.design.records import NewEffects, NewRows
 from hdstats.design.table import Table, as_table
 from hdstats.design.vectors import RowVectors
+from hdstats.fitting.laplace import GeneralizedMixed
 from hdstats.imputed import plain
+from hdstats.results.population import effect_columns, marginal_means, shift_per_variance
 from hdstats.results.predictive import bounded_means, response_limits
 
 if TYPE_CHECKING:
@@ -30,10 +32,16 @@ def predict_interval(
     weights = extras.pop("weights", None)
     if isinstance(data, pd.Series) and not isinstance(plain(fit._study.design.encoder), ArrayEncoder):
         data = data.to_frame().T
+    averaged = bool(random) and population and not (observation or family.is_linear)
     rows = _rows(fit, data, bool(random) and (observation or not population), population, extras)
     eta = fit.predict(data, population=population, linear=True, **extras).to_numpy()
     precision = _precision(fit, data, rows.index, weights) if observation else np.ones(len(eta))
-    contrasts, effect_variance = _mixed_errors(fit, rows)
+    if averaged:
+        spread = fit._effect_variances(data, extras).sum(axis=0)
+        shifts = shift_per_variance(family, eta, spread)
+        contrasts, effect_variance = _marginal_errors(fit, rows.X, effect_columns(fit._study, data, extras), shifts)
+    else:
+        contrasts, effect_variance = _mixed_errors(fit, rows)
     valid = np.isfinite(eta + effect_variance + precision) & np.isfinite(contrasts).all(axis=1)
     valid &= _estimable(fit, rows.X)
     contrasts = np.where(valid[:, None] & ~fit._estimate.aliased, contrasts, 0)
@@ -50,7 +58,9 @@ def predict_interval(
         variance += effect_variance
     if family.is_linear or not observation:
         margin = -special.stdtrit(df, alpha / 2) * np.sqrt(variance)
-        limits = np.sort([bounded_means(family, eta + sign * margin, eta) for sign in (-1, 1)], axis=0)
+        ends = eta - margin, eta + margin
+        means = [marginal_means(family, end, spread) if averaged else bounded_means(family, end, eta) for end in ends]
+        limits = np.sort(means, axis=0)
     else:
         limits, known = np.full((2, len(eta)), np.nan), np.isfinite(variance)
         limits[:, known] = response_limits(
@@ -61,7 +71,8 @@ def predict_interval(
             precision[known],
             alpha,
         )
-    return pd.DataFrame({"mean": family.mean(eta), "lower": limits[0], "upper": limits[1]}, index=rows.index)
+    mean = fit.predict(data, population=population, **extras).to_numpy()
+    return pd.DataFrame({"mean": mean, "lower": limits[0], "upper": limits[1]}, index=rows.index)
 
 
 def _rows(fit: "OrdinaryResult", data: Any, with_effects: bool, population: bool, extras: dict[str, Any]) -> NewRows:
@@ -73,19 +84,15 @@ def _rows(fit: "OrdinaryResult", data: Any, with_effects: bool, population: bool
         if (gaps := fit._study.likelihood.sample.gaps) is not None:
             rows.X[np.isnan(gaps.table[:, np.isin(gaps.columns + design.intercept, columns)]).any(axis=1)] = np.nan
     else:
-        if random and population and not from_arrays:  # the random effects' columns are needed, but no subjects
-            table = as_table(data)
-            absent = list(
-                {name for each in random for name in (each.factor, *each.factor.split(":")) if name not in table}
-            )
-            data = pd.concat([table.frame, pd.DataFrame(np.nan, table.index, absent)], axis=1)
-        rows = plain(design.encoder).new_rows(data, columns, random=bool(random), **extras)
-        if random and from_arrays and extras.get("exog_re") is None and not np.all(random[0].Z == 1):
+        rows = plain(design.encoder).new_rows(data, columns, random=bool(random) and not population, **extras)
+        if random and from_arrays and extras.get("exog_re") is None and np.any(random[0].Z != 1):
             raise ValueError(
                 f"The interval depends on the random effects' columns {list(random[0].names)}: pass exog_re=."
             )
-    unseen = tuple(each._replace(codes=np.full(len(rows.index), UNSEEN)) for each in rows.random)
-    return replace(rows, random=unseen) if population else rows
+    if random and population:
+        unseen = np.full(len(rows.index), UNSEEN)
+        return replace(rows, random=tuple(NewEffects(Z, unseen) for Z in effect_columns(fit._study, data, extras)))
+    return rows
 
 
 def _precision(fit: "OrdinaryResult", data: Any, index: pd.Index, weights: Any) -> Floats:
@@ -128,6 +135,23 @@ def _mixed_errors(fit: "OrdinaryResult", rows: NewRows) -> tuple[Floats, Floats]
     absorbed, variance = fit._posterior().prediction_errors(rows.random, training)
     unlabelled = np.any([each.codes == MISSING for each in rows.random], axis=0)
     return rows.X - absorbed, np.where(unlabelled, np.nan, fit._effect_scale * variance)
+
+
+def _marginal_errors(fit: "OrdinaryResult", X: Floats, effects: list[Floats], shifts: Floats) -> tuple[Floats, Floats]:
+    """A population's mean depends on theta too. By the delta method, that adds to the contrasts the part of theta's
+    error that goes with the coefficients', and the rest is independent of them.
+    """
+    likelihood = fit._study.likelihood
+    assert isinstance(likelihood, GeneralizedMixed)
+    if not (fit.converged or fit._fit.separated):
+        return X, np.full(len(shifts), np.nan)
+    structure, slopes = likelihood.structure, []
+    for Z, grouping, root in zip(effects, structure.groupings, structure.roots(fit._fit.nuisance[1:]), strict=True):
+        standard = Z @ grouping.transform  # a row's variance is |S z|^2
+        slopes.append(2 * np.einsum("ra,pab,rb->rp", standard @ root, grouping.cells, standard))
+    by_theta = np.hstack(slopes) * shifts[:, None]
+    regression, covariance = likelihood.variance_errors(fit._estimate)
+    return X + by_theta @ regression, np.maximum(np.sum(by_theta @ covariance * by_theta, axis=1), 0)
 
 
 def _estimable(fit: "OrdinaryResult", X: Floats) -> Mask:

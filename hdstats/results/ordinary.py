@@ -248,7 +248,9 @@ class OrdinaryResult(Result):
     @property
     def _method(self) -> str:
         if isinstance(likelihood := self._study.likelihood, GeneralizedMixed):
-            return "Laplace's approximation" if likelihood.points == 1 else f"{likelihood.points}-point quadrature"
+            if not likelihood.uses_quadrature:
+                return "Laplace's approximation"
+            return "adaptive quadrature" if likelihood.points is None else f"{likelihood.points}-point quadrature"
         if (loss := self._study.specification.loss) is not None:
             return loss.method
         return "REML" if self.reml else "maximum likelihood"

@@ -16,7 +16,7 @@ def bounded_means(family: Family, eta: Floats, centre: Floats) -> Floats:
     if family.is_linear:
         return eta
     with np.errstate(all="ignore"):
-        mu = family.mean((np.maximum(eta, 0) if family.link == "sqrt" else eta).ravel()).reshape(eta.shape)
+        mu = family.mean(eta.ravel()).reshape(eta.shape)
     if family.link == "inverse":
         mu = np.where(eta * centre <= 0, np.copysign(np.inf, centre), mu)
     return mu if family.name == "gaussian" else np.clip(mu, 0, 1 if family.name == "binomial" else np.inf)
