@@ -121,6 +121,12 @@ cdef class BoundedLoss(GLMLoss):
         self.multipliers[:] = self.forces
         return distance
 
+    def curvatures(self, const double[::1] eta):
+        """Each row's, times its weight."""
+        cdef double[::1] residual = np.empty(self.n)
+        self.evaluate(&eta[0], &residual[0])
+        return np.array(self.curvature)
+
     cdef double evaluate(self, const double* eta, double* residual) noexcept nogil:
         cdef double total = 0, total_size = 0, squared_size = 0
         cdef double predictor, distance, loss, score, curvature, information, force, size, y

@@ -327,6 +327,10 @@ class Generalized(Likelihood):
         sample = self.sample
         total_weight, df = sample.n_rows * sample.weight_unit, sample.nobs - basis.shape[1]
         curved = self.curve(basis, eta, np.array([alpha]))
+        if self._boundary is not None and self.n_on_boundary(eta):
+            # Fisher's information trusts the rows that chance put near the edge. The observed one does not.
+            free = ~self._boundary.touching(eta + sample.offset)
+            curved[free] = (basis * self._boundary.loss(0.0, alpha).curvatures(eta)[:, None])[free]
         curvatures, directions = np.linalg.eigh(basis.T @ curved / sample.n_rows)
         # The solver follows a separating direction until its gradient, and with it its curvature, is gone.
         flat = curvatures < (1e-8 * self._typical_size if self.can_separate() else 0)
