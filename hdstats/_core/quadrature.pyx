@@ -109,7 +109,8 @@ cdef class Quadrature(Laplace):
         at the mode into exp(logs) / products.
         """
         cdef Py_ssize_t j, k
-        cdef double y = self.y[i], w = self.weights[i], centre = self.predictor[i], at_mode = self.losses[i], power, odds
+        cdef double y = self.y[i], w = self.weights[i], centre = self.predictor[i], at_mode = self.losses[i]
+        cdef double power, odds
         cdef double bound = fabs(centre) + (fabs(v.a) + fabs(v.b)) * self.reach + 1
         cdef double* logs = &self.logs[0]
         cdef double* products = &self.products[0]

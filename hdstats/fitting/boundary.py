@@ -11,7 +11,7 @@ from hdstats._typing import Floats, Mask
 from hdstats.families import Family
 from hdstats.fitting.sample import Sample
 
-_ROUNDS, _FIRST_STIFFNESS = 60, 10
+_ROUNDS, _FIRST_STIFFNESS = 60, 100
 _TOUCHING = 1e-4  # of a typical row's distance from the edge
 
 
@@ -78,4 +78,4 @@ class Boundary:
             limits[0] = self.family.predictor(1 / (2 * count + 1 / self.typical_mean))
         if count := trials[touching & (self.sides < 0)].sum():
             limits[1] = self.family.predictor(1 - 1 / (2 * count + 1 / (1 - self.typical_mean)))
-        return np.clip(predictor, *limits)
+        return np.clip(predictor, limits[0], limits[1])

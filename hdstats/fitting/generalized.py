@@ -49,7 +49,7 @@ class Generalized(Likelihood):
         """How many rows have a mean on the edge of its range."""
         if self._boundary is None:
             return 0
-        return round(self.sample.repeats @ self._boundary.touching(eta + self.sample.offset))
+        return round(self.sample.repeats[self._boundary.touching(eta + self.sample.offset)].sum())
 
     def _moments(self, eta: Floats, alpha: float) -> tuple[Floats, Floats, Floats]:
         """The family's, with a variance for the rows on the boundary too."""

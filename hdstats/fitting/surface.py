@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 # beyond, but as an artefact.
 RUNAWAY_THETA = 20
 
-# A rule has converged if the next moves the log-likelihood by less than this, and its gradient by ten times as much.
-# So likelihoods on different rules can be compared. The finest rule only has to come close.
+# A rule has converged if the next moves the log-likelihood by less than this, as it does the change from moving any
+# parameter by a tenth. So likelihoods on different rules can be compared. The finest rule only has to come close.
 _CONVERGED, _CLOSE = 1e-3, 0.1
 
 
@@ -77,7 +77,7 @@ class Surface:
             previous = self.points
             self._use(points)
             fine = self(x)
-            error = max(abs(fine[0] - coarse[0]), np.abs(fine[1] - coarse[1]).max() / 10)
+            error = max(abs(fine[0] - coarse[0]), np.abs((fine[1] - coarse[1]) * (1 + np.abs(x))).max() / 10)
             if error < _CONVERGED:
                 self._use(max(previous, current))
                 break

@@ -12,8 +12,8 @@ from hdstats.formula.encoder import FormulaEncoder
 from hdstats.imputed import plain
 from hdstats.specification import Study
 
-_STEP = 0.4  # of the trapezoid rule, which is then exact to about 1e-9 for these smooth integrands
-_NORMAL_NODES, _LATENT_NODES = _STEP * np.arange(-22, 23), _STEP * np.arange(-90, 91)
+# With steps of 0.4, the trapezoid rule is exact to about 1e-9 for these smooth integrands.
+_NORMAL_NODES, _LATENT_NODES = np.linspace(-8.8, 8.8, 45), np.linspace(-36, 36, 181)
 
 
 def marginal_means(family: Family, eta: Floats, variances: Floats) -> Floats:

@@ -43,7 +43,7 @@ def test_quadrature_in_a_refit_is_the_integral():
         return rows.reshape(-1, 5).prod(axis=1) * stats.norm.pdf(u)
 
     assert refit.llf == pytest.approx(np.log(integrate.quad_vec(likelihood, -9, 9)[0]).sum(), abs=1e-6)
-    assert abs(refit.llf - result.refit().llf) > 1e-3
+    assert abs(refit.llf - result.refit(quadrature=1).llf) > 1e-3
     assert "20-point quadrature" in refit.summary().as_text()
     same = model(data, "(1 | patient)", "binomial", quadrature=20).fit()
     assert_allclose(same.params, result.params)
@@ -89,7 +89,8 @@ def test_arrays_give_the_formulas_fit():
         ("y = y", {"link": "log"}, "does not take 'binomial' with the log link"),
         ("y = y", {"quadrature": 0}, "quadrature must be a whole number"),
         ("y = y", {"quadrature": 1000}, "at most 100"),
-        ("y = y", {"quadrature": 5, "bars": "(time | patient)"}, "needs a single random effect"),
+        ("y = y", {"quadrature": 5, "bars": "(time + g1 | patient)"}, "one or two random effects"),
+        ("y = y", {"quadrature": 5, "bars": "(1 | centre/patient)"}, "needs one grouping factor"),
     ],
 )
 def test_bad_input(change, options, message):
@@ -109,10 +110,11 @@ def test_separation_names_its_column(penalty, marker):
         assert np.isfinite(result.pvalues["g1"]) == (marker != "y")
 
 
-def test_separation_within_subjects_is_reported():
+@pytest.mark.parametrize("bars", ["(1 | patient)", "(time | patient)"])
+def test_separation_within_subjects_is_reported(bars):
     data = multicentre("binomial").eval("y = 1 * (time > (patient % 9) / 8)")
     with pytest.warns(hd.ConvergenceWarning, match="variance of 'patient' cannot be identified"):
-        result = model(data, "(1 | patient)", "binomial", "time", penalty=None).fit()
+        result = model(data, bars, "binomial", "time", penalty=None).fit()
     assert result.pvalues.isna().all()
 
 
