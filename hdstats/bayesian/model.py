@@ -17,6 +17,7 @@ from hdstats.fitting.problem import Problem
 from hdstats.formula import design_from_formula
 from hdstats.models.formulas import callers_variables
 from hdstats.models.options import DataOptions, checked
+from hdstats.models.units import refuse_shared_rows
 from hdstats.penalties import SLOPE
 from hdstats.results.base import warned
 from hdstats.specification import Specification
@@ -52,6 +53,7 @@ class ABSLOPE:
             (X, blocks), scales = encoder.gaussian.condition(X), encoder.gaussian.scales
         filled = replace(self._design, X=X, has_gaps=False, encoder=encoder if missing == "impute" else design.encoder)
         self._study = Specification().bind(filled)
+        refuse_shared_rows(self._study, "abslope")
         problem = Problem(self._study.likelihood, self._penalty, design.penalty_weights, True)
         self._regression = Regression(problem, blocks, scales)
 

@@ -119,24 +119,14 @@ class Generalized(Likelihood):
         factors, residuals = self._standardized(fit)
         return self.whiten(columns, fit.nuisance) * factors[:, None], residuals * np.sqrt(self.sample.weights)
 
-    def bias(self, estimate: Estimate) -> Floats:
-        """To first order (Cordeiro and McCullagh 1991). Only the logit's, away from 0, is large enough to matter."""
-        fit, sample = estimate.fit, self.sample
-        if self.family.link != "logit" or estimate.uncertainty is None or self._may_overdisperse:
-            return np.zeros(len(fit.columns))
-        X, covariance = sample.gather(fit.columns), estimate.uncertainty.covariance
-        mu, _, variance = self.family.moments(X @ fit.coefficients + sample.offset, 0)
-        leverages = np.sum(X @ covariance * X, axis=1) * variance * sample.precision * sample.repeats
-        return covariance @ (leverages * (mu - 0.5) @ X)
-
     def likelihood_ratio(self, null: Estimate, full: Estimate) -> float:
         """Twice its log, over the dispersion."""
         eta = self.sample.combine(null.fit.columns, null.fit.coefficients)
         return max(self.deviance(eta, full.fit.nuisance) - full.fit.deviance, 0) / full.scale
 
     def guard(self, power: float, searched: bool) -> float | None:
-        """The variance function may be wrong, unless the rows are binary."""
-        return power if self.family.has_scale or self._may_overdisperse or self.sample.clusters is not None else None
+        """The variance function may be wrong, unless the rows are binary; and so may a subject's covariance."""
+        return power if self.family.has_scale or self._may_overdisperse or self.sample.subjects is not None else None
 
     def conjugate_gap(self, fit: Fit, factor: float) -> float:
         """Under a canonical link it is a deviance. Under another the loss need not be convex, and this is NaN."""

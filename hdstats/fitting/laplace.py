@@ -181,9 +181,6 @@ class GeneralizedMixed(WithEffects, Generalized):
         whitened = laplace.factor.whiten(np.column_stack([columns, working])) / self.sample.weight_unit**0.5
         return whitened[:, :-1], whitened[:, -1]
 
-    def bias(self, estimate: Estimate) -> Floats:
-        return np.zeros(len(estimate.fit.columns))
-
     def likelihood_ratio(self, null: Estimate, full: Estimate) -> float:
         """The variances are estimated in both: held at the larger model's, they would make it Wald's statistic."""
         assert null.reml == full.reml or not self.uses_quadrature, "Only one of the fits is by quadrature."

@@ -11,7 +11,7 @@ from hdstats._typing import Floats, Indices
 from hdstats.design.records import Randomization
 from hdstats.fitting.firth import finite_estimate
 from hdstats.fitting.path import trace_path
-from hdstats.fitting.problem import NEVER_ENTERS, Problem
+from hdstats.fitting.problem import Problem
 from hdstats.fitting.records import Estimate
 from hdstats.inference.confirmation import confirmed_scores
 from hdstats.inference.directions import SharedDirections
@@ -21,7 +21,7 @@ from hdstats.penalties import SCAD, GroupSCAD
 from hdstats.tuning import EBIC
 from hdstats.tuning.candidates import Candidates
 
-_LENIENT_GAMMA = 0.8
+_LENIENT_GAMMA = 0.6
 _RELATED = 3.84  # a chi-squared's 5% point
 
 
@@ -74,20 +74,21 @@ class Controls(RecomputesCaches):
 
     @cached_property
     def _for_unpenalized(self) -> Indices:
-        """A column that happens to resemble the treatment seldom enters beside it, and that omission is a bias.
+        """The response chooses once more, with the unpenalized terms as candidates like any other.
 
-        So the response also chooses without the unpenalized terms. With no multiplicity to pay for, a missed
-        signal costs more than a false one, and both choices are a little more lenient.
+        Beside a treatment, a real column that resembles it seldom enters, and a noise column enters more readily if
+        it flatters the treatment. Without the treatment, a false choice does its test no harm, so this one is lenient.
         """
-        problem, first = self.problem, int(self.problem.sample.intercept)
-        weights, groups = problem.penalty_weights.copy(), problem.groups
-        weights[problem.unpenalized[first:]] = NEVER_ENTERS
-        if groups is not None:
-            groups = np.where(weights == NEVER_ENTERS, groups.max() + 1, groups)
-        without = replace(problem, penalty_weights=weights, groups=groups, parents=None, anchor=None)
-        paths = self._candidates, self._path(without)
-        chosen = np.union1d(*(self._chosen(candidates, _LENIENT_GAMMA) for candidates in paths))
-        return np.setdiff1d(chosen, self.neighbours.redundant)
+        problem = self.problem
+        terms, path = problem.unpenalized[int(problem.sample.intercept) :], self._candidates
+        if terms.size:
+            weights, groups = problem.penalty_weights.copy(), problem.groups
+            weights[terms] = np.median(weights[weights > 0])
+            if groups is not None:
+                groups = groups.copy()
+                groups[terms] = groups.max() + 1 + np.arange(len(terms))
+            path = self._path(replace(problem, penalty_weights=weights, groups=groups, parents=None, anchor=None))
+        return np.setdiff1d(self._chosen(path, _LENIENT_GAMMA), self.neighbours.redundant)
 
     @cached_property
     def neighbours(self) -> Neighbours:

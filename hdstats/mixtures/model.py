@@ -26,6 +26,7 @@ from hdstats.mixtures.starts import Starts, first_sound
 from hdstats.models.base import Model, decreasing_lambdas
 from hdstats.models.formulas import callers_variables
 from hdstats.models.options import DataOptions, checked
+from hdstats.models.units import refuse_shared_rows
 from hdstats.penalties import SCAD, Lasso
 from hdstats.penalties.staged import Staged
 from hdstats.specification import Specification
@@ -71,6 +72,10 @@ class Mixture(Model):
         self._noise = check_flag("noise", noise)
         self._counts, self._n_starts = _read_counts(n_components), check_count("n_starts", n_starts, 1)
         super().__init__(design, Specification(), penalty, standardize, False)
+        if self._penalty is not None:
+            refuse_shared_rows(self._study, "a mixture")
+        if design.randomization is not None:
+            raise ValueError("A mixture's tests adjust for every candidate, so it cannot honour randomized=.")
         if isinstance(self._penalty, Staged):
             raise ValueError(
                 f"{type(self._penalty).__name__} is fitted in stages, which an M step cannot do. Use 'scad' or 'mcp' "

@@ -50,6 +50,13 @@ def lm(
         Precision weights, and the number of times that each row occurs.
     offset, exposure : str or array_like, optional
         The offset and the log of the exposure join the linear predictor.
+    randomized : str or list of str, optional
+        The variable that was assigned at random, such as ``"arm"``. Its terms are not penalized, but for its
+        interactions with candidates, and their tests adjust for no candidate outside `baseline`.
+    baseline : str or list of str, optional
+        The candidates that were measured before randomization, such as ``"cols('gene_*')"``.
+    independent_rows : bool
+        True counts every row as independent, even where rows share their values of many candidates.
     missing : {"raise", "drop", "impute"}
         For rows that lack a predictor. Rows without a response are always dropped, and counted.
 

@@ -27,3 +27,14 @@ def with_shared_rows(study: Study) -> Study:
     )
     likelihood = study.likelihood.on(replace(sample, clusters=units))
     return replace(study, design=replace(design, notes=(*design.notes, note)), likelihood=likelihood)
+
+
+def refuse_shared_rows(study: Study, estimator: str) -> None:
+    """For an estimator that can only count every row as independent."""
+    sample = with_shared_rows(study).likelihood.sample
+    if sample.clusters is not None:
+        raise ValueError(
+            f"The {sample.nobs} rows hold only {sample.n_units} distinct measurements of a larger number of candidates, "
+            f"and {estimator} would count each row as new evidence. Keep one row for each, with its mean response, or "
+            "use hd.lmm. If the rows are independent replicates, pass independent_rows=True."
+        )

@@ -1,12 +1,15 @@
 """Several fits side by side."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from hdstats.fitting.laplace import GeneralizedMixed
 from hdstats.results.base import Result
+from hdstats.results.ordinary import OrdinaryResult
 
 _FIGURES = ("lam", "llf", "aic", "bic", "ebic", "hbic")
 
@@ -55,14 +58,30 @@ def compare(results: Any) -> pd.DataFrame:
             "Criteria cannot compare these fits, which measure their errors by different losses or robust scales. "
             "Compare the penalties of one robust model, or ordinary fits under one loss."
         )
+    if len({fit._evidence.n_units for fit in fits}) > 1:
+        raise ValueError(
+            "Criteria cannot compare these fits: some count the rows that share their candidates as one unit, and "
+            "others do not. Give them all a random effect for those units."
+        )
+    scored = fits if all(map(_is_by_quadrature, fits)) else list(map(_by_laplace, fits))
     figures = [
         {"n_selected": len(fit.selected), **{name: getattr(fit, name) for name in _FIGURES}, "converged": fit.converged}
-        for fit in fits
+        for fit in scored
     ]
-    for figure, fit in zip(figures, fits, strict=True):
+    for figure, fit in zip(figures, scored, strict=True):
         figure["llf"] = fit._ml_llf
     terms = pd.concat([fit.params[fit.params != 0] for fit in fits], axis=1, keys=labels, sort=False)
     return pd.concat([pd.DataFrame(figures, index=labels).astype(float).T, terms])
+
+
+def _is_by_quadrature(fit: Result) -> bool:
+    likelihood = fit._study.likelihood
+    return isinstance(fit, OrdinaryResult) and isinstance(likelihood, GeneralizedMixed) and likelihood.uses_quadrature
+
+
+def _by_laplace(fit: Any) -> Any:
+    """Paths use Laplace's approximation, whose error can exceed any difference between the models."""
+    return replace(fit, _estimate=fit._study.likelihood.estimate(fit._fit.columns)) if _is_by_quadrature(fit) else fit
 
 
 def _numbered(labels: list[str]) -> list[str]:

@@ -84,15 +84,15 @@ class Refit(OrdinaryResult):
         tables = [frame_table("Unpenalized terms", frame[free])]
         notes = [
             "Report the rows with P adjusted, which account for selection: family-wise for selected terms, and term "
-            f"by term for unpenalized ones. Each row comes from {self._debiased.description}."
+            "by term for unpenalized ones."
         ]
         adjusted = self.controls
         if randomized := [name for name in adjusted if controls.is_randomized(self._position_of(name))]:
-            used = adjusted[randomized[0]]
             notes.append(
                 f"Randomization vouches for the tests of {listing(randomized)}. They come from one model, whose "
-                f"controls are chosen among the baseline candidates alone: {listing(used, 12) or 'none'}."
+                f"controls are chosen among the baseline candidates alone: {listing(adjusted[randomized[0]], 12) or 'none'}."
             )
+        notes.append(f"Each {'other row' if randomized else 'row'} comes from {self._debiased.description}.")
         if others := {name: used for name, used in adjusted.items() if used and name not in randomized}:
             alone = self.without_candidates(alpha).loc[[name for name in adjusted if name not in randomized]]
             tables.append(frame_table("Unpenalized terms, without the candidates", alone))

@@ -63,7 +63,7 @@ class Selection(RecomputesCaches, Result):
         reml : bool, optional
             For a mixed model. By default as the model says, which is REML.
         quadrature : int, optional
-            For a generalized mixed model, the number of points. By default as the model says, which is 1.
+            For a generalized mixed model, the number of points. By default as the model says: as many as it needs.
         use_t : bool
             Refer the statistics of `Refit.nominal` to t, not to the normal. The adjusted tests do so in any case.
         sigma : float, optional
@@ -86,6 +86,11 @@ class Selection(RecomputesCaches, Result):
                 raise TypeError(f"{', '.join(extras)} can only be given with new data.")
             study, controls = self._setting(cluster)
         else:
+            if cluster is None and problem.sample.clusters is not None:
+                raise ValueError(
+                    "Rows of the training data share their candidates, and so may those of data=. Pass each row's "
+                    "subject as cluster=, or independent_rows=True to the model."
+                )
             design = self._study.design.encoder.new_design(data, columns, **extras)
             study = self._study.specification.bind(design).clustered(cluster)
             training = replace(problem.sample, y=self._study.design.y)  # the responses themselves, and not their ranks

@@ -50,7 +50,7 @@ class FDRCalibration(Rule):
         """The calibrated fit, and its sigma."""
         way = route(problem)
         likelihood, sample, columns = problem.likelihood, problem.sample, way.walker.columns
-        unit = (sample.n_rows * sample.weight_unit) ** -0.5
+        unit = (sample.n_rows * sample.weight_unit * sample.n_units / sample.nobs) ** -0.5
         if not problem.standardize and (penalized := np.isfinite(columns.scales) & (columns.weights > 0)).any():
             unit *= np.sqrt(np.mean(columns.scales[penalized] ** -2))
         fit, supports = way.walk_to(way.walker.top), []

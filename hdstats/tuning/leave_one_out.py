@@ -29,5 +29,10 @@ class LeaveOneOut(Rule):
         return means, np.sqrt(variances / max(sample.nobs - 1, 1))
 
     def choose(self, candidates: Candidates, seed: int, index: pd.Index) -> Choice:
+        if candidates.problem.sample.clusters is not None:
+            raise ValueError(
+                "select='loo' leaves out one row, but other rows share its candidates. Use select='cv', which keeps "
+                "them together, or pass independent_rows=True to the model."
+            )
         means, errors = self.scores(candidates)
         return Choice(best_position(candidates, means), "leave-one-out CV", means, errors)
