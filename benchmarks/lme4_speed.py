@@ -19,7 +19,7 @@ def lme4(data: pd.DataFrame, formula: str, family: str, repeats: int) -> dict:
 
 
 def ordinary(name: str, data: pd.DataFrame, formula: str, family: str, repeats: int) -> Race:
-    seconds, fit = timed(lambda: hd.glmm(formula, data, family, penalty=None).fit(), 3)
+    seconds, fit = timed(lambda: hd.glmm(formula, data, family, quadrature=1, penalty=None).fit(), 3)
     peer = lme4(data, formula, family, repeats)
     if not (fit.converged and peer["llf"] - 1e-3 < fit.llf < peer["llf"] + 0.02):
         raise AssertionError(f"The log-likelihoods on {name} differ: {fit.llf} and {peer['llf']}.")

@@ -51,6 +51,10 @@ class Sample:
         return self.random.units if self.clusters is None and self.random else self.clusters
 
     @property
+    def n_subjects(self) -> int:
+        return self.nobs if self.subjects is None else int(self.subjects.max()) + 1
+
+    @property
     def n_units(self) -> int:
         """The observations that a criterion counts: clusters, where no random effects account for them."""
         return self.nobs if self.clusters is None or self.random else int(self.clusters.max()) + 1

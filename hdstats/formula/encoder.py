@@ -197,7 +197,7 @@ def _locate_subjects(bars: RandomTerms, subjects: Subjects, table: Table) -> Ind
     if absent:
         raise ValueError(
             f"The new data lack the grouping column {absent[0]!r}. Add it, "
-            "or pass population=True to predict without random effects."
+            "or pass population=True to average over the random effects."
         )
     codes = np.full(len(table), MISSING, dtype=np.intp)
     rows = np.flatnonzero(~has_gap(table, bars.group))

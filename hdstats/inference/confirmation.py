@@ -2,8 +2,8 @@
 
 EBIC takes a gain in 2 llf for a chi-squared. With few subjects it is larger, and so it is if the errors are serially
 correlated or have an omitted slope; noise then wins. So the winner must also beat every smaller model that it holds
-on the path, by a corrected gain of 2 gamma log p + 2 for each further column. The best of p unrelated columns gains
-that much less than once in ten.
+on the path, by a corrected gain of 2, and 2 gamma log p for each further candidate. The best of p unrelated columns
+gains that much less than once in ten.
 """
 
 from dataclasses import replace
@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from hdstats._typing import Floats
-from hdstats.fitting.firth import finite_estimate
+from hdstats.fitting.firth import finite_estimate, is_binary
 from hdstats.fitting.linear import Linear
 from hdstats.fitting.robust import Robust
 from hdstats.inference.directions import SharedDirections
@@ -22,8 +22,8 @@ from hdstats.tuning.candidates import Candidates
 from hdstats.tuning.rule import best_position
 
 
-def confirmed_scores(rule: EBIC, candidates: Candidates) -> Floats:
-    """The rule's scores, but infinite for each model that would win and is not confirmed."""
+def confirmed_scores(rule: EBIC, candidates: Candidates, margin: float = 0) -> Floats:
+    """The rule's scores, but infinite for each model that would win and is not confirmed with this margin."""
     problem, scores = candidates.problem, rule.scores(candidates)
     if not (rule.refit and problem.penalty.selects) or isinstance(problem.likelihood, Robust):
         return scores  # a robust loss measures all its models by one pilot scale
@@ -33,14 +33,17 @@ def confirmed_scores(rule: EBIC, candidates: Candidates) -> Floats:
         if (key := support.tobytes()) not in candidates.corrected_gains:
             candidates.corrected_gains[key] = _corrected_gains(candidates, position)
         gains, sizes = candidates.corrected_gains[key]
-        if np.all(gains > cost * sizes):
+        if np.all(gains > 2 + cost * sizes + margin):
             break
         scores[[np.array_equal(each, support) for each in candidates.supports]] = np.inf
     return scores
 
 
 def _corrected_gains(candidates: Candidates, position: int) -> tuple[Floats, Floats]:
-    """Over each smaller model that this one holds: its corrected gain less 2 a column, and the candidates added."""
+    """Over each smaller model that this one holds: its corrected gain, and the number of candidates added.
+
+    A group pays 2 for each column after its first, as under AIC.
+    """
     problem, support = candidates.problem, candidates.supports[position]
     smaller = {
         each.tobytes(): at
@@ -53,8 +56,8 @@ def _corrected_gains(candidates: Candidates, position: int) -> tuple[Floats, Flo
     estimate = finite_estimate(likelihood, columns, reml=linear) if held else None
     if estimate is None or estimate.uncertainty is None or not estimate.fit.converged or estimate.scale == 0:
         return np.empty(0), np.empty(0)
-    overlaps = SharedDirections(problem, estimate.fit.nuisance).overlaps(columns)
-    guarded = Tested(likelihood, estimate, likelihood.guard(UNBIASED, searched=True), overlaps=overlaps).each()
+    resemblance = SharedDirections(problem, estimate.fit.nuisance).of(columns)
+    guarded = Tested(likelihood, estimate, likelihood.guard(UNBIASED, searched=True), resemblance=resemblance).each()
     covariance, own = estimate.uncertainty.covariance, candidates.evidence(range(position, position + 1))[0]
     gains, sizes = [], []
     for at in held:
@@ -71,7 +74,10 @@ def _corrected_gains(candidates: Candidates, position: int) -> tuple[Floats, Flo
             gain = max(2 * (own.likelihoods.criterion_llf - other.likelihoods.criterion_llf), 0)
         design_effect = np.mean(guarded.standard_errors[added] ** 2 / np.diag(covariance)[added])
         k, df = added.sum(), 1 / max(np.mean(1 / guarded.df[added]), 1e-9)
+        if is_binary(likelihood):  # near separation the likelihood ratio has a heavy tail, like t squared
+            df = min(df, max(problem.sample.nobs - estimate.rank, 1))
         # Bartlett's chi-squared for k times an F statistic on k and df degrees of freedom
-        gains.append((df + k / 2 - 1) * np.log1p(gain / design_effect / df) - 2 * k)
+        corrected = (df + k / 2 - 1) * np.log1p(gain / design_effect / df)
         sizes.append(problem.size(support) - problem.size(candidates.supports[at]))
+        gains.append(corrected - 2 * max(k - sizes[-1], 0))
     return np.array(gains), np.array(sizes)

@@ -21,7 +21,7 @@ from hdstats.penalties import SCAD, GroupSCAD
 from hdstats.tuning import EBIC
 from hdstats.tuning.candidates import Candidates
 
-_LENIENT_GAMMA = 0.6
+_LENIENT_GAMMA, _MARGIN = 0.8, 60  # set for level and power, by benchmarks/calibration.py and treatment.py
 _RELATED = 3.84  # a chi-squared's 5% point
 
 
@@ -59,9 +59,9 @@ class Controls(RecomputesCaches):
     def _candidates(self) -> Candidates:
         return self.default_path or self._path(self.problem)
 
-    def _chosen(self, candidates: Candidates, gamma: float) -> Indices:
+    def _chosen(self, candidates: Candidates, gamma: float, margin: float = 0) -> Indices:
         """The columns that EBIC chooses. They count even if their fit failed: fewer controls would flatter a test."""
-        support = candidates.supports[int(np.argmin(confirmed_scores(EBIC(gamma), candidates)))]
+        support = candidates.supports[int(np.argmin(confirmed_scores(EBIC(gamma), candidates, margin)))]
         return np.union1d(self.problem.unpenalized, support)
 
     @cached_property
@@ -74,10 +74,11 @@ class Controls(RecomputesCaches):
 
     @cached_property
     def _for_unpenalized(self) -> Indices:
-        """The response chooses once more, with the unpenalized terms as candidates like any other.
+        """The response chooses twice: beside the unpenalized terms, and with them as candidates like any other.
 
-        Beside a treatment, a real column that resembles it seldom enters, and a noise column enters more readily if
-        it flatters the treatment. Without the treatment, a false choice does its test no harm, so this one is lenient.
+        Beside a treatment, a real column that resembles it seldom enters, and that omission is a bias. A noise column
+        enters more readily if it flatters the treatment, and does more harm the fewer the subjects, so that choice
+        needs a margin. With no multiplicity to pay for, a missed signal costs more than a false one: both are lenient.
         """
         problem = self.problem
         terms, path = problem.unpenalized[int(problem.sample.intercept) :], self._candidates
@@ -88,7 +89,9 @@ class Controls(RecomputesCaches):
                 groups = groups.copy()
                 groups[terms] = groups.max() + 1 + np.arange(len(terms))
             path = self._path(replace(problem, penalty_weights=weights, groups=groups, parents=None, anchor=None))
-        return np.setdiff1d(self._chosen(path, _LENIENT_GAMMA), self.neighbours.redundant)
+        beside = self._chosen(self._candidates, _LENIENT_GAMMA, _MARGIN / problem.sample.n_subjects)
+        chosen = np.union1d(beside, self._chosen(path, _LENIENT_GAMMA))
+        return np.setdiff1d(chosen, self.neighbours.redundant)
 
     @cached_property
     def neighbours(self) -> Neighbours:
@@ -107,10 +110,10 @@ class Controls(RecomputesCaches):
         if baseline.size == 0 or self.fixed:
             return problem.with_unpenalized(baseline)
         if len(baseline) == problem.n_penalized:
-            return np.union1d(self.base.fit.columns, self._for_unpenalized)
+            return problem.with_unpenalized(np.intersect1d(self._for_unpenalized, baseline))
         columns = problem.with_unpenalized(baseline)
         among = Controls(replace(problem.on_columns(columns), parents=None), self.lower_terms[:, :0])
-        return columns[np.union1d(among.base.fit.columns, among._for_unpenalized)]
+        return np.union1d(problem.unpenalized, columns[among._for_unpenalized])
 
     def is_randomized(self, tested: Indices) -> bool:
         """Whether randomization vouches for the test, which must then not adjust for what the arm may have moved."""
@@ -167,7 +170,8 @@ class Controls(RecomputesCaches):
             extra = self.beyond_base(tested) if beyond_base is None else beyond_base
             base = self.base.fit.columns
             if self.is_planned(tested):
-                base = np.union1d(base, np.setdiff1d(self._for_unpenalized, self.higher_terms(tested)))
+                unasked = np.setdiff1d(self.higher_terms(tested), base)
+                base = np.union1d(self.problem.unpenalized, np.setdiff1d(self._for_unpenalized, unasked))
             return np.unique(np.concatenate([base, tested, *extra]))
         everything = np.arange(self.problem.sample.n_columns)
         higher = self.higher_terms(tested)

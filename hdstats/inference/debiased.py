@@ -119,8 +119,8 @@ class Debiased:
             whole = self.controls.uses_all_columns
             estimate = estimate.at_scale(self.sigma**2 if whole else max(self.sigma**2, estimate.scale))
         searching = likelihood.sample.subjects is not None and not self.controls.fixed
-        overlaps = self.controls.directions.overlaps(columns) if searching else None
-        return Tested(likelihood, estimate, guard, overlaps=overlaps)
+        resemblance = self.controls.directions.of(columns) if searching else None
+        return Tested(likelihood, estimate, guard, resemblance=resemblance)
 
     def tests(self, columns: Indices) -> ColumnTests:
         values, controls = np.tile(np.array(_UNTESTABLE)[:, None], len(columns)), self.controls

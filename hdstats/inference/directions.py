@@ -1,5 +1,6 @@
 """How alike the candidates are in the way that they vary within subjects."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,29 +21,41 @@ def spread_of_candidates(problem: Problem, candidates: Indices, most: int) -> In
     return np.sort(candidates[np.argsort(sizes)[((np.arange(most) + 0.5) * len(sizes) / most).astype(np.intp)]])
 
 
-class SharedDirections:
-    """A column's overlap is its mean squared cosine, subject by subject, with the candidates that resemble it.
+@dataclass(frozen=True)
+class Resemblance:
+    """How some columns resemble a sample of the candidates, the probes, in their directions within subjects."""
 
-    It is 1 for genes, which are constant, and for genes times time. If the errors vary more along such a shared
-    direction than the model says, all these columns look too good at once, and m subjects give only m observations
-    of that variance. Columns that vary freely over v visits have an overlap of about 1/v, and m v observations.
+    probes: Floats  # rows x probes: whitened, and of length 1 in each subject
+    squared_cosines: Floats  # columns x probes: the mean over subjects; NaN for a column that is no candidate
+
+    @cached_property
+    def weights(self) -> Floats:
+        return self.squared_cosines / np.maximum(self.squared_cosines.sum(axis=1, keepdims=True), 1e-300)
+
+    @cached_property
+    def overlaps(self) -> Floats:
+        """1 for genes, which are constant, and for genes times time; about 1/v for columns that vary over v visits."""
+        return np.sum(self.weights * self.squared_cosines, axis=1)
+
+
+class SharedDirections:
+    """If the errors vary more than the model says along a direction that candidates share, such as a slope in time,
+    all those candidates look too good at once. m subjects give m / overlap observations of that variance.
     """
 
     def __init__(self, problem: Problem, nuisance: Floats) -> None:
         self.problem, self.nuisance = problem, nuisance
 
-    def overlaps(self, columns: Indices) -> Floats | None:
-        """NaN for a column that is no candidate. None if the rows are independent."""
+    def of(self, columns: Indices) -> Resemblance | None:
+        """None if the rows are independent, or none of the columns is a candidate."""
         problem, subjects = self.problem, self.problem.sample.subjects
-        if subjects is None:
-            return None
-        overlaps, add = np.full(len(columns), np.nan), summing(subjects)
         positions = np.flatnonzero(np.isin(columns, np.flatnonzero(problem.penalty_weights)))
-        if positions.size:
-            for position, direction in zip(positions, self._directions(columns[positions]).T, strict=True):
-                each = np.mean((add @ (self._probes * direction[:, None])) ** 2, axis=0)
-                overlaps[position] = each @ each / max(each.sum(), 1e-300)
-        return overlaps
+        if subjects is None or positions.size == 0:
+            return None
+        cosines, add = np.full((len(columns), self._probes.shape[1]), np.nan), summing(subjects)
+        for position, direction in zip(positions, self._directions(columns[positions]).T, strict=True):
+            cosines[position] = np.mean((add @ (self._probes * direction[:, None])) ** 2, axis=0)
+        return Resemblance(self._probes, cosines)
 
     @cached_property
     def _probes(self) -> Floats:

@@ -59,7 +59,7 @@ def split(controls: Controls, q: float, seed: int) -> Discoveries:
     debiased p-value, which such a neighbour passes only with probability q.
     """
     columns = np.flatnonzero(controls.problem.penalty_weights)
-    pvalues = split_pvalues(controls.problem, controls.directions, seed)[columns]
+    pvalues = split_pvalues(controls.problem, seed)[columns]
     qvalues, own = split_qvalues(pvalues), np.ones(len(pvalues))
     own[qvalues < 1] = Debiased(controls).tests(columns[qvalues < 1]).pvalues
     qvalues = np.minimum(np.maximum(qvalues, own), 1)

@@ -69,25 +69,22 @@ class Sandwich:
             result.append(max((own.sum() - overlap.sum()) ** 2 / squares, 1) if squares > 0 else 1)
         return np.array(result)
 
-    def pooled_variances(self, contrasts: Floats) -> Floats:
-        """Each contrast's variance, if all subjects' errors have one variance along its influence on them.
+    def squares_along(self, directions: Floats) -> Floats:
+        """The sum over subjects of the squared residual along each of some directions."""
+        return np.sum((self._add @ (directions * self.residuals[:, None])) ** 2, axis=0)
 
-        The sandwich rests on the subjects with extreme values of a column, about a third of them. This counts all.
+    def unfitted(self, contrasts: Floats) -> Floats:
+        """As two rows: the subjects that inform each contrast, and the mean share of its direction in each of them
+        that the fit leaves to the residuals.
         """
-        squares = self._add @ (self.plain @ contrasts.T) ** 2
-        informed = squares > 1e-12 * squares.max(axis=0)
-        total = np.sum(self._scores(contrasts) ** 2 / np.where(informed, squares, np.inf), axis=0)
-        return squares.sum(axis=0) * total / np.maximum(informed.sum(axis=0), 1)
-
-    def pooled_freedom(self, contrasts: Floats) -> Floats:
-        """The subjects that inform each of those, less what the fit takes up of their directions."""
-        result = []
-        for influence in contrasts @ self.plain.T:
+        result = np.ones((2, len(contrasts)))
+        for position, influence in enumerate(contrasts @ self.plain.T):
             squares = self._add @ influence**2
             fitted = np.sum((self._add @ (self.basis * influence[:, None])) ** 2, axis=1)
-            informed = squares > 1e-12 * squares.max()
-            result.append(max(np.sum(1 - fitted[informed] / squares[informed]), 1))
-        return np.array(result)
+            if (informed := squares > 1e-12 * squares.max()).any():
+                count = informed.sum()
+                result[:, position] = count, max(np.sum(1 - fitted[informed] / squares[informed]), 1) / count
+        return result
 
 
 def _enlargement(hidden: Floats, power: float) -> Floats:

@@ -20,7 +20,7 @@ N_SPLITS = 50
 _LOWEST_QUANTILE = 0.05
 
 
-def split_pvalues(problem: Problem, directions: SharedDirections, seed: int) -> Floats:
+def split_pvalues(problem: Problem, seed: int) -> Floats:
     """Family-wise p-values of all columns, not capped at 1; infinite for those that were seldom tested.
 
     A split that failed rejects nothing.
@@ -32,7 +32,7 @@ def split_pvalues(problem: Problem, directions: SharedDirections, seed: int) -> 
         )
     units, rng = Units(problem.likelihood), np.random.default_rng(seed)
     halves = (units.deal(2, rng)(0) for _ in range(N_SPLITS))
-    outcomes = map_fits(partial(_test_split, problem, directions), halves, N_SPLITS, problem.sample.X.cells)
+    outcomes = map_fits(partial(_test_split, problem), halves, N_SPLITS, problem.sample.X.cells)
     if failed := [str(number) for number, outcome in enumerate(outcomes, start=1) if outcome is None]:
         warn_not_converged(
             f"The refit of split {', '.join(failed)} of {N_SPLITS} did not converge, and counts as no evidence."
@@ -64,7 +64,7 @@ def split_qvalues(pvalues: Floats) -> Floats:
     return np.minimum(qvalues, 1)
 
 
-def _test_split(problem: Problem, directions: SharedDirections, selecting: Floats) -> tuple[Indices, Floats] | None:
+def _test_split(problem: Problem, selecting: Floats) -> tuple[Indices, Floats] | None:
     """Select as many columns as the other half can test: the tests hold if no real signal is left out."""
     first, second = problem.on_part(selecting), problem.on_part(problem.sample.repeats - selecting)
     likelihood, nothing = second.likelihood, (problem.unpenalized[:0], np.empty(0))
@@ -78,6 +78,6 @@ def _test_split(problem: Problem, directions: SharedDirections, selecting: Float
         return nothing
     if not estimate.fit.converged:
         return None
-    overlaps = directions.overlaps(estimate.fit.columns)
-    tested = Tested(likelihood, estimate, likelihood.guard(UNBIASED, searched=True), overlaps=overlaps)
+    resemblance = SharedDirections(second, estimate.fit.nuisance).of(estimate.fit.columns)
+    tested = Tested(likelihood, estimate, likelihood.guard(UNBIASED, searched=True), resemblance=resemblance)
     return support, tested.each(tested.positions(support)).pvalues * len(support)

@@ -10,7 +10,8 @@ from hdstats._stored import RecomputesCaches
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.records import Estimate
-from hdstats.inference.sandwich import UNBIASED, Sandwich
+from hdstats.inference.directions import Resemblance
+from hdstats.inference.sandwich import JACKKNIFE, UNBIASED, Sandwich
 
 
 @dataclass(frozen=True)
@@ -48,15 +49,16 @@ class Tested(RecomputesCaches):
     That is the model's; or, if the sample has clusters, their sandwich; or, with a `guard`, whichever of
     the model's and that sandwich is the larger in each direction.
 
-    A candidate is tested far in the tail, where a sandwich that is too small by chance does most harm. So if
-    `overlaps` gives its `SharedDirections`, its variance is at least the pooled one too, with its degrees of freedom.
+    A candidate is tested far in the tail, where a sandwich that is too small by chance does most harm; and a sandwich
+    rests on the few subjects with extreme values. So given its `resemblance`, a candidate's variance is also at least
+    that of all subjects' residuals along the directions of similar candidates, whose degrees of freedom it takes.
     """
 
     likelihood: Likelihood
     estimate: Estimate
     guard: float | None = None
     use_t: bool = True
-    overlaps: Floats | None = None
+    resemblance: Resemblance | None = None
 
     @cached_property
     def _sandwich(self) -> Sandwich:
@@ -84,15 +86,27 @@ class Tested(RecomputesCaches):
         if usable.any():
             known = C @ uncertainty.covariance @ C.T
             if self.guard is not None or (self.likelihood.sample.clusters is not None and self.estimate.pooled):
-                if (candidate := ~np.isnan(self._overlaps(C))).any():
-                    growth = np.ones(len(C))
-                    growth[candidate] = self._sandwich.pooled_variances(C[candidate]) / np.diag(known)[candidate]
-                    known = known * np.sqrt(np.outer(np.fmax(growth, 1), np.fmax(growth, 1)))
-                known = (np.maximum if separately else _larger)(known, self._sandwich.covariance(C))
+                known = self._guarded(known, C, separately)
             elif self.likelihood.sample.clusters is not None:
                 known = self._sandwich.covariance(C)
             covariance[np.ix_(usable, usable)] = known
         return covariance
+
+    def _guarded(self, model: Floats, contrasts: Floats, separately: bool) -> Floats:
+        """CR2 restores what leverage h hides of a variance that is the same in all directions, a share h. Of an excess
+        in one direction within subjects it hides 1 - (1 - h)^2, so any excess is enlarged once more.
+        """
+        larger, sandwich = np.maximum if separately else _larger, self._sandwich.covariance(contrasts)
+        if self.likelihood.sample.subjects is None:
+            return larger(model, sandwich)
+        own, pooled = np.diag(model), self._pooled(contrasts)[0]
+        if self.likelihood.sample.random is None and np.isnan(pooled).all() and not self.estimate.pooled:
+            return sandwich  # a model of independent rows says nothing of clusters
+        excess, unfitted = pooled - own, self._sandwich.unfitted(contrasts)[1]
+        if self.guard != JACKKNIFE:
+            excess = np.fmax(excess, np.diag(sandwich) - own)
+        growth = np.sqrt(1 + np.fmax(excess / np.maximum(own, 1e-300), 0) / unfitted)
+        return larger(model * np.outer(growth, growth), sandwich)
 
     def degrees_of_freedom(self, contrasts: Floats) -> Floats:
         if not self.use_t:
@@ -107,16 +121,23 @@ class Tested(RecomputesCaches):
         sample = self.likelihood.sample
         if sample.clusters is None and (self.guard is None or sample.subjects is None):
             return df
-        overlaps, robust = self._overlaps(contrasts), np.empty(len(contrasts))
-        planned = np.isnan(overlaps)
-        robust[planned] = self._sandwich.degrees_of_freedom(contrasts[planned])
-        robust[~planned] = self._sandwich.pooled_freedom(contrasts[~planned]) / np.maximum(overlaps[~planned], 1e-9)
+        robust = self._pooled(contrasts)[1]
+        robust[np.isnan(robust)] = self._sandwich.degrees_of_freedom(contrasts[np.isnan(robust)])
         return np.fmin(df, robust)
 
-    def _overlaps(self, contrasts: Floats) -> Floats:
-        """The largest among each contrast's candidates; NaN if it has none."""
-        overlaps = np.nan if self.overlaps is None else self.overlaps
-        return np.fmax.reduce(np.where(contrasts != 0, overlaps, np.nan), axis=1, initial=np.nan)
+    def _pooled(self, contrasts: Floats) -> Floats:
+        """Each contrast's pooled variance and its degrees of freedom, as two rows; NaN if it holds no candidate."""
+        pooled, resemblance = np.full((2, len(contrasts)), np.nan), self.resemblance
+        if resemblance is None:
+            return pooled
+        overlaps = np.where(contrasts != 0, np.nan_to_num(resemblance.overlaps), 0)
+        if (held := overlaps.any(axis=1)).any():
+            sandwich, leading = self._sandwich, overlaps[held].argmax(axis=1)
+            subjects = sandwich.unfitted(contrasts[held]).prod(axis=0)
+            variances = resemblance.weights[leading] @ sandwich.squares_along(resemblance.probes) / subjects
+            lengths = np.sum((sandwich.plain @ contrasts[held].T) ** 2, axis=0)
+            pooled[:, held] = variances * lengths, subjects / resemblance.overlaps[leading]
+        return pooled
 
     def contradicted(self, alpha: float) -> Mask:
         """The coefficients whose sandwich variance exceeds the model's beyond chance, at a family-wise level."""

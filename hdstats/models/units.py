@@ -34,7 +34,7 @@ def refuse_shared_rows(study: Study, estimator: str) -> None:
     sample = with_shared_rows(study).likelihood.sample
     if sample.clusters is not None:
         raise ValueError(
-            f"The {sample.nobs} rows hold only {sample.n_units} distinct measurements of a larger number of candidates, "
-            f"and {estimator} would count each row as new evidence. Keep one row for each, with its mean response, or "
-            "use hd.lmm. If the rows are independent replicates, pass independent_rows=True."
+            f"The {sample.nobs} rows hold only {sample.n_units} distinct measurements of a larger number of "
+            f"candidates, and {estimator} would count each row as new evidence. Keep one row for each, with its "
+            "mean response, or use hd.lmm. If the rows are independent replicates, pass independent_rows=True."
         )

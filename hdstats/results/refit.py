@@ -88,9 +88,10 @@ class Refit(OrdinaryResult):
         ]
         adjusted = self.controls
         if randomized := [name for name in adjusted if controls.is_randomized(self._position_of(name))]:
+            used = listing(adjusted[randomized[0]], 12) or "none"
             notes.append(
                 f"Randomization vouches for the tests of {listing(randomized)}. They come from one model, whose "
-                f"controls are chosen among the baseline candidates alone: {listing(adjusted[randomized[0]], 12) or 'none'}."
+                f"controls are chosen among the baseline candidates alone: {used}."
             )
         notes.append(f"Each {'other row' if randomized else 'row'} comes from {self._debiased.description}.")
         if others := {name: used for name, used in adjusted.items() if used and name not in randomized}:

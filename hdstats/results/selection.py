@@ -178,8 +178,7 @@ class Selection(RecomputesCaches, Result):
         problem = self._setting(cluster)[1].problem
         if not problem.penalty.selects:
             raise ValueError(f"Stability selection needs a penalty that selects, not {problem.penalty!r}.")
-        sample = problem.sample
-        subjects = sample.nobs if sample.subjects is None else int(sample.subjects.max()) + 1
+        subjects = problem.sample.n_subjects
         size = max(min(int(np.sqrt(0.8 * problem.n_candidates)), subjects // 10), 1) if size is None else size
         frequencies = selection_frequencies(
             problem,
