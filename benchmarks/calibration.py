@@ -1,75 +1,135 @@
-"""The FDR and power of every method at q = 0.1, and the coverage of 95% intervals.
+"""Runs the default analysis (fit, refit, FDR report) over a grid of designs, and fails if it breaks a promise.
 
-Targets: FDR at most q plus two standard errors wherever a method accepts the design; coverage at least 92%;
-default power at least 0.8 on independent columns, and 1.4 of the 3 genes in the trial.
-
-Usage: calibration.py [replicates] [design ...]
+Targets: without a signal at most 0.3 columns are selected on average; no type I error or FDR is significantly above
+its level, at 5% over the whole grid; a sham arm rejects in at most 7% of runs; and every row of a refit agrees with
+itself.
 """
 
+import argparse
+import re
 import sys
+import warnings
+import zlib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from calibration_designs import DESIGNS
-from common import conclude
+from calibration_designs import Sham, Trial, grid
 from joblib import Parallel, delayed
+from scipy import special
 
-from hdstats.inference.discoveries import default_method
+import hdstats as hd
 
-Q, METHODS = 0.1, ("debiased", "split", "knockoff", "slope", "marginal")
-LEAST_POWER = {"independent": 0.8, "trial, three genes": 1.4 / 3}
-
-
-def covered(limits: pd.DataFrame, truth: pd.Series) -> pd.Series:
-    limits = limits[limits.index.isin(truth.index)]
-    return (limits.iloc[:, -2] <= truth[limits.index]) & (truth[limits.index] <= limits.iloc[:, -1])
+ALPHA, Q, MOST_SELECTED, MOST_SHAM = 0.05, 0.1, 0.3, 0.07
+LEVELS = {"arm": ALPHA, "arm × time": ALPHA, "FDR": Q}
+MANUAL = Path(__file__).parents[1] / "docs" / "calibration.md"
 
 
-def replicate(design: str, seed: int) -> dict[str, float]:
-    model, truth = DESIGNS[design](seed)
-    result, signals, outcome = model.fit(seed=seed), set(truth.index[truth != 0]), {}
-    default = default_method(result._setting(None)[1])
-    for method in METHODS:
-        try:
-            found = set(result.fdr(Q, method).discoveries)
-        except ValueError as error:
-            if "cannot keep its level" not in str(error):
-                raise
-            continue
-        outcome[f"{method} false"] = len(found - signals) / max(len(found), 1)
-        outcome[f"{method} power"] = len(found & signals) / len(signals) if signals else np.nan
-    outcome |= {f"default {figure}": outcome[f"{default} {figure}"] for figure in ("false", "power")}
-    nulls = list(truth.index[truth == 0][:10])  # the first lie beside a signal
-    inside = covered(result.debiased([*sorted(signals), *nulls]), truth)
-    refit = result.refit()
-    together = covered(refit.conf_int(), truth).all() if refit.converged else np.nan
-    return outcome | {
-        "signals": inside[sorted(signals)].mean(),
-        "nulls": inside[nulls].mean(),
-        "refit": float(together),
+def analyse(cell: Trial | Sham, planted: bool, seed: int, run: int) -> dict[str, float]:
+    """One data set, which depends on nothing but these arguments."""
+    replicate = cell.draw(np.random.default_rng([seed, zlib.crc32(str(cell).encode()), planted, run]), planted)
+    with warnings.catch_warnings(action="ignore", category=hd.ConvergenceWarning):
+        result = replicate.model.fit()
+        table = result.refit().summary_frame().dropna()
+        discoveries = None if replicate.signals is None else set(result.fdr(Q).discoveries)
+    rejected, lower, upper = table["P adjusted"] < ALPHA, table.iloc[:, -2], table.iloc[:, -1]
+    agrees = table["coef"].between(lower, upper) & (rejected == ((lower > 0) | (upper < 0)))
+    outcome = {"incoherent": float(not agrees.all()), "not converged": float(not result.converged)}
+    outcome |= {
+        label: float(rejected.get(name, False)) for label, name in zip(LEVELS, replicate.null_terms, strict=False)
     }
+    if replicate.signals is not None and discoveries is not None:
+        outcome["selected"] = len(set(result.selected) - replicate.signals)
+        outcome["FDR"] = len(discoveries - replicate.signals) / max(len(discoveries), 1)
+        outcome["found"] = len(discoveries & replicate.signals)
+    return outcome
 
 
-def summarize(design: str, replicates: int) -> dict[str, object]:
-    runs = pd.DataFrame(Parallel(-1)(delayed(replicate)(design, seed) for seed in range(replicates)))
-    row: dict[str, object] = {"design": design}
-    met = True
-    for method in ("default", *METHODS):
-        false = runs.get(f"{method} false", pd.Series(dtype=float)).dropna()
-        if len(false) < replicates / 10:
-            row[method] = "refused"
-            continue
-        row[method] = f"{false.mean():.3f} ({false.sem():.3f}) {runs[f'{method} power'].mean():.2f}".removesuffix(
-            " nan"
+def excess_pvalue(rates: pd.Series, level: float) -> float:
+    """The binomial tail of their sum. Shares between 0 and 1 vary less than that, so the test is then cautious."""
+    total = rates.sum()
+    return float(special.betainc(total, len(rates) - total + 1, level)) if total else 1.0
+
+
+def failures(cell: Trial | Sham, scenarios: list[pd.DataFrame], n_tests: int) -> list[str]:
+    """The promises that a cell breaks. Its first scenario has no signal."""
+    broken = [
+        f"{label} is {runs[label].mean():.3f}"
+        for runs in scenarios
+        for label, level in LEVELS.items()
+        if label in runs
+        and (
+            excess_pvalue(runs[label], level) < 0.05 / n_tests
+            or (isinstance(cell, Sham) and runs[label].mean() > MOST_SHAM)
         )
-        met &= false.mean() <= Q + 2 * false.sem()
-    coverage = runs[["signals", "nulls", "refit"]].mean()
-    met &= coverage.min() >= 0.92 and not runs["default power"].mean() < LEAST_POWER.get(design, 0)
-    row |= {f"cover {name}": value for name, value in coverage.items()} | {"met": met}
-    print(row, file=sys.stderr)
-    return row
+    ]
+    if "selected" in scenarios[0] and scenarios[0]["selected"].mean() > MOST_SELECTED:
+        broken.append(f"{scenarios[0]['selected'].mean():.2f} columns are selected from noise")
+    if any(runs["incoherent"].any() for runs in scenarios):
+        broken.append("a row of a refit disagrees with itself")
+    return broken
+
+
+def table_row(cell: Trial | Sham, scenarios: list[pd.DataFrame], broken: list[str]) -> str:
+    def means(label: str, chosen: list[pd.DataFrame], digits: int) -> str:
+        return " / ".join(f"{runs[label].mean():.{digits}f}" for runs in chosen if label in runs)
+
+    cells = [means("selected", scenarios[:1], 2), *(means(label, scenarios, 3) for label in LEVELS)]
+    return (
+        "| " + " | ".join([f"{cell}{' **missed**' if broken else ''}", *cells, means("found", scenarios[1:], 1)]) + " |"
+    )
+
+
+def overview(outcomes: list[list[pd.DataFrame]], options: argparse.Namespace) -> str:
+    runs = pd.concat([runs for scenarios in outcomes for runs in scenarios])
+    files = "".join(f" --columns {Path(each).name}" for each in options.columns)
+    return (
+        f"`python calibration.py --seed {options.seed} --runs {options.runs}{files}`: {len(outcomes)} cells and "
+        f"{len(runs):,} analyses, of which {runs['not converged'].sum():.0f} did not converge. Over all cells the "
+        f"type I error is {runs['arm'].mean():.3f} for the arm and {runs['arm × time'].mean():.3f} for its slope, "
+        f"and the FDR is {runs['FDR'].mean():.3f}. Each sham arm has {options.sham_runs} runs."
+    )
+
+
+def read_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, required=True)
+    parser.add_argument("--runs", type=int, default=200, help="of each cell, without signals and again with them")
+    parser.add_argument("--sham-runs", type=int, default=400)
+    parser.add_argument("--columns", action="append", default=[], help="a CSV file of real columns; 70 rows or more")
+    parser.add_argument("--only", default="", help="a regular expression for the cells' names")
+    parser.add_argument("--write", action="store_true", help="put the table into the manual")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = read_options()
+    cells = {cell: title for title, listed in grid(options.columns).items() for cell in listed}
+    outcomes = {}
+    with Parallel(-1) as parallel:
+        for cell in (cell for cell in cells if re.search(options.only, str(cell))):
+            count, scenarios = (options.sham_runs, [False]) if isinstance(cell, Sham) else (options.runs, [False, True])
+            outcomes[cell] = [
+                pd.DataFrame(parallel(delayed(analyse)(cell, planted, options.seed, run) for run in range(count)))
+                for planted in scenarios
+            ]
+            print(table_row(cell, outcomes[cell], []), file=sys.stderr, flush=True)
+    n_tests = sum(label in runs for scenarios in outcomes.values() for runs in scenarios for label in LEVELS)
+    broken = {cell: failures(cell, scenarios, n_tests) for cell, scenarios in outcomes.items()}
+    lines = [overview(list(outcomes.values()), options)]
+    for title in dict.fromkeys(cells[cell] for cell in outcomes):
+        lines += ["", f"| {title} | Selected | Arm | Arm × time | FDR | Found |", "|---" * 6 + "|"]
+        lines += [table_row(cell, outcomes[cell], broken[cell]) for cell in outcomes if cells[cell] == title]
+    text = "\n".join(lines)
+    print(text)
+    if options.write:
+        before, _, after = re.split(
+            r"(?<=<!-- grid -->\n)(.*)(?=<!-- end of grid -->)", MANUAL.read_text("utf-8"), flags=re.S
+        )
+        MANUAL.write_text(f"{before}\n{text}\n\n{after}", "utf-8")
+    if missed := [f"{cell}: {reason}" for cell, reasons in broken.items() for reason in reasons]:
+        sys.exit("\n".join(missed))
 
 
 if __name__ == "__main__":
-    print("Each method: FDR (its standard error) power")
-    conclude([summarize(design, int(sys.argv[1]) if sys.argv[1:] else 200) for design in sys.argv[2:] or DESIGNS])
+    main()

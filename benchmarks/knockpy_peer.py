@@ -12,7 +12,7 @@ import warnings
 import knockpy
 import numpy as np
 import pandas as pd
-from calibration_designs import DESIGNS
+from fdr_designs import DESIGNS
 from joblib import Parallel, delayed
 from scipy import stats
 

@@ -15,6 +15,8 @@ from hdstats.fitting.structure import Structure
 from hdstats.storage import Dense, Storage
 from hdstats.storage.base import Moments
 
+_FEWEST_SUBJECTS = 10  # with fewer, p = 1e-4 takes a t above 7
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -53,6 +55,11 @@ class Sample:
     @property
     def n_subjects(self) -> int:
         return self.nobs if self.subjects is None else int(self.subjects.max()) + 1
+
+    @property
+    def has_batches(self) -> bool:
+        """Whether the random effects have too few levels for any test of a candidate to rest on those alone."""
+        return self.clusters is None and self.random is not None and self.n_subjects < _FEWEST_SUBJECTS
 
     @property
     def n_units(self) -> int:

@@ -52,7 +52,7 @@ def _outnumbered(sample: Sample, candidates: Indices, units: Indices, first: Ind
     count, step = 0, max(1, _CELLS_AT_ONCE // sample.n_rows)
     for start in range(0, len(candidates), step):
         X = sample.gather(candidates[start : start + step])
-        count += np.sum(_n_values(X[first][:, (X[first][units] == X).all(axis=0)]) > _FEW_VALUES)
+        count += int(np.sum(_n_values(X[first][:, (X[first][units] == X).all(axis=0)]) > _FEW_VALUES))
         if count > len(first):
             return True
     return False

@@ -73,7 +73,7 @@ def _corrected_gains(candidates: Candidates, position: int) -> tuple[Floats, Flo
             other = candidates.evidence(range(at, at + 1))[0]
             gain = max(2 * (own.likelihoods.criterion_llf - other.likelihoods.criterion_llf), 0)
         design_effect = np.mean(guarded.standard_errors[added] ** 2 / np.diag(covariance)[added])
-        k, df = added.sum(), 1 / max(np.mean(1 / guarded.df[added]), 1e-9)
+        k, df = added.sum(), 1 / max(float(np.mean(1 / guarded.df[added])), 1e-9)
         if is_binary(likelihood):  # near separation the likelihood ratio has a heavy tail, like t squared
             df = min(df, max(problem.sample.nobs - estimate.rank, 1))
         # Bartlett's chi-squared for k times an F statistic on k and df degrees of freedom

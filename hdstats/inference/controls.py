@@ -39,6 +39,7 @@ class Controls(RecomputesCaches):
     fixed: bool = False  # the columns were chosen on other data
     default_path: Candidates | None = None  # that of SCAD with every default, if it is at hand
     randomization: Randomization | None = None
+    confirmed: bool = True  # whether the base is EBIC's choice after `confirmed_scores`, or before
 
     @cached_property
     def uses_all_columns(self) -> bool:
@@ -68,9 +69,26 @@ class Controls(RecomputesCaches):
     def base(self) -> Estimate:
         """The default fit's refit: SCAD, tuned by EBIC."""
         likelihood = self.problem.likelihood.on(replace(self.problem.sample, gaps=None))
-        estimate = finite_estimate(likelihood, self._chosen(self._candidates, 1.0), reml=True)
+        columns = self._chosen(self._candidates, 1.0) if self.confirmed else self._unconfirmed
+        estimate = finite_estimate(likelihood, columns, reml=True)
         assert estimate is not None  # or it would have had no score
         return estimate
+
+    @cached_property
+    def _unconfirmed(self) -> Indices:
+        support = self._candidates.supports[int(np.argmin(EBIC().scores(self._candidates)))]
+        return np.union1d(self.problem.unpenalized, support)
+
+    @cached_property
+    def doubtful(self) -> "Controls | None":
+        """These controls with the columns that EBIC chose and that were not confirmed, if there are any.
+
+        If those are noise, they hide variance. If they are real, their absence lets their proxies pass. So a candidate
+        must pass both with them and without.
+        """
+        if self.uses_all_columns or np.array_equal(self._unconfirmed, self.base.fit.columns):
+            return None
+        return replace(self, default_path=self._candidates, confirmed=False)
 
     @cached_property
     def _for_unpenalized(self) -> Indices:

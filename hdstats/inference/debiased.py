@@ -123,6 +123,20 @@ class Debiased:
         return Tested(likelihood, estimate, guard, resemblance=resemblance)
 
     def tests(self, columns: Indices) -> ColumnTests:
+        """Where the controls are in doubt, a promising candidate gets the more cautious of two tests."""
+        if (doubtful := self.controls.doubtful) is None:
+            values = self._tests(columns)
+        else:
+            values, candidate = np.empty((4, len(columns))), self.problem.penalty_weights[columns] > 0
+            values[:, ~candidate] = self._tests(columns[~candidate])
+            values[:, candidate] = Debiased(doubtful, self.sigma)._tests(columns[candidate])
+            promising = np.flatnonzero(candidate & (values[3] < 0.05))
+            second = self._tests(columns[promising])
+            values[:, promising] = np.where(second[3] > values[3, promising], second, values[:, promising])
+        return ColumnTests(Wald(*values[:3]), values[3])
+
+    def _tests(self, columns: Indices) -> Floats:
+        """Estimates, standard errors, degrees of freedom and p-values, as four rows."""
         values, controls = np.tile(np.array(_UNTESTABLE)[:, None], len(columns)), self.controls
         exact, extra = np.ones(len(columns), dtype=bool), [columns[:0]] * len(columns)
         if not controls.uses_all_columns:
@@ -134,7 +148,8 @@ class Debiased:
         if jobs:
             cells = 0 if controls.uses_all_columns else 20 * self.problem.sample.n_rows
             values[:, exact] = np.transpose(map_fits(lambda job: self._refitted(*job), jobs, len(jobs), cells))
-        return ColumnTests(Wald(*values[:3]), np.nan_to_num(values[3], nan=1))
+        values[3] = np.nan_to_num(values[3], nan=1)
+        return values
 
     def _refitted(self, column: int, extra: Indices) -> tuple[float, float, float, float]:
         stop_if_abandoned()

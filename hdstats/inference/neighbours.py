@@ -13,6 +13,7 @@ from hdstats.storage import Dense
 
 _CELLS_AT_ONCE = 2**20
 _MOST, _FEW = 30, 100  # neighbours of a column; columns that do not repay a copy of the design
+_AMPLE = 50
 _MOST_CELLS, _MOST_OPERATIONS = 2**28, 1e13
 
 
@@ -117,14 +118,17 @@ class Neighbours:
         return (np.ptp(X - X[first][sample.subjects], axis=0) <= 1e-9) | likelihood.subject_level(columns)
 
     def sample_sizes(self, columns: Indices, correlations: Floats) -> Floats:
-        """How many independent observations lie behind each column's correlations: from subjects to rows."""
+        """How many independent observations lie behind each column's correlations: from subjects to rows.
+
+        Co-expression looks like a small sample too. So a correlation that is beyond chance in an ample one counts.
+        """
         sample, unpenalized = self.problem.sample, self.problem.unpenalized
         rows = max(sample.nobs - len(unpenalized), 2)
         if sample.subjects is None:
             return np.full(len(columns), float(rows))
         subjects = max(sample.subjects.max() + 1 - self.subject_level(unpenalized).sum(), 2)
         apparent = 1 / np.maximum(np.mean(np.minimum(correlations**2, 16 / subjects), axis=1), 1 / rows)
-        return np.where(self.subject_level(columns), subjects, np.maximum(apparent, subjects))
+        return np.where(self.subject_level(columns), subjects, np.maximum(apparent, max(subjects, min(rows, _AMPLE))))
 
     def of(self, columns: Indices) -> list[Indices]:
         problem, found = self.problem, {}

@@ -8,6 +8,7 @@ import numpy as np
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats, Indices
 from hdstats.exceptions import warn_not_converged
+from hdstats.fitting.firth import is_unbounded
 from hdstats.fitting.path import trace_path
 from hdstats.fitting.problem import Problem
 from hdstats.inference.directions import SharedDirections
@@ -74,7 +75,7 @@ def _test_split(problem: Problem, selecting: Floats) -> tuple[Indices, Floats] |
     supports = [first.support(fit) for fit in trace_path(first, largest=min(largest, first.n_penalized - 1)).fits]
     support = likelihood.last_testable([nothing[0], *(each for each in supports if len(each) <= largest)])
     estimate = likelihood.estimate(second.with_unpenalized(support), reml=True, tests=True)
-    if estimate is None or estimate.fit.separated or support.size == 0:
+    if estimate is None or is_unbounded(likelihood, estimate) or support.size == 0:
         return nothing
     if not estimate.fit.converged:
         return None

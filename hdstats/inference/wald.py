@@ -137,6 +137,8 @@ class Tested(RecomputesCaches):
             variances = resemblance.weights[leading] @ sandwich.squares_along(resemblance.probes) / subjects
             lengths = np.sum((sandwich.plain @ contrasts[held].T) ** 2, axis=0)
             pooled[:, held] = variances * lengths, subjects / resemblance.overlaps[leading]
+            if self.likelihood.sample.has_batches:
+                pooled[1, held] = np.inf
         return pooled
 
     def contradicted(self, alpha: float) -> Mask:

@@ -30,17 +30,6 @@ def test_a_separated_fit_warns_and_says_so_everywhere():
     assert "separated" in result.summary().as_text()
 
 
-def test_a_separated_refit_has_no_pvalues():
-    result = hd.GLM(*separated(), "binomial", penalty="lasso").fit()
-    assert result.converged
-    assert result.selected == ["x0"]
-    with pytest.warns(hd.ConvergenceWarning, match="x0"):
-        refit = result.refit()
-    assert not refit.converged
-    for values in (refit.bse, refit.pvalues_nominal, refit.pvalues, refit.conf_int()[0]):
-        assert np.isnan(values["x0"])
-
-
 @pytest.mark.parametrize("family", [sm.families.Binomial(), sm.families.Poisson()], ids=["binomial", "poisson"])
 def test_a_group_without_events_loses_only_its_own_test(family):
     rng = np.random.default_rng(1)

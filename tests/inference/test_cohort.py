@@ -39,7 +39,8 @@ def test_a_mixed_cohort_needs_only_the_selected_columns():
     refit = result.refit(cohort[["y", "g", *result.selected]])
     direct = hd.lmm(f"y ~ {' + '.join(result.selected)} + (1 | g)", cohort, penalty=None).fit()
     assert_allclose(refit.params, direct.params)
-    assert_allclose(refit.bse, direct.bse)
+    assert_allclose(refit.nominal.bse, direct.bse)
+    assert (refit.bse / direct.bse).between(1 - 1e-9, 1.2).all()
     assert_allclose(refit.predict(cohort), direct.fittedvalues)
 
 

@@ -51,8 +51,8 @@ def test_a_refit_pays_for_selection_only_among_penalized_terms(data):
     refit = hd.lmm("y ~ arm + cols('g*') + (1 | id)", data, unpenalized="arm").fit().refit()
     assert refit.selected == ["g0", "g1"]
     terms, contrasts = refit.test_terms(), refit.contrast(["arm[T.c]", "g0", "g0 + g1"])
-    assert terms.loc["arm", "p-value"] < 5 * terms.loc["arm", "nominal p"]
-    assert terms.loc["g0", "p-value"] >= 150 * terms.loc["g0", "nominal p"]
+    assert terms.loc["arm", "p-value"] < 5 * refit.nominal.test_terms().loc["arm", "p-value"]
+    assert terms.loc["g0", "p-value"] >= 150 * refit.pvalues_nominal["g0"]
     assert_allclose(contrasts["p-value"][:2], refit.pvalues[["arm[T.c]", "g0"]], rtol=0.01)
     assert contrasts.loc["g0 + g1", "p-value"] == 1
 
@@ -74,8 +74,10 @@ def test_a_known_sigma():
     case = Case("gaussian", p=8)
     refit = case.model().fit().refit(sigma=0.7)
     X = sm.add_constant(case.X[:, :3])
-    assert_allclose(refit.bse, 0.7 * np.sqrt(np.diag(np.linalg.inv(X.T @ X))))
-    assert_allclose(refit.pvalues_nominal, 2 * stats.norm.sf(np.abs(refit.params / refit.bse)))
+    assert_allclose(refit.nominal.bse, 0.7 * np.sqrt(np.diag(np.linalg.inv(X.T @ X))))
+    assert_allclose(refit.pvalues_nominal, 2 * stats.norm.sf(np.abs(refit.nominal.params / refit.nominal.bse)))
+    whole = sm.add_constant(case.X)
+    assert_allclose(refit.bse, 0.7 * np.sqrt(np.diag(np.linalg.inv(whole.T @ whole)))[:4])
     with pytest.raises(ValueError, match="known sigma"):
         Case("poisson").model().fit().refit(sigma=1)
 
@@ -107,7 +109,7 @@ def test_clusters_keep_a_model_without_random_effects_honest():
     for seed in range(10):
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(40, 150))[groups]
-        result = hd.LM(rng.normal(size=40)[groups] + 0.3 * rng.normal(size=200), X).fit()
+        result = hd.LM(rng.normal(size=40)[groups] + 0.3 * rng.normal(size=200), X, independent_rows=True).fit()
         assert len(result.selected) > 5
         alarms += bool(result.fdr(cluster=groups).discoveries)
     assert alarms <= 2

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import stats
 from support import KINDS, Case
 
 import hdstats as hd
@@ -53,15 +52,6 @@ def test_a_confounded_exposure_is_adjusted_for_what_predicts_it():
         naive, adjusted = naive + (refit.pvalues_nominal["x0"] < 0.05), adjusted + (refit.pvalues["x0"] < 0.05)
     assert adjusted <= 4
     assert naive >= 20
-
-
-def test_a_perfect_marker_is_tested_without_an_estimate():
-    X = np.random.default_rng(0).normal(size=(80, 200))
-    with pytest.warns(hd.ConvergenceWarning, match="separated"):
-        result = hd.GLM(X[:, 5] > 0, X, "binomial").fit(0.01)
-    row = result.debiased("x5").loc["x5"]
-    assert row["estimate"] == np.inf
-    assert row["p-value"] == pytest.approx(2 * stats.t.sf(80**0.5 * np.corrcoef(X[:, 5], X[:, 5] > 0)[0, 1], row["df"]))
 
 
 def test_neither_of_two_equal_columns_can_be_told_to_matter():

@@ -132,7 +132,7 @@ def test_stability_keeps_subjects_whole():
     """Halves of the rows would share every subject, and agree on the same noise."""
     rng, groups = np.random.default_rng(0), np.arange(400) // 10
     X = rng.normal(size=(40, 300))[groups]
-    result = hd.LM(3 * X[:, 0] + rng.normal(size=40)[groups], X, penalty="lasso").fit(0.5)
+    result = hd.LM(3 * X[:, 0] + rng.normal(size=40)[groups], X, penalty="lasso", independent_rows=True).fit(0.5)
     by_subject, by_row = result.stability(4, cluster=groups), result.stability(4)
     assert by_subject.index[0] == "x0"
     assert by_subject.iloc[0] == 1

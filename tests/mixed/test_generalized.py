@@ -36,7 +36,7 @@ def test_quadrature_in_a_refit_is_the_integral():
     data = multicentre("binomial", centres=4)
     result = model(data, "(1 | patient)", "binomial").fit()
     refit = result.refit(quadrature=20)
-    eta, sd = predictors(refit, data) @ refit.params, refit.cov_re["patient"].iloc[0, 0] ** 0.5
+    eta, sd = predictors(refit, data) @ refit.nominal.params, refit.cov_re["patient"].iloc[0, 0] ** 0.5
 
     def likelihood(u):
         rows = special.expit((2 * data["y"].to_numpy() - 1) * (eta + sd * u))
@@ -98,19 +98,27 @@ def test_bad_input(change, options, message):
         model(multicentre("binomial").eval(change), **{"bars": "(1 | patient)", "family": "binomial"} | options)
 
 
-@pytest.mark.parametrize("penalty", [None, "scad"])
 @pytest.mark.parametrize("marker", ["y", "y * (patient < 4)"])
-def test_separation_names_its_column(penalty, marker):
+def test_separation_names_its_column(marker):
     data = multicentre("binomial").eval(f"marker = {marker}")
     with pytest.warns(hd.ConvergenceWarning, match="perfectly separated by marker"):
-        result = model(data, "(1 | patient)", "binomial", "marker + g1", penalty=penalty, unpenalized="marker").fit()
+        result = model(data, "(1 | patient)", "binomial", "marker + g1", penalty=None).fit()
     assert not result.converged
-    if penalty is None:
-        assert np.isnan(result.pvalues["marker"])
-        assert np.isfinite(result.pvalues["g1"]) == (marker != "y")
+    assert np.isnan(result.pvalues["marker"])
+    assert np.isfinite(result.pvalues["g1"]) == (marker != "y")
 
 
-@pytest.mark.parametrize("bars", ["(1 | patient)", "(time | patient)"])
+@pytest.mark.parametrize("marker", ["y", "y * (patient < 4)"])
+def test_a_tuned_fit_and_its_tests_stay_finite_under_separation(marker):
+    data = multicentre("binomial").eval(f"marker = {marker}")
+    result = model(data, "(1 | patient)", "binomial", "marker + g1", unpenalized="marker").fit()
+    assert result.converged
+    assert "Firth" in result.summary().as_text()
+    row = result.refit().summary_frame().loc["marker"]
+    assert 0 < row["coef"] < row["0.975]"] < 25
+    assert row["P adjusted"] < (1e-6 if marker == "y" else 1)
+
+
 def test_separation_within_subjects_is_reported(bars):
     data = multicentre("binomial").eval("y = 1 * (time > (patient % 9) / 8)")
     with pytest.warns(hd.ConvergenceWarning, match="variance of 'patient' cannot be identified"):
@@ -139,7 +147,9 @@ def test_overdispersed_trials_get_the_errors_of_a_model_with_an_effect_for_each_
     assert (default.bse[1:] > 0.9 * wider.bse[1:]).all()
     assert hd.glmm(formula, data, penalty=None, overdispersion=False).fit().bse["g1"] < 0.6 * wider.bse["g1"]
     result = hd.glmm(formula, data).fit()
-    assert_allclose(result.fdr().candidates["p-value"][["g1", "g3"]], wider.pvalues[1:], rtol=0.3)
+    tests = result.debiased(["g1", "g3"])
+    assert_allclose(tests["estimate"], wider.params[1:], rtol=1e-3)
+    assert (tests["std err"] / wider.bse[1:]).between(1 - 1e-3, 1.15).all()  # a sandwich may only add to them
     assert "true support is unknown" in " ".join(str(result.diagnose()).split())
 
 

@@ -73,7 +73,7 @@ def test_refit(kind, name):
     refit = result.refit()
     assert result.selected
     assert list(refit.params.index) == ["Intercept"] + [f"x{j}" for j in columns]
-    assert_same_tests(refit, refit.pvalues_nominal, peer_glm(case.y, case.X[:, columns], family, **keywords))
+    assert_same_tests(refit.nominal, refit.pvalues_nominal, peer_glm(case.y, case.X[:, columns], family, **keywords))
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def result(request, visits):
 
 
 def fixed_part(result, visits):
-    beta, a = result.params, (visits["a"] - visits["a"].mean()) / visits["a"].std()
+    beta, a = getattr(result, "nominal", result).params, (visits["a"] - visits["a"].mean()) / visits["a"].std()
     within = beta["t"] * visits["t"] + beta["scale(a)"] * a + beta["b"] * visits["b"]
     return beta["Intercept"] + beta["arm[T.v]"] * (visits["arm"] == "v") + within
 

@@ -68,16 +68,17 @@ def test_random_effects_are_shown_as_sds_and_correlations(result):
     assert_row(text, "Residual", [result.scale**0.5])
 
 
-def test_a_refit_shows_both_pvalues(result):
+def test_a_refit_shows_both_kinds_of_test_in_tables_of_their_own(result):
     refit = result.refit()
-    text = refit.summary().as_text()
-    expected = np.column_stack(
-        [refit.params, refit.bse, refit.zvalues, refit.pvalues_nominal, refit.pvalues, refit.conf_int()]
-    )
+    adjusted, textbook = refit.summary().as_text().split("Textbook tests, which ignore selection")
+    expected = np.column_stack([refit.params, refit.bse, refit.df, refit.zvalues, refit.pvalues, refit.conf_int()])
     assert_allclose(refit.summary_frame(), expected, rtol=0)
-    for name, values in zip(refit.params.index, expected, strict=True):
-        assert_row(text, name, values)
-    assert "ignores selection" in " ".join(text.split())
+    for name, values in refit.summary_frame().iterrows():
+        assert_row(
+            adjusted.split("without the candidates")[0] if name not in refit.selected else adjusted, name, values
+        )
+    for name, values in refit.nominal.summary_frame().iterrows():
+        assert_row(textbook.split("Random effects")[0], name, values)
 
 
 def test_column_names_are_escaped():
