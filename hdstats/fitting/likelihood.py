@@ -174,6 +174,11 @@ class Likelihood(ABC):
         """The rows, or the clusters that the model leaves out."""
         return self.sample.nobs if self.sample.clusters is None else int(self.sample.clusters.max()) + 1
 
+    @property
+    def information(self) -> float:
+        """The rows, or a GLM's events if those are fewer."""
+        return self.sample.nobs
+
     def screening_size(self) -> int:
         """How many columns chosen on other data are worth testing on this sample."""
         return max(1, int(self.n_independent / np.log(self.n_independent + 2)))

@@ -107,7 +107,8 @@ class Controls(RecomputesCaches):
                 groups = groups.copy()
                 groups[terms] = groups.max() + 1 + np.arange(len(terms))
             path = self._path(replace(problem, penalty_weights=weights, groups=groups, parents=None, anchor=None))
-        beside = self._chosen(self._candidates, _LENIENT_GAMMA, _MARGIN / problem.sample.n_subjects)
+        size = min(problem.sample.n_subjects, problem.likelihood.information)
+        beside = self._chosen(self._candidates, _LENIENT_GAMMA, _MARGIN / max(size, 1))
         chosen = np.union1d(beside, self._chosen(path, _LENIENT_GAMMA))
         return np.setdiff1d(chosen, self.neighbours.redundant)
 
@@ -162,11 +163,13 @@ class Controls(RecomputesCaches):
         scores, terms = (self.neighbours.beside(others, X) for X in (factors, problem.sample.gather(tested)))
         sizes = self.neighbours.sample_sizes(tested, np.zeros((len(tested), 1)))
         with_term = np.max((scores.T @ terms) ** 2 * sizes, axis=1)
-        design, residuals = likelihood.linearize(
-            np.hstack([factors, problem.sample.matrix().take(self.base.fit.columns)]), self.base.fit
-        )
-        scores, basis = design[:, : factors.shape[1]], scipy.linalg.orth(design[:, factors.shape[1] :])
-        scores = scores - basis @ (basis.T @ scores)
+        # The response is taken without the term, so that no factor is chosen for flattering it.
+        fit, own = self.base.fit, np.isin(self.base.fit.columns, tested)
+        design, residuals = likelihood.linearize(np.hstack([factors, problem.sample.gather(fit.columns)]), fit)
+        scores, design = np.hsplit(design, [factors.shape[1]])
+        basis = scipy.linalg.orth(design[:, ~own] / np.maximum(np.linalg.norm(design[:, ~own], axis=0), 1e-300))
+        residuals = residuals + design[:, own] @ fit.coefficients[own]
+        scores, residuals = (each - basis @ (basis.T @ each) for each in (scores, residuals))
         noise = np.sum(scores**2, axis=0) * (residuals @ residuals) / problem.sample.nobs
         return factors[:, (with_term > _RELATED) | ((residuals @ scores) ** 2 > _RELATED * noise)]
 

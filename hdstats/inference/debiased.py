@@ -173,7 +173,6 @@ class Debiased:
         own = tested.variance_freedom(tested.positions(alone))[0]  # the likelihood ratio allows for few levels itself
         tail_df = own
         if self.problem.penalty_weights[column] > 0 and not self.controls.uses_all_columns:
-            assert isinstance(likelihood, Generalized)
             tail_df = min(own, max(likelihood.information - estimate.rank, 10))  # far tails need events
         statistic = _likelihood_statistic(tested, column, error)
         if np.isnan(statistic):

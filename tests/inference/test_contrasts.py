@@ -48,7 +48,7 @@ def test_bad_contrasts(data, contrast, message):
 
 
 def test_a_refit_pays_for_selection_only_among_penalized_terms(data):
-    refit = hd.lmm("y ~ arm + cols('g*') + (1 | id)", data, unpenalized="arm").fit().refit()
+    refit = hd.lmm("y ~ arm + cols('g*') + (1 | id)", data, unpenalized="arm").fit().refit(use_t=True)
     assert refit.selected == ["g0", "g1"]
     terms, contrasts = refit.test_terms(), refit.contrast(["arm[T.c]", "g0", "g0 + g1"])
     assert terms.loc["arm", "p-value"] < 5 * refit.nominal.test_terms().loc["arm", "p-value"]

@@ -119,6 +119,7 @@ def test_a_tuned_fit_and_its_tests_stay_finite_under_separation(marker):
     assert row["P adjusted"] < (1e-6 if marker == "y" else 1)
 
 
+@pytest.mark.parametrize("bars", ["(1 | patient)", "(time | patient)"])
 def test_separation_within_subjects_is_reported(bars):
     data = multicentre("binomial").eval("y = 1 * (time > (patient % 9) / 8)")
     with pytest.warns(hd.ConvergenceWarning, match="variance of 'patient' cannot be identified"):

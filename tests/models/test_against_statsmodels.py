@@ -133,8 +133,8 @@ def test_mixed_refit(reml):
     result = hd.LMM(case.y, case.X, case.groups).fit()
     refit, columns = result.refit(reml=reml), [int(name[1:]) for name in result.selected]
     peer = sm.MixedLM(case.y, sm.add_constant(case.X[:, columns]), case.groups).fit(reml=reml, gtol=1e-7)
-    assert_allclose(refit.params, peer.fe_params, rtol=1e-4)
-    assert_allclose(refit.bse, peer.bse_fe, rtol=0.02)  # statsmodels inverts the joint observed information
+    assert_allclose(refit.nominal.params, peer.fe_params, rtol=1e-4)
+    assert_allclose(refit.nominal.bse, peer.bse_fe, rtol=0.02)  # statsmodels inverts the joint observed information
     assert_allclose(refit.cov_re["group"], peer.cov_re, rtol=1e-3)
     assert_allclose(refit.fittedvalues, peer.fittedvalues, atol=1e-3)
     assert (refit.llf, refit.scale) == pytest.approx((peer.llf, peer.scale), abs=1e-4)

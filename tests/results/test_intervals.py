@@ -59,7 +59,7 @@ def test_only_a_refit_on_independent_data_gives_intervals():
 
 def test_cluster_robust_means_agree_with_contrasts():
     refit = hd.lm("y ~ a + b", table(80)).fit().refit(table(60, 1), cluster=np.arange(60) // 5, use_t=True)
-    row = refit.contrast({"Intercept": 1, "a": 2}).iloc[0]
+    row = refit.nominal.contrast({"Intercept": 1, "a": 2}).iloc[0]
     upper = refit.predict_interval({"a": [2.0]}, kind="mean")["upper"]
     assert_allclose(upper, row["estimate"] + stats.t.ppf(0.975, row["df"]) * row["std err"])
 
