@@ -16,7 +16,8 @@ nav:
   - Guide:
       - Models: models.md
       - Mixed models: mixed.md
-      - Formulas and data: formulas.md
+      - Formulas: formulas.md
+      - Tables and arrays: tables.md
       - Missing values: missing.md
       - Adaptive Bayesian SLOPE: abslope.md
       - Penalties: penalties.md
@@ -24,6 +25,9 @@ nav:
       - Tuning: tuning.md
       - Results: results.md
       - Inference: inference.md
+      - Randomized treatments: randomized.md
+      - Discoveries: discoveries.md
+      - How adjusted tests work: adjusted-tests.md
       - Planning a study: planning.md
       - Beyond regression: beyond-regression.md
       - Diagnostics: diagnostics.md
@@ -37,6 +41,7 @@ nav:
       - Limits: limits.md
       - Benchmarks: benchmarks.md
       - Calibration: calibration.md
+      - Calibration of other methods: calibration-methods.md
       - Published results: reproduction.md
   - Contributing:
       - Architecture: architecture.md

@@ -1,4 +1,7 @@
-"""What the defaults select in the simulation designs, and how often a refit's p-values raise a false alarm."""
+"""What the defaults select in the simulation designs, and how often a refit's p-values raise a false alarm.
+
+Usage: selection.py [replicates] [first seed]
+"""
 
 import sys
 from collections.abc import Callable
@@ -45,8 +48,10 @@ def false_alarms(seed: int) -> tuple[int, bool, bool]:
 
 if __name__ == "__main__":
     replicates, rows = int(sys.argv[1]) if len(sys.argv) > 1 else 100, []
+    first = int(sys.argv[2]) if len(sys.argv) > 2 else 0
+    seeds = range(first, first + replicates)
     for name, (design, fewest, most) in DESIGNS.items():
-        runs = Parallel(-1)(delayed(count_selected)(design, seed) for seed in range(replicates))
+        runs = Parallel(-1)(delayed(count_selected)(design, seed) for seed in seeds)
         found, false, converged = np.mean(runs, axis=0)
         rows.append(
             {
@@ -56,7 +61,7 @@ if __name__ == "__main__":
                 "met": found >= fewest and false <= most and converged == 1,
             }
         )
-    size, alarms, nominal = np.mean(Parallel(-1)(map(delayed(false_alarms), range(replicates))), axis=0)
+    size, alarms, nominal = np.mean(Parallel(-1)(map(delayed(false_alarms), seeds)), axis=0)
     limit = 0.05 + 2 * np.sqrt(0.05 * 0.95 / replicates)
     rows.append(
         {

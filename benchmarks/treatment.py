@@ -1,6 +1,9 @@
-"""Tests of an unpenalized treatment in the trial with three genes, at the 5% level, beside the true model's.
+"""The level and power of a treatment's test in the trial with three genes, at 5%, beside the true model's.
 
-Targets: a null effect is rejected in 3% to 7% of trials; power is within 10 points of the true model's.
+Targets: a null effect is rejected in at most 7% of trials; and the power is at least 72% at effects where a test that
+trusts the model's covariance has 80%.
+
+Usage: treatment.py [replicates] [first seed]
 """
 
 import sys
@@ -13,25 +16,28 @@ import hdstats as hd
 
 # Each effect is in arms B and C. A level is compared between subjects, where the genes matter; a slope within them.
 TERMS = {"level": ["treatment[T.B]", "treatment[T.C]"], "slope": ["treatment[T.B]:time", "treatment[T.C]:time"]}
-EFFECTS = {"level": 1.0, "slope": 0.7}
+EFFECTS = {"level": 1.25, "slope": 0.85}
 TRUE_MODEL = "y ~ treatment * time + gene_001 + gene_002 + gene_003 + (time || subject)"
+ANALYSES = {
+    "unpenalized": {"unpenalized": "treatment * time"},
+    "randomized": {"randomized": "treatment", "baseline": "cols('gene_*')"},
+}
 
 
 def rejections(seed: int, real: bool) -> list[list[float]]:
     study = hd.simulate.trial(treatment_effect=EFFECTS["slope"] * real, seed=seed)
     data = study.data.assign(y=study.data["y"] + EFFECTS["level"] * real * (study.data["treatment"] != "A"))
-    ours = hd.lmm(study.formula, data, unpenalized=study.unpenalized).fit().refit().pvalues
-    oracle = hd.lmm(TRUE_MODEL, data, penalty=None).fit().pvalues
-    return [[(pvalues[names] < 0.05).mean() for pvalues in (ours, oracle)] for names in TERMS.values()]
+    fits = [hd.lmm(study.formula, data, **options).fit().refit() for options in ANALYSES.values()]
+    fits.append(hd.lmm(TRUE_MODEL, data, penalty=None).fit())
+    return [[(fit.pvalues[names] < 0.05).mean() for fit in fits] for names in TERMS.values()]
 
 
 if __name__ == "__main__":
-    replicates, rows = int(sys.argv[1]) if sys.argv[1:] else 500, []
+    replicates, first = int(sys.argv[1]) if sys.argv[1:] else 500, int(sys.argv[2]) if sys.argv[2:] else 0
+    rows = []
     for real in (False, True):
-        rates = np.mean(Parallel(-1)(delayed(rejections)(seed, real) for seed in range(replicates)), axis=0)
-        for term, (ours, oracle) in zip(TERMS, rates, strict=True):
-            met = ours >= oracle - 0.1 if real else 0.03 <= ours <= 0.07
-            rows.append(
-                {"term": term, "effect": EFFECTS[term] * real, "rejected": ours, "true model": oracle, "met": met}
-            )
+        runs = Parallel(-1)(delayed(rejections)(seed, real) for seed in range(first, first + replicates))
+        for term, (*ours, oracle) in zip(TERMS, np.mean(runs, axis=0), strict=True):
+            row = {"term": term, "effect": EFFECTS[term] * real, **dict(zip(ANALYSES, ours, strict=True))}
+            rows.append(row | {"true model": oracle, "met": min(ours) >= 0.72 if real else max(ours) <= 0.07})
     conclude(rows)

@@ -42,10 +42,9 @@ def fdr(study, simulated, nothing, result, report, **_):
     assert sorted(simulated.discoveries) == study.signals
     assert not nothing.discoveries
     assert (nothing.candidates["p-value"] < 0.05).sum() > 10
-    assert (result.nobs, len(report.candidates), len(report.discoveries)) == (1113, 16, 11)
+    assert (result.nobs, len(report.candidates), len(report.discoveries)) == (1113, 16, 7)
     assert report.discoveries[:2] == ["log(ast)", "log(chol)"]
-    assert "albumin" in set(report.discoveries) - set(result.selected)
-    assert "C(stage)[T.2]" in set(result.selected) - set(report.discoveries)
+    assert {"albumin", "C(stage)[T.2]"} <= set(result.selected) - set(report.discoveries)
 
 
 # What each tutorial's prose says of its output.

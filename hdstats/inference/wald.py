@@ -9,6 +9,7 @@ from scipy import special
 from hdstats._stored import RecomputesCaches
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.fitting.likelihood import Likelihood
+from hdstats.fitting.pooling import Pooled
 from hdstats.fitting.records import Estimate
 from hdstats.inference.directions import Resemblance
 from hdstats.inference.sandwich import JACKKNIFE, UNBIASED, Sandwich
@@ -99,6 +100,8 @@ class Tested(RecomputesCaches):
         larger, sandwich = np.maximum if separately else _larger, self._sandwich.covariance(contrasts)
         if self.likelihood.sample.subjects is None:
             return larger(model, sandwich)
+        if isinstance(uncertainty := self.estimate.uncertainty, Pooled):  # the sandwich sees one imputation
+            sandwich = sandwich + contrasts @ uncertainty.between @ contrasts.T
         own, pooled = np.diag(model), self._pooled(contrasts)[0]
         if self.likelihood.sample.random is None and np.isnan(pooled).all() and not self.estimate.pooled:
             return sandwich  # a model of independent rows says nothing of clusters

@@ -1,7 +1,7 @@
 """Unpenalized mixtures, with their tests."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +18,7 @@ from hdstats.mixtures.information import Errors, standard_errors
 from hdstats.mixtures.profile import Profile, profile
 from hdstats.mixtures.result import MixtureResult, refuse_imputed
 from hdstats.mixtures.splitting import ASSUMES, N_SPLITS
-from hdstats.report import Summary
+from hdstats.report import Summary, frame_table
 from hdstats.results.ordinary import interval_labels
 
 
@@ -146,8 +146,7 @@ class MixtureRefit(OrdinaryMixture):
 
     def summary_frame(self) -> pd.DataFrame:  # type: ignore[override]
         tables = {"coef": self.params, "std err": self.bse, "z": self.zvalues, "P nominal": self.pvalues_nominal}
-        frame = self._stacked(tables, self._model.columns)
-        return frame.assign(**{"P adjusted": self.pvalues[frame.index.get_level_values("term")].to_numpy()})
+        return self._stacked(tables, self._model.columns)
 
     def summary(self) -> Summary:  # type: ignore[override]
         notes = [
@@ -156,4 +155,6 @@ class MixtureRefit(OrdinaryMixture):
             f"for unpenalized ones. It comes from {N_SPLITS} sample splits, and assumes that {ASSUMES}.",
             *self._singularity_notes,
         ]
-        return self._summarize("refit", [("Selected", str(len(self.selected)))], self.summary_frame(), notes)
+        summary = self._summarize("refit", [("Selected", str(len(self.selected)))], self.summary_frame(), notes)
+        adjusted = frame_table("Tests that account for selection", self.pvalues.dropna().to_frame("P adjusted"))
+        return replace(summary, tables=[*summary.tables, adjusted])
