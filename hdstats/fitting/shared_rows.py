@@ -22,14 +22,16 @@ def shared_rows(sample: Sample, candidates: Indices) -> Indices | None:
     probes, most = candidates[np.unique(np.linspace(0, p - 1, _PROBES).astype(np.intp))], min(p, sample.nobs) - 1
     if n > 2 * p and sample.rows is None:  # the first rows rule most tall designs out
         probes = probes[_n_values(sample.X.take(np.arange(2 * p), probes - sample.intercept)) <= most]
-    if len(probes) <= _JOINTLY:
-        return None
     X = sample.gather(probes)
     counts = _n_values(X)
     order = np.argsort(-counts, kind="stable")
     X = X[:, order[(counts[order] > _FEW_VALUES) & (counts[order] <= most)]]
-    for start in range(0, X.shape[1] - _JOINTLY + 1, _JOINTLY):
-        units, first = _distinct_rows(X[:, start : start + _JOINTLY])
+    if X.shape[1] <= _JOINTLY:
+        return None
+    sets = X[:, : X.shape[1] // _JOINTLY * _JOINTLY].reshape(n, -1, _JOINTLY)
+    keys = sum(sets[:, :, k] * np.pi**k for k in range(_JOINTLY))  # equal where the rows of a set are
+    for position in np.flatnonzero(_n_values(np.asarray(keys)) <= most):
+        units, first = _distinct_rows(sets[:, position])
         proposed = len(first) <= most and np.sum((X[first][units] == X).all(axis=0)) > _JOINTLY
         if proposed and _outnumbered(sample, candidates, units, first):
             return units

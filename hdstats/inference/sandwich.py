@@ -77,14 +77,24 @@ class Sandwich:
         """As two rows: the subjects that inform each contrast, and the mean share of its direction in each of them
         that the fit leaves to the residuals.
         """
-        result = np.ones((2, len(contrasts)))
-        for position, influence in enumerate(contrasts @ self.plain.T):
-            squares = self._add @ influence**2
-            fitted = np.sum((self._add @ (self.basis * influence[:, None])) ** 2, axis=1)
-            if (informed := squares > 1e-12 * squares.max()).any():
-                count = informed.sum()
-                result[:, position] = count, max(np.sum(1 - fitted[informed] / squares[informed]), 1) / count
-        return result
+        for contrast in contrasts:
+            if (key := contrast.tobytes()) not in self._unfitted:
+                influence = self.plain @ contrast
+                squares = self._add @ influence**2
+                fitted = np.sum((self._add @ (self.basis * influence[:, None])) ** 2, axis=1)
+                informed = squares > 1e-12 * squares.max()
+                count = max(int(informed.sum()), 1)
+                self._unfitted[key] = count, max(np.sum(1 - fitted[informed] / squares[informed]), 1) / count
+        return np.reshape([self._unfitted[contrast.tobytes()] for contrast in contrasts], (-1, 2)).T
+
+    @cached_property
+    def _unfitted(self) -> dict[bytes, tuple[int, float]]:
+        return {}
+
+    def most_freedom(self, contrasts: Floats) -> Floats:
+        """`degrees_of_freedom`, were the residuals the errors: far cheaper, and about as large or larger."""
+        own = self._add @ (self.influence @ contrasts.T) ** 2
+        return own.sum(axis=0) ** 2 / np.maximum(np.sum(own**2, axis=0), 1e-300)
 
 
 def _enlargement(hidden: Floats, power: float) -> Floats:

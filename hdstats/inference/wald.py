@@ -66,6 +66,11 @@ class Tested(RecomputesCaches):
         return Sandwich.of(self.likelihood, self.estimate, self.guard or UNBIASED)
 
     @cached_property
+    def _squares_along_probes(self) -> Floats:
+        assert self.resemblance is not None
+        return self._sandwich.squares_along(self.resemblance.probes)
+
+    @cached_property
     def _level_freedom(self) -> Floats:
         freedom = np.full(len(self.estimate.aliased), np.inf)
         freedom[~self.estimate.aliased] = self.likelihood.level_freedom(
@@ -137,7 +142,7 @@ class Tested(RecomputesCaches):
         if (held := overlaps.any(axis=1)).any():
             sandwich, leading = self._sandwich, overlaps[held].argmax(axis=1)
             subjects = sandwich.unfitted(contrasts[held]).prod(axis=0)
-            variances = resemblance.weights[leading] @ sandwich.squares_along(resemblance.probes) / subjects
+            variances = resemblance.weights[leading] @ self._squares_along_probes / subjects
             lengths = np.sum((sandwich.plain @ contrasts[held].T) ** 2, axis=0)
             pooled[:, held] = variances * lengths, subjects / resemblance.overlaps[leading]
             if self.likelihood.sample.has_batches:
@@ -151,8 +156,9 @@ class Tested(RecomputesCaches):
         contrasts = np.eye(len(variances))
         ratios = np.diag(self._sandwich.covariance(contrasts)) / variances
         beyond = ratios > 1
-        df = self._sandwich.degrees_of_freedom(contrasts[beyond])
-        beyond[beyond] = special.chdtrc(df, df * ratios[beyond]) < alpha / len(variances)
+        for freedom in (self._sandwich.most_freedom, self._sandwich.degrees_of_freedom):
+            df = freedom(contrasts[beyond])
+            beyond[beyond] = special.chdtrc(df, df * ratios[beyond]) < alpha / len(variances)
         return beyond
 
     def each(self, contrasts: Floats | None = None) -> Wald:
