@@ -245,6 +245,7 @@ def grid(files: list[str]) -> dict[str, list[Trial | Sham]]:
             Trial(60, genes=300, random="batch"),
             Trial(52, 3, genes=200, random="none"),
             Trial(60, 3, genes=150, labs=150, randomized=True),
+            Trial(60, genes=150, labs=10, random="batch", randomized=True),
         ],
         "Columns": [
             Trial(100, genes=300, source="correlated", random="none"),
@@ -263,6 +264,7 @@ def grid(files: list[str]) -> dict[str, list[Trial | Sham]]:
         ],
         "Errors": [
             Trial(40, 6, genes=100, labs=100, errors="serial"),
+            Trial(8, 6, genes=50, errors="omitted slope", by_time=True),
             Trial(15, 8, labs=30, errors="serial"),
             Trial(50, 4, labs=120, source="pbcseq", errors="serial"),
             Trial(50, 4, genes=100, labs=100, errors="omitted slope"),

@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from hdstats._typing import Floats, Indices
 from hdstats.design.coefficients import Coefficients
+from hdstats.design.messages import quote
 from hdstats.design.records import Design, Randomization
 from hdstats.storage import Storage
 
 Variables = frozenset[str]
+
+_NEARLY_ALL = 0.9
 
 
 def with_randomization(
@@ -37,23 +41,61 @@ def with_randomization(
     weights[columns] = 0  # the design and its encoder share this array
     untouched = (before | planned) - arms
     controls = np.flatnonzero([bool(each & before) and each <= untouched for each in variables] & (weights > 0))
-    return replace(design, randomization=Randomization(columns, controls))
+    notes = design.notes
+    if left := [design.terms[j] for j, each in enumerate(variables) if each & arms and weights[j] > 0]:
+        notes += (
+            f"These interactions with the randomized variable are candidates: {quote(dict.fromkeys(left))}. If one is "
+            "the trial's own question, name its other variable in unpenalized=.",
+        )
+    by_row = _varies_in_most_levels(design, [j for j, each in enumerate(variables) if each and each <= arms])
+    return replace(design, randomization=Randomization(columns, controls, by_row), notes=notes)
+
+
+def _columns(design: Design, positions: list[int]) -> Floats:
+    columns = np.array(positions, dtype=np.intp) - design.intercept
+    return design.X.take(None, columns) if isinstance(design.X, Storage) else design.X[:, columns]
+
+
+def _varies_in_most_levels(design: Design, positions: list[int]) -> bool:
+    if not design.random:
+        return False
+    X, levels = _columns(design, positions), design.random[design.subject_position].codes
+    differs = (X[np.unique(levels, return_index=True)[1]][levels] != X).any(axis=1)
+    return bool(np.mean(np.bincount(levels, differs) > 0) > 0.5)
 
 
 def _schedules(design: Design, variables: Sequence[Variables], among: Variables) -> list[str]:
-    """The variables that name the scheduled visits, and so are no candidates: each subject has each value once."""
+    """The variables that name or time the visits, and so are no candidates."""
     if not design.random:
         return []
     subjects = design.random[design.subject_position].codes
     main_effects: dict[str, list[int]] = {}
     for j, each in enumerate(variables):
         if len(each) == 1 and each <= among:
-            main_effects.setdefault(min(each), []).append(j - design.intercept)
+            main_effects.setdefault(min(each), []).append(j)
     found = []
     for name, columns in main_effects.items():
-        X = design.X.take(None, np.array(columns)) if isinstance(design.X, Storage) else design.X[:, columns]
-        if len(np.unique(X[:, 0])) <= np.bincount(subjects).max():
-            visits = np.unique(X, axis=0, return_inverse=True)[1].ravel()
-            if len(np.unique(subjects * (visits.max() + 1) + visits)) == len(subjects):
-                found.append(name)
+        X = _columns(design, columns)
+        if np.isfinite(X).all() and (_names_visits(X, subjects) or _times_visits(X[:, 0], subjects)):
+            found.append(name)
     return found
+
+
+def _names_visits(X: Floats, subjects: Indices) -> bool:
+    """It has no more values than a subject has visits, and a subject seldom has one twice."""
+    if len(np.unique(X[:, 0])) > np.bincount(subjects).max():
+        return False
+    visits = np.unique(X, axis=0, return_inverse=True)[1].ravel()
+    return bool(len(np.unique(subjects * (visits.max() + 1) + visits)) >= _NEARLY_ALL * len(subjects))
+
+
+def _times_visits(x: Floats, subjects: Indices) -> bool:
+    """All subjects start at about one value, and their k-th values are more alike than a measurement's would be.
+
+    Of v independent uniform values, the k-th keeps 2 / (v + 1) of the variance.
+    """
+    order = np.lexsort([x, subjects])
+    x, ranks = x[order], np.arange(len(x)) - np.searchsorted(subjects[order], subjects[order])
+    deviations = x - (np.bincount(ranks, x) / np.bincount(ranks))[ranks]
+    share = min(1 - _NEARLY_ALL, 1 / (np.bincount(subjects).mean() + 1))
+    return len(np.unique(x)) > 2 and bool(max(np.var(deviations), np.var(x[ranks == 0])) < share * np.var(x))

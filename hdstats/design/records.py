@@ -64,10 +64,12 @@ class Randomization:
 
     columns: Indices  # the unpenalized terms that hold a randomized variable, and the lower terms that they build on
     baseline: Indices  # the candidates that it cannot have affected
+    by_row: bool  # it was assigned within the levels of a mixed model, as to the patients of each centre
 
     def among(self, columns: Indices) -> "Randomization":
         """As positions among some of the coefficients."""
-        return Randomization(*(np.flatnonzero(np.isin(columns, each)) for each in (self.columns, self.baseline)))
+        own, baseline = (np.flatnonzero(np.isin(columns, each)) for each in (self.columns, self.baseline))
+        return Randomization(own, baseline, self.by_row)
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,15 @@ events and, if it is binomial, h/2 non-events. Other links and mixed models are 
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from hdstats._typing import Floats, Indices
+from hdstats.families import Family
 from hdstats.fitting.generalized import Generalized
 from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.records import Estimate
 
 _MOST_STEPS, _PRECISION, _LONGEST_STEP = 500, 1e-7, 1.0
+_CANONICAL = {True: Family("binomial"), False: Family("poisson")}
 
 
 def augmented(likelihood: Generalized, columns: Indices) -> Generalized:
@@ -63,19 +64,23 @@ def firth_estimate(likelihood: Likelihood, columns: Indices, reml: bool) -> Esti
 
 
 def _leverages(likelihood: Generalized, columns: Indices) -> Floats:
-    """Those at Firth's estimate under the canonical link, by scoring on the augmented data of the last step."""
+    """Those at Firth's estimate, by scoring on the augmented data of the last step.
+
+    They come from the canonical link where the model's own could take a mean out of its range.
+    """
     sample, binomial = likelihood.sample, likelihood.has_classes
+    family = likelihood.family if likelihood.family.link in ("probit", "cloglog") else _CANONICAL[binomial]
     basis, counts = likelihood.pool(columns).span(columns).basis, sample.precision * sample.repeats
     eta = sample.offset.copy()
     if sample.intercept and not binomial:
         eta += np.log((counts @ sample.y + 0.5) / (counts @ np.exp(eta)))
     for _ in range(_MOST_STEPS):
-        mu = special.expit(eta) if binomial else np.exp(eta)
-        variance = mu * special.expit(-eta) if binomial else mu
-        information = basis.T * (counts * variance) @ basis
-        leverages = counts * variance * np.sum(basis @ np.linalg.pinv(information, hermitian=True) * basis, axis=1)
-        score = counts * (sample.y - mu) + leverages * (0.5 - mu * binomial)
-        information += binomial * (basis.T * (leverages * variance) @ basis)
+        mu, slope, variance = family.moments(eta, 0)
+        ratio = slope / np.maximum(variance, 1e-300)
+        information = basis.T * (counts * slope * ratio) @ basis
+        leverages = counts * slope * ratio * np.sum(basis @ np.linalg.pinv(information, hermitian=True) * basis, axis=1)
+        score = (counts * (sample.y - mu) + leverages * (0.5 - mu * binomial)) * ratio
+        information += binomial * (basis.T * (leverages * slope * ratio) @ basis)
         step = basis @ np.linalg.lstsq(information, score @ basis)[0]
         # A row that is already fitted at its extreme may move freely towards it.
         longest = np.max(np.abs(step) / np.maximum(np.abs(eta) * binomial, 1))

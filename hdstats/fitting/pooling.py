@@ -29,7 +29,8 @@ def pooled(single: Estimate, estimates: list[Estimate | None]) -> Estimate:
     """Likelihoods stay those of the `single` imputation, which the criteria score."""
     sound = [each for each in estimates if each is not None and each.fit.converged]
     if len(sound) < len(estimates):
-        return replace(single, fit=replace(single.fit, converged=False))
+        separated = any(each is not None and each.fit.separated for each in estimates)
+        return replace(single, fit=replace(single.fit, converged=False, separated=separated))
     coefficients, m = np.array([each.fit.coefficients for each in sound]), len(sound)
     within = np.mean([each.uncertainty.covariance for each in sound if each.uncertainty], axis=0)
     between = np.atleast_2d(np.cov(coefficients, rowvar=False)) * (1 + 1 / m)

@@ -17,6 +17,7 @@ from hdstats.inference.wald import Tested, Wald, two_sided
 
 _CELLS_AT_ONCE = 2**20
 _REFITTED = 100  # about how many unrelated columns get a fit of their own; never over a twentieth of them
+_DOUBT = 0.3  # the family-wise level at which a sandwich takes over from exact tests, which costs little
 _UNTESTABLE = (np.nan, np.nan, np.inf, 1.0)
 
 
@@ -88,7 +89,10 @@ class Debiased:
         factors = controls.factors_for(tested)
         if (key := (columns.tobytes(), factors.tobytes(), bytes(planned))) not in self._fits:
             self._fits[key] = self._guarded_fit(columns, factors, planned)
-        return self._fits[key]
+        fit, randomization = self._fits[key], controls.randomization
+        if fit is not None and randomization is not None and randomization.by_row and controls.is_randomized(tested):
+            return replace(fit, randomized_by_row=True)
+        return fit
 
     def _guarded_fit(self, columns: Indices, factors: Floats, planned: bool) -> Tested | None:
         """Exact tests stand for the candidates of one full fit, or of a cohort, unless the data contradict them."""
@@ -98,8 +102,8 @@ class Debiased:
         if tested is None or guard is None or likelihood.sample.subjects is not None or likelihood.needs_sandwich:
             return tested
         if not fixed and (planned or likelihood.guard(UNBIASED, searched=False) is not None):
-            return tested
-        return tested if tested.contradicted(0.05).any() else replace(tested, guard=None)
+            return replace(tested, planned=planned)
+        return tested if tested.contradicted(_DOUBT).any() else replace(tested, guard=None)
 
     def fit_of(self, columns: Indices, guard: float | None, factors: Floats | None = None) -> Tested | None:
         """A binary response, and any that the columns separate, is fitted by Firth's method."""

@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats, Indices, Mask
 from hdstats.fitting.problem import Problem
+from hdstats.fitting.robust import Robust
 from hdstats.inference.sandwich import summing
 
-_PROBES = 64
+_PROBES, _SAME = 64, 0.9
 
 
 def spread_of_candidates(problem: Problem, candidates: Indices, most: int) -> Indices:
@@ -27,6 +28,7 @@ class Resemblance:
 
     probes: Floats  # rows x probes: whitened, and of length 1 in each subject
     squared_cosines: Floats  # columns x probes: the mean over subjects; NaN for a column that is no candidate
+    is_own: Mask  # columns x probes: whether the probe is that very column
 
     @cached_property
     def weights(self) -> Floats:
@@ -36,6 +38,11 @@ class Resemblance:
     def overlaps(self) -> Floats:
         """1 for genes, which are constant, and for genes times time; about 1/v for columns that vary over v visits."""
         return np.sum(self.weights * self.squared_cosines, axis=1)
+
+    @cached_property
+    def is_alone(self) -> Mask:
+        """The candidates whose direction no other one has."""
+        return np.max(self.squared_cosines * ~self.is_own, axis=1) < _SAME
 
 
 class SharedDirections:
@@ -47,20 +54,25 @@ class SharedDirections:
         self.problem, self.nuisance = problem, nuisance
 
     def of(self, columns: Indices) -> Resemblance | None:
-        """None if the rows are independent, or none of the columns is a candidate."""
+        """None if the rows are independent, or none of the columns is a candidate. None for a robust loss too, whose
+        residuals are not on one scale.
+        """
         problem, subjects = self.problem, self.problem.sample.subjects
         positions = np.flatnonzero(np.isin(columns, np.flatnonzero(problem.penalty_weights)))
-        if subjects is None or positions.size == 0:
+        if subjects is None or positions.size == 0 or isinstance(problem.likelihood, Robust):
             return None
         cosines, add = np.full((len(columns), self._probes.shape[1]), np.nan), summing(subjects)
         for position, direction in zip(positions, self._directions(columns[positions]).T, strict=True):
             cosines[position] = np.mean((add @ (self._probes * direction[:, None])) ** 2, axis=0)
-        return Resemblance(self._probes, cosines)
+        return Resemblance(self._probes, cosines, columns[:, None] == self._probe_columns)
+
+    @cached_property
+    def _probe_columns(self) -> Indices:
+        return spread_of_candidates(self.problem, np.flatnonzero(self.problem.penalty_weights), _PROBES)
 
     @cached_property
     def _probes(self) -> Floats:
-        candidates = np.flatnonzero(self.problem.penalty_weights)
-        return np.ascontiguousarray(self._directions(spread_of_candidates(self.problem, candidates, _PROBES)))
+        return np.ascontiguousarray(self._directions(self._probe_columns))
 
     def _directions(self, columns: Indices) -> Floats:
         """Centred and whitened, with length 1 in each subject."""

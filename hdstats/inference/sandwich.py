@@ -11,6 +11,7 @@ from hdstats.fitting.likelihood import Likelihood
 from hdstats.fitting.records import Estimate
 
 UNBIASED, JACKKNIFE = 0.5, 1.0  # the powers of (I - H)^-1 in HC2 and HC3, or for clusters in CR2 and CR3
+_SLIGHT = 0.01  # of a typical subject's squared influence
 
 
 def summing(subjects: Indices) -> sparse.csr_array:
@@ -29,23 +30,24 @@ class Sandwich:
     plain: Floats  # the influence before it is enlarged
 
     @classmethod
-    def of(cls, likelihood: Likelihood, estimate: Estimate, power: float) -> "Sandwich":
+    def of(cls, likelihood: Likelihood, estimate: Estimate, power: float, *, by_row: bool = False) -> "Sandwich":
         sample, fit = likelihood.sample, estimate.fit
         subspace = likelihood.pool(fit.columns).span(fit.columns)
         design, residuals = likelihood.linearize(subspace.basis, fit)
+        subjects = None if by_row else sample.subjects
         basis, R = np.linalg.qr(design)
-        if sample.subjects is None:  # each repeat of a row is a subject
+        if subjects is None:  # each repeat of a row is a subject
             hidden = 1 - np.sum(basis**2, axis=1) / sample.repeats
             enlarged, residuals = basis * _enlargement(hidden, power)[:, None], residuals / np.sqrt(sample.repeats)
         else:
-            enlarged, order = np.empty_like(basis), np.argsort(sample.subjects, kind="stable")
-            sizes = np.bincount(sample.subjects)[sample.subjects[order]]
+            enlarged, order = np.empty_like(basis), np.argsort(subjects, kind="stable")
+            sizes = np.bincount(subjects)[subjects[order]]
             for size in np.unique(sizes):
                 rows = order[sizes == size].reshape(-1, size)
                 U, d, Vt = np.linalg.svd(basis[rows], full_matrices=False)
                 enlarged[rows] = U * (d * _enlargement(1 - d**2, power))[:, None] @ Vt
         to_coefficients = (subspace.to_coefficients @ np.linalg.pinv(R)).T
-        return cls(basis, enlarged @ to_coefficients, residuals, sample.subjects, basis @ to_coefficients)
+        return cls(basis, enlarged @ to_coefficients, residuals, subjects, basis @ to_coefficients)
 
     @cached_property
     def _add(self) -> sparse.csr_array:
@@ -70,25 +72,23 @@ class Sandwich:
         return np.array(result)
 
     def squares_along(self, directions: Floats) -> Floats:
-        """The sum over subjects of the squared residual along each of some directions."""
-        return np.sum((self._add @ (directions * self.residuals[:, None])) ** 2, axis=0)
+        """Each subject's squared residual along each of some directions."""
+        return (self._add @ (directions * self.residuals[:, None])) ** 2
 
-    def unfitted(self, contrasts: Floats) -> Floats:
-        """As two rows: the subjects that inform each contrast, and the mean share of its direction in each of them
+    def informing(self, contrast: Floats) -> tuple[Floats, float]:
+        """How far each subject informs a contrast, from 0 to 1; and the mean share of its direction in those subjects
         that the fit leaves to the residuals.
         """
-        for contrast in contrasts:
-            if (key := contrast.tobytes()) not in self._unfitted:
-                influence = self.plain @ contrast
-                squares = self._add @ influence**2
-                fitted = np.sum((self._add @ (self.basis * influence[:, None])) ** 2, axis=1)
-                informed = squares > 1e-12 * squares.max()
-                count = max(int(informed.sum()), 1)
-                self._unfitted[key] = count, max(np.sum(1 - fitted[informed] / squares[informed]), 1) / count
-        return np.reshape([self._unfitted[contrast.tobytes()] for contrast in contrasts], (-1, 2)).T
+        if (key := contrast.tobytes()) not in self._informing:
+            influence = self.plain @ contrast
+            squares = np.maximum(self._add @ influence**2, 1e-150)
+            fitted = np.sum((self._add @ (self.basis * influence[:, None])) ** 2, axis=1) / squares
+            weights = np.minimum(squares / (_SLIGHT * (squares @ squares) / squares.sum()), 1)
+            self._informing[key] = weights, max(float(weights @ (1 - fitted)), 1) / max(weights.sum(), 1)
+        return self._informing[key]
 
     @cached_property
-    def _unfitted(self) -> dict[bytes, tuple[int, float]]:
+    def _informing(self) -> dict[bytes, tuple[Floats, float]]:
         return {}
 
     def most_freedom(self, contrasts: Floats) -> Floats:

@@ -4,7 +4,7 @@ They are family-wise over all penalized columns, and term by term for unpenalize
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -94,6 +94,7 @@ class SelectiveTests:
         """The tests of the unpenalized columns in the model that has no others."""
         debiased, columns = self.debiased, self.debiased.problem.unpenalized
         tested = debiased.fit_of(columns, debiased.likelihood.guard(UNBIASED, searched=True))
+        tested = tested and replace(tested, planned=True)
         values = np.reshape([debiased.test_in(tested, column) for column in columns], (-1, 4)).T
         return ColumnTests(Wald(*values[:3]), values[3])
 

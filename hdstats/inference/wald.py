@@ -60,10 +60,16 @@ class Tested(RecomputesCaches):
     guard: float | None = None
     use_t: bool = True
     resemblance: Resemblance | None = None
+    planned: bool = False  # it tests unpenalized terms, whose sandwich has degrees of freedom even without subjects
+    randomized_by_row: bool = False
 
     @cached_property
     def _sandwich(self) -> Sandwich:
         return Sandwich.of(self.likelihood, self.estimate, self.guard or UNBIASED)
+
+    @cached_property
+    def _row_sandwich(self) -> Sandwich:
+        return Sandwich.of(self.likelihood, self.estimate, self.guard or UNBIASED, by_row=True)
 
     @cached_property
     def _squares_along_probes(self) -> Floats:
@@ -110,11 +116,24 @@ class Tested(RecomputesCaches):
         own, pooled = np.diag(model), self._pooled(contrasts)[0]
         if self.likelihood.sample.random is None and np.isnan(pooled).all() and not self.estimate.pooled:
             return sandwich  # a model of independent rows says nothing of clusters
-        excess, unfitted = pooled - own, self._sandwich.unfitted(contrasts)[1]
+        excess, unfitted = pooled - own, np.array([self._sandwich.informing(each)[1] for each in contrasts])
         if self.guard != JACKKNIFE:
             excess = np.fmax(excess, np.diag(sandwich) - own)
         growth = np.sqrt(1 + np.fmax(excess / np.maximum(own, 1e-300), 0) / unfitted)
-        return larger(model * np.outer(growth, growth), sandwich)
+        guarded, by_row = larger(model * np.outer(growth, growth), sandwich), self._within_batches(contrasts)
+        if by_row.all() or (separately and by_row.any()):
+            cells = np.ix_(by_row, by_row)
+            guarded[cells] = larger(model[cells], self._row_sandwich.covariance(contrasts[by_row]))
+        return guarded
+
+    def _within_batches(self, contrasts: Floats) -> Mask:
+        """Those that rest on the rows, for want of levels: of a treatment that was assigned to rows, or of candidates
+        whose directions no others share.
+        """
+        has_batches = self.likelihood.sample.has_batches
+        if self.randomized_by_row or self.resemblance is None or not has_batches:
+            return np.full(len(contrasts), has_batches and self.randomized_by_row)
+        return np.asarray(~contrasts[:, ~self.resemblance.is_alone].any(axis=1))
 
     def degrees_of_freedom(self, contrasts: Floats) -> Floats:
         if not self.use_t:
@@ -127,26 +146,27 @@ class Tested(RecomputesCaches):
         assert self.estimate.uncertainty is not None
         df = self.estimate.uncertainty.degrees_of_freedom(contrasts)
         sample = self.likelihood.sample
-        if sample.clusters is None and (self.guard is None or sample.subjects is None):
+        if sample.clusters is None and (self.guard is None or (sample.subjects is None and not self.planned)):
             return df
         robust = self._pooled(contrasts)[1]
         robust[np.isnan(robust)] = self._sandwich.degrees_of_freedom(contrasts[np.isnan(robust)])
-        return np.fmin(df, robust)
+        return np.where(self._within_batches(contrasts), df, np.fmin(df, robust))
 
     def _pooled(self, contrasts: Floats) -> Floats:
         """Each contrast's pooled variance and its degrees of freedom, as two rows; NaN if it holds no candidate."""
         pooled, resemblance = np.full((2, len(contrasts)), np.nan), self.resemblance
-        if resemblance is None:
+        if resemblance is None or self.estimate.uncertainty is None:
             return pooled
         overlaps = np.where(contrasts != 0, np.nan_to_num(resemblance.overlaps), 0)
-        if (held := overlaps.any(axis=1)).any():
-            sandwich, leading = self._sandwich, overlaps[held].argmax(axis=1)
-            subjects = sandwich.unfitted(contrasts[held]).prod(axis=0)
-            variances = resemblance.weights[leading] @ self._squares_along_probes / subjects
-            lengths = np.sum((sandwich.plain @ contrasts[held].T) ** 2, axis=0)
-            pooled[:, held] = variances * lengths, subjects / resemblance.overlaps[leading]
-            if self.likelihood.sample.has_batches:
-                pooled[1, held] = np.inf
+        for position in np.flatnonzero(overlaps.any(axis=1)):
+            contrast, leading = contrasts[position], overlaps[position].argmax()
+            weights, unfitted = self._sandwich.informing(contrast)
+            subjects = weights.sum() * unfitted
+            variance = weights @ self._squares_along_probes @ resemblance.weights[leading] / subjects
+            variance *= np.sum((self._sandwich.plain @ contrast) ** 2)
+            # Any excess differs from column to column, and each subject tells of it only once.
+            excess = max(1 - contrast @ self.estimate.uncertainty.covariance @ contrast / max(variance, 1e-300), 0)
+            pooled[:, position] = variance, subjects / min(resemblance.overlaps[leading] + excess**2, 1)
         return pooled
 
     def contradicted(self, alpha: float) -> Mask:

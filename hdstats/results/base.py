@@ -379,9 +379,9 @@ class Result(ABC):
                 "the outcomes, and the estimates grow without limit. Use fewer terms, or penalty='lasso'."
             )
         if fit.separated:
-            culprits = [name for name in diverging if name != "Intercept"] or diverging
+            culprits = listing([name for name in diverging if name != "Intercept"] or diverging or ["imputed values"])
             return (
-                f"The outcomes are perfectly separated by {listing(culprits)}, so the fit has not converged: "
+                f"The outcomes are perfectly separated by {culprits}, so the fit has not converged: "
                 "the estimates grow without limit and have no tests. penalty='lasso' keeps penalized ones finite."
             )
         if not fit.converged:

@@ -208,6 +208,8 @@ class OrdinaryResult(RecomputesCaches, Result):
         ratios = self.family.link in ("logit", "log") if ratios is None else check_flag("ratios", ratios)
         quantity = self.ratios(alpha).columns[0] if ratios else "coefficient"
         frame = pd.concat([self.params, self.conf_int(alpha)], axis=1).iloc[figures.forest_rows(self, columns)]
+        if frame.empty:
+            raise ValueError("This fit has no coefficients to draw.")
         label = f"{quantity} ({100 * (1 - alpha):g}% interval{self._interval_note})"
         if len(frame) > check_count("max_rows", max_rows, 1):
             label += f"\nthe {max_rows} of {len(frame)} with the smallest p-values"

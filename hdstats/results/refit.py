@@ -90,8 +90,8 @@ class Refit(OrdinaryResult):
         if randomized := [name for name in adjusted if controls.is_randomized(self._position_of(name))]:
             used = listing(adjusted[randomized[0]], 12) or "none"
             notes.append(
-                f"Randomization vouches for the tests of {listing(randomized)}. They come from one model, whose "
-                f"controls are chosen among the baseline candidates alone: {used}."
+                f"Randomization vouches for the tests of {listing(randomized)}. With any intercept they come from one "
+                f"model, whose controls are chosen among the baseline candidates alone: {used}."
             )
         notes.append(f"Each {'other row' if randomized else 'row'} comes from {self._debiased.description}.")
         if others := {name: used for name, used in adjusted.items() if used and name not in randomized}:

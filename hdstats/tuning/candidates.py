@@ -24,6 +24,7 @@ class Evidence:
     size: float  # selected columns or groups
     candidates: int  # and how many there were to select from
     n_units: int | None = None  # the clusters, if each counts as one observation
+    within_llf: float = 0.0  # then that of the model without the selected columns that are constant in them
 
     @classmethod
     def of(cls, estimate: Estimate, size: int, candidates: int) -> "Evidence":
@@ -72,7 +73,7 @@ class Candidates:
         eta = problem.sample.combine(fit.columns, fit.coefficients)
         likelihoods, scale = problem.likelihood.evaluate(eta, fit.nuisance, df)
         size = problem.size(problem.support(fit)) if problem.penalty.selects else max(df - len(problem.unpenalized), 0)
-        return Evidence(fit, likelihoods, scale, df, size, problem.n_candidates, self._n_units)
+        return self._by_unit(Evidence(fit, likelihoods, scale, df, size, problem.n_candidates), fit.columns[:0])
 
     def _of_refit(self, fit: Fit, support: Indices, pool: ColumnPool) -> Evidence:
         stop_if_abandoned()
@@ -83,9 +84,19 @@ class Candidates:
         estimate = self.problem.likelihood.estimate(columns, pool=pool, start=fit)
         if estimate is None or not np.isfinite(estimate.likelihoods.criterion_llf):
             return Evidence(fit, Likelihoods(-np.inf, -np.inf, 0), np.nan, len(columns), *counts)
-        return replace(Evidence.of(estimate, *counts), n_units=self._n_units)
+        return self._by_unit(Evidence.of(estimate, *counts), support)
 
-    @property
-    def _n_units(self) -> int | None:
+    def _by_unit(self, evidence: Evidence, support: Indices) -> Evidence:
         sample = self.problem.sample
-        return sample.n_units if sample.n_units < sample.nobs else None
+        if sample.clusters is None or sample.n_units == sample.nobs:
+            return evidence
+        X, first = sample.gather(support), np.unique(sample.clusters, return_index=True)[1]
+        varying = support[(X[first][sample.clusters] != X).any(axis=0)]
+        if (key := varying.tobytes()) not in self._within_llfs:
+            estimate = self.problem.likelihood.estimate(self.problem.with_unpenalized(varying))
+            self._within_llfs[key] = (estimate or evidence).likelihoods.criterion_llf
+        return replace(evidence, n_units=sample.n_units, within_llf=self._within_llfs[key])
+
+    @cached_property
+    def _within_llfs(self) -> dict[bytes, float]:
+        return {}

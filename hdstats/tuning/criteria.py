@@ -80,10 +80,11 @@ class LikelihoodCriterion(Criterion):
         return [self.value(model, n) if model.size <= most else np.inf for model in models]
 
     def value(self, model: Evidence, n: int) -> float:
-        """At worst a cluster's rows are one observation, and then llf counts that one several times."""
-        d, units = model.df + model.likelihoods.n_nuisance, model.n_units or n
-        complexity = self.complexity(units, max(model.candidates, 1), model.size, d)
-        return complexity - 2 * model.likelihoods.criterion_llf * (units / n)
+        """Columns that are constant in clusters gain from each of a cluster's rows, which at worst are one."""
+        d, units, llf = model.df + model.likelihoods.n_nuisance, model.n_units or n, model.likelihoods.criterion_llf
+        if model.n_units:
+            llf = model.within_llf + (llf - model.within_llf) * units / n
+        return self.complexity(units, max(model.candidates, 1), model.size, d) - 2 * llf
 
     @abstractmethod
     def complexity(self, n: int, p: int, k: float, d: float) -> float: ...

@@ -136,3 +136,38 @@ def test_arrays_take_names_or_positions():
 def test_bad_randomization(options, message):
     with pytest.raises(ValueError, match=message):
         hd.lmm(FORMULA, trial(), **options)
+
+
+def test_a_real_trials_times_are_its_schedule_and_its_measurements_are_not():
+    formula = "log(bili) ~ trt * (day + albumin + ascites + ast + stage) + (1 | id)"
+    result = hd.lmm(formula, hd.datasets.load("pbcseq"), randomized="trt", missing="drop").fit()
+    assert list(result.penalty_weights.index[result.penalty_weights == 0]) == ["Intercept", "trt", "day", "trt:day"]
+    assert "'trt:albumin'" in result.summary().as_text()
+
+
+@pytest.mark.parametrize("shape", ["one group's slope", "two batches", "robust loss"])
+def test_a_right_model_pays_little_for_robust_errors(shape):
+    rng, subject = np.random.default_rng(0), np.arange(800) // 4
+    X = rng.normal(size=(800, 10))
+    if shape == "one group's slope":
+        X = (subject[:, None] % 10 == np.arange(10)) * (np.arange(800) % 4)[:, None]
+    y = 0.6 * X[:, 3] + rng.normal(size=800)
+    if shape == "robust loss":
+        refit = hd.LM(y, X, loss="huber").fit().refit(cluster=subject)
+    else:
+        groups = subject % 2 if shape == "two batches" else subject
+        refit = hd.LMM(y + rng.normal(size=200)[groups], X, groups).fit().refit()
+    assert refit.bse["x3"] < 1.3 * refit.nominal.bse["x3"]
+    assert refit.pvalues["x3"] < 1e-3
+
+
+def test_a_treatment_randomized_within_a_few_centres_rests_on_its_patients():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"centre": np.arange(200) % 5, "arm": rng.permutation(200) % 2, "age": rng.uniform(size=200)})
+    data["y"] = rng.normal(size=5)[data["centre"]] + rng.normal(size=200)
+    randomized, exposure = (
+        hd.lmm("y ~ arm * age + (1 | centre)", data, **{keyword: "arm"}).fit()
+        for keyword in ("randomized", "unpenalized")
+    )
+    assert randomized.penalty_weights["arm:age"] == 1
+    assert exposure.refit().df["arm"] < 5 < 190 < randomized.refit().df["arm"]

@@ -74,3 +74,21 @@ def test_separation_does_not_let_the_proxies_of_a_marker_pass():
         result = hd.GLMM(factor > 0.3, X, batch, penalty="lasso").fit()
         assert "x0" in result.selected
         assert set(result.fdr(method="debiased").discoveries) <= {"x0"}
+
+
+@pytest.mark.parametrize("link", ["probit", "cloglog"])
+@pytest.mark.parametrize("seed", range(3))
+def test_other_links_stay_finite(link, seed):
+    X = np.random.default_rng(seed).normal(size=(120, 20))
+    refit = hd.GLM(X[:, 0] > 0, X, "binomial", link=link).fit().refit()
+    assert refit.converged
+    assert refit.pvalues["x0"] < 1e-6
+
+
+def test_imputations_that_separate_stay_finite():
+    X = np.random.default_rng(0).normal(size=(120, 20))
+    y = X[:, 0] > 0
+    X[::9, 0] = np.nan
+    refit = hd.GLM(y, X, "binomial", missing="impute").fit().refit()
+    assert refit.converged
+    assert refit.pvalues["x0"] < 0.05

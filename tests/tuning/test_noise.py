@@ -66,6 +66,12 @@ def test_rows_that_share_their_candidates_are_one_unit(visits, change):
     assert len(hd.lm("y ~ .", data, unpenalized="treatment + time", independent_rows=True).fit().fdr().discoveries) > 2
 
 
+def test_a_column_that_varies_within_units_keeps_its_rows():
+    rng = np.random.default_rng(0)
+    X = np.hstack([rng.normal(size=(30, 60)).repeat(8, axis=0), rng.normal(size=(240, 20))])
+    assert hd.LM(0.5 * X[:, 60] + rng.normal(size=240), X).fit().selected == ["x60"]
+
+
 def test_shared_rows_go_into_folds_together(visits):
     path = hd.lm("y ~ cols('gene_*')", visits, penalty="lasso").fit_path([0.4, 0.2, 0.1])
     by_subject = path.select(hd.tuning.CrossValidation(groups=visits["subject"]))
