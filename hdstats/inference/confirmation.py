@@ -72,10 +72,11 @@ def _corrected_gains(candidates: Candidates, position: int) -> tuple[Floats, Flo
         else:
             other = candidates.evidence(range(at, at + 1))[0]
             gain = max(2 * (own.likelihoods.criterion_llf - other.likelihoods.criterion_llf), 0)
-        design_effect = np.mean(guarded.standard_errors[added] ** 2 / np.diag(covariance)[added])
+        excess = np.mean(guarded.standard_errors[added] ** 2 / np.diag(covariance)[added]) - 1
         k, df = added.sum(), 1 / max(float(np.mean(1 / guarded.df[added])), 1e-9)
         if is_binary(likelihood):  # near separation the likelihood ratio has a heavy tail, like t squared
             df = min(df, max(problem.sample.nobs - estimate.rank, 1))
+        design_effect = 1 + excess**3 / (excess**2 + 2 / df)  # shrunk by its own noise, as a right model has some
         # Bartlett's chi-squared for k times an F statistic on k and df degrees of freedom
         corrected = (df + k / 2 - 1) * np.log1p(gain / design_effect / df)
         sizes.append(problem.size(support) - problem.size(candidates.supports[at]))

@@ -21,7 +21,7 @@ from hdstats.penalties import SCAD, GroupSCAD
 from hdstats.tuning import EBIC
 from hdstats.tuning.candidates import Candidates
 
-_LENIENT_GAMMA, _MARGIN = 0.8, 60  # set for level and power, by benchmarks/calibration.py and treatment.py
+_LENIENT_GAMMA, _SMALL_STUDY = 0.8, 55  # set for level and power, by benchmarks/calibration.py and treatment.py
 _RELATED = 3.84  # a chi-squared's 5% point
 
 
@@ -108,7 +108,7 @@ class Controls(RecomputesCaches):
                 groups[terms] = groups.max() + 1 + np.arange(len(terms))
             path = self._path(replace(problem, penalty_weights=weights, groups=groups, parents=None, anchor=None))
         size = min(problem.sample.n_subjects, problem.likelihood.information)
-        beside = self._chosen(self._candidates, _LENIENT_GAMMA, _MARGIN / max(size, 1))
+        beside = self._chosen(self._candidates, _LENIENT_GAMMA, (_SMALL_STUDY / max(size, 1)) ** 2)
         chosen = np.union1d(beside, self._chosen(path, _LENIENT_GAMMA))
         return np.setdiff1d(chosen, self.neighbours.redundant)
 

@@ -34,6 +34,9 @@ def _principal_components(X: Floats, repeats: Floats) -> Floats:
     X /= np.linalg.norm(X, axis=0)
     is_tall = X.shape[1] < len(X)
     values, vectors = np.linalg.eigh(X.T @ X if is_tall else X @ X.T)
+    rank = np.count_nonzero(values > 1e-9 * values[-1])
+    if rank <= len(values) / 2:  # the rows are not independent: genes times time have one value for each subject
+        n = rank + 1
     # Noise passes the edge by two of its Tracy-Widom scales about once in a hundred times.
     rows, columns = np.sqrt(n - 1), np.sqrt(X.shape[1])
     edge = (rows + columns) * (rows + columns + 2 * np.cbrt(1 / rows + 1 / columns)) / rows**2

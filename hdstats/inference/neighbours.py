@@ -120,7 +120,8 @@ class Neighbours:
     def sample_sizes(self, columns: Indices, correlations: Floats) -> Floats:
         """How many independent observations lie behind each column's correlations: from subjects to rows.
 
-        Co-expression looks like a small sample too. So a correlation that is beyond chance in an ample one counts.
+        Co-expression looks like a small sample too. So for a candidate, a correlation that is beyond chance in an ample
+        one counts; but not for an interaction, which may well have just one value for each subject.
         """
         sample, unpenalized = self.problem.sample, self.problem.unpenalized
         rows = max(sample.nobs - len(unpenalized), 2)
@@ -128,7 +129,9 @@ class Neighbours:
             return np.full(len(columns), float(rows))
         subjects = max(sample.subjects.max() + 1 - self.subject_level(unpenalized).sum(), 2)
         apparent = 1 / np.maximum(np.mean(np.minimum(correlations**2, 16 / subjects), axis=1), 1 / rows)
-        return np.where(self.subject_level(columns), subjects, np.maximum(apparent, max(subjects, min(rows, _AMPLE))))
+        measured = (self.problem.penalty_weights[columns] > 0) & ~np.isin(columns, self.excluded[0])
+        least = np.maximum(subjects, measured * min(rows, _AMPLE))
+        return np.where(self.subject_level(columns), subjects, np.maximum(apparent, least))
 
     def of(self, columns: Indices) -> list[Indices]:
         problem, found = self.problem, {}
