@@ -94,10 +94,13 @@ class Refit(OrdinaryResult):
                 f"model, whose controls are chosen among the baseline candidates alone: {used}."
             )
         notes.append(f"Each {'other row' if randomized else 'row'} comes from {self._debiased.description}.")
-        if others := {name: used for name, used in adjusted.items() if used and name not in randomized}:
-            alone = self.without_candidates(alpha).loc[[name for name in adjusted if name not in randomized]]
+        others = {name: used for name, used in adjusted.items() if name not in randomized}
+        if any(others.values()):
+            alone = self.without_candidates(alpha).loc[list(others)]
             tables.append(frame_table("Unpenalized terms, without the candidates", alone))
             notes += _control_notes(others)
+        elif others:
+            notes.append(f"No candidate is a control of {listing(list(others))}: the rows are the same without them.")
         tables.append(frame_table("Selected terms", frame[~free]))
         if not controls.fixed:
             tables.append(frame_table("Textbook tests, which ignore selection", self.nominal.summary_frame(alpha)))
@@ -187,7 +190,7 @@ def _control_notes(controls: dict[str, list[str]]) -> list[str]:
     for name, used in controls.items():
         terms.setdefault(tuple(used), []).append(name)
     return [
-        *(f"The controls of {listing(names)}: {listing(list(used), 12)}." for used, names in terms.items()),
+        *(f"The controls of {listing(names)}: {listing(list(used), 12) or 'none'}." for used, names in terms.items()),
         "A control that a treatment itself moves distorts its effect. If it was randomized, pass randomized= and "
         "baseline= to the model.",
     ]

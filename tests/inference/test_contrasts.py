@@ -105,14 +105,15 @@ def test_cluster_robust_errors_of_a_glm_are_near_statsmodels():
 
 
 def test_clusters_keep_a_model_without_random_effects_honest():
-    alarms, groups = 0, np.arange(200) // 5
-    for seed in range(10):
+    alarms, sizes, groups = 0, [], np.arange(200) // 5
+    for seed in range(60):
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(40, 150))[groups]
         result = hd.LM(rng.normal(size=40)[groups] + 0.3 * rng.normal(size=200), X, independent_rows=True).fit()
-        assert len(result.selected) > 5
-        alarms += bool(result.fdr(cluster=groups).discoveries)
-    assert alarms <= 2
+        sizes.append(len(result.selected))
+        alarms += bool(result.fdr(0.05, cluster=groups).discoveries)
+    assert np.median(sizes) > 5
+    assert alarms <= 7  # at most 3 are expected, and a rate of 20% would pass once in 15 seeds
 
 
 def test_clusters_must_hold_whole_subjects(data):

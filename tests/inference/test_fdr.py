@@ -54,15 +54,17 @@ def test_few_columns_give_benjamini_hochberg_on_least_squares():
     assert_allclose(report.candidates["q-value"][[f"x{j}" for j in range(20)]], expected)
 
 
-@pytest.mark.parametrize("method", ["debiased", "knockoff", "slope", "marginal"])
-def test_null_trials_seldom_give_a_discovery(method):
-    alarms = 0
-    for seed in range(12):
-        study = hd.simulate.trial(200, effects=(), seed=seed)
+def test_null_trials_seldom_give_a_discovery():
+    alarms = dict.fromkeys(["debiased", "knockoff", "slope", "marginal"], 0)
+    sizes = []
+    for seed in range(60):
+        study = hd.simulate.trial(100, effects=(), seed=seed)
         result = hd.lmm(study.formula, study.data, unpenalized=study.unpenalized, penalty="lasso").fit(0.08)
-        alarms += bool(result.fdr(method=method).discoveries)
-    assert len(result.selected) > 3
-    assert alarms <= 3
+        sizes.append(len(result.selected))
+        for method in alarms:
+            alarms[method] += bool(result.fdr(0.05, method).discoveries)
+    assert np.median(sizes) > 3
+    assert max(alarms.values()) <= 7  # at most 3 are expected, and a rate of 20% would pass once in 15 seeds
 
 
 def test_the_neighbours_of_signals_are_not_discoveries():

@@ -24,12 +24,12 @@ def test_few_candidates_are_tested_in_the_model_with_all():
 
 def test_noise_looks_significant_only_to_the_textbook():
     rng, nominal, adjusted = np.random.default_rng(0), 0, 0
-    for _ in range(6):
+    for _ in range(60):
         refit = refit_of_about_five(hd.LM(rng.normal(size=50), rng.normal(size=(50, 200)), penalty="lasso"))
         nominal += (refit.pvalues_nominal[refit.selected] < 0.05).any()
         adjusted += (refit.pvalues[refit.selected] < 0.05).any()
-    assert nominal == 6
-    assert adjusted <= 1
+    assert nominal == 60
+    assert adjusted <= 7  # 3 are expected, and a rate of 20% would pass once in 15 seeds
 
 
 def test_null_genes_are_not_significant_in_a_trial():
@@ -63,13 +63,13 @@ def test_a_main_effect_keeps_its_meaning_when_its_interactions_are_not_selected(
 
 def test_subjects_given_to_cross_validation_are_the_clusters_of_the_tests():
     groups, errors = np.repeat(np.arange(30), 5), 0
-    for seed in range(3):
+    for seed in range(60):
         rng = np.random.default_rng(seed)
         X, y = rng.normal(size=(30, 100))[groups], rng.normal(size=30)[groups] + 0.3 * rng.normal(size=150)
-        path = hd.LM(y, X, penalty="lasso").fit_path([0.2, 0.15])
+        path = hd.LM(y, X, penalty="lasso", independent_rows=True).fit_path([0.2, 0.15])
         refit = path.select(hd.tuning.CrossValidation(3, groups=groups)).refit()
         errors += (refit.pvalues[refit.selected] < 0.05).any()
-    assert errors <= 1
+    assert errors <= 7
 
 
 def test_the_family_wise_error_rate_holds_for_a_skewed_response():
