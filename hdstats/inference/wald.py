@@ -106,15 +106,21 @@ class Tested(RecomputesCaches):
 
     def _guarded(self, model: Floats, contrasts: Floats, separately: bool) -> Floats:
         """CR2 restores what leverage h hides of a variance that is the same in all directions, a share h. Of an excess
-        in one direction within subjects it hides 1 - (1 - h)^2, so any excess is enlarged once more.
+        in some rows, or in one direction within subjects, it hides 1 - (1 - h)^2. So any excess is enlarged again.
         """
         larger, sandwich = np.maximum if separately else _larger, self._sandwich.covariance(contrasts)
-        if self.likelihood.sample.subjects is None:
+        sample = self.likelihood.sample
+        if sample.subjects is None and not self.planned:
             return larger(model, sandwich)
         if isinstance(uncertainty := self.estimate.uncertainty, Pooled):  # the sandwich sees one imputation
             sandwich = sandwich + contrasts @ uncertainty.between @ contrasts.T
         own, pooled = np.diag(model), self._pooled(contrasts)[0]
-        if self.likelihood.sample.random is None and np.isnan(pooled).all() and not self.estimate.pooled:
+        if (
+            sample.clusters is not None
+            and sample.random is None
+            and np.isnan(pooled).all()
+            and not self.estimate.pooled
+        ):
             return sandwich  # a model of independent rows says nothing of clusters
         excess, unfitted = pooled - own, np.array([self._sandwich.informing(each)[1] for each in contrasts])
         if self.guard != JACKKNIFE:

@@ -59,7 +59,7 @@ def test_null_trials_seldom_give_a_discovery():
     sizes = []
     for seed in range(60):
         study = hd.simulate.trial(100, effects=(), seed=seed)
-        result = hd.lmm(study.formula, study.data, unpenalized=study.unpenalized, penalty="lasso").fit(0.08)
+        result = hd.lmm(study.formula, study.data, unpenalized=study.unpenalized, penalty="lasso").fit(0.06)
         sizes.append(len(result.selected))
         for method in alarms:
             alarms[method] += bool(result.fdr(0.05, method).discoveries)
