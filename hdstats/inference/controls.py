@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import scipy.linalg
+from scipy import special
 
 from hdstats._stored import RecomputesCaches
 from hdstats._typing import Floats, Indices
@@ -22,6 +23,7 @@ from hdstats.tuning import EBIC
 from hdstats.tuning.candidates import Candidates
 
 _LENIENT_GAMMA, _SMALL_STUDY = 0.8, 55  # set for level and power, by benchmarks/calibration.py and treatment.py
+_FORWARD_STEPS = 3
 _RELATED = 3.84  # a chi-squared's 5% point
 
 
@@ -89,6 +91,26 @@ class Controls(RecomputesCaches):
         if self.uses_all_columns or np.array_equal(self._unconfirmed, self.base.fit.columns):
             return None
         return replace(self, default_path=self._candidates, confirmed=False)
+
+    @cached_property
+    def likely_signals(self) -> Indices:
+        """The base, and a few forward steps while a score is beyond the largest that noise gives on average.
+
+        That is too often wrong to test by alone.
+        """
+        sample = replace(self.problem.sample, gaps=None)
+        likelihood, matrix, estimate = self.problem.likelihood.on(sample), self.problem.sample.matrix(), self.base
+        cutoff = -special.ndtri(0.25 / self.problem.n_penalized)
+        for _ in range(_FORWARD_STEPS):
+            residuals = likelihood.working_residuals(estimate.fit) * sample.weights
+            scores = np.abs(matrix.products(residuals)) * len(residuals) / np.linalg.norm(residuals)
+            if scores.max() < cutoff:
+                break
+            larger = likelihood.estimate(np.union1d(estimate.fit.columns, [scores.argmax()]), tests=True)
+            if larger is None or not larger.fit.converged:
+                break
+            estimate = larger
+        return estimate.fit.columns
 
     @cached_property
     def _for_unpenalized(self) -> Indices:

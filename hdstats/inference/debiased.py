@@ -18,6 +18,7 @@ from hdstats.inference.wald import Tested, Wald, two_sided
 _CELLS_AT_ONCE = 2**20
 _REFITTED = 100  # about how many unrelated columns get a fit of their own; never over a twentieth of them
 _DOUBT = 0.3  # the family-wise level at which a sandwich takes over from exact tests, which costs little
+_NEWTON_STEPS = 20
 _UNTESTABLE = (np.nan, np.nan, np.inf, 1.0)
 
 
@@ -34,16 +35,18 @@ class ColumnTests:
     def intervals(self, alpha: Floats | float) -> tuple[Floats, Floats]:
         """They leave out 0 just if the p-value is below alpha, and are Wald's where the p-value is.
 
-        Otherwise the test statistic grows faster towards 0 than Wald's. The limit on that side then comes from the
-        parabola that has Wald's slope at the estimate and the test's value at 0, as a profile likelihood's would.
+        Otherwise the test's statistic at 0 exceeds Wald's. At d standard errors from the estimate towards 0, it is
+        taken as d plus a quartic in d that makes up the difference, so that only a limit near 0 moves much.
         """
         wald = self.wald
         size, critical = np.abs(wald.statistics), -special.stdtrit(wald.df, alpha / 2)
         at_zero = np.where(self.pvalues < wald.pvalues, np.maximum(_statistic(self.pvalues, wald.df), size), size)
-        bend = (at_zero - size) / np.maximum(size, 1e-100) ** 2
-        inner = np.where(
-            critical < at_zero, 2 * critical / (1 + np.sqrt(1 + 4 * bend * critical)), size + critical - at_zero
-        )
+        reach, gap = np.maximum(size, 1e-9), at_zero - size
+        inner = np.minimum(critical, reach)
+        for _ in range(_NEWTON_STEPS):
+            share = inner / reach
+            inner = inner - (inner + gap * share**4 - critical) / (1 + 4 * gap * share**3 / reach)
+        inner = np.where(critical < at_zero, inner, critical - gap)
         below, above = np.where(wald.estimates > 0, [inner, critical], [critical, inner]) * wald.standard_errors
         lower, upper = wald.estimates - below, wald.estimates + above
         return np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
@@ -157,7 +160,21 @@ class Debiased:
 
     def _refitted(self, column: int, extra: Indices) -> tuple[float, float, float, float]:
         stop_if_abandoned()
-        return self.test_in(self.fit_for(np.array([column]), [extra]), column)
+        controls, alone = self.controls, np.array([column])
+        tested = self.fit_for(alone, [extra])
+        test = self.test_in(tested, column)
+        searched = self.problem.penalty_weights[column] > 0 and not controls.uses_all_columns
+        if tested is None or not (searched and self.likelihood.has_classes) or self.problem.sample.random:
+            return test
+        # A signal that is left out shrinks a log odds ratio. So the row comes from a larger model, and is made
+        # as cautious as the smaller one's test.
+        own = tested.estimate.fit.columns
+        columns = np.union1d(own, np.setdiff1d(controls.likely_signals, controls.higher_terms(alone)))
+        if len(columns) == len(own):
+            return test
+        value, error, df, pvalue = self.test_in(self.fit_of(columns, tested.guard), column)
+        error = float(np.hypot(error, (value - test[0]) / 2))  # which model is right is uncertain too
+        return _agreeing(value, error, df, max(pvalue, test[3])) if np.isfinite(error) else test
 
     def test_in(self, tested: Tested | None, column: int) -> tuple[float, float, float, float]:
         """A column's estimate, standard error, degrees of freedom and p-value, all from this one fit."""
@@ -184,11 +201,7 @@ class Debiased:
         df, pvalue = min(df, tail_df), float(two_sided(statistic, tail_df))
         if not is_binary(self.likelihood) and tested.guard is not None:
             pvalue = max(pvalue, float(two_sided(value / error, own)))
-        if pvalue < two_sided(value / error, df):
-            return value, error, df, pvalue
-        # The standard error grows until Wald's test agrees. Near 0 a ratio of two statistics would be noise.
-        error *= max(abs(value / error) / max(float(_statistic(pvalue, df)), 1), 1)
-        return value, error, df, float(two_sided(value / error, df))
+        return _agreeing(value, error, df, pvalue)
 
     def _distrusts_wald(self, tested: Tested) -> bool:
         """In a GLM his test errs far out, and collapses near separation."""
@@ -239,6 +252,14 @@ class Debiased:
                     two_sided(effects / spread, df),
                 )
         return results
+
+
+def _agreeing(value: float, error: float, df: float, pvalue: float) -> tuple[float, float, float, float]:
+    """Where a p-value is above Wald's, the standard error grows until they agree. Near 0 their ratio would be noise."""
+    if pvalue < two_sided(value / error, df):
+        return value, error, df, pvalue
+    error *= max(abs(value / error) / max(float(_statistic(pvalue, df)), 1), 1)
+    return value, error, df, float(two_sided(value / error, df))
 
 
 def _likelihood_statistic(tested: Tested, column: int, error: float) -> float:
