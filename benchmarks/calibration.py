@@ -81,7 +81,7 @@ def table_row(cell: Trial | Sham, scenarios: list[pd.DataFrame], broken: list[st
 
 
 def overview(outcomes: list[list[pd.DataFrame]], options: argparse.Namespace) -> str:
-    runs = pd.concat([runs for scenarios in outcomes for runs in scenarios])
+    runs = pd.concat([runs for scenarios in outcomes for runs in scenarios]).reindex(columns=[*LEVELS, "not converged"])
     files = "".join(f" --columns {Path(each).name}" for each in options.columns)
     return (
         f"`python calibration.py --seed {options.seed} --runs {options.runs}{files}`: {len(outcomes)} cells and "
