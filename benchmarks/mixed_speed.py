@@ -6,7 +6,7 @@ import numpy as np
 from common import Race, best_of, run_r, timed
 
 import hdstats as hd
-from hdstats.fitting.routes import route
+from hdstats.engine.strategies import path_strategy
 from hdstats.models import Model
 from hdstats.results import PenalizedResult
 
@@ -45,7 +45,7 @@ def large_path() -> Race:
     y = 0.5 * X[:, :20].sum(axis=1) + np.sum(Z * rng.normal(size=(500, 2))[groups], axis=1) + rng.normal(size=3000)
 
     def path_of(build: Callable[[], Model]) -> tuple[float, float]:
-        lambdas = np.geomspace(1, 0.1, 50) * route(build()._default_problem).walker.top
+        lambdas = np.geomspace(1, 0.1, 50) * path_strategy(build()._default_problem).walker.top
         return timed(lambda: build().fit_path(lambdas), 5)[0], np.nan
 
     mixed = path_of(lambda: hd.LMM(y, X, groups, Z, penalty="lasso"))

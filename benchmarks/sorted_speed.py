@@ -17,7 +17,7 @@ from scipy import optimize
 from sklearn.covariance import graphical_lasso
 
 import hdstats as hd
-from hdstats.beyond.selector_solver import sorting_network
+from hdstats.beyond.dantzig.solver import sorting_network
 from hdstats.penalties import SLOPE, sequences
 
 SECONDS_ALLOWED = 10  # for one of cvxpy's solvers; a run that is stopped counts with the time that it had

@@ -40,9 +40,9 @@ class Smooth(Loss, ABC):
     def scores(self, errors: Floats) -> Floats:
         """rho, psi and psi' of standardized residuals, as three rows."""
 
-    def rescaling(self, errors: Floats, repeats: Floats) -> float:
+    def rescaling(self, errors: Floats, freq_weights: Floats) -> float:
         """The factor by which these standardized residuals would change the scale."""
-        return mad(errors, repeats)
+        return mad(errors, freq_weights)
 
     def compile(self, y: Floats, counts: Floats, roots: Floats, scale: float) -> ScaledLoss:
         return PythonLoss(y, counts, roots, scale, self.scores)
@@ -122,11 +122,11 @@ class DPD(_Compiled):
     def _shape(self) -> tuple[str, float]:
         return "welsch", self.alpha
 
-    def rescaling(self, errors: Floats, repeats: Floats) -> float:
+    def rescaling(self, errors: Floats, freq_weights: Floats) -> float:
         """A step towards mean((1 - u^2) w) = alpha / (1 + alpha)^1.5, with w = exp(-alpha u^2 / 2)."""
         values, slopes, _ = self.scores(errors)
-        room = repeats @ (1 - self.alpha * values - self.alpha / (1 + self.alpha) ** 1.5)
-        return min(float(np.sqrt(repeats @ (errors * slopes) / room)), 2.0) if room > 0 else 2.0
+        room = freq_weights @ (1 - self.alpha * values - self.alpha / (1 + self.alpha) ** 1.5)
+        return min(float(np.sqrt(freq_weights @ (errors * slopes) / room)), 2.0) if room > 0 else 2.0
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ cdef class AcceleratedDescent:
     cdef const double[::1] sequence
     cdef Ranked[::1] order, pools
     cdef Py_ssize_t[::1] owner, wide
-    cdef double[::1] scales, lengths, point, pull, ahead, pull_ahead, landing, move, change, image
+    cdef double[::1] scales, lengths, point, gradient, ahead, gradient_ahead, landing, move, change, image
     cdef Py_ssize_t n_penalized, n_wide
     cdef double stiffness
 

@@ -23,8 +23,8 @@ cdef class AcceleratedDescent:
         self.blocks, self.working, self.sequence, self.stiffness = blocks, blocks.working, sequence, 1
         self.order, self.pools = ranked_array(blocks.n_blocks), ranked_array(blocks.n_blocks)
         self.owner, self.wide = np.empty((2, p), dtype=np.intp)
-        self.scales, self.lengths, self.point, self.pull, self.ahead = np.empty((5, p))
-        self.pull_ahead, self.landing, self.move, self.change, self.image = np.empty((5, p))
+        self.scales, self.lengths, self.point, self.gradient, self.ahead = np.empty((5, p))
+        self.gradient_ahead, self.landing, self.move, self.change, self.image = np.empty((5, p))
 
     cdef void prepare(self) noexcept nogil:
         cdef Py_ssize_t i, a, slot, block
@@ -40,9 +40,9 @@ cdef class AcceleratedDescent:
             self.order[self.n_penalized], self.wide[self.n_wide] = Ranked(0, i), block
             self.n_penalized += self.blocks.weights[block] > 0
             self.n_wide += self.blocks.width(block) > 1
-        self.divide(&self.working.gradient[0], False, &self.pull[0])
+        self.divide(&self.working.gradient[0], False, &self.gradient[0])
         memcpy(&self.ahead[0], &self.point[0], self.working.size * sizeof(double))
-        memcpy(&self.pull_ahead[0], &self.pull[0], self.working.size * sizeof(double))
+        memcpy(&self.gradient_ahead[0], &self.gradient[0], self.working.size * sizeof(double))
 
     cdef void divide(self, const double* vector, bint transposed, double* out) noexcept nogil:
         """out = L^-1 vector, which takes a gradient to u; or L'^-1 vector, which takes u to beta."""
@@ -67,7 +67,7 @@ cdef class AcceleratedDescent:
         for i in range(self.blocks.n_held):
             lengths[i], factors[i] = 0, 1
         for slot in range(size):
-            landing[slot] = self.ahead[slot] + step * self.pull_ahead[slot]
+            landing[slot] = self.ahead[slot] + step * self.gradient_ahead[slot]
             lengths[owner[slot]] += landing[slot] * landing[slot]
         for i in range(self.blocks.n_held):
             lengths[i] = sqrt(lengths[i])
@@ -83,7 +83,7 @@ cdef class AcceleratedDescent:
     cdef int run(self, Py_ssize_t steps, double negligible) except -1 nogil:
         """Return whether the steps became negligible before they ran out."""
         cdef Py_ssize_t slot, size = self.working.size, age = 0
-        cdef double square, curvature, momentum, largest, pull, agreement, before = self.blocks.value()
+        cdef double square, curvature, momentum, largest, entry, agreement, before = self.blocks.value()
         cdef bint settled = False
         self.prepare()
         while steps > 0 and not settled:
@@ -102,15 +102,15 @@ cdef class AcceleratedDescent:
             for slot in range(size):
                 agreement += self.move[slot] * (self.landing[slot] - self.point[slot])
                 # This much of the new gradient is not in the subdifferential.
-                pull = fabs(self.stiffness * self.move[slot] - self.change[slot])
-                largest = max(largest, pull * self.blocks.stretches[self.blocks.held[self.owner[slot]]])
+                entry = fabs(self.stiffness * self.move[slot] - self.change[slot])
+                largest = max(largest, entry * self.blocks.stretches[self.blocks.held[self.owner[slot]]])
             age = age + 1 if agreement > 0 else 0
             momentum = age / (age + 3.0)
             for slot in range(size):
-                pull = self.pull_ahead[slot] - self.change[slot]
+                entry = self.gradient_ahead[slot] - self.change[slot]
                 self.ahead[slot] = self.landing[slot] + momentum * (self.landing[slot] - self.point[slot])
-                self.pull_ahead[slot] = pull + momentum * (pull - self.pull[slot])
-                self.point[slot], self.pull[slot] = self.landing[slot], pull
+                self.gradient_ahead[slot] = entry + momentum * (entry - self.gradient[slot])
+                self.point[slot], self.gradient[slot] = self.landing[slot], entry
             self.stiffness = max(0.95 * self.stiffness, curvature)
             steps, settled = steps - 1, largest <= 1.8 * negligible
         self.divide(&self.point[0], True, &self.landing[0])

@@ -24,6 +24,6 @@ cdef class BlockPenalty(Penalty):
     cdef int extrapolate(self) except -1 nogil
     cdef void drop_outward(self, Py_ssize_t block, double* gradient) noexcept nogil
     cdef void take_stock(self) noexcept nogil
-    cdef double held_pull(self, Py_ssize_t block) noexcept nogil
-    cdef double sideways_pull(self, Py_ssize_t block) noexcept nogil
+    cdef double held_gradient_norm(self, Py_ssize_t block) noexcept nogil
+    cdef double sideways_gradient(self, Py_ssize_t block) noexcept nogil
     cdef double beyond_rounding(self, Py_ssize_t block, double breach) noexcept nogil

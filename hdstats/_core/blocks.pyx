@@ -13,7 +13,7 @@ from hdstats._core.working_set cimport WorkingSet
 
 
 cdef class BlockPenalty(Penalty):
-    """A block's magnitude is |L' beta|, and the pull on it |L^-1 gradient|, for its lower triangular root L.
+    """A block's magnitude is |L' beta|, and its gradient norm |L^-1 gradient|, for its lower triangular root L.
 
     Roots are stored by rows. If they follow the metric, L L' is stretch^2 X'AX/n on the block's columns.
     After `take_stock`, beta = magnitude * direction in every non-zero block that is `held`.
@@ -99,14 +99,14 @@ cdef class BlockPenalty(Penalty):
                 entry = factor * dot(n, &self.working.columns[0, self.slot(block, b)], curved)
                 entry -= inner(b, L + a * k, L + b * k)
                 L[a * k + b] = entry / L[b * k + b] if b < a else sqrt(max(entry, 1e-16 * first[a * k + a] ** 2))
-        for b in range(k):  # the Frobenius norm of L^-1 L_first bounds how much any pull has grown
+        for b in range(k):  # the Frobenius norm of L^-1 L_first bounds how much any gradient norm has grown
             for a in range(k):
                 self.local[a] = first[a * k + b]
             self.over_root(block, False)
             growth += inner(k, &self.local[0], &self.local[0])
         self.gains[block] = self.first_gains[block] * sqrt(growth)
 
-    cdef double pull(self, Py_ssize_t block, const double* gradient) noexcept nogil:
+    cdef double gradient_norm(self, Py_ssize_t block, const double* gradient) noexcept nogil:
         cdef Py_ssize_t a, start = self.starts[block], k = self.starts[block + 1] - start
         if self.gains[block] == 0:
             return 0
@@ -117,10 +117,10 @@ cdef class BlockPenalty(Penalty):
         self.over_root(block, False)
         return self.length(block)
 
-    cdef void all_pulls(self, const double* gradient, double* out) noexcept nogil:
+    cdef void gradient_norms(self, const double* gradient, double* out) noexcept nogil:
         cdef Py_ssize_t block
         if self.n_blocks < self.members.shape[0]:
-            Penalty.all_pulls(self, gradient, out)
+            Penalty.gradient_norms(self, gradient, out)
             return
         for block in range(self.n_blocks):  # a single column's gain is 1 / L
             out[block] = abs(gradient[self.members[block]]) * self.gains[block]
@@ -207,8 +207,8 @@ cdef class BlockPenalty(Penalty):
             self.try_move(&self.trial[0], before)
         return 0
 
-    cdef double held_pull(self, Py_ssize_t block) noexcept nogil:
-        """The pull on a block of the working set. L^-1 gradient is left in `local`."""
+    cdef double held_gradient_norm(self, Py_ssize_t block) noexcept nogil:
+        """The gradient norm of a block of the working set. L^-1 gradient is left in `local`."""
         self.gather(block, &self.working.gradient[0])
         self.over_root(block, False)
         return self.length(block)
@@ -223,7 +223,7 @@ cdef class BlockPenalty(Penalty):
         for a in range(self.width(block)):
             gradient[self.slot(block, a)] -= outward * self.local[a]
 
-    cdef double sideways_pull(self, Py_ssize_t block) noexcept nogil:
+    cdef double sideways_gradient(self, Py_ssize_t block) noexcept nogil:
         if self.width(block) == 1:
             return 0
         self.gather(block, &self.working.gradient[0])

@@ -63,19 +63,20 @@ cdef class GroupedCovariance:
     def parameters(self):
         return np.array(self.theta)
 
-    def solve(self, const double[::1, :] columns):
+    def solve(self, columns):
         """W^-1 columns"""
         return self._apply(self.shrinkers, columns)
 
-    def whiten(self, const double[::1, :] columns):
+    def whiten(self, columns):
         """D^1/2 (rest + Q L^-1 t) for each column, whose squared length is x' W^-1 x."""
         return self._apply(np.eye(self.q) - self.whiteners, columns) / np.sqrt(self.weights)[:, None]
 
     def whiten_transposed(self, columns):
         shrinkers = np.ascontiguousarray(np.eye(self.q) - np.swapaxes(self.whiteners, 1, 2))
-        return self._apply(shrinkers, np.asfortranarray(columns / np.sqrt(self.weights)[:, None]))
+        return self._apply(shrinkers, columns / np.sqrt(self.weights)[:, None])
 
-    def _apply(self, const double[:, :, ::1] shrinkers, const double[::1, :] columns):
+    def _apply(self, const double[:, :, ::1] shrinkers, array):
+        cdef const double[::1, :] columns = np.asfortranarray(array)
         result = np.empty((self.n, columns.shape[1]), order="F")
         cdef double[::1, :] out = result
         cdef Py_ssize_t k

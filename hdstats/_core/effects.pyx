@@ -42,8 +42,9 @@ cdef class EffectsFactor:
     def parameters(self):
         return np.array(self.theta)
 
-    def solve(self, const double[::1, :] columns):
-        """W^-1 columns"""
+    def solve(self, array):
+        """W^-1 array"""
+        cdef const double[::1, :] columns = np.asfortranarray(array)
         result = np.empty((self.n, columns.shape[1]), order="F")
         cdef double[::1, :] out = result
         cdef Py_ssize_t k

@@ -1,7 +1,7 @@
 from hdstats._core.working_set cimport WorkingSet
 
 
-cdef class FaceFactor:
+cdef class ActiveSetFactor:
     cdef WorkingSet working
     cdef Py_ssize_t size, edition
     cdef Py_ssize_t[::1] column_at, position_of, newcomers, slots
@@ -9,7 +9,7 @@ cdef class FaceFactor:
     cdef double[::1, :] L
     cdef double[:, ::1] lanes
 
-    cdef int match(self, const char* on_face, const double* bends) except -1 nogil
+    cdef int match(self, const char* active, const double* bends) except -1 nogil
     cdef void append(self, const Py_ssize_t* slots, Py_ssize_t count, const double* bends) noexcept nogil
     cdef void eliminate(self, Py_ssize_t old, Py_ssize_t count) noexcept nogil
     cdef void vacate(self, Py_ssize_t position) noexcept nogil

@@ -15,7 +15,7 @@ cdef enum:
 cdef double SMALLEST_PIVOT = 1e-11
 
 
-cdef class FaceFactor:
+cdef class ActiveSetFactor:
     """L L' = Gram + diag(bends) on some of the working set's columns.
 
     A column that would make the matrix singular or indefinite is left out. A position whose column
@@ -28,8 +28,8 @@ cdef class FaceFactor:
         self.column_at, self.position_of, self.newcomers, self.slots = np.full((4, 2 * p), -1, dtype=np.intp)
         self.bends, self.vector = np.empty((2, 2 * p))
 
-    cdef int match(self, const char* on_face, const double* bends) except -1 nogil:
-        """Make the factor hold the slots that are on the face, with these bends."""
+    cdef int match(self, const char* active, const double* bends) except -1 nogil:
+        """Make the factor hold the slots that are active, with these bends."""
         cdef Py_ssize_t chunk, position, slot, column, count = 0, leaving = 0, vacant = 0
         for position in range(self.size):
             column = self.column_at[position]
@@ -37,7 +37,7 @@ cdef class FaceFactor:
                 vacant += 1
                 continue
             slot = self.working.slot_of[column]
-            if slot < 0 or not on_face[slot] or bends[slot] != self.bends[position]:
+            if slot < 0 or not active[slot] or bends[slot] != self.bends[position]:
                 self.newcomers[leaving] = column
                 leaving += 1
         if self.edition != self.working.edition or leaving > 2 + self.size // 16:
@@ -46,7 +46,7 @@ cdef class FaceFactor:
                 column = self.column_at[position]
                 if column >= 0:
                     slot, self.position_of[column] = self.working.slot_of[column], -1
-                    if slot >= 0 and on_face[slot]:
+                    if slot >= 0 and active[slot]:
                         self.newcomers[count], self.position_of[column] = slot, count
                         count += 1
             self.size, self.edition = 0, self.working.edition
@@ -56,7 +56,7 @@ cdef class FaceFactor:
             if vacant + leaving > self.size // 12:
                 self.compact()
         for slot in range(self.working.size):
-            if on_face[slot] and self.position_of[self.working.column_at[slot]] < 0:
+            if active[slot] and self.position_of[self.working.column_at[slot]] < 0:
                 self.newcomers[count] = slot
                 count += 1
         if self.size + count > self.L.shape[1]:
@@ -167,7 +167,7 @@ cdef class FaceFactor:
                 out[self.working.slot_of[self.column_at[j]]] = self.vector[j]
 
 
-cdef int grow(FaceFactor factor, Py_ssize_t needed) except -1 with gil:
+cdef int grow(ActiveSetFactor factor, Py_ssize_t needed) except -1 with gil:
     cdef Py_ssize_t side = max(64, needed + needed // 2)
     L = np.empty((side + 8, side), order="F")
     L[:factor.size, :factor.size] = factor.L[:factor.size, :factor.size]

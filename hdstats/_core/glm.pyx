@@ -50,7 +50,7 @@ cdef class GLMLoss(Loss):
 
     def __init__(self, y, weights, offset, str distribution, str link, double alpha):
         Loss.__init__(self, y, weights)
-        self.quadratic = False
+        self.quadratic, self.diagonal = False, True
         self.distribution, self.link = DISTRIBUTIONS.index(distribution), LINKS.index(link)
         self.alpha, self.offset = alpha, offset
         self.curvature, self.frozen = np.empty(self.n), np.empty(self.n)

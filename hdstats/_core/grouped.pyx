@@ -5,8 +5,8 @@ import numpy as np
 from libc.math cimport copysign, fabs, hypot
 
 from hdstats._core.blocks cimport BlockPenalty
-from hdstats._core.ray_newton cimport RayNewton
-from hdstats._core.rays cimport Rays
+from hdstats._core.tied_newton cimport TiedNewton
+from hdstats._core.tied_blocks cimport TiedBlocks
 from hdstats._core.shapes cimport Piece, Shape
 from hdstats._core.working_set cimport WorkingSet
 
@@ -15,8 +15,8 @@ cdef class GroupPenalty(BlockPenalty):
     """The sum of P(magnitude; lam * weight). A sweep changes magnitudes, and Newton's method directions too."""
 
     cdef Shape shape
-    cdef Rays rays
-    cdef RayNewton newton
+    cdef TiedBlocks ties
+    cdef TiedNewton newton
 
     def __init__(self, Shape shape, layout, weights, bint follows_metric):
         BlockPenalty.__init__(self, layout, weights, np.ones(len(weights)), follows_metric)
@@ -24,8 +24,8 @@ cdef class GroupPenalty(BlockPenalty):
 
     cdef int attach(self, WorkingSet working) except -1:
         BlockPenalty.attach(self, working)
-        self.rays = Rays(self)
-        self.newton = RayNewton(self.rays)
+        self.ties = TiedBlocks(self)
+        self.newton = TiedNewton(self.ties)
         return 0
 
     cdef double threshold(self, Py_ssize_t block) noexcept nogil:
@@ -52,10 +52,10 @@ cdef class GroupPenalty(BlockPenalty):
         for i in range(self.n_held):
             block = self.held[i]
             if self.magnitudes[block] == 0:
-                breach = self.held_pull(block) - self.threshold(block)
+                breach = self.held_gradient_norm(block) - self.threshold(block)
             else:
                 breach = self.along(block, &self.working.gradient[0]) - self.piece_at(block).slope
-                breach = hypot(breach, self.sideways_pull(block))
+                breach = hypot(breach, self.sideways_gradient(block))
             worst = max(worst, self.beyond_rounding(block, breach))
         return worst
 
@@ -66,15 +66,15 @@ cdef class GroupPenalty(BlockPenalty):
         return 0
 
     cdef int take_newton_step(self, double negligible) except -1 nogil:
-        cdef Py_ssize_t i, ray, block
+        cdef Py_ssize_t i, tie, block
         cdef Piece piece
         self.take_stock()
-        self.rays.clear()
+        self.ties.clear()
         for i in range(self.n_held):
             block = self.held[i]
             if self.magnitudes[block] > 0:
-                ray, piece = self.rays.start(block), self.piece_at(block)
-                self.rays.slopes[ray], self.rays.bends[ray] = piece.slope, piece.bend
+                tie, piece = self.ties.start(block), self.piece_at(block)
+                self.ties.slopes[tie], self.ties.bends[tie] = piece.slope, piece.bend
         return self.newton.improve(negligible)
 
     cdef int descend(self, double negligible) except -1 nogil:
@@ -86,16 +86,16 @@ cdef class GroupPenalty(BlockPenalty):
         cdef Py_ssize_t i, a, slot, block
         cdef double curvature, outward, target, t
         self.take_stock()
-        self.rays.clear()
+        self.ties.clear()
         for i in range(self.n_held):
             block = self.held[i]
             if self.magnitudes[block] == 0:
                 for a in range(self.width(block)):
                     slot = self.slot(block, a)
                     self.working.gradient[slot] = self.working.gradient_at(slot)
-                if self.beyond_rounding(block, self.held_pull(block) - self.threshold(block)) <= negligible:
+                if self.beyond_rounding(block, self.held_gradient_norm(block) - self.threshold(block)) <= negligible:
                     continue
-            curvature = self.rays.probe(self.rays.start(block), &outward)
+            curvature = self.ties.probe(self.ties.start(block), &outward)
             if not curvature > 0:
                 continue
             target = self.magnitudes[block] + outward / curvature
@@ -105,4 +105,4 @@ cdef class GroupPenalty(BlockPenalty):
                 t = max(fabs(target) - self.piece_at(block).slope / curvature, 0)
             else:
                 t = self.shape.prox(fabs(target), curvature, self.threshold(block))
-            self.rays.move(copysign(t, target))
+            self.ties.move(copysign(t, target))

@@ -142,8 +142,8 @@ cdef class Laplace:
         return INFINITY
 
     cdef double evaluate(self, const double* eta) noexcept nogil:
-        """The determinant pulls on each row's predictor by a = drift * leverage / 2. The modes' `response` to that,
-        (I + U'h''U)^-1 U'a, takes up part of it.
+        """The determinant's gradient in each row's predictor is a = drift * leverage / 2. The modes' `response` to
+        that, (I + U'h''U)^-1 U'a, takes up part of it.
         """
         cdef Py_ssize_t i, q = self.factor.q
         cdef double value = self.find_modes(eta)

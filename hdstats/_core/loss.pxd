@@ -1,7 +1,7 @@
 cdef class Loss:
     cdef Py_ssize_t n
     cdef const double[::1] y, weights
-    cdef bint quadratic, adaptive
+    cdef bint quadratic, adaptive, diagonal
     cdef double residual_size, value_size
 
     cdef double evaluate(self, const double* eta, double* residual) noexcept nogil

@@ -9,13 +9,14 @@ cdef class Loss:
     """Mean loss as a function of the linear predictor eta = X beta. Weights have mean 1.
 
     A `quadratic` loss equals its own quadratic model. An `adaptive` one has variance parameters
-    that follow the coefficients. `residual_size` and `value_size` are the sizes of the terms that
+    that follow the coefficients. The curvature of a `diagonal` one is a weight for each row, which
+    a subclass must claim for itself. `residual_size` and `value_size` are the sizes of the terms that
     cancel in the residual and in the value, and so set the level of rounding error.
     """
 
     def __init__(self, y, weights):
         self.y, self.weights, self.n = y, weights, len(y)
-        self.quadratic, self.adaptive = True, False
+        self.quadratic, self.adaptive, self.diagonal = True, False, type(self) is Loss
         self.value_size = np.dot(weights, y * y) / self.n
         self.residual_size = self.value_size ** 0.5
 

@@ -11,20 +11,20 @@ cdef int MOST_ROUNDS = 20
 
 
 cdef void descend(
-    int size, const double* gram, const double* levels, double* pull, double* slopes, double tol
+    int size, const double* gram, const double* levels, double* descent, double* slopes, double tol
 ) noexcept nogil:
-    """Coordinate descent for a lasso whose Gram matrix has a unit diagonal. `pull` is minus the gradient."""
+    """Coordinate descent for a lasso whose Gram matrix has a unit diagonal. `descent` is minus the gradient."""
     cdef Py_ssize_t k
     cdef double target, step, largest
     for _ in range(MOST_PASSES):
         largest = 0
         for k in range(size):
-            target = slopes[k] + pull[k]
+            target = slopes[k] + descent[k]
             target = copysign(max(fabs(target) - levels[k], 0), target)
             step = target - slopes[k]
             if step != 0:
                 slopes[k] = target
-                axpy(size, -step, gram + k * size, pull)
+                axpy(size, -step, gram + k * size, descent)
                 largest = max(largest, fabs(step))
         if largest <= tol:
             return
@@ -42,7 +42,7 @@ def sweep(
     cdef double change = 0
     cdef bint entered
     cdef double[::1] implied = np.empty(p), gram = np.empty(p * p)
-    cdef double[::1] pull = np.empty(p), own_levels = np.empty(p), own_slopes = np.empty(p)
+    cdef double[::1] descent = np.empty(p), own_levels = np.empty(p), own_slopes = np.empty(p)
     cdef Py_ssize_t[::1] active = np.empty(p, dtype=np.intp)
     with nogil:
         for j in range(p):
@@ -61,10 +61,10 @@ def sweep(
                     break
                 for a in range(size):
                     k = active[a]
-                    pull[a], own_levels[a], own_slopes[a] = sample[j, k] - implied[k], levels[j, k], slopes[j, k]
+                    descent[a], own_levels[a], own_slopes[a] = sample[j, k] - implied[k], levels[j, k], slopes[j, k]
                     for b in range(size):
                         gram[a * size + b] = fitted[k, active[b]]
-                descend(size, &gram[0], &own_levels[0], &pull[0], &own_slopes[0], tol)
+                descend(size, &gram[0], &own_levels[0], &descent[0], &own_slopes[0], tol)
                 for a in range(size):
                     slopes[j, active[a]] = own_slopes[a]
             implied[j] = 1

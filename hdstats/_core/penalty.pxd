@@ -12,13 +12,13 @@ cdef class Penalty:
 
     cdef int attach(self, WorkingSet working) except -1
     cdef void measure(self, Py_ssize_t block) noexcept nogil
-    cdef double pull(self, Py_ssize_t block, const double* gradient) noexcept nogil
-    cdef void all_pulls(self, const double* gradient, double* out) noexcept nogil
+    cdef double gradient_norm(self, Py_ssize_t block, const double* gradient) noexcept nogil
+    cdef void gradient_norms(self, const double* gradient, double* out) noexcept nogil
     cdef double least_threshold(self) noexcept nogil
     cdef double column_threshold(self) noexcept nogil
     cdef double threshold(self, Py_ssize_t block) noexcept nogil
-    cdef void rank_pulls(self, const double* pulls) noexcept nogil
-    cdef double entry_level(self, const double* pulls) noexcept nogil
+    cdef void rank_gradients(self, const double* gradients) noexcept nogil
+    cdef double entry_level(self, const double* gradients) noexcept nogil
     cdef bint realign(self) noexcept nogil
     cdef double value(self) noexcept nogil
     cdef double violation(self) noexcept nogil

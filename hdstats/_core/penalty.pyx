@@ -11,7 +11,7 @@ cdef class Penalty:
     """A penalty at level `lam` on blocks of columns, which enter the working set together.
 
     Block b holds the columns members[starts[b]:starts[b + 1]], and is unpenalized if its weight is 0.
-    Its `gain` bounds its `pull` on a residual of root mean square 1. A `cautious` non-convex penalty
+    Its `gain` bounds its `gradient_norm` on a residual of root mean square 1. A `cautious` non-convex penalty
     does not jump between local minima, because the quadratic model has proved wrong that far away.
     """
 
@@ -34,17 +34,17 @@ cdef class Penalty:
     cdef void measure(self, Py_ssize_t block) noexcept nogil:
         """Bring a block of the working set up to date with the loss's metric."""
 
-    cdef double pull(self, Py_ssize_t block, const double* gradient) noexcept nogil:
+    cdef double gradient_norm(self, Py_ssize_t block, const double* gradient) noexcept nogil:
         """The size of a block's part of a gradient (by column), on the penalty's scale."""
         return 0
 
-    cdef void all_pulls(self, const double* gradient, double* out) noexcept nogil:
+    cdef void gradient_norms(self, const double* gradient, double* out) noexcept nogil:
         cdef Py_ssize_t block
         for block in range(self.n_blocks):
-            out[block] = self.pull(block, gradient)
+            out[block] = self.gradient_norm(block, gradient)
 
     def sensitivities(self):
-        """Times a block's gain, a bound on the pull of a gradient whose entries are at most 1."""
+        """Times a block's gain, a bound on the norm of a gradient whose entries are at most 1."""
         return np.ones(self.n_blocks)
 
     cdef double least_threshold(self) noexcept nogil:
@@ -56,31 +56,31 @@ cdef class Penalty:
         return 0
 
     cdef double threshold(self, Py_ssize_t block) noexcept nogil:
-        """The pull up to which a block stays at 0."""
+        """The gradient norm up to which a block stays at 0."""
         return 0
 
-    cdef void rank_pulls(self, const double* pulls) noexcept nogil:
-        """Set thresholds that depend on bounds on all blocks' pulls. A non-zero block's is infinite."""
+    cdef void rank_gradients(self, const double* gradients) noexcept nogil:
+        """Set thresholds that depend on bounds on all blocks' gradient norms. A non-zero block's is infinite."""
 
-    cdef double entry_level(self, const double* pulls) noexcept nogil:
-        """The smallest lambda at which these pulls leave every penalized block at 0."""
+    cdef double entry_level(self, const double* gradients) noexcept nogil:
+        """The smallest lambda at which these gradient norms leave every penalized block at 0."""
         cdef Py_ssize_t block
         cdef double low, high = 0
         cdef Py_ssize_t strongest = 0
         for block in range(self.n_blocks):
-            strongest = block if pulls[block] > pulls[strongest] else strongest
+            strongest = block if gradients[block] > gradients[strongest] else strongest
         for block in range(-1, self.n_blocks):  # the strongest goes first, and seldom leaves the others anything to do
             block, self.lam = block if block >= 0 else strongest, high
-            if self.weights[block] == 0 or pulls[block] == 0 or pulls[block] <= self.threshold(block):
+            if self.weights[block] == 0 or gradients[block] == 0 or gradients[block] <= self.threshold(block):
                 continue
-            low, high = high, max(high, pulls[block])
+            low, high = high, max(high, gradients[block])
             self.lam = high
-            while pulls[block] > self.threshold(block) and high < INFINITY:
+            while gradients[block] > self.threshold(block) and high < INFINITY:
                 low, high = high, 2 * high
                 self.lam = high
             while low < low + (high - low) / 2 < high:
                 self.lam = low + (high - low) / 2
-                if pulls[block] > self.threshold(block):
+                if gradients[block] > self.threshold(block):
                     low = self.lam
                 else:
                     high = self.lam

@@ -9,7 +9,7 @@ cdef class ProfiledDeviance:
     cdef readonly double rss, value
     cdef double[::1] root_weights, contrast, gradient, rss_gradient, start, trial, step, eigenwork
     cdef double[::1, :] within, within_products, between, whitened, factor, loadings, moved, hessian
-    cdef double[::1, :] pulls, directions
+    cdef double[::1, :] cross_terms, directions
     cdef double[:, ::1] scores, moved_scores
     cdef double[:, :, ::1] tangents, bent, overlaps, scratch
 

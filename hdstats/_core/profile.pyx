@@ -33,7 +33,7 @@ cdef class ProfiledDeviance:
         self.between, self.whitened, self.loadings, self.moved = [
             np.empty((m * q, k + 1), order="F") for _ in range(4)
         ]
-        self.contrast, self.pulls = np.empty(k + 1), np.empty((k + 1, d), order="F")
+        self.contrast, self.cross_terms = np.empty(k + 1), np.empty((k + 1, d), order="F")
         self.gradient, self.rss_gradient, self.start, self.trial, self.step = np.empty((5, d))
         self.hessian, self.directions = np.empty((d, d), order="F"), np.empty((d, d), order="F")
         self.eigenwork = np.empty(4 * d)
@@ -204,7 +204,7 @@ cdef class ProfiledDeviance:
         cdef Py_ssize_t a, b, j, subject, k = self.k, q = self.covariance.q, height = self.covariance.m * q
         cdef const double* U = &self.loadings[0, 0]
         for a in range(self.covariance.n_parameters):
-            gemv(b"T", height, k, 1, U, height, &self.moved_scores[a, 0], 0, &self.pulls[0, a])
+            gemv(b"T", height, k, 1, U, height, &self.moved_scores[a, 0], 0, &self.cross_terms[0, a])
             if self.reml:
                 for j in range(k):
                     for subject in range(self.covariance.m):
@@ -217,10 +217,10 @@ cdef class ProfiledDeviance:
                     &self.overlaps[a, 0, 0], k,
                 )
             else:  # ML spares itself dividing all of U by L'
-                solve_lower(b"N", k, &self.factor[0, 0], k + 1, &self.pulls[0, a])
+                solve_lower(b"N", k, &self.factor[0, 0], k + 1, &self.cross_terms[0, a])
             for b in range(a + 1):
                 self.hessian[a, b] -= (
-                    2 * self.residual_df / self.rss * dot(k, &self.pulls[0, a], &self.pulls[0, b])
+                    2 * self.residual_df / self.rss * dot(k, &self.cross_terms[0, a], &self.cross_terms[0, b])
                 )
                 if self.reml:
                     self.hessian[a, b] -= dot(k * k, &self.overlaps[a, 0, 0], &self.overlaps[b, 0, 0])

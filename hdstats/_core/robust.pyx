@@ -62,7 +62,7 @@ cdef class ScaledLoss(Loss):
 
     def __init__(self, y, counts, roots, double scale):
         self.y, self.n, self.weights = y, len(y), counts * roots * roots
-        self.counts, self.roots, self.scale = counts, roots, scale
+        self.counts, self.roots, self.scale, self.diagonal = counts, roots, scale, True
         self.errors, self.curvature, self.frozen = np.zeros((3, self.n))
         self.scored = np.zeros((3, self.n))
 

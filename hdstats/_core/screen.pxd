@@ -15,7 +15,7 @@ cdef class Screen:
     cdef int admit(self, Py_ssize_t block) except -1 nogil
     cdef void dismiss(self, Py_ssize_t block) noexcept nogil
     cdef bint is_zero(self, Py_ssize_t block) noexcept nogil
-    cdef double exact_pull(self, Py_ssize_t block) noexcept nogil
+    cdef double exact_gradient_norm(self, Py_ssize_t block) noexcept nogil
     cdef void rank(self, bint exact) noexcept nogil
     cdef int announce(self, Py_ssize_t position, Py_ssize_t count) except -1 nogil
     cdef int measure_all(self) except -1 nogil

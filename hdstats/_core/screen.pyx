@@ -9,9 +9,9 @@ from hdstats._core.penalty cimport Penalty
 from hdstats._core.ranking cimport Ranked, ranked_array, sort
 from hdstats._core.working_set cimport WorkingSet
 
-# Predicted pulls, as fractions of the threshold, at which a block joins and leaves the working set.
+# Predicted gradient norms, as fractions of the threshold, at which a block joins and leaves the working set.
 cdef double JOINS = 0.95, LEAVES = 0.85
-cdef double HARMLESS = 0.8  # and below which a pull need not be known well
+cdef double HARMLESS = 0.8  # and below which a gradient need not be known well
 cdef Py_ssize_t BATCH = 1024
 
 
@@ -55,13 +55,13 @@ cdef class Screen:
                 return False
         return True
 
-    cdef double exact_pull(self, Py_ssize_t block) noexcept nogil:
-        """The pull on a block of the working set."""
+    cdef double exact_gradient_norm(self, Py_ssize_t block) noexcept nogil:
+        """The gradient norm of a block of the working set."""
         cdef Py_ssize_t i, column
         for i in range(self.penalty.starts[block], self.penalty.starts[block + 1]):
             column = self.penalty.members[i]
             self.scratch[column] = self.working.gradient[self.working.slot_of[column]]
-        return self.penalty.pull(block, &self.scratch[0])
+        return self.penalty.gradient_norm(block, &self.scratch[0])
 
     cdef void rank(self, bint exact) noexcept nogil:
         """Show the penalty the `bounds`: infinite for non-zero blocks and, if asked, exact for held ones."""
@@ -74,8 +74,8 @@ cdef class Screen:
             if not self.is_zero(block):
                 self.bounds[block] = INFINITY
             elif exact:
-                self.bounds[block] = self.exact_pull(block)
-        self.penalty.rank_pulls(&self.bounds[0])
+                self.bounds[block] = self.exact_gradient_norm(block)
+        self.penalty.rank_gradients(&self.bounds[0])
 
     cdef int announce(self, Py_ssize_t position, Py_ssize_t count) except -1 nogil:
         """Call this before admitting each of so many suspects: a remote matrix sends them in batches."""
@@ -139,7 +139,7 @@ cdef class Screen:
             reach = min((self.level - self.penalty.lam) / (self.earlier_level - self.level), 2)
         for j in range(self.gradient.shape[0]):
             guess[j] = last[j] + reach * (last[j] - earlier[j])
-        self.penalty.all_pulls(guess, &self.bounds[0])
+        self.penalty.gradient_norms(guess, &self.bounds[0])
         self.rank(False)
         while slot > 0:
             block = self.penalty.block_of[self.working.column_at[slot - 1]]
@@ -179,7 +179,7 @@ cdef class Screen:
         cdef const double* sensitivities = &self.sensitivities[0]
         cdef double error, multiple, slack = self.drift(&multiple)
         multiple, error = fabs(multiple), fabs(multiple) * self.error
-        self.penalty.all_pulls(&self.gradient[0], bounds)
+        self.penalty.gradient_norms(&self.gradient[0], bounds)
         for block in range(self.penalty.n_blocks):
             bounds[block] = multiple * bounds[block] + gains[block] * (slack + error * sensitivities[block])
         if self.working.loss.adaptive:
@@ -204,7 +204,7 @@ cdef class Screen:
             block = self.suspects[i].index
             self.announce(i, count)
             self.admit(block)
-            if self.exact_pull(block) <= self.penalty.threshold(block):
+            if self.exact_gradient_norm(block) <= self.penalty.threshold(block):
                 self.dismiss(block)
                 continue
             admitted += 1

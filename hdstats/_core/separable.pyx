@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.math cimport INFINITY, copysign, fabs, sqrt
 
-from hdstats._core.face cimport Face
+from hdstats._core.active_set_newton cimport ActiveSetNewton
 from hdstats._core.penalty cimport Penalty
 from hdstats._core.shapes cimport Piece, Shape
 from hdstats._core.working_set cimport WorkingSet
@@ -18,7 +18,7 @@ cdef class SeparablePenalty(Penalty):
     """
 
     cdef Shape shape
-    cdef Face face
+    cdef ActiveSetNewton newton
     cdef double[::1] scales, curvatures
     cdef const double[::1] centres
     cdef double typical_curvature, least_curvature, least_weight
@@ -33,7 +33,7 @@ cdef class SeparablePenalty(Penalty):
         self.typical_curvature = typical_curvature
 
     cdef int attach(self, WorkingSet working) except -1:
-        self.working, self.face = working, Face(working)
+        self.working, self.newton = working, ActiveSetNewton(working)
         # At low curvature a zero that is a local minimum may not be the coordinate's best value. That is
         # known exactly for a quadratic loss. Under any other, zeros leave only downhill, if they can.
         self.jumps = self.shape.steep or (working.loss.quadratic and not (self.convex or self.shape.local))
@@ -62,10 +62,10 @@ cdef class SeparablePenalty(Penalty):
             self.curvatures[column] = square * self.gains[column] * self.gains[column]
             self.least_curvature = min(self.least_curvature, self.curvatures[column])
 
-    cdef double pull(self, Py_ssize_t column, const double* gradient) noexcept nogil:
+    cdef double gradient_norm(self, Py_ssize_t column, const double* gradient) noexcept nogil:
         return fabs(gradient[column]) * self.gains[column]
 
-    cdef void all_pulls(self, const double* gradient, double* out) noexcept nogil:
+    cdef void gradient_norms(self, const double* gradient, double* out) noexcept nogil:
         cdef Py_ssize_t column
         cdef const double* gains = &self.gains[0]
         for column in range(self.n_blocks):
@@ -137,18 +137,18 @@ cdef class SeparablePenalty(Penalty):
         cdef Piece piece
         for slot in range(self.working.size):
             beta, scale = self.working.beta[slot], self.scales[self.working.column_at[slot]]
-            self.face.free[slot], self.face.bends[slot], self.face.pull[slot] = beta != 0, 0, 0
+            self.newton.free[slot], self.newton.bends[slot], self.newton.gradient[slot] = beta != 0, 0, 0
             if beta == 0:
                 continue
             piece = self.piece_at(slot)
             smallest_scale = min(smallest_scale, scale)
-            self.face.lower[slot] = (piece.lower if beta > 0 else -piece.upper) / scale
-            self.face.upper[slot] = (piece.upper if beta > 0 else -piece.lower) / scale
-            self.face.bends[slot] = piece.bend * scale * scale
-            self.face.pull[slot] = self.working.gradient_at(slot) - copysign(piece.slope * scale, beta)
-            worst = max(worst, fabs(self.face.pull[slot]) / scale)
+            self.newton.lower[slot] = (piece.lower if beta > 0 else -piece.upper) / scale
+            self.newton.upper[slot] = (piece.upper if beta > 0 else -piece.lower) / scale
+            self.newton.bends[slot] = piece.bend * scale * scale
+            self.newton.gradient[slot] = self.working.gradient_at(slot) - copysign(piece.slope * scale, beta)
+            worst = max(worst, fabs(self.newton.gradient[slot]) / scale)
         if worst > 1e-6 * negligible:
-            self.face.minimize(negligible * smallest_scale + self.working.noise / 2)
+            self.newton.minimize(negligible * smallest_scale + self.working.noise / 2)
         return 0
 
     cdef int descend(self, double negligible) except -1 nogil:

@@ -7,8 +7,8 @@ from libc.math cimport INFINITY, copysign, fabs, hypot
 from hdstats._core.accelerated cimport AcceleratedDescent
 from hdstats._core.blocks cimport BlockPenalty
 from hdstats._core.ranking cimport Ranked, ranked_array, sort
-from hdstats._core.ray_newton cimport RayNewton
-from hdstats._core.rays cimport Rays
+from hdstats._core.tied_newton cimport TiedNewton
+from hdstats._core.tied_blocks cimport TiedBlocks
 from hdstats._core.sorted_l1 cimport pool_excess, sorted_dual_norm
 from hdstats._core.working_set cimport WorkingSet
 
@@ -24,8 +24,8 @@ cdef class SortedPenalty(BlockPenalty):
     """
 
     cdef const double[::1] sequence, cumulative
-    cdef Rays rays
-    cdef RayNewton newton
+    cdef TiedBlocks ties
+    cdef TiedNewton newton
     cdef Ranked[::1] order, pools
     cdef Py_ssize_t[::1] ranks, above, below
     cdef AcceleratedDescent accelerated
@@ -42,8 +42,8 @@ cdef class SortedPenalty(BlockPenalty):
     cdef int attach(self, WorkingSet working) except -1:
         BlockPenalty.attach(self, working)
         self.accelerated = AcceleratedDescent(self, self.sequence)
-        self.rays = Rays(self)
-        self.newton = RayNewton(self.rays)
+        self.ties = TiedBlocks(self)
+        self.newton = TiedNewton(self.ties)
         return 0
 
     cdef double threshold(self, Py_ssize_t block) noexcept nogil:
@@ -52,19 +52,19 @@ cdef class SortedPenalty(BlockPenalty):
     cdef double least_threshold(self) noexcept nogil:
         return self.cutoff
 
-    cdef void rank_pulls(self, const double* pulls) noexcept nogil:
-        """The zeros that can leave are the first i by pull, where i maximizes their total excess over the
+    cdef void rank_gradients(self, const double* gradients) noexcept nogil:
+        """The zeros that can leave are the first i by gradient norm, where i maximizes their total excess over the
         sequence. They are those above that rank's weight, and all others may be screened out.
         """
         cdef Py_ssize_t block, i, kept, count = 0, taken = 0, best = 0
         cdef double excess = 0, most = 0
         for block in range(self.n_blocks):
-            if self.weights[block] > 0 and pulls[block] == INFINITY:
+            if self.weights[block] > 0 and gradients[block] == INFINITY:
                 taken += 1
             elif self.weights[block] > 0:
-                self.order[count] = Ranked(pulls[block], block)
+                self.order[count] = Ranked(gradients[block], block)
                 count += 1
-        while count > 0:  # a pull below the last weight in play has no excess, and need not be sorted
+        while count > 0:  # a gradient below the last weight in play has no excess, and need not be sorted
             kept, self.cutoff = 0, self.lam * self.sequence[taken + count - 1]
             for i in range(count):
                 self.order[kept] = self.order[i]
@@ -79,11 +79,11 @@ cdef class SortedPenalty(BlockPenalty):
                 best, most = i, excess
         self.cutoff = self.lam * self.sequence[taken + best]
 
-    cdef double entry_level(self, const double* pulls) noexcept nogil:
+    cdef double entry_level(self, const double* gradients) noexcept nogil:
         cdef Py_ssize_t block, count = 0
         for block in range(self.n_blocks):
             if self.weights[block] > 0:
-                self.order[count] = Ranked(pulls[block], block)
+                self.order[count] = Ranked(gradients[block], block)
                 count += 1
         sort(&self.order[0], count, &self.pools[0])
         return sorted_dual_norm(&self.order[0], count, &self.sequence[0])
@@ -100,13 +100,13 @@ cdef class SortedPenalty(BlockPenalty):
         return self.lam * total
 
     cdef void find_clusters(self) noexcept nogil:
-        """Make a ray of each cluster, largest first, then of each unpenalized block.
+        """Make a tie of each cluster, largest first, then of each unpenalized block.
 
         `order` lists the penalized blocks: the non-zero ones by magnitude, then the others.
         """
-        cdef Py_ssize_t i, block, ray = -1, count = 0
+        cdef Py_ssize_t i, block, tie = -1, count = 0
         self.take_stock()
-        self.rays.clear()
+        self.ties.clear()
         for i in range(self.n_held):
             block = self.held[i]
             self.order[count] = Ranked(self.magnitudes[block], block)
@@ -114,16 +114,16 @@ cdef class SortedPenalty(BlockPenalty):
         sort(&self.order[0], count, &self.pools[0])
         for i in range(count):
             if i > 0 and self.order[i].key >= (1 - TIE) * self.order[i - 1].key:
-                self.rays.extend(ray, self.order[i].index)
+                self.ties.extend(tie, self.order[i].index)
             else:
-                ray = self.rays.start(self.order[i].index)
-                self.ranks[ray] = i
-            self.rays.slopes[ray] += self.lam * self.sequence[i]
-        self.n_clusters, self.n_nonzero = self.rays.count, count
+                tie = self.ties.start(self.order[i].index)
+                self.ranks[tie] = i
+            self.ties.slopes[tie] += self.lam * self.sequence[i]
+        self.n_clusters, self.n_nonzero = self.ties.count, count
         for i in range(self.n_held):
             block = self.held[i]
             if self.weights[block] == 0:
-                self.rays.start(block)
+                self.ties.start(block)
             elif self.magnitudes[block] == 0:
                 self.order[count] = Ranked(0, block)
                 count += 1
@@ -131,46 +131,46 @@ cdef class SortedPenalty(BlockPenalty):
 
     cdef double violation(self) noexcept nogil:
         """The gradient less its projection on the subdifferential, which is found cluster by cluster."""
-        cdef Py_ssize_t i, ray, block, start, stop
+        cdef Py_ssize_t i, tie, block, start, stop
         cdef double breach, worst = 0
         self.find_clusters()
         for i in range(self.n_penalized):
             block = self.order[i].index
             self.order[i].key = (
-                self.along(block, &self.working.gradient[0]) if i < self.n_nonzero else self.held_pull(block)
+                self.along(block, &self.working.gradient[0]) if i < self.n_nonzero else self.held_gradient_norm(block)
             )
-        for ray in range(self.n_clusters + 1):
-            start = self.ranks[ray] if ray < self.n_clusters else self.n_nonzero
-            stop = start + self.rays.sizes[ray] if ray < self.n_clusters else self.n_penalized
+        for tie in range(self.n_clusters + 1):
+            start = self.ranks[tie] if tie < self.n_clusters else self.n_nonzero
+            stop = start + self.ties.sizes[tie] if tie < self.n_clusters else self.n_penalized
             pool_excess(&self.order[start], stop - start, &self.sequence[start], self.lam, &self.pools[0])
         for i in range(self.n_penalized):
             block, breach = self.order[i].index, self.order[i].key
             if i < self.n_nonzero:
-                breach = hypot(breach, self.sideways_pull(block))
+                breach = hypot(breach, self.sideways_gradient(block))
             worst = max(worst, self.beyond_rounding(block, breach))
-        for ray in range(self.n_clusters, self.rays.count):
-            block = self.rays.first[ray]
-            worst = max(worst, self.beyond_rounding(block, self.held_pull(block)))
+        for tie in range(self.n_clusters, self.ties.count):
+            block = self.ties.first[tie]
+            worst = max(worst, self.beyond_rounding(block, self.held_gradient_norm(block)))
         return worst
 
     cdef bint realign(self) noexcept nogil:
         """Give the blocks of each of the last clusters their mean magnitude."""
-        cdef Py_ssize_t ray, block
+        cdef Py_ssize_t tie, block
         cdef double mean
         cdef bint moved = False
-        for ray in range(self.n_clusters):
-            if self.rays.sizes[ray] < 2:
+        for tie in range(self.n_clusters):
+            if self.ties.sizes[tie] < 2:
                 continue
-            mean, block, moved = 0, self.rays.first[ray], True
+            mean, block, moved = 0, self.ties.first[tie], True
             while block >= 0:
                 self.magnitudes[block] = self.magnitude_of(block, &self.working.beta[0])
-                mean += self.magnitudes[block] / self.rays.sizes[ray]
-                block = self.rays.following[block]
-            block = self.rays.first[ray]
+                mean += self.magnitudes[block] / self.ties.sizes[tie]
+                block = self.ties.following[block]
+            block = self.ties.first[tie]
             while block >= 0:
                 self.gather(block, &self.working.beta[0])
                 self.scatter(block, mean / (self.magnitudes[block] or 1), &self.working.beta[0])
-                block = self.rays.following[block]
+                block = self.ties.following[block]
         return moved
 
     cdef int predict(self, double negligible) except -1 nogil:
@@ -196,53 +196,53 @@ cdef class SortedPenalty(BlockPenalty):
 
     cdef void sweep(self) noexcept nogil:
         """Minimize over each cluster's magnitude in turn. `above` and `below` link the clusters in order."""
-        cdef Py_ssize_t ray
-        cdef double curvature, outward, pull
+        cdef Py_ssize_t tie
+        cdef double curvature, outward, target
         self.find_clusters()
-        for ray in range(self.n_clusters):
-            self.above[ray], self.below[ray] = ray - 1, ray + 1 if ray + 1 < self.n_clusters else -1
-        for ray in range(self.rays.count):
-            curvature = self.rays.probe(ray, &outward)
+        for tie in range(self.n_clusters):
+            self.above[tie], self.below[tie] = tie - 1, tie + 1 if tie + 1 < self.n_clusters else -1
+        for tie in range(self.ties.count):
+            curvature = self.ties.probe(tie, &outward)
             if curvature > 0:
-                pull = curvature * self.rays.magnitudes[ray] + outward
-                if ray < self.n_clusters:
-                    self.rays.move(copysign(self.place(ray, fabs(pull), curvature), pull))
+                target = curvature * self.ties.magnitudes[tie] + outward
+                if tie < self.n_clusters:
+                    self.ties.move(copysign(self.place(tie, fabs(target), curvature), target))
                 else:
-                    self.rays.move(pull / curvature)
+                    self.ties.move(target / curvature)
 
-    cdef double place(self, Py_ssize_t ray, double pull, double curvature) noexcept nogil:
-        """Minimize curvature t^2 / 2 - pull t + the penalty, which has a kink at every other cluster."""
-        cdef Py_ssize_t other, size = self.rays.sizes[ray]
+    cdef double place(self, Py_ssize_t tie, double target, double curvature) noexcept nogil:
+        """Minimize curvature t^2 / 2 - target t + the penalty, which has a kink at every other cluster."""
+        cdef Py_ssize_t other, size = self.ties.sizes[tie]
         cdef double t
-        cdef double* magnitudes = &self.rays.magnitudes[0]
+        cdef double* magnitudes = &self.ties.magnitudes[0]
         while True:
-            t = (pull - self.slope_at(self.ranks[ray], size)) / curvature
-            if self.above[ray] >= 0 and t >= magnitudes[self.above[ray]]:
-                other = self.above[ray]
-                if (pull - self.slope_at(self.ranks[other], size)) / curvature <= magnitudes[other]:
+            t = (target - self.slope_at(self.ranks[tie], size)) / curvature
+            if self.above[tie] >= 0 and t >= magnitudes[self.above[tie]]:
+                other = self.above[tie]
+                if (target - self.slope_at(self.ranks[other], size)) / curvature <= magnitudes[other]:
                     break
-                self.swap(other, ray)
-            elif self.below[ray] >= 0 and t <= magnitudes[self.below[ray]]:
-                other = self.below[ray]
-                t = (pull - self.slope_at(self.ranks[ray] + self.rays.sizes[other], size)) / curvature
+                self.swap(other, tie)
+            elif self.below[tie] >= 0 and t <= magnitudes[self.below[tie]]:
+                other = self.below[tie]
+                t = (target - self.slope_at(self.ranks[tie] + self.ties.sizes[other], size)) / curvature
                 if t >= magnitudes[other]:
                     break
-                self.swap(ray, other)
+                self.swap(tie, other)
             else:
-                magnitudes[ray] = max(t, 0)
+                magnitudes[tie] = max(t, 0)
                 if t <= 0:
-                    self.unlink(ray)
-                return magnitudes[ray]
-        self.ranks[other] = min(self.ranks[other], self.ranks[ray])
-        self.unlink(ray)
-        self.rays.absorb(other, ray)
+                    self.unlink(tie)
+                return magnitudes[tie]
+        self.ranks[other] = min(self.ranks[other], self.ranks[tie])
+        self.unlink(tie)
+        self.ties.absorb(other, tie)
         return magnitudes[other]
 
-    cdef void unlink(self, Py_ssize_t ray) noexcept nogil:
-        if self.above[ray] >= 0:
-            self.below[self.above[ray]] = self.below[ray]
-        if self.below[ray] >= 0:
-            self.above[self.below[ray]] = self.above[ray]
+    cdef void unlink(self, Py_ssize_t tie) noexcept nogil:
+        if self.above[tie] >= 0:
+            self.below[self.above[tie]] = self.below[tie]
+        if self.below[tie] >= 0:
+            self.above[self.below[tie]] = self.above[tie]
 
     cdef void swap(self, Py_ssize_t upper, Py_ssize_t lower) noexcept nogil:
         self.unlink(upper)
@@ -251,18 +251,18 @@ cdef class SortedPenalty(BlockPenalty):
             self.above[self.below[lower]] = upper
         self.below[lower] = upper
         self.ranks[lower] = self.ranks[upper]
-        self.ranks[upper] += self.rays.sizes[lower]
+        self.ranks[upper] += self.ties.sizes[lower]
 
     def clusters(self):
         """Each block's rank among the distinct non-zero magnitudes (1 for the smallest), and those, largest first."""
         result = np.zeros(self.n_blocks, dtype=np.intp)
         cdef Py_ssize_t[::1] out = result
-        cdef Py_ssize_t ray, i
+        cdef Py_ssize_t tie, i
         self.find_clusters()
-        for ray in range(self.n_clusters):
-            for i in range(self.ranks[ray], self.ranks[ray] + self.rays.sizes[ray]):
-                out[self.order[i].index] = self.n_clusters - ray
-        return result, np.array(self.rays.magnitudes[:self.n_clusters])
+        for tie in range(self.n_clusters):
+            for i in range(self.ranks[tie], self.ranks[tie] + self.ties.sizes[tie]):
+                out[self.order[i].index] = self.n_clusters - tie
+        return result, np.array(self.ties.magnitudes[:self.n_clusters])
 
     def duality(self):
         """The factor c <= 1 that makes the gradient g dual feasible, and the penalty less c g'beta."""
@@ -270,7 +270,7 @@ cdef class SortedPenalty(BlockPenalty):
         cdef double norm, factor = 1, product = 0
         self.find_clusters()
         for i in range(self.n_penalized):
-            self.order[i].key = self.held_pull(self.order[i].index)
+            self.order[i].key = self.held_gradient_norm(self.order[i].index)
             product += self.magnitudes[self.order[i].index] * self.along(self.order[i].index, &self.working.gradient[0])
         sort(&self.order[0], self.n_penalized, &self.pools[0])
         norm = sorted_dual_norm(&self.order[0], self.n_penalized, &self.sequence[0])

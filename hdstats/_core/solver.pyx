@@ -45,7 +45,7 @@ cdef class Solver:
 
     def __init__(self, Matrix matrix, Loss loss, Penalty penalty, blocks, start):
         """Begin with `blocks` in the working set, and with their columns' coefficients from `start`."""
-        stays_sparse = isinstance(matrix, SparseMatrix) and isinstance(penalty, SeparablePenalty) and not loss.adaptive
+        stays_sparse = isinstance(matrix, SparseMatrix) and isinstance(penalty, SeparablePenalty) and loss.diagonal
         self.working = (SparseWorkingSet if stays_sparse else WorkingSet)(matrix, loss)
         self.loss, self.penalty = loss, penalty
         penalty.attach(self.working)
@@ -85,8 +85,8 @@ cdef class Solver:
         """From now on choose the working set among all blocks, and certify those outside it."""
         self.screening = True
 
-    def pulls(self):
-        """The exact pull on every block at the current point."""
+    def gradients(self):
+        """The exact gradient norm of every block at the current point."""
         result = np.zeros(self.penalty.n_blocks)
         cdef double[::1] out = result
         with nogil:
@@ -94,17 +94,17 @@ cdef class Solver:
             self.screen.survey(False)
             if self.loss.adaptive:
                 self.screen.measure_all()
-            self.penalty.all_pulls(&self.screen.gradient[0], &out[0])
+            self.penalty.gradient_norms(&self.screen.gradient[0], &out[0])
         return result
 
-    def entry_level(self, const double[::1] pulls):
-        """The smallest lambda at which these pulls leave every penalized block at 0."""
-        self.screen.level = self.penalty.entry_level(&pulls[0])
+    def entry_level(self, const double[::1] gradients):
+        """The smallest lambda at which these gradient norms leave every penalized block at 0."""
+        self.screen.level = self.penalty.entry_level(&gradients[0])
         return self.screen.level
 
     @property
     def surveyed_gradient(self):
-        """The negative gradient over all columns at the last call of `pulls`."""
+        """The negative gradient over all columns at the last call of `gradients`."""
         return np.array(self.screen.gradient)
 
     def coefficients(self):
@@ -119,7 +119,7 @@ cdef class Solver:
         return columns, values
 
     def unshrunk(self, double tolerance, const double[::1] scales):
-        """The columns with non-zero coefficients and no gradient, in order: the penalty does not pull on them."""
+        """The columns with non-zero coefficients and no gradient, in order: the penalty does not shrink them."""
         cdef Py_ssize_t slot, column
         found = []
         for slot in range(self.working.size):
@@ -160,7 +160,7 @@ cdef class Solver:
         """Return whether `violation`, the worst over all columns, came down to the tolerance."""
         cdef bint converged, recent
         with nogil:
-            # An older survey overstates the pulls, and would admit many blocks for nothing.
+            # An older survey overstates the gradients, and would admit many blocks for nothing.
             recent = self.screen.level == self.penalty.lam or self.loss.adaptive
             self.penalty.lam, self.penalty.cautious = lam, False
             if self.screening and recent:

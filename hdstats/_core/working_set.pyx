@@ -118,7 +118,7 @@ cdef class WorkingSet:
         if self.has_gram:
             if self.size > self.gram.shape[1]:
                 grow_gram(self)
-            if self.size - self.modelled > max(self.modelled, 32) and not self.loss.adaptive and self.size <= 2000:
+            if self.size - self.modelled > max(self.modelled, 32) and self.loss.diagonal and self.size <= 2000:
                 if self.n > 4 * BAND or not has_wide_vectors():
                     gram_from_bands(self)
             while self.modelled < self.size:

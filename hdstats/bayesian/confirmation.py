@@ -10,7 +10,7 @@ from scipy import special
 
 from hdstats._typing import Floats, Indices
 from hdstats.bayesian.tails import normal_score
-from hdstats.fitting.problem import Problem
+from hdstats.engine.problem import Problem
 from hdstats.inference.sandwich import JACKKNIFE, Sandwich
 
 _MOST_RIVALS = 4

@@ -8,9 +8,9 @@ from hdstats._typing import Floats, Indices
 from hdstats.bayesian.confirmation import confirmed
 from hdstats.bayesian.iteration import Iteration, State
 from hdstats.bayesian.regression import Regression, reweighted
-from hdstats.fitting.problem import Problem
-from hdstats.fitting.records import Estimate, Fit
-from hdstats.fitting.walker import GRID_SIZE, Walker
+from hdstats.engine.path_solver import GRID_SIZE, PathSolver
+from hdstats.engine.problem import Problem
+from hdstats.engine.records import Estimate, Fit
 from hdstats.penalties import Lasso, sequences
 
 _SEARCH, _FINAL = (1e-2, 50), (1e-4, 500)  # SLOBE's tolerance, and its most steps
@@ -75,10 +75,10 @@ def _start(problem: Problem) -> tuple[Fit, float]:
 
     The error variance is the lasso's own: the refit's is far too small on wide data.
     """
-    walker, room = Walker(replace(problem, penalty=Lasso())), problem.sample.nobs - len(problem.unpenalized)
+    path_solver, room = PathSolver(replace(problem, penalty=Lasso())), problem.sample.nobs - len(problem.unpenalized)
     scored = []
     for step in range(0, GRID_SIZE, 3):
-        fit = walker.solve(walker.grid(step))
+        fit = path_solver.solve(path_solver.grid(step))
         support = problem.support(fit)
         if len(support) > _most_columns(problem):
             break

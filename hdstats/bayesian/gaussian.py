@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.fitting.shrinkage import ledoit_wolf_share
+from hdstats.covariance.shrinkage import ledoit_wolf_share
 
 MOST_FACTOR_CELLS = 2**27
 _CELLS_AT_ONCE = 2**20
@@ -18,7 +18,7 @@ _MOST_ROUNDS, _SETTLED = 20, 5e-3  # the root mean square move of the gaps, in s
 
 
 @dataclass(frozen=True)
-class GapBlock:
+class MissingBlock:
     """Rows with equally many gaps. Each row's gaps have the covariance diag(diagonal) + root root'."""
 
     rows: Indices
@@ -58,9 +58,9 @@ class FullPrecision:
     def times(self, table: Floats) -> Floats:
         return table @ self.matrix
 
-    def block(self, rows: Indices, columns: Indices) -> GapBlock:
+    def block(self, rows: Indices, columns: Indices) -> MissingBlock:
         root = _inverse_root(self.matrix[columns[:, :, None], columns[:, None, :]])
-        return GapBlock(rows, columns, np.zeros(columns.shape), root)
+        return MissingBlock(rows, columns, np.zeros(columns.shape), root)
 
 
 class LowRankPrecision:
@@ -73,25 +73,25 @@ class LowRankPrecision:
     def times(self, table: Floats) -> Floats:
         return table / self.diagonal - table @ self.G @ self.G.T
 
-    def block(self, rows: Indices, columns: Indices) -> GapBlock:
+    def block(self, rows: Indices, columns: Indices) -> MissingBlock:
         G, diagonal, count = self.G[columns], self.diagonal[columns], columns.shape[1]
         if count <= self.rank:
             root = _inverse_root(np.eye(count) / diagonal[:, None] - G @ G.transpose(0, 2, 1))
-            return GapBlock(rows, columns, 0 * diagonal, root)
+            return MissingBlock(rows, columns, 0 * diagonal, root)
         scaled = G * diagonal[..., None]
         root = scaled @ _inverse_root(np.eye(self.rank) - G.transpose(0, 2, 1) @ scaled)
-        return GapBlock(rows, columns, diagonal, root)
+        return MissingBlock(rows, columns, diagonal, root)
 
 
 Precision = FullPrecision | LowRankPrecision
 
 
-def _blocks(precision: Precision, gaps: Mask) -> Iterator[GapBlock]:
-    counts = gaps.sum(axis=1)
+def _blocks(precision: Precision, missing: Mask) -> Iterator[MissingBlock]:
+    counts = missing.sum(axis=1)
     for count in np.unique(counts[counts > 0]):
         alike, step = np.flatnonzero(counts == count), max(1, _CELLS_AT_ONCE // (count * (precision.rank or count)))
         for rows in np.split(alike, range(step, len(alike), step)):
-            yield precision.block(rows, np.nonzero(gaps[rows])[1].reshape(-1, count))
+            yield precision.block(rows, np.nonzero(missing[rows])[1].reshape(-1, count))
 
 
 @dataclass(frozen=True)
@@ -105,12 +105,12 @@ class Gaussian:
     @classmethod
     def learn(cls, X: Floats) -> "Gaussian":
         """Alternate between filling the gaps, and Ledoit and Wolf's estimate with their variances added."""
-        gaps, (n, p) = np.isnan(X), X.shape
-        _check_size(gaps)
+        missing, (n, p) = np.isnan(X), X.shape
+        _check_size(missing)
         centres, varying = np.nanmean(X, axis=0), np.nanmax(X, axis=0) > np.nanmin(X, axis=0)
         scales = np.nanstd(X, axis=0) * varying
-        table, gaps = _standardized(X, centres, scales), gaps & varying
-        unseen = gaps.mean(axis=0)  # what the gaps' own variances add to each column's
+        table, missing = _standardized(X, centres, scales), missing & varying
+        unseen = missing.mean(axis=0)  # what the gaps' own variances add to each column's
         for _ in range(_MOST_ROUNDS):
             shift = table.mean(axis=0)
             table -= shift
@@ -118,12 +118,12 @@ class Gaussian:
             shrinkage, variances = ledoit_wolf_share(table), np.einsum("ij,ij->j", table, table) / n
             weight, diagonal = (1 - shrinkage) / n, np.where(varying, shrinkage * variances + unseen, 1)
             precision = (FullPrecision if p <= n else LowRankPrecision)(diagonal, np.sqrt(weight) * table)
-            moved, unseen = _refill(table, gaps, precision, weight)
-            if moved <= _SETTLED**2 * gaps.sum():
+            moved, unseen = _refill(table, missing, precision, weight)
+            if moved <= _SETTLED**2 * missing.sum():
                 break
         return cls(centres, scales, precision)
 
-    def condition(self, X: Floats) -> tuple[Floats, list[GapBlock]]:
+    def condition(self, X: Floats) -> tuple[Floats, list[MissingBlock]]:
         """A copy of X with conditional means in its gaps, and the gaps' covariances on the scale of z."""
         filled, blocks = X.copy(order="F"), list(_blocks(self.precision, np.isnan(X)))
         self._fill(filled, iter(blocks))
@@ -135,10 +135,12 @@ class Gaussian:
         self._fill(filled, _blocks(self.precision, np.isnan(X)))
         return filled
 
-    def _fill(self, X: Floats, blocks: Iterator[GapBlock]) -> None:
-        pulls = self.precision.times(_standardized(X, self.means, self.scales))
+    def _fill(self, X: Floats, blocks: Iterator[MissingBlock]) -> None:
+        gradients = self.precision.times(_standardized(X, self.means, self.scales))
         for block in blocks:
-            X[block.cells] = self.means[block.columns] - self.scales[block.columns] * block.times(pulls[block.cells])
+            X[block.cells] = self.means[block.columns] - self.scales[block.columns] * block.times(
+                gradients[block.cells]
+            )
 
 
 def _standardized(X: Floats, centres: Floats, scales: Floats) -> Floats:
@@ -147,26 +149,26 @@ def _standardized(X: Floats, centres: Floats, scales: Floats) -> Floats:
     return np.nan_to_num(table, copy=False)
 
 
-def _refill(table: Floats, gaps: Mask, precision: Precision, weight: float) -> tuple[float, Floats]:
+def _refill(table: Floats, missing: Mask, precision: Precision, weight: float) -> tuple[float, Floats]:
     """Move the gaps to their means. Return the sum of squared moves, and each column's mean conditional variance.
 
     A row x adds weight * x x' to the covariance, and on wide data would so confirm its own last filling.
     The Sherman-Morrison formula takes it out, which only lengthens the step.
     """
-    pulls, moved, variances = precision.times(table), 0.0, np.zeros(table.shape[1])
-    leverages = weight * np.einsum("ij,ij->i", pulls, table)
-    for block in _blocks(precision, gaps):
-        step = block.times(pulls[block.cells])
-        step /= (1 - leverages[block.rows] + weight * np.sum(step * pulls[block.cells], axis=1))[:, None]
+    gradients, moved, variances = precision.times(table), 0.0, np.zeros(table.shape[1])
+    leverages = weight * np.einsum("ij,ij->i", gradients, table)
+    for block in _blocks(precision, missing):
+        step = block.times(gradients[block.cells])
+        step /= (1 - leverages[block.rows] + weight * np.sum(step * gradients[block.cells], axis=1))[:, None]
         table[block.cells] -= step
         moved += float(np.sum(step**2))
         variances += np.bincount(block.columns.ravel(), block.variances.ravel(), len(variances))
     return moved, variances / len(table)
 
 
-def _check_size(gaps: Mask) -> None:
-    counts = gaps.sum(axis=1)
-    if (cells := int(counts @ np.minimum(counts, len(gaps)))) > MOST_FACTOR_CELLS:
+def _check_size(missing: Mask) -> None:
+    counts = missing.sum(axis=1)
+    if (cells := int(counts @ np.minimum(counts, len(missing)))) > MOST_FACTOR_CELLS:
         raise ValueError(
             f"The covariances of these {counts.sum():,} gaps need {cells:,} numbers, and abslope holds up to "
             f"{MOST_FACTOR_CELLS:,}. Leave out the emptiest columns, or fill them first without the response."

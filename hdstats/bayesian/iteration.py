@@ -8,9 +8,9 @@ from hdstats._typing import Floats, Indices
 from hdstats.bayesian import prior
 from hdstats.bayesian.prior import Beliefs
 from hdstats.bayesian.regression import Regression, dense, reweighted
-from hdstats.fitting.problem import Problem
-from hdstats.fitting.records import Fit
-from hdstats.fitting.walker import Walker
+from hdstats.engine.path_solver import PathSolver
+from hdstats.engine.problem import Problem
+from hdstats.engine.records import Fit
 from hdstats.penalties import SLOPE
 
 _BURN_IN, _AVERAGED = 20, 80
@@ -79,7 +79,7 @@ class Iteration:
         weights[self.penalized] = beliefs.weights / np.where(shares > 0, shares, 1)
         lam = float(state.sigma / row_weights.sum() ** 0.5)
         if len(self.columns):
-            fit = Walker(replace(problem, penalty_weights=weights)).solve(lam)
+            fit = PathSolver(replace(problem, penalty_weights=weights)).solve(lam)
         else:  # not even an intercept is left
             fit = replace(state.fit, lam=lam)
         fit = replace(fit, columns=self.columns[fit.columns], unshrunk=self.columns[fit.unshrunk], sorting=None)

@@ -9,18 +9,18 @@ from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats.bayesian.encoder import GaussianEncoder
 from hdstats.bayesian.estimator import solve
-from hdstats.bayesian.gaussian import GapBlock
+from hdstats.bayesian.gaussian import MissingBlock
 from hdstats.bayesian.regression import Regression
 from hdstats.bayesian.result import METHODS, ABSLOPEResult, Settings
 from hdstats.design import Design, design_from_arrays
-from hdstats.fitting.problem import Problem
+from hdstats.engine.problem import Problem
 from hdstats.formula import design_from_formula
+from hdstats.likelihoods.specification import Specification
 from hdstats.models.formulas import callers_variables
 from hdstats.models.options import DataOptions, checked
 from hdstats.models.units import refuse_shared_rows
 from hdstats.penalties import SLOPE
 from hdstats.results.base import warned
-from hdstats.specification import Specification
 from hdstats.storage import Storage
 
 MOST_CELLS = 2**26
@@ -48,13 +48,15 @@ class ABSLOPE:
         self._penalty, self._design = SLOPE(q, "bh"), _checked_copy(design)
         X, scales = np.asarray(self._design.X), np.ones(design.X.shape[1])
         encoder = GaussianEncoder(design.encoder, int(design.intercept), X)
-        blocks: list[GapBlock] = []
-        if design.has_gaps:
+        blocks: list[MissingBlock] = []
+        if design.has_missing:
             (X, blocks), scales = encoder.gaussian.condition(X), encoder.gaussian.scales
-        filled = replace(self._design, X=X, has_gaps=False, encoder=encoder if missing == "impute" else design.encoder)
-        self._study = Specification().bind(filled)
-        refuse_shared_rows(self._study, "abslope")
-        problem = Problem(self._study.likelihood, self._penalty, design.penalty_weights, True)
+        filled = replace(
+            self._design, X=X, has_missing=False, encoder=encoder if missing == "impute" else design.encoder
+        )
+        self._bound = Specification().bind(filled)
+        refuse_shared_rows(self._bound, "abslope")
+        problem = Problem(self._bound.likelihood, self._penalty, design.penalty_weights, True)
         self._regression = Regression(problem, blocks, scales)
 
     @property
@@ -94,7 +96,7 @@ class ABSLOPE:
         settings = Settings(self.q, method, sigma, check_flag("confirm", confirm), check_count("seed", seed, 0))
         rng = np.random.default_rng([seed, *b"abslope"]) if method == "saem" else None
         solution = solve(self._regression, self.q, sigma, settings.confirm, rng)
-        return warned(ABSLOPEResult(self._study, solution.fit, solution, self._regression, self._design, settings))
+        return warned(ABSLOPEResult(self._bound, solution.fit, solution, self._regression, self._design, settings))
 
     def __repr__(self) -> str:
         design = self._design

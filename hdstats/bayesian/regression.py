@@ -10,11 +10,11 @@ import numpy as np
 from scipy import optimize
 
 from hdstats._typing import Floats
-from hdstats.bayesian.gaussian import GapBlock
-from hdstats.fitting.linear import Linear
-from hdstats.fitting.problem import Problem
-from hdstats.fitting.records import Fit
-from hdstats.fitting.sample import Sample
+from hdstats.bayesian.gaussian import MissingBlock
+from hdstats.engine.problem import Problem
+from hdstats.engine.records import Fit
+from hdstats.engine.sample import Sample
+from hdstats.likelihoods.gaussian.likelihood import Linear
 
 _ROWS_PER_COEFFICIENT = 5
 
@@ -28,7 +28,7 @@ class Regression:
     """`problem` has conditional means in its gaps. `blocks` are in units of `scales`."""
 
     problem: Problem
-    blocks: list[GapBlock]
+    blocks: list[MissingBlock]
     scales: Floats
 
     @property
@@ -40,7 +40,7 @@ class Regression:
         """Below this, an error is rounding."""
         return 1e-8 * self.problem.likelihood.response_scale * self.sample.weight_unit**0.5
 
-    def gap_variances(self, fit: Fit) -> Floats:
+    def missing_variances(self, fit: Fit) -> Floats:
         """Each row's beta' C beta."""
         slopes, variances = self._slopes(fit), np.zeros(self.sample.n_rows)
         for block in self.blocks:
@@ -54,10 +54,10 @@ class Regression:
         rows that lack no signal could be fitted exactly, and take all the weight.
         """
         sample = self.sample
-        from_gaps = sample.precision * self.gap_variances(fit)
-        best = np.sort(from_gaps)[: _ROWS_PER_COEFFICIENT * len(fit.columns) + 1]
+        from_missing = sample.precision * self.missing_variances(fit)
+        best = np.sort(from_missing)[: _ROWS_PER_COEFFICIENT * len(fit.columns) + 1]
         noise = sigma**2 + best.mean() * len(fit.columns) / sample.n_rows
-        return sample.precision / (1 + from_gaps / noise)
+        return sample.precision / (1 + from_missing / noise)
 
     def residuals(self, fit: Fit) -> Floats:
         return self.problem.likelihood.working_residuals(fit)
@@ -65,24 +65,24 @@ class Regression:
     def error_variance(self, fit: Fit, df: float) -> float:
         """The sigma^2 at which the squared residuals, each over its variance, sum to df."""
         precision, least = self.sample.precision, self.least_sigma**2
-        squares, from_gaps = precision * self.residuals(fit) ** 2, precision * self.gap_variances(fit)
+        squares, from_missing = precision * self.residuals(fit) ** 2, precision * self.missing_variances(fit)
 
         def excess(log_variance: float) -> float:
-            return float(np.sum(squares / (np.exp(log_variance) + from_gaps))) - df
+            return float(np.sum(squares / (np.exp(log_variance) + from_missing))) - df
 
         if excess(np.log(least)) <= 0:
             return least
         return float(np.exp(optimize.brentq(excess, np.log(least), np.log(2 * squares.sum() / df))))
 
     def log_likelihood(self, fit: Fit, variance: float) -> float:
-        variances = variance / self.sample.precision + self.gap_variances(fit)
+        variances = variance / self.sample.precision + self.missing_variances(fit)
         return -float(np.sum(np.log(2 * np.pi * variances) + self.residuals(fit) ** 2 / variances)) / 2
 
     def imputed(self, fit: Fit, variance: float) -> Floats:
         """X, with the gaps' means given the response too: C beta shares out a part of each row's residual."""
         X = self.sample.gather(np.arange(self.sample.intercept, self.sample.n_columns))
         slopes = self._slopes(fit)
-        surprises = self.residuals(fit) / (variance / self.sample.precision + self.gap_variances(fit))
+        surprises = self.residuals(fit) / (variance / self.sample.precision + self.missing_variances(fit))
         for block in self.blocks:
             X[block.cells] += (
                 self.scales[block.columns] * block.times(slopes[block.columns]) * surprises[block.rows, None]

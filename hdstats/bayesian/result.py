@@ -13,13 +13,13 @@ from hdstats._typing import Floats
 from hdstats.bayesian.estimator import Solution
 from hdstats.bayesian.regression import Regression, dense
 from hdstats.design import Design
-from hdstats.fitting.problem import Problem
+from hdstats.engine.problem import Problem
+from hdstats.likelihoods.specification import Specification
 from hdstats.penalties import SLOPE
 from hdstats.report import Summary, Table, frame_table, listing, number
 from hdstats.results import FDRReport, Refit, Result
 from hdstats.results.penalized import PenalizedResult
-from hdstats.specification import Specification
-from hdstats.tuning.candidates import Candidates, Evidence
+from hdstats.tuning.refits import CriterionInputs, RefitCache
 
 METHODS = {"slobe": "SLOBE", "saem": "stochastic EM"}
 
@@ -129,15 +129,15 @@ class ABSLOPEResult(Result):
 
     def summary(self, *, max_rows: int = 100) -> Summary:
         """A table to print, or to export. It lists at most `max_rows` selected terms."""
-        frame, settings, gaps = self.summary_frame(), self._settings, np.isnan(np.asarray(self._incomplete.X))
+        frame, settings, missing = self.summary_frame(), self._settings, np.isnan(np.asarray(self._incomplete.X))
         penalized = frame.pop("penalized")
         tables = [
             _table("Unpenalized terms", frame.loc[~penalized, ["coef", "missing"]]),
             _table("Selected terms", frame[penalized].iloc[: check_count("max_rows", max_rows, 0)]),
         ]
         facts = [
-            ("Missing cells", f"{gaps.sum():,} ({gaps.mean():.1%})"),
-            ("Rows with gaps", str(gaps.any(axis=1).sum())),
+            ("Missing cells", f"{missing.sum():,} ({missing.mean():.1%})"),
+            ("Rows with gaps", str(missing.any(axis=1).sum())),
             ("Method", METHODS[settings.method]),
             ("FDR level", f"{settings.q:g}"),
             ("Lambda", number(self.lam)),
@@ -179,16 +179,16 @@ class ABSLOPEResult(Result):
 
     @cached_property
     @serial_blas()
-    def _evidence(self) -> Evidence:
-        return Candidates(self._regression.problem, (self._fit,)).evidence(range(1))[0]
+    def _criterion_inputs(self) -> CriterionInputs:
+        return RefitCache(self._regression.problem, (self._fit,)).criterion_inputs(range(1))[0]
 
     @cached_property
     @serial_blas()
     def _selection(self) -> PenalizedResult:
         """The same columns in the model of `hdstats.lm`, whose tests allow for imputation and for selection."""
-        study = Specification().bind(self._incomplete)
-        problem = Problem(study.likelihood, SLOPE(self._settings.q), study.design.penalty_weights, True)
-        return PenalizedResult(study, self._fit, Candidates(problem, (self._fit,)), 0, self._settings.seed, None, None)
+        bound = Specification().bind(self._incomplete)
+        problem = Problem(bound.likelihood, SLOPE(self._settings.q), bound.design.penalty_weights, True)
+        return PenalizedResult(bound, self._fit, RefitCache(problem, (self._fit,)), 0, self._settings.seed, None, None)
 
 
 def _table(title: str, frame: pd.DataFrame) -> Table:

@@ -61,11 +61,11 @@ def covariance_of(rows: Floats) -> Floats:
 
 
 def from_rows(matrix: Floats, names: tuple[str, ...], missing: str) -> Moments:
-    gaps = np.isnan(matrix)
-    if check_missing(missing) == "raise" and gaps.any():
-        counts = listing(f"{name!r} ({count})" for name, count in zip(names, gaps.sum(axis=0), strict=True) if count)
+    absent = np.isnan(matrix)
+    if check_missing(missing) == "raise" and absent.any():
+        counts = listing(f"{name!r} ({count})" for name, count in zip(names, absent.sum(axis=0), strict=True) if count)
         raise ValueError(f"Values are missing in {counts}. Fill them, or pass missing='drop' to leave those rows out.")
-    rows = matrix[~gaps.any(axis=1)]
+    rows = matrix[~absent.any(axis=1)]
     if len(rows) < 3:
         raise ValueError(f"At least 3 complete rows are needed, but there are {len(rows)}.")
     with np.errstate(over="ignore", invalid="ignore"):

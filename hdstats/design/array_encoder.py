@@ -15,7 +15,7 @@ from hdstats.design.labels import MISSING, UNSEEN
 from hdstats.design.matrices import array_matrix, frame_or_array, numbered, table_matrix, take_rows
 from hdstats.design.records import Design, NewEffects, NewRows, Part
 from hdstats.design.response import Classes, code_response, has_no_trials
-from hdstats.design.rows import Block, gap_block, keep_rows, matrix_blocks, refuse_infinity
+from hdstats.design.rows import Block, keep_rows, matrix_blocks, missing_block, refuse_infinity
 from hdstats.design.sheets import with_stray_row
 from hdstats.design.subjects import Labels, Subjects, random_design
 from hdstats.design.table import Table, align, as_array, column_or_vector
@@ -187,17 +187,17 @@ def build_design(
         labels = column_or_vector("groups", groups, table)
         Z, effects, by_name = _read_effects(exog_re, table.index, encoder.random)
         given_Z = () if exog_re is None else matrix_blocks(Z, effects)
-        structure = chain([gap_block(factor, labels)], given_Z)
+        structure = chain([missing_block(factor, labels)], given_Z)
     kept = keep_rows(name, no_response, no_trials, vectors, predictors, structure, encoder.missing)
     rows = kept.positions
-    if kept.has_gaps and isinstance(X, Storage):
+    if kept.has_missing and isinstance(X, Storage):
         if not isinstance(X, Dense):
             raise ValueError('missing="impute" needs a dense X in memory. Fill the gaps first, or pass missing="drop".')
         X = X.take(rows, np.arange(X.shape[1]))
     else:
         X = (
             X.copy(order="K")
-            if kept.has_gaps and not kept.dropped and isinstance(X, np.ndarray)
+            if kept.has_missing and not kept.dropped and isinstance(X, np.ndarray)
             else take_rows(X, rows)
         )
 
@@ -236,7 +236,7 @@ def build_design(
         dropped=kept.dropped,
         notes=(),
         encoder=replace(encoder, classes=response.classes, vector_columns=vectors.columns, random=random_columns),
-        has_gaps=kept.has_gaps,
+        has_missing=kept.has_missing,
     )
 
 

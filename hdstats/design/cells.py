@@ -80,8 +80,8 @@ def observed(cells: Cells, rows: Indices) -> Cells:
             values = values.astype(_dtype_of_objects(values), copy=False)
         except OverflowError:  # identifiers too long for int64
             return values
-    has_float_gaps = type(cells) is np.ndarray and values.dtype.kind == "f" and pd.isna(cells).any()
-    if has_float_gaps and is_whole(values) and not too_long_for_floats(values).any():
+    has_nan = type(cells) is np.ndarray and values.dtype.kind == "f" and pd.isna(cells).any()
+    if has_nan and is_whole(values) and not too_long_for_floats(values).any():
         return values.astype(np.int64)  # a gap is what made pandas read these as floats
     return values
 

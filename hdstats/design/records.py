@@ -74,7 +74,7 @@ class Randomization:
 
 @dataclass(frozen=True)
 class Design:
-    """A model's data: float64, in the user's row order, and finite but for the gaps that `has_gaps` announces."""
+    """A model's data: float64, in the user's row order, and finite but for the gaps that `has_missing` announces."""
 
     response: str
     y: Floats  # for a binomial response, the proportion of successes
@@ -93,7 +93,7 @@ class Design:
     dropped: Mapping[str, int]  # rows left out, by reason: {"no response": 3}
     notes: tuple[str, ...]  # whole sentences for the summary
     encoder: Encoder
-    has_gaps: bool = False  # with missing="impute": X has NaN for the missing cells, and is our own writable copy
+    has_missing: bool = False  # with missing="impute": X has NaN for the missing cells, and is our own writable copy
     randomization: Randomization | None = None
     independent_rows: bool = False  # the user vouches for it, even where rows share their candidates
 

@@ -8,7 +8,7 @@ from hdstats._typing import Floats, Mask
 from hdstats.design.cells import Cells, as_numbers, is_categorical, is_numeric, is_whole
 from hdstats.design.labels import find_levels, level_codes, refuse_variant_spellings
 from hdstats.design.messages import quote
-from hdstats.design.text import refuse_gap_markers
+from hdstats.design.text import refuse_missing_markers
 
 Classes = tuple[Any, Any]
 
@@ -83,7 +83,7 @@ def _find_classes(name: str, values: Cells) -> Classes:
             "Give two classes, proportions between 0 and 1, or counts as cbind(successes, failures)."
         )
     if not is_categorical(values):
-        refuse_gap_markers(name, levels)
+        refuse_missing_markers(name, levels)
         refuse_variant_spellings(name, levels)
     if len(levels) == 1:
         raise ValueError(f"The response {name!r} has only one class ({quote(levels)}). A binomial model needs both.")

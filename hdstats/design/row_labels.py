@@ -26,8 +26,8 @@ def row_codes(name: str, labels: Any, index: pd.Index) -> Indices:
             f"{np.shape(labels)}. A Series is aligned by index."
         )
     cells = read_vector(name, labels, index)
-    if (gaps := missing_cells(cells)).any():
-        raise ValueError(f"{name} has no label for row {show(index[int(gaps.argmax())])}.")
+    if (missing := missing_cells(cells)).any():
+        raise ValueError(f"{name} has no label for row {show(index[int(missing.argmax())])}.")
     values = observed(cells, np.arange(len(index)))
     return level_codes(name, subject_labels(Labels(name, values), in_a_formula=False), values)
 

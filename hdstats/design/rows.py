@@ -24,7 +24,7 @@ BLOCK_CELLS = 2**16  # small enough to stay in cache, and to add nothing to peak
 class KeptRows:
     positions: Indices
     dropped: dict[str, int]
-    has_gaps: bool  # whether some of them lack a predictor
+    has_missing: bool  # whether some of them lack a predictor
 
 
 def check_missing_policy(missing: str) -> None:
@@ -32,7 +32,7 @@ def check_missing_policy(missing: str) -> None:
         raise ValueError(f"missing must be 'raise', 'drop' or 'impute', not {missing!r}.")
 
 
-def gap_block(name: str, cells: Cells) -> Block:
+def missing_block(name: str, cells: Cells) -> Block:
     return [name], _with_nan(cells)[:, None]
 
 
@@ -99,8 +99,8 @@ def keep_rows(
     informative = ~np.logical_or.reduce(list(reasons.values()))
 
     others = (([vectors.describe(argument)], values[:, None]) for argument, values in vectors.values.items())
-    fillable, blank, counts = _find_gaps(predictors, informative, index)
-    incomplete, also_blank, unfillable = _find_gaps(chain(structure, others), informative, index)
+    fillable, blank, counts = _find_missing(predictors, informative, index)
+    incomplete, also_blank, unfillable = _find_missing(chain(structure, others), informative, index)
     blank &= also_blank
     if empty := [name for name, count in counts.items() if count == informative.sum()]:
         raise ValueError(
@@ -139,12 +139,12 @@ def _worst_first(counts: dict[str, int]) -> str:
     return listing((f"{name!r} ({counts[name]:,})" for name in sorted(counts, key=lambda name: -counts[name])), 10)
 
 
-def check_gaps(X: Floats, names: Sequence[str]) -> bool:
+def check_missing_cells(X: Floats, names: Sequence[str]) -> bool:
     """Whether X has a NaN. A column of nothing else, as from two variables never seen together, is refused."""
-    gaps = np.isnan(X)
-    if (empty := gaps.all(axis=0)).any():
+    missing = np.isnan(X)
+    if (empty := missing.all(axis=0)).any():
         raise never_observed(names[int(empty.argmax())])
-    return bool(gaps.any())
+    return bool(missing.any())
 
 
 def never_observed(term: str) -> ValueError:
@@ -154,18 +154,18 @@ def never_observed(term: str) -> ValueError:
     )
 
 
-def _find_gaps(blocks: Iterable[Block], informative: Mask, index: pd.Index) -> tuple[Mask, Mask, dict[str, int]]:
+def _find_missing(blocks: Iterable[Block], informative: Mask, index: pd.Index) -> tuple[Mask, Mask, dict[str, int]]:
     """The informative rows with a gap, the rows that are all gaps, and the former's gaps by column."""
     incomplete = np.zeros(len(index), dtype=bool)
     blank = np.ones(len(index), dtype=bool)
     counts: dict[str, int] = {}
     for names, block in blocks:
-        gaps = ~np.isfinite(block)
-        blank &= gaps.all(axis=1)
-        gaps &= informative[:, None]
-        if gaps.any():
-            refuse_infinity(names, np.where(gaps, block, 0.0), index)
-            incomplete |= gaps.any(axis=1)
-            by_column = gaps.sum(axis=0)
+        missing = ~np.isfinite(block)
+        blank &= missing.all(axis=1)
+        missing &= informative[:, None]
+        if missing.any():
+            refuse_infinity(names, np.where(missing, block, 0.0), index)
+            incomplete |= missing.any(axis=1)
+            by_column = missing.sum(axis=0)
             counts.update((names[j], int(by_column[j])) for j in np.flatnonzero(by_column).tolist())
     return incomplete, blank, counts

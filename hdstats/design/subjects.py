@@ -13,7 +13,7 @@ from hdstats.design.cells import Cells, is_categorical
 from hdstats.design.labels import UNSEEN, find_levels, level_codes, refuse_rounded_identifiers, refuse_variant_spellings
 from hdstats.design.messages import quote
 from hdstats.design.records import RandomDesign
-from hdstats.design.text import refuse_gap_markers
+from hdstats.design.text import refuse_missing_markers
 
 
 class Labels(NamedTuple):
@@ -68,7 +68,7 @@ def subject_labels(variable: Labels, *, in_a_formula: bool = True) -> list[Any]:
     refuse_rounded_identifiers(variable.name, variable.values)
     levels = find_levels(variable.name, variable.values)
     if not is_categorical(variable.values):
-        refuse_gap_markers(variable.name, levels, as_written=variable.as_written, in_a_formula=in_a_formula)
+        refuse_missing_markers(variable.name, levels, as_written=variable.as_written, in_a_formula=in_a_formula)
         if not variable.as_written:
             refuse_variant_spellings(variable.name, levels, in_a_formula=in_a_formula)
     return levels

@@ -16,7 +16,7 @@ _WRITTEN_NUMBER = re.compile(_NUMBER)
 _NUMBER_OR_LIMIT = re.compile(rf"[<>≤≥=~]*\s*{_NUMBER}")
 _NUMBER_WITH_UNIT = re.compile(rf"[<>≤≥=~(]*\s*{_NUMBER}\D{{0,12}}")
 _NOT_RECORDED = re.compile(r"[-.?*–—]+|#?n[./]?[ad]\.?|nan|null|missing|#\w+.*", re.IGNORECASE)
-_GAP_MARKER = re.compile(r"[-.?–—]+|n[./]?a\.?|n[./]d\.?|<na>|nan|null|missing", re.IGNORECASE)
+_MISSING_MARKER = re.compile(r"[-.?–—]+|n[./]?a\.?|n[./]d\.?|<na>|nan|null|missing", re.IGNORECASE)
 _SHEET_ERROR = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!|NAME\?|#+)|Err:\d+")
 _QUOTED = re.compile(r"""=?["'](.*?)["']?""")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,.'’\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
@@ -129,10 +129,10 @@ def _remedy(culprits: list[Any]) -> str:
     return f"Convert it with pandas.to_numeric, or read the file with {' and '.join(options) or 'na_values='}."
 
 
-def gap_markers(levels: list[Any]) -> list[str]:
+def missing_markers(levels: list[Any]) -> list[str]:
     """The labels that most likely mean "not recorded". Beside a "+", and no numbers, a "-" is a result."""
     texts = [level for level in levels if isinstance(level, str)]
-    markers = [text for text in texts if _GAP_MARKER.fullmatch(visible(text))]
+    markers = [text for text in texts if _MISSING_MARKER.fullmatch(visible(text))]
     if markers and any("+" in text for text in texts) and not any(map(is_number, texts)):
         return [text for text in markers if text.strip(" -–—")]
     return markers
@@ -143,10 +143,12 @@ def keepers(name: str, in_a_formula: bool) -> str:
     return f"C({in_formula(name)}) or a categorical dtype" if in_a_formula else "a categorical dtype"
 
 
-def refuse_gap_markers(name: str, levels: list[Any], *, as_written: bool = False, in_a_formula: bool = True) -> None:
+def refuse_missing_markers(
+    name: str, levels: list[Any], *, as_written: bool = False, in_a_formula: bool = True
+) -> None:
     """Refuse a level such as "n/a" unless labels are taken as written, and a spreadsheet's error even then."""
     errors = [level for level in levels if isinstance(level, str) and _SHEET_ERROR.fullmatch(level.strip())]
-    if markers := errors or ([] if as_written else gap_markers(levels)):
+    if markers := errors or ([] if as_written else missing_markers(levels)):
         keeper = keepers(name, in_a_formula and not errors)
         raise ValueError(
             f"{name!r} has {quote(markers)}, which looks like a missing value. Read the file with "

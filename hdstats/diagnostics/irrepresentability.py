@@ -75,8 +75,8 @@ def slope_irrepresentable(X: Any, beta: Any, weights: Any) -> PatternCondition:
 
 def sign_condition(X: Floats, beta: Floats, names: Sequence[str]) -> Condition:
     support = np.flatnonzero(beta)
-    pulls = _duals(X[:, support], [names[j] for j in support.tolist()]) @ np.sign(beta[support]) @ X
-    value = np.abs(pulls[beta == 0]).max(initial=0)
+    gradients = _duals(X[:, support], [names[j] for j in support.tolist()]) @ np.sign(beta[support]) @ X
+    value = np.abs(gradients[beta == 0]).max(initial=0)
     return Condition.below_one("irrepresentable", value, value)
 
 
@@ -99,8 +99,10 @@ def group_condition(X: Floats, beta: Floats, groups: Indices, names: Sequence[st
     norms = np.sqrt(np.bincount(groups, beta**2))
     support = np.flatnonzero(norms[groups])
     support = support[X[:, support].any(axis=0)]  # a group of low rank has coordinates that fit nothing
-    pulls = _duals(X[:, support], [names[j] for j in support.tolist()]) @ (beta[support] / norms[groups[support]]) @ X
-    value = np.sqrt(np.bincount(groups, pulls**2)[norms == 0].max(initial=0))
+    gradients = (
+        _duals(X[:, support], [names[j] for j in support.tolist()]) @ (beta[support] / norms[groups[support]]) @ X
+    )
+    value = np.sqrt(np.bincount(groups, gradients**2)[norms == 0].max(initial=0))
     return Condition.below_one("group irrepresentable", value, value)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from hdstats._typing import Floats, Indices
 from hdstats.diagnostics.span import Span, squared_lengths
-from hdstats.fitting.problem import Problem
-from hdstats.fitting.records import Fit
+from hdstats.engine.problem import Problem
+from hdstats.engine.records import Fit
 
 _CELLS_AT_ONCE, _MOST_CELLS = 2**17, 2**26
 

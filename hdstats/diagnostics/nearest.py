@@ -39,14 +39,14 @@ def nearest(corners: Floats, others: Floats, rounds: int, enough: float = np.inf
         upper = float(np.linalg.norm(point))
         if upper <= ZERO * unit:
             return Nearest(0.0, 0.0, shares, count)
-        heights, pulls = point @ corners / upper, point @ others / upper
-        lower = max(lower, float(heights.min() - np.abs(pulls).max(initial=0)))
-        if lower >= min(enough, upper * (1 - 1e-9)) or not pulls.size:
+        heights, gradients = point @ corners / upper, point @ others / upper
+        lower = max(lower, float(heights.min() - np.abs(gradients).max(initial=0)))
+        if lower >= min(enough, upper * (1 - 1e-9)) or not gradients.size:
             break
-        best = np.argsort(-np.abs(pulls))[: min(_ENTERING, len(corners))]
+        best = np.argsort(-np.abs(gradients))[: min(_ENTERING, len(corners))]
         # The best columns go with the corners in turn, lowest first; and the very best with every corner.
         partners = np.append(np.resize(np.argsort(heights), len(best)), np.arange(len(heights)))
         entering = np.append(best, np.full(len(heights), best[0]))
-        added = corners[:, partners] - others[:, entering] * np.sign(pulls[entering])
+        added = corners[:, partners] - others[:, entering] * np.sign(gradients[entering])
         vertices, owners = np.hstack([vertices[:, weights > 0], added]), np.append(owners[weights > 0], partners)
     return Nearest(lower, upper, shares, count)

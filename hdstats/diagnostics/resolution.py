@@ -80,7 +80,7 @@ def _jackknife_ratios(local: LocalDesign, columns: Indices, units: int, df: int)
     sample, shares = local.problem.sample, local.Z[:, columns[:: len(columns) // _TYPICAL_COLUMNS + 1]] ** 2
     shares /= shares.sum(axis=0)
     if sample.subjects is None:
-        concentrations = 1 / sample.repeats @ shares**2
+        concentrations = 1 / sample.freq_weights @ shares**2
     else:
         concentrations = np.array([np.sum(np.bincount(sample.subjects, share) ** 2) for share in shares.T])
     concentration = float(np.median(concentrations))

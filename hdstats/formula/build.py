@@ -19,7 +19,7 @@ from hdstats.design.table import Table, as_table
 from hdstats.design.vectors import RowVectors
 from hdstats.formula.bars import check_bars, grouping_factors, random_terms
 from hdstats.formula.code import Code
-from hdstats.formula.columns import Layout, Planner, Reader
+from hdstats.formula.columns import Planner, Reader, TermColumns
 from hdstats.formula.encoder import FormulaEncoder, settle_rows
 from hdstats.formula.expressions import Scope, variables_of
 from hdstats.formula.limits import SizeLimit
@@ -178,7 +178,7 @@ def _code_factors_once(terms: list[Term], expander: Expander, scope: Scope) -> l
 class _TermFinder:
     """Finds the columns of a term however its factors are ordered, and of ``C(g)`` by the name ``g``."""
 
-    def __init__(self, terms: Sequence[Term], layout: Layout, scope: Scope, limit: SizeLimit) -> None:
+    def __init__(self, terms: Sequence[Term], layout: TermColumns, scope: Scope, limit: SizeLimit) -> None:
         self.terms, self.layout, self.scope, self.limit = terms, layout, scope, limit
 
     @cached_property

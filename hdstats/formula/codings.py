@@ -15,10 +15,10 @@ from hdstats.design.labels import MISSING, UNSEEN, find_levels, level_codes, ref
 from hdstats.design.messages import in_formula, quote
 from hdstats.design.rows import never_observed
 from hdstats.design.table import Table
-from hdstats.design.text import refuse_gap_markers, refuse_numbers_as_text
+from hdstats.design.text import refuse_missing_markers, refuse_numbers_as_text
 from hdstats.formula.expressions import Source
 from hdstats.formula.factors import Categorical
-from hdstats.formula.values import Basis, evaluate, evaluate_cells, has_gap
+from hdstats.formula.values import Basis, evaluate, evaluate_cells, is_missing
 
 _WRITTEN_DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})\b")
 
@@ -41,7 +41,7 @@ class NumericCoding:
         return {k: f"{self.source}{suffix}" for k, suffix in enumerate(self.suffixes) if k != skipped}
 
     def read(self, table: Table, rows: Indices) -> Floats:
-        complete = ~has_gap(table, [self.source])[rows]
+        complete = ~is_missing(table, [self.source])[rows]
         matrix = np.full((len(rows), len(self.suffixes)), np.nan, order="F")
         if complete.any():
             cells = evaluate_cells(self.source, table, rows[complete])
@@ -75,7 +75,7 @@ class FactorCoding:
         return {k: f"{prefix}{level}]" for k, level in enumerate(self.levels) if k or not reduced}
 
     def read(self, table: Table, rows: Indices) -> Indices:
-        complete = ~has_gap(table, [self.source])[rows]
+        complete = ~is_missing(table, [self.source])[rows]
         codes = np.full(len(rows), MISSING, dtype=np.intp)
         if complete.any():
             codes[complete] = self.codes(evaluate_cells(self.source, table, rows[complete]))
@@ -103,7 +103,7 @@ def learn_coding(source: Source, table: Table, rows: Indices, *, swept: bool) ->
     """A factor's coding, and what its ``read`` would return. A column of numbers needs neither."""
     if isinstance(source, str) and is_numeric(table[source]):
         return None
-    complete = rows[~has_gap(table, [source])[rows]]
+    complete = rows[~is_missing(table, [source])[rows]]
     if not len(complete):
         raise never_observed(str(source))
     learned = _learn(source, table, complete, swept)
@@ -148,7 +148,7 @@ def _implied_levels(name: str, values: Cells, swept: bool) -> list[Any]:
             f"({quote(levels, 3)}). {remove}, or name it in the formula if it is a factor."
         )
     if not declared:
-        refuse_gap_markers(name, levels)
+        refuse_missing_markers(name, levels)
         refuse_variant_spellings(name, levels)
     return levels
 
@@ -163,7 +163,7 @@ def _declared_factor(source: Source, marked: Categorical) -> FactorCoding:
     name = str(source)
     levels = find_levels(name, marked.values)
     if marked.levels is None and not is_categorical(marked.values):
-        refuse_gap_markers(name, levels, as_written=True)
+        refuse_missing_markers(name, levels, as_written=True)
     if marked.levels is not None:
         used = set(levels)
         levels = [level for level in dict.fromkeys(marked.levels) if marked.keep_unused or level in used]

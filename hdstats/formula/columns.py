@@ -15,7 +15,7 @@ from hdstats.design.coefficients import INTERCEPT
 from hdstats.design.messages import quote
 from hdstats.design.rows import BLOCK_CELLS
 from hdstats.design.table import Table
-from hdstats.design.text import gap_markers
+from hdstats.design.text import missing_markers
 from hdstats.formula.codings import Coding, FactorCoding, learn_coding
 from hdstats.formula.expressions import Scope, variables_of
 from hdstats.formula.full_rank import Piece, new_pieces
@@ -36,7 +36,7 @@ Choices = tuple[tuple[Any, ...], tuple[str, ...]]  # the columns that a factor o
 
 
 @dataclass
-class Layout:
+class TermColumns:
     """The columns that a list of terms gives."""
 
     recipes: list[Recipe] = field(default_factory=list)
@@ -142,14 +142,14 @@ class Planner:
             levels, subject = coding.levels if isinstance(coding, FactorCoding) else [], f"The factor {str(factor)!r}"
             if len(levels) == 1:
                 notes.append(f"{subject} has only one level ({quote(levels)}), so it has no effect to estimate.")
-            elif markers := gap_markers(levels):
+            elif markers := missing_markers(levels):
                 notes.append(f"{subject} takes {quote(markers)} as a level, not as a missing value.")
         return tuple(notes)
 
-    def layout(self, terms: Sequence[Term]) -> Layout:
+    def layout(self, terms: Sequence[Term]) -> TermColumns:
         """Lay out terms that are in order of degree."""
         pieces = self._pieces(terms)
-        layout = Layout()
+        layout = TermColumns()
         for has_codings, run in groupby(terms, pieces.__contains__):
             if not has_codings:
                 layout.add_plain(list(run))

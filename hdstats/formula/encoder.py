@@ -13,7 +13,7 @@ from hdstats.design.coefficients import split_intercept
 from hdstats.design.labels import MISSING
 from hdstats.design.records import Design, NewEffects, NewRows, Part
 from hdstats.design.response import Classes, code_response, has_no_trials
-from hdstats.design.rows import Block, KeptRows, check_gaps, keep_rows, refuse_infinity, table_blocks
+from hdstats.design.rows import Block, KeptRows, check_missing_cells, keep_rows, refuse_infinity, table_blocks
 from hdstats.design.subjects import Labels, Subjects, random_design
 from hdstats.design.table import Table, as_table
 from hdstats.design.totals import refuse_totals
@@ -24,7 +24,7 @@ from hdstats.formula.compressed import compressed, is_mostly_zero
 from hdstats.formula.expressions import Source, variables_of
 from hdstats.formula.factors import Categorical
 from hdstats.formula.limits import SizeLimit
-from hdstats.formula.values import Basis, evaluate, evaluate_cells, evaluate_response, has_gap
+from hdstats.formula.values import Basis, evaluate, evaluate_cells, evaluate_response, is_missing
 from hdstats.storage import Storage
 
 
@@ -125,13 +125,13 @@ class FormulaEncoder:
             for bars in self.random
         ]
         random, subjects = tuple(each[0] for each in found), tuple(each[1] for each in found)
-        recipes, has_gaps = self.recipes[self.intercept :], False
-        if not kept.has_gaps and is_mostly_zero(recipes, len(rows)):
+        recipes, has_missing = self.recipes[self.intercept :], False
+        if not kept.has_missing and is_mostly_zero(recipes, len(rows)):
             X: Floats | Storage = compressed(reader, recipes)
         else:
             SizeLimit(len(rows), len(table.names)).check(len(recipes))
             X = dense = reader.matrix(recipes)
-            has_gaps = kept.has_gaps and check_gaps(dense, self.names[self.intercept :])
+            has_missing = kept.has_missing and check_missing_cells(dense, self.names[self.intercept :])
         return Design(
             response=response.name,
             y=response.y,
@@ -150,7 +150,7 @@ class FormulaEncoder:
             dropped=kept.dropped,
             notes=notes,
             encoder=replace(self, classes=response.classes, vector_columns=vectors.columns, subjects=subjects),
-            has_gaps=has_gaps,
+            has_missing=has_missing,
         )
 
     def _offset(self, reader: Reader, vectors: RowVectors) -> Floats | None:
@@ -170,7 +170,7 @@ def settle_rows(
     """Choose the rows from the raw columns, before a transform can spread a gap or hide one."""
     for name in variables_of(response):
         refuse_totals(table, name)
-    no_response = has_gap(table, [response])
+    no_response = is_missing(table, [response])
     no_trials = None
     if binomial and not isinstance(response, str) and not no_response.all():
         answered = np.flatnonzero(~no_response)
@@ -200,7 +200,7 @@ def _locate_subjects(bars: RandomTerms, subjects: Subjects, table: Table) -> Ind
             "or pass population=True to average over the random effects."
         )
     codes = np.full(len(table), MISSING, dtype=np.intp)
-    rows = np.flatnonzero(~has_gap(table, bars.group))
+    rows = np.flatnonzero(~is_missing(table, bars.group))
     if len(rows):
         codes[rows] = subjects.locate(bars.labels(table, rows))
     return codes

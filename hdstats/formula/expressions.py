@@ -26,7 +26,7 @@ from hdstats.design.labels import refuse_variant_spellings
 from hdstats.design.messages import quote, suggest
 from hdstats.design.sheets import why_absent
 from hdstats.design.table import Table, read_vector
-from hdstats.design.text import refuse_gap_markers, refuse_numbers_as_text
+from hdstats.design.text import refuse_missing_markers, refuse_numbers_as_text
 from hdstats.formula.code import Code, parse_python
 from hdstats.formula.functions import FACTOR_MAKERS, FACTOR_READERS, FUNCTIONS, SUMMARIES
 from hdstats.formula.summaries import hoist_summaries
@@ -120,7 +120,7 @@ class Expression:
         if values.dtype.kind == "O" and not is_categorical(values):
             distinct = distinct_values(name, values)
             refuse_numbers_as_text(name, distinct)
-            refuse_gap_markers(name, distinct)
+            refuse_missing_markers(name, distinct)
             refuse_variant_spellings(name, distinct)
         return pd.Series(values, name=name)
 

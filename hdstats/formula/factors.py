@@ -12,7 +12,7 @@ from hdstats.design.cells import Cells, is_categorical, is_numeric
 from hdstats.design.labels import UNSEEN, find_levels, level_codes, refuse_variant_spellings
 from hdstats.design.messages import quote
 from hdstats.design.table import read_vector
-from hdstats.design.text import refuse_gap_markers, refuse_numbers_as_text
+from hdstats.design.text import refuse_missing_markers, refuse_numbers_as_text
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,7 @@ def _has_labels(name: str, cells: Cells) -> bool:
     if not np.isnan(pd.to_numeric(distinct, errors="coerce")).any():
         return False
     refuse_numbers_as_text(name, distinct.tolist(), offer_factor=False)
-    refuse_gap_markers(name, distinct.tolist())
+    refuse_missing_markers(name, distinct.tolist())
     refuse_variant_spellings(name, distinct.tolist())
     return True
 

@@ -29,12 +29,12 @@ class Basis:
     redundant: int | None  # the column to drop beside an intercept, if together they span one
 
 
-def has_gap(table: Table, sources: Iterable[Source]) -> Mask:
-    gaps = np.zeros(len(table), dtype=bool)
+def is_missing(table: Table, sources: Iterable[Source]) -> Mask:
+    missing = np.zeros(len(table), dtype=bool)
     for source in sources:
         for name in variables_of(source):
-            gaps |= missing_cells(table[name])
-    return gaps
+            missing |= missing_cells(table[name])
+    return missing
 
 
 def evaluate(source: Source, table: Table, rows: Indices) -> Cells | Basis | Categorical:

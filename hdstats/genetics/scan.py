@@ -10,7 +10,7 @@ import scipy.linalg
 from hdstats._checks import check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
-from hdstats.fitting.sample import Sample
+from hdstats.engine.sample import Sample
 from hdstats.inference.wald import two_sided
 from hdstats.models import LM
 from hdstats.penalties import SLOPE, sequences
@@ -18,7 +18,7 @@ from hdstats.report import Summary, Table, number
 from hdstats.report.manhattan import plot_manhattan
 from hdstats.storage.genotypes import Genotypes
 from hdstats.tuning import FDRCalibration
-from hdstats.tuning.candidates import Candidates
+from hdstats.tuning.refits import RefitCache
 
 _BATCH = 256
 
@@ -118,7 +118,7 @@ def scan(
     if clumps:
         penalty = SLOPE(q, sequences.for_columns("gaussian", q, len(markers), sample.nobs)[: len(clumps)])
         narrowed = replace(problem.on_columns(columns), penalty=penalty)
-        chosen = FDRCalibration().choose(Candidates(narrowed, ()), 0, markers.index).candidates
+        chosen = FDRCalibration().choose(RefitCache(narrowed, ()), 0, markers.index).refits
         assert chosen is not None
         refit = narrowed.likelihood.estimate(narrowed.with_unpenalized(chosen.supports[0]))
         found = columns[chosen.supports[0]]

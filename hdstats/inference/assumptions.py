@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from hdstats._typing import Floats, Indices
-from hdstats.inference.controls import Controls
+from hdstats.inference.double_selection import DoubleSelection
 
 _COLUMNS_CHECKED = 200
 _FALSE_ALARMS, _CLOSE = 1e-3, 0.65
@@ -14,22 +14,22 @@ def refusal(method: str, reason: str) -> ValueError:
     return ValueError(f"method={method!r} cannot keep its level here: {reason}. Use the default method.")
 
 
-def _some_candidates(controls: Controls) -> Indices:
+def _some_candidates(controls: DoubleSelection) -> Indices:
     """Positions of those that the response calls for, and of others spread evenly."""
-    candidates = controls.neighbours.candidates
+    candidates = controls.nodewise.candidates
     spread = np.linspace(0, len(candidates) - 1, min(len(candidates), _COLUMNS_CHECKED)).astype(np.intp)
     return np.union1d(spread, np.flatnonzero(np.isin(candidates, controls.base.fit.columns)))
 
 
-def _correlations(controls: Controls) -> tuple[Floats, Floats]:
+def _correlations(controls: DoubleSelection) -> tuple[Floats, Floats]:
     """Those of some candidates with all others, and the sample size behind each row."""
-    neighbours, positions = controls.neighbours, _some_candidates(controls)
-    correlations = neighbours.standardized[:, positions].T @ neighbours.standardized
+    nodewise, positions = controls.nodewise, _some_candidates(controls)
+    correlations = nodewise.standardized[:, positions].T @ nodewise.standardized
     correlations[np.arange(len(positions)), positions] = 0
-    return correlations, neighbours.sample_sizes(neighbours.candidates[positions], correlations)[:, None]
+    return correlations, nodewise.sample_sizes(nodewise.candidates[positions], correlations)[:, None]
 
 
-def require_uncorrelated(controls: Controls, method: str) -> None:
+def require_uncorrelated(controls: DoubleSelection, method: str) -> None:
     """Refuse if one correlation, or the mean of their squares, is beyond chance."""
     correlations, sizes = _correlations(controls)
     largest = np.minimum(np.max(correlations**2, axis=1, keepdims=True), 1)
@@ -43,15 +43,15 @@ def require_uncorrelated(controls: Controls, method: str) -> None:
         )
 
 
-def require_rows_for_knockoffs(controls: Controls) -> None:
+def require_rows_for_knockoffs(controls: DoubleSelection) -> None:
     if controls.problem.sample.nobs > controls.problem.sample.n_rows:
         raise refusal(
             "knockoff", "each observation needs its own knockoff, so freq_weights must be written out as rows"
         )
 
 
-def require_gaussian_columns(controls: Controls) -> None:
-    problem, columns = controls.problem, controls.neighbours.candidates[_some_candidates(controls)]
+def require_gaussian_columns(controls: DoubleSelection) -> None:
+    problem, columns = controls.problem, controls.nodewise.candidates[_some_candidates(controls)]
     if problem.penalty_weights[controls.lower_terms[0]].any():
         raise refusal("knockoff", "normal knockoffs cannot imitate interactions")
     X = problem.sample.gather(columns)
@@ -61,7 +61,7 @@ def require_gaussian_columns(controls: Controls) -> None:
         raise refusal("knockoff", f"correlations above {_CLOSE} need more subjects to be imitated")
 
 
-def has_close_neighbours(controls: Controls, share: float = 0.5) -> bool:
+def has_close_neighbours(controls: DoubleSelection, share: float = 0.5) -> bool:
     """Whether more than this share of the candidates have a strong correlation that is beyond chance."""
     correlations, sizes = _correlations(controls)
     chance = np.sqrt(-np.expm1(-2 * np.log(correlations.size / _FALSE_ALARMS) / sizes[:, 0]))

@@ -11,57 +11,57 @@ from dataclasses import replace
 import numpy as np
 
 from hdstats._typing import Floats
-from hdstats.fitting.firth import finite_estimate, is_binary
-from hdstats.fitting.linear import Linear
-from hdstats.fitting.robust import Robust
 from hdstats.inference.directions import SharedDirections
 from hdstats.inference.sandwich import UNBIASED
-from hdstats.inference.wald import Tested
+from hdstats.inference.wald import WaldTests
+from hdstats.likelihoods.gaussian.likelihood import Linear
+from hdstats.likelihoods.glm.firth import finite_estimate, is_binary
+from hdstats.likelihoods.robust.likelihood import Robust
 from hdstats.tuning import EBIC
-from hdstats.tuning.candidates import Candidates
+from hdstats.tuning.refits import RefitCache
 from hdstats.tuning.rule import best_position
 
 
-def confirmed_scores(rule: EBIC, candidates: Candidates, margin: float = 0) -> Floats:
+def confirmed_scores(rule: EBIC, refits: RefitCache, margin: float = 0) -> Floats:
     """The rule's scores, but infinite for each model that would win and is not confirmed with this margin."""
-    problem, scores = candidates.problem, rule.scores(candidates)
+    problem, scores = refits.problem, rule.scores(refits)
     if not (rule.refit and problem.penalty.selects) or isinstance(problem.likelihood, Robust):
         return scores  # a robust loss measures all its models by one pilot scale
     cost = 2 * rule.gamma * np.log(max(problem.n_candidates, 1))
-    while np.isfinite(scores[position := best_position(candidates, scores)]):
-        support = candidates.supports[position]
-        if (key := support.tobytes()) not in candidates.corrected_gains:
-            candidates.corrected_gains[key] = _corrected_gains(candidates, position)
-        gains, sizes = candidates.corrected_gains[key]
+    while np.isfinite(scores[position := best_position(refits, scores)]):
+        support = refits.supports[position]
+        if (key := support.tobytes()) not in refits.corrected_gains:
+            refits.corrected_gains[key] = _corrected_gains(refits, position)
+        gains, sizes = refits.corrected_gains[key]
         if np.all(gains > 2 + cost * sizes + margin):
             break
-        scores[[np.array_equal(each, support) for each in candidates.supports]] = np.inf
+        scores[[np.array_equal(each, support) for each in refits.supports]] = np.inf
     return scores
 
 
-def _corrected_gains(candidates: Candidates, position: int) -> tuple[Floats, Floats]:
+def _corrected_gains(refits: RefitCache, position: int) -> tuple[Floats, Floats]:
     """Over each smaller model that this one holds: its corrected gain, and the number of candidates added.
 
     A group pays 2 for each column after its first, as under AIC.
     """
-    problem, support = candidates.problem, candidates.supports[position]
+    problem, support = refits.problem, refits.supports[position]
     smaller = {
-        each.tobytes(): at
-        for at, each in enumerate(candidates.supports[: candidates.n_eligible])
-        if len(each) < len(support)
+        each.tobytes(): at for at, each in enumerate(refits.supports[: refits.n_eligible]) if len(each) < len(support)
     }
-    held = [at for at in smaller.values() if np.isin(candidates.supports[at], support).all()]
-    likelihood = problem.likelihood.on(replace(problem.sample, gaps=None))
+    held = [at for at in smaller.values() if np.isin(refits.supports[at], support).all()]
+    likelihood = problem.likelihood.on(replace(problem.sample, missing=None))
     linear, columns = isinstance(likelihood, Linear), problem.with_unpenalized(support)
     estimate = finite_estimate(likelihood, columns, reml=linear) if held else None
     if estimate is None or estimate.uncertainty is None or not estimate.fit.converged or estimate.scale == 0:
         return np.empty(0), np.empty(0)
     resemblance = SharedDirections(problem, estimate.fit.nuisance).of(columns)
-    guarded = Tested(likelihood, estimate, likelihood.guard(UNBIASED, searched=True), resemblance=resemblance).each()
-    covariance, own = estimate.uncertainty.covariance, candidates.evidence(range(position, position + 1))[0]
+    guarded = WaldTests(
+        likelihood, estimate, likelihood.cov_type(UNBIASED, searched=True), resemblance=resemblance
+    ).each()
+    covariance, own = estimate.uncertainty.covariance, refits.criterion_inputs(range(position, position + 1))[0]
     gains, sizes = [], []
     for at in held:
-        added = np.isin(columns, support) & ~np.isin(columns, candidates.supports[at])
+        added = np.isin(columns, support) & ~np.isin(columns, refits.supports[at])
         added &= np.isfinite(guarded.standard_errors)
         if not added.any():
             continue
@@ -70,7 +70,7 @@ def _corrected_gains(candidates: Candidates, position: int) -> tuple[Floats, Flo
             t = estimate.fit.coefficients[added] / errors
             gain = t @ np.linalg.lstsq(covariance[np.ix_(added, added)] / np.outer(errors, errors), t)[0]
         else:
-            other = candidates.evidence(range(at, at + 1))[0]
+            other = refits.criterion_inputs(range(at, at + 1))[0]
             gain = max(2 * (own.likelihoods.criterion_llf - other.likelihoods.criterion_llf), 0)
         excess = np.mean(guarded.standard_errors[added] ** 2 / np.diag(covariance)[added]) - 1
         k, df = added.sum(), 1 / max(float(np.mean(1 / guarded.df[added])), 1e-9)
@@ -79,6 +79,6 @@ def _corrected_gains(candidates: Candidates, position: int) -> tuple[Floats, Flo
         design_effect = 1 + excess**3 / (excess**2 + 2 / df)  # shrunk by its own noise, as a right model has some
         # Bartlett's chi-squared for k times an F statistic on k and df degrees of freedom
         corrected = (df + k / 2 - 1) * np.log1p(gain / design_effect / df)
-        sizes.append(problem.size(support) - problem.size(candidates.supports[at]))
+        sizes.append(problem.size(support) - problem.size(refits.supports[at]))
         gains.append(corrected - 2 * max(k - sizes[-1], 0))
     return np.array(gains), np.array(sizes)

@@ -8,12 +8,12 @@ from scipy import special
 
 from hdstats._parallel import map_fits, stop_if_abandoned
 from hdstats._typing import Floats, Indices
-from hdstats.fitting.firth import augmented, is_binary, is_unbounded
-from hdstats.fitting.generalized import Generalized
-from hdstats.fitting.likelihood import Likelihood
-from hdstats.inference.controls import Controls
+from hdstats.engine.likelihood import Likelihood
+from hdstats.inference.double_selection import DoubleSelection
 from hdstats.inference.sandwich import JACKKNIFE, UNBIASED, summing
-from hdstats.inference.wald import Tested, Wald, two_sided
+from hdstats.inference.wald import Wald, WaldTests, two_sided
+from hdstats.likelihoods.glm.firth import augmented, is_binary, is_unbounded
+from hdstats.likelihoods.glm.likelihood import Generalized
 
 _CELLS_AT_ONCE = 2**20
 _REFITTED = 100  # about how many unrelated columns get a fit of their own; never over a twentieth of them
@@ -63,10 +63,10 @@ class Debiased:
     of its own, unless the column is in the base or that step finds it promising.
     """
 
-    def __init__(self, controls: Controls, sigma: float | None = None) -> None:
+    def __init__(self, controls: DoubleSelection, sigma: float | None = None) -> None:
         self.controls, self.problem, self.likelihood = controls, controls.problem, controls.problem.likelihood
         self.sigma = sigma
-        self._fits: dict[tuple[bytes, ...], Tested | None] = {}
+        self._fits: dict[tuple[bytes, ...], WaldTests | None] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {"controls": self.controls, "sigma": self.sigma}
@@ -82,13 +82,13 @@ class Debiased:
             return f"the model with all {self.problem.n_penalized} candidates"
         return "a fit of that term beside the columns that predict the response and those that predict the term"
 
-    def fit_for(self, tested: Indices, beyond_base: list[Indices] | None = None) -> Tested | None:
+    def fit_for(self, tested: Indices, beyond_base: list[Indices] | None = None) -> WaldTests | None:
         """None if the controls leave no room for a fit."""
         controls = self.controls
         columns, planned = controls.model_for(tested, beyond_base), controls.is_planned(tested)
         searched = not controls.uses_all_columns and bool(self.problem.penalty_weights[tested].any())
         if searched:
-            return self.fit_of(columns, self.likelihood.guard(JACKKNIFE, searched=True))
+            return self.fit_of(columns, self.likelihood.cov_type(JACKKNIFE, searched=True))
         factors = controls.factors_for(tested)
         if (key := (columns.tobytes(), factors.tobytes(), bytes(planned))) not in self._fits:
             self._fits[key] = self._guarded_fit(columns, factors, planned)
@@ -97,18 +97,18 @@ class Debiased:
             return replace(fit, randomized_by_row=True)
         return fit
 
-    def _guarded_fit(self, columns: Indices, factors: Floats, planned: bool) -> Tested | None:
+    def _guarded_fit(self, columns: Indices, factors: Floats, planned: bool) -> WaldTests | None:
         """Exact tests stand for the candidates of one full fit, or of a cohort, unless the data contradict them."""
         likelihood, fixed = self.likelihood, self.controls.fixed
-        guard = None if self.sigma else likelihood.guard(UNBIASED, searched=True)
-        tested = self.fit_of(columns, guard, factors)
-        if tested is None or guard is None or likelihood.sample.subjects is not None or likelihood.needs_sandwich:
+        cov_type = None if self.sigma else likelihood.cov_type(UNBIASED, searched=True)
+        tested = self.fit_of(columns, cov_type, factors)
+        if tested is None or cov_type is None or likelihood.sample.subjects is not None or likelihood.needs_sandwich:
             return tested
-        if not fixed and (planned or likelihood.guard(UNBIASED, searched=False) is not None):
+        if not fixed and (planned or likelihood.cov_type(UNBIASED, searched=False) is not None):
             return replace(tested, planned=planned)
-        return tested if tested.contradicted(_DOUBT).any() else replace(tested, guard=None)
+        return tested if tested.contradicted(_DOUBT).any() else replace(tested, cov_type=None)
 
-    def fit_of(self, columns: Indices, guard: float | None, factors: Floats | None = None) -> Tested | None:
+    def fit_of(self, columns: Indices, cov_type: float | None, factors: Floats | None = None) -> WaldTests | None:
         """A binary response, and any that the columns separate, is fitted by Firth's method."""
         likelihood: Likelihood = self.likelihood
         if factors is not None and factors.size:
@@ -127,7 +127,7 @@ class Debiased:
             estimate = estimate.at_scale(self.sigma**2 if whole else max(self.sigma**2, estimate.scale))
         searching = likelihood.sample.subjects is not None and not self.controls.fixed
         resemblance = self.controls.directions.of(columns) if searching else None
-        return Tested(likelihood, estimate, guard, resemblance=resemblance)
+        return WaldTests(likelihood, estimate, cov_type, resemblance=resemblance)
 
     def tests(self, columns: Indices) -> ColumnTests:
         """Where the controls are in doubt, a promising candidate gets the more cautious of two tests."""
@@ -172,11 +172,11 @@ class Debiased:
         columns = np.union1d(own, np.setdiff1d(controls.likely_signals, controls.higher_terms(alone)))
         if len(columns) == len(own):
             return test
-        value, error, df, pvalue = self.test_in(self.fit_of(columns, tested.guard), column)
+        value, error, df, pvalue = self.test_in(self.fit_of(columns, tested.cov_type), column)
         error = float(np.hypot(error, (value - test[0]) / 2))  # which model is right is uncertain too
         return _agreeing(value, error, df, max(pvalue, test[3])) if np.isfinite(error) else test
 
-    def test_in(self, tested: Tested | None, column: int) -> tuple[float, float, float, float]:
+    def test_in(self, tested: WaldTests | None, column: int) -> tuple[float, float, float, float]:
         """A column's estimate, standard error, degrees of freedom and p-value, all from this one fit."""
         if tested is None:
             return _UNTESTABLE
@@ -191,7 +191,7 @@ class Debiased:
             return _UNTESTABLE
         if is_intercept or not self._distrusts_wald(tested):
             return value, error, df, pvalue
-        own = tested.variance_freedom(tested.positions(alone))[0]  # the likelihood ratio allows for few levels itself
+        own = tested.variance_df(tested.positions(alone))[0]  # the likelihood ratio allows for few levels itself
         tail_df = own
         if self.problem.penalty_weights[column] > 0 and not self.controls.uses_all_columns:
             tail_df = min(own, max(likelihood.information - estimate.rank, 10))  # far tails need events
@@ -199,11 +199,11 @@ class Debiased:
         if np.isnan(statistic):
             return _UNTESTABLE
         df, pvalue = min(df, tail_df), float(two_sided(statistic, tail_df))
-        if not is_binary(self.likelihood) and tested.guard is not None:
+        if not is_binary(self.likelihood) and tested.cov_type is not None:
             pvalue = max(pvalue, float(two_sided(value / error, own)))
         return _agreeing(value, error, df, pvalue)
 
-    def _distrusts_wald(self, tested: Tested) -> bool:
+    def _distrusts_wald(self, tested: WaldTests) -> bool:
         """In a GLM his test errs far out, and collapses near separation."""
         width = len(tested.estimate.fit.columns) - 1
         many = self.controls.uses_all_columns and self.problem.sample.n_rows * width**2 > 1e8
@@ -240,7 +240,7 @@ class Debiased:
                     effects = residuals @ directions[-1]
                     errors = errors - directions[-1] * effects
                 scores = directions[-1] * errors
-                scores = scores / np.sqrt(sample.repeats)[:, None] if add is None else add @ scores
+                scores = scores / np.sqrt(sample.freq_weights)[:, None] if add is None else add @ scores
                 df = max(units - base.rank - count - 1, 1)
                 spread = np.sqrt(np.maximum(variance, np.sum(scores**2, axis=0) * units / max(df, units / 2)))
                 unit = np.where(np.isfinite(lengths), matrix.units[columns[positions]] / lengths, np.nan)
@@ -262,7 +262,7 @@ def _agreeing(value: float, error: float, df: float, pvalue: float) -> tuple[flo
     return value, error, df, float(two_sided(value / error, df))
 
 
-def _likelihood_statistic(tested: Tested, column: int, error: float) -> float:
+def _likelihood_statistic(tested: WaldTests, column: int, error: float) -> float:
     """The root of the smaller of the likelihood-ratio and score statistics, or NaN if the fit without it fails.
 
     It is deflated as far as a guard has enlarged the standard error.

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.fitting.problem import Problem
-from hdstats.fitting.robust import Robust
+from hdstats.engine.problem import Problem
 from hdstats.inference.sandwich import summing
+from hdstats.likelihoods.robust.likelihood import Robust
 
 _PROBES, _SAME = 64, 0.9
 

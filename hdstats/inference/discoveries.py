@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdstats._typing import Floats
-from hdstats.fitting.linear import Linear
 from hdstats.inference import assumptions, knockoffs
-from hdstats.inference.controls import Controls
 from hdstats.inference.debiased import Debiased
+from hdstats.inference.double_selection import DoubleSelection
 from hdstats.inference.least_squares import LeastSquaresForm
 from hdstats.inference.sandwich import summing
 from hdstats.inference.splitting import N_SPLITS, split_pvalues, split_qvalues
 from hdstats.inference.wald import two_sided
+from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.penalties import SLOPE, Lasso
 
 
@@ -41,7 +41,7 @@ def benjamini_hochberg(pvalues: Floats, q: float) -> tuple[Floats, float]:
     return qvalues, float(len(pvalues) * pvalues[qvalues <= q].max(initial=0))
 
 
-def debiased(controls: Controls, q: float, seed: int) -> Discoveries:
+def debiased(controls: DoubleSelection, q: float, seed: int) -> Discoveries:
     """Benjamini and Hochberg's procedure on every column's debiased test."""
     tests = Debiased(controls).tests(np.flatnonzero(controls.problem.penalty_weights))
     qvalues, expected = benjamini_hochberg(tests.pvalues, q)
@@ -54,7 +54,7 @@ def debiased(controls: Controls, q: float, seed: int) -> Discoveries:
     return Discoveries("p-value", tests.pvalues, qvalues, expected, _FDR, assumes, tests.wald.estimates)
 
 
-def split(controls: Controls, q: float, seed: int) -> Discoveries:
+def split(controls: DoubleSelection, q: float, seed: int) -> Discoveries:
     """A half that misses a signal makes its neighbour look real. So a q-value is never below the column's own
     debiased p-value, which such a neighbour passes only with probability q.
     """
@@ -71,7 +71,7 @@ def split(controls: Controls, q: float, seed: int) -> Discoveries:
     return Discoveries("p-value", np.minimum(np.maximum(pvalues, own), 1), qvalues, expected, _FDR, assumes)
 
 
-def slope(controls: Controls, q: float, seed: int) -> Discoveries:
+def slope(controls: DoubleSelection, q: float, seed: int) -> Discoveries:
     """SLOPE with the BH sequence, at the least lambda that is not below the noise in its own residual.
 
     Unlike a refit's sigma, that noise includes what shrinkage leaves of the signals. A q-value is the least of
@@ -91,7 +91,7 @@ def slope(controls: Controls, q: float, seed: int) -> Discoveries:
     return Discoveries("magnitude", magnitudes, qvalues, q * np.count_nonzero(magnitudes), _FDR, assumes)
 
 
-def marginal(controls: Controls, q: float, seed: int) -> Discoveries:
+def marginal(controls: DoubleSelection, q: float, seed: int) -> Discoveries:
     """Along a lasso path, the number of unrelated columns expected to pass lambda (Breheny 2019)."""
     assumptions.require_uncorrelated(controls, "marginal")
     form = LeastSquaresForm(controls)
@@ -106,16 +106,16 @@ def marginal(controls: Controls, q: float, seed: int) -> Discoveries:
     return Discoveries("magnitude", magnitudes, qvalues, expected, what, "the columns are independent of each other")
 
 
-def knockoff(controls: Controls, q: float, seed: int) -> Discoveries:
+def knockoff(controls: DoubleSelection, q: float, seed: int) -> Discoveries:
     """The lasso coefficient-difference statistic, at the knockoff+ threshold."""
     # A stream of its own: data simulated from the same seed would otherwise be their own knockoffs.
-    problem, neighbours, rng = controls.problem, controls.neighbours, np.random.default_rng([seed, *b"knockoffs"])
+    problem, nodewise, rng = controls.problem, controls.nodewise, np.random.default_rng([seed, *b"knockoffs"])
     form = LeastSquaresForm(controls)
     sample, Z, spare = problem.sample, form.Z, form.spare
     assumptions.require_rows_for_knockoffs(controls)
     if type(problem.likelihood) is Linear and sample.subjects is None and spare >= 2 * form.p:
         copies, live = np.zeros_like(Z), Z.any(axis=0)
-        exact = knockoffs.fixed_x(Z[:, live], neighbours.whitened(problem.unpenalized), rng)
+        exact = knockoffs.fixed_x(Z[:, live], nodewise.whitened(problem.unpenalized), rng)
         if exact is None:
             raise assumptions.refusal(
                 "knockoff", "the columns are constant or combinations of others, and have no knockoffs"
@@ -123,7 +123,7 @@ def knockoff(controls: Controls, q: float, seed: int) -> Discoveries:
         copies[:, live], assumes = exact, "a linear model with normal errors of one variance (fixed-X knockoffs)"
     else:
         assumptions.require_gaussian_columns(controls)
-        copies = neighbours.beside(problem.unpenalized, _model_x_copies(controls, rng))
+        copies = nodewise.beside(problem.unpenalized, _model_x_copies(controls, rng))
         assumes = (
             "the candidates are jointly normal, with a covariance that these rows can estimate (model-X knockoffs)"
         )
@@ -139,11 +139,11 @@ def knockoff(controls: Controls, q: float, seed: int) -> Discoveries:
     return Discoveries("statistic", statistics, qvalues, expected, _FDR, assumes)
 
 
-def _model_x_copies(controls: Controls, rng: np.random.Generator) -> Floats:
+def _model_x_copies(controls: DoubleSelection, rng: np.random.Generator) -> Floats:
     """Subjects' means and the deviations from them get knockoffs apart, so that each column keeps its level."""
     problem, subjects = controls.problem, controls.problem.sample.subjects
     matrix = problem.sample.matrix()
-    X, fixed = matrix.take(controls.neighbours.candidates), matrix.take(problem.unpenalized)
+    X, fixed = matrix.take(controls.nodewise.candidates), matrix.take(problem.unpenalized)
 
     def copied(X: Floats, fixed: Floats) -> Floats:
         return knockoffs.model_x(X - fixed @ np.linalg.lstsq(fixed, X, rcond=1e-9)[0], rng)
@@ -152,13 +152,13 @@ def _model_x_copies(controls: Controls, rng: np.random.Generator) -> Floats:
         return copied(X, fixed)
     add, sizes = summing(subjects), np.bincount(subjects)[:, None]
     means, fixed_means = add @ X / sizes, add @ fixed / sizes
-    varies = ~controls.neighbours.subject_level(controls.neighbours.candidates)
+    varies = ~controls.nodewise.subject_level(controls.nodewise.candidates)
     within = copied((X - means[subjects]) * varies, fixed - fixed_means[subjects])
     within = (within - (add @ within / sizes)[subjects]) * np.sqrt(len(X) / max(len(X) - len(sizes), 1))
     return copied(means, fixed_means)[subjects] + within
 
 
-METHODS: dict[str, Callable[[Controls, float, int], Discoveries]] = {
+METHODS: dict[str, Callable[[DoubleSelection, float, int], Discoveries]] = {
     "debiased": debiased,
     "split": split,
     "knockoff": knockoff,
@@ -167,10 +167,8 @@ METHODS: dict[str, Callable[[Controls, float, int], Discoveries]] = {
 }
 
 
-def default_method(controls: Controls) -> str:
+def default_method(controls: DoubleSelection) -> str:
     """Adjusting for close neighbours leaves a debiased test too little power to pay for all the candidates."""
     if controls.uses_all_columns:
         return "debiased"
-    return (
-        "debiased" if controls.neighbours.is_affordable and not assumptions.has_close_neighbours(controls) else "split"
-    )
+    return "debiased" if controls.nodewise.is_affordable and not assumptions.has_close_neighbours(controls) else "split"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.fitting.problem import Problem
+from hdstats.engine.problem import Problem
 from hdstats.inference.directions import spread_of_candidates
 
 _MOST_FACTORS, _MOST_CELLS, _MOST_OPERATIONS = 10, 2**23, 2**32
@@ -18,17 +18,17 @@ def hidden_factors(problem: Problem, candidates: Indices) -> Floats:
     most = min(_MOST_CELLS // n, max(_MOST_OPERATIONS // n**2, int((_MOST_OPERATIONS / n) ** 0.5)))
     X = sample.gather(spread_of_candidates(problem, candidates, max(most, 32)))
     if sample.subjects is None:
-        return _principal_components(X, sample.repeats)
+        return _principal_components(X, sample.freq_weights)
     by_subject = X[np.unique(sample.subjects, return_index=True)[1]]
     constant = (by_subject[sample.subjects] == X).all(axis=0)
     between = _principal_components(by_subject[:, constant], np.ones(len(by_subject)))
-    return np.hstack([between[sample.subjects], _principal_components(X[:, ~constant], sample.repeats)])
+    return np.hstack([between[sample.subjects], _principal_components(X[:, ~constant], sample.freq_weights)])
 
 
-def _principal_components(X: Floats, repeats: Floats) -> Floats:
+def _principal_components(X: Floats, freq_weights: Floats) -> Floats:
     """The scores of those above the Marchenko-Pastur edge, which bounds the spectrum of independent columns."""
-    n, roots = repeats.sum(), np.sqrt(repeats)[:, None]
-    X = (X - repeats @ X / n)[:, np.ptp(X, axis=0) > 0] * roots
+    n, roots = freq_weights.sum(), np.sqrt(freq_weights)[:, None]
+    X = (X - freq_weights @ X / n)[:, np.ptp(X, axis=0) > 0] * roots
     if X.size == 0:
         return X
     X /= np.linalg.norm(X, axis=0)

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.linalg
 
 from hdstats._typing import Floats
-from hdstats.fitting.shrinkage import ledoit_wolf_share
+from hdstats.covariance.shrinkage import ledoit_wolf_share
 
 
 def fixed_x(Z: Floats, fixed: Floats, rng: np.random.Generator) -> Floats | None:

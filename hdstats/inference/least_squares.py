@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from hdstats._typing import Floats
-from hdstats.fitting.linear import Linear
-from hdstats.fitting.path import trace_path
-from hdstats.fitting.problem import Problem
-from hdstats.fitting.records import Fit
-from hdstats.fitting.sample import Sample
-from hdstats.inference.controls import Controls
+from hdstats.engine.path import solve_path
+from hdstats.engine.problem import Problem
+from hdstats.engine.records import Fit
+from hdstats.engine.sample import Sample
+from hdstats.inference.double_selection import DoubleSelection
 from hdstats.inference.sandwich import summing
+from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.penalties import Penalty
 from hdstats.storage import Dense
 
@@ -23,24 +23,23 @@ class LeastSquaresForm:
     columns. A GLM's response is its working residual there.
     """
 
-    def __init__(self, controls: Controls) -> None:
+    def __init__(self, controls: DoubleSelection) -> None:
         self.problem = problem = controls.problem
-        sample, neighbours = problem.sample, controls.neighbours
+        sample, nodewise = problem.sample, controls.nodewise
         y = sample.y - sample.offset
         if not isinstance(problem.likelihood, Linear):
             null = problem.likelihood.estimate(problem.unpenalized)
             assert null is not None
             y = problem.likelihood.working_residuals(null.fit)
         self.y = (
-            neighbours.beside(problem.unpenalized, (y - sample.intercept * sample.mean(y))[:, None])[:, 0]
-            * len(y) ** 0.5
+            nodewise.beside(problem.unpenalized, (y - sample.intercept * sample.mean(y))[:, None])[:, 0] * len(y) ** 0.5
         )
         self.Z, self.p, self.spare = (
-            neighbours.standardized,
+            nodewise.standardized,
             problem.n_penalized,
             sample.nobs - len(problem.unpenalized),
         )
-        self.between = neighbours.subject_level(neighbours.candidates)
+        self.between = nodewise.subject_level(nodewise.candidates)
 
     def path(self, penalty: Penalty, Z: Floats | None = None, largest: int | None = None) -> list[Fit]:
         Z, ones = self.Z if Z is None else np.asfortranarray(Z), np.ones(len(self.y))
@@ -48,7 +47,7 @@ class LeastSquaresForm:
             Linear(Sample(Dense(Z), False, self.y, ones, ones, 0 * ones, None)), penalty, np.ones(Z.shape[1]), False
         )
         largest = self.problem.largest_support if largest is None else largest
-        return [fit for fit in trace_path(problem, largest=largest).fits if len(fit.columns) <= largest]
+        return [fit for fit in solve_path(problem, largest=largest).fits if len(fit.columns) <= largest]
 
     def magnitudes(self, fit: Fit) -> Floats:
         """Standardized, in units of the response's standard deviation."""
@@ -64,7 +63,7 @@ class LeastSquaresForm:
                 continue
             scores, units = self.Z[:, np.flatnonzero(level)[:_COLUMNS_FOR_NOISE]] * errors[:, None], self.spare
             if sample.subjects is None:
-                scores /= np.sqrt(sample.repeats)[:, None]
+                scores /= np.sqrt(sample.freq_weights)[:, None]
             else:
                 scores = summing(sample.subjects) @ scores
                 if level is self.between:

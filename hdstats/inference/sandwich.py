@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from hdstats._typing import Floats, Indices
-from hdstats.fitting.likelihood import Likelihood
-from hdstats.fitting.records import Estimate
+from hdstats.engine.likelihood import Likelihood
+from hdstats.engine.records import Estimate
 
 UNBIASED, JACKKNIFE = 0.5, 1.0  # the powers of (I - H)^-1 in HC2 and HC3, or for clusters in CR2 and CR3
 _SLIGHT = 0.01  # of a typical subject's squared influence
@@ -37,8 +37,8 @@ class Sandwich:
         subjects = None if by_row else sample.subjects
         basis, R = np.linalg.qr(design)
         if subjects is None:  # each repeat of a row is a subject
-            hidden = 1 - np.sum(basis**2, axis=1) / sample.repeats
-            enlarged, residuals = basis * _enlargement(hidden, power)[:, None], residuals / np.sqrt(sample.repeats)
+            hidden = 1 - np.sum(basis**2, axis=1) / sample.freq_weights
+            enlarged, residuals = basis * _enlargement(hidden, power)[:, None], residuals / np.sqrt(sample.freq_weights)
         else:
             enlarged, order = np.empty_like(basis), np.argsort(subjects, kind="stable")
             sizes = np.bincount(subjects)[subjects[order]]
@@ -91,7 +91,7 @@ class Sandwich:
     def _informing(self) -> dict[bytes, tuple[Floats, float]]:
         return {}
 
-    def most_freedom(self, contrasts: Floats) -> Floats:
+    def largest_df(self, contrasts: Floats) -> Floats:
         """`degrees_of_freedom`, were the residuals the errors: far cheaper, and about as large or larger."""
         own = self._add @ (self.influence @ contrasts.T) ** 2
         return own.sum(axis=0) ** 2 / np.maximum(np.sum(own**2, axis=0), 1e-300)

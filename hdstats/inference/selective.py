@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.fitting.records import Fit
-from hdstats.fitting.sample import Sample
+from hdstats.engine.records import Fit
+from hdstats.engine.sample import Sample
 from hdstats.inference.debiased import ColumnTests, Debiased
 from hdstats.inference.sandwich import UNBIASED
 from hdstats.inference.wald import Wald
@@ -93,7 +93,7 @@ class SelectiveTests:
     def without_candidates(self) -> ColumnTests:
         """The tests of the unpenalized columns in the model that has no others."""
         debiased, columns = self.debiased, self.debiased.problem.unpenalized
-        tested = debiased.fit_of(columns, debiased.likelihood.guard(UNBIASED, searched=True))
+        tested = debiased.fit_of(columns, debiased.likelihood.cov_type(UNBIASED, searched=True))
         tested = tested and replace(tested, planned=True)
         values = np.reshape([debiased.test_in(tested, column) for column in columns], (-1, 4)).T
         return ColumnTests(Wald(*values[:3]), values[3])

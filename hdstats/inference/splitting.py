@@ -7,13 +7,13 @@ import numpy as np
 
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats, Indices
+from hdstats.engine.path import solve_path
+from hdstats.engine.problem import Problem
 from hdstats.exceptions import warn_not_converged
-from hdstats.fitting.firth import is_unbounded
-from hdstats.fitting.path import trace_path
-from hdstats.fitting.problem import Problem
 from hdstats.inference.directions import SharedDirections
 from hdstats.inference.sandwich import UNBIASED
-from hdstats.inference.wald import Tested
+from hdstats.inference.wald import WaldTests
+from hdstats.likelihoods.glm.firth import is_unbounded
 from hdstats.penalties import Lasso
 from hdstats.tuning.folds import Units
 
@@ -27,9 +27,9 @@ def split_pvalues(problem: Problem, seed: int) -> Floats:
     A split that failed rejects nothing.
     """
     problem = replace(problem, penalty=Lasso(), standardize=True, groups=None, margins=None)
-    if (gaps := problem.sample.gaps) is not None:  # the splits themselves average over many draws
+    if (missing := problem.sample.missing) is not None:  # the splits themselves average over many draws
         problem = replace(
-            problem, likelihood=problem.likelihood.on(replace(problem.sample, gaps=replace(gaps, n_draws=3)))
+            problem, likelihood=problem.likelihood.on(replace(problem.sample, missing=replace(missing, n_draws=3)))
         )
     units, rng = Units(problem.likelihood), np.random.default_rng(seed)
     halves = (units.deal(2, rng)(0) for _ in range(N_SPLITS))
@@ -67,12 +67,12 @@ def split_qvalues(pvalues: Floats) -> Floats:
 
 def _test_split(problem: Problem, selecting: Floats) -> tuple[Indices, Floats] | None:
     """Select as many columns as the other half can test: the tests hold if no real signal is left out."""
-    first, second = problem.on_part(selecting), problem.on_part(problem.sample.repeats - selecting)
+    first, second = problem.on_part(selecting), problem.on_part(problem.sample.freq_weights - selecting)
     likelihood, nothing = second.likelihood, (problem.unpenalized[:0], np.empty(0))
     if not (first.likelihood.is_identified() and likelihood.is_identified()):
         return nothing
     largest = min(likelihood.screening_size(), first.largest_support, second.largest_support)
-    supports = [first.support(fit) for fit in trace_path(first, largest=min(largest, first.n_penalized - 1)).fits]
+    supports = [first.support(fit) for fit in solve_path(first, largest=min(largest, first.n_penalized - 1)).fits]
     support = likelihood.last_testable([nothing[0], *(each for each in supports if len(each) <= largest)])
     estimate = likelihood.estimate(second.with_unpenalized(support), reml=True, tests=True)
     if estimate is None or is_unbounded(likelihood, estimate) or support.size == 0:
@@ -80,5 +80,5 @@ def _test_split(problem: Problem, selecting: Floats) -> tuple[Indices, Floats] |
     if not estimate.fit.converged:
         return None
     resemblance = SharedDirections(second, estimate.fit.nuisance).of(estimate.fit.columns)
-    tested = Tested(likelihood, estimate, likelihood.guard(UNBIASED, searched=True), resemblance=resemblance)
+    tested = WaldTests(likelihood, estimate, likelihood.cov_type(UNBIASED, searched=True), resemblance=resemblance)
     return support, tested.each(tested.positions(support)).pvalues * len(support)

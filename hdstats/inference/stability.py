@@ -7,9 +7,9 @@ import numpy as np
 
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats, Indices
+from hdstats.engine.path import solve_path
+from hdstats.engine.problem import Problem
 from hdstats.exceptions import warn_not_converged
-from hdstats.fitting.path import trace_path
-from hdstats.fitting.problem import Problem
 from hdstats.tuning.folds import Units
 
 
@@ -34,7 +34,7 @@ def _select(problem: Problem, size: int, half: Floats) -> tuple[Indices, bool]:
     part, support = problem.on_part(half), problem.unpenalized[:0]
     if not part.likelihood.is_identified():
         return support, False
-    fits = trace_path(part, largest=size).fits
+    fits = solve_path(part, largest=size).fits
     for fit in fits:
         if (fit.converged or fit.separated) and part.size(part.support(fit)) <= size:
             support = part.support(fit)

@@ -8,9 +8,9 @@ from scipy import special
 
 from hdstats._stored import RecomputesCaches
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.fitting.likelihood import Likelihood
-from hdstats.fitting.pooling import Pooled
-from hdstats.fitting.records import Estimate
+from hdstats.engine.likelihood import Likelihood
+from hdstats.engine.pooling import Pooled
+from hdstats.engine.records import Estimate
 from hdstats.inference.directions import Resemblance
 from hdstats.inference.sandwich import JACKKNIFE, UNBIASED, Sandwich
 
@@ -44,10 +44,10 @@ def two_sided(statistics: Floats | float, df: Floats | float) -> Floats:
 
 
 @dataclass(frozen=True)
-class Tested(RecomputesCaches):
+class WaldTests(RecomputesCaches):
     """An ordinary fit, with the covariance that its tests use. A fit that failed gives no tests.
 
-    That is the model's; or, if the sample has clusters, their sandwich; or, with a `guard`, whichever of
+    That is the model's; or, if the sample has clusters, their sandwich; or, with a `cov_type`, whichever of
     the model's and that sandwich is the larger in each direction.
 
     A candidate is tested far in the tail, where a sandwich that is too small by chance does most harm; and a sandwich
@@ -57,7 +57,7 @@ class Tested(RecomputesCaches):
 
     likelihood: Likelihood
     estimate: Estimate
-    guard: float | None = None
+    cov_type: float | None = None
     use_t: bool = True
     resemblance: Resemblance | None = None
     planned: bool = False  # it tests unpenalized terms, whose sandwich has degrees of freedom even without subjects
@@ -65,11 +65,11 @@ class Tested(RecomputesCaches):
 
     @cached_property
     def _sandwich(self) -> Sandwich:
-        return Sandwich.of(self.likelihood, self.estimate, self.guard or UNBIASED)
+        return Sandwich.of(self.likelihood, self.estimate, self.cov_type or UNBIASED)
 
     @cached_property
     def _row_sandwich(self) -> Sandwich:
-        return Sandwich.of(self.likelihood, self.estimate, self.guard or UNBIASED, by_row=True)
+        return Sandwich.of(self.likelihood, self.estimate, self.cov_type or UNBIASED, by_row=True)
 
     @cached_property
     def _squares_along_probes(self) -> Floats:
@@ -77,11 +77,9 @@ class Tested(RecomputesCaches):
         return self._sandwich.squares_along(self.resemblance.probes)
 
     @cached_property
-    def _level_freedom(self) -> Floats:
+    def _level_df(self) -> Floats:
         freedom = np.full(len(self.estimate.aliased), np.inf)
-        freedom[~self.estimate.aliased] = self.likelihood.level_freedom(
-            self.estimate.fit.columns[~self.estimate.aliased]
-        )
+        freedom[~self.estimate.aliased] = self.likelihood.level_df(self.estimate.fit.columns[~self.estimate.aliased])
         return freedom
 
     def positions(self, columns: Indices) -> Floats:
@@ -97,7 +95,7 @@ class Tested(RecomputesCaches):
         covariance, C = np.full((len(contrasts),) * 2, np.nan), contrasts[usable]
         if usable.any():
             known = C @ uncertainty.covariance @ C.T
-            if self.guard is not None or (self.likelihood.sample.clusters is not None and self.estimate.pooled):
+            if self.cov_type is not None or (self.likelihood.sample.clusters is not None and self.estimate.pooled):
                 known = self._guarded(known, C, separately)
             elif self.likelihood.sample.clusters is not None:
                 known = self._sandwich.covariance(C)
@@ -123,7 +121,7 @@ class Tested(RecomputesCaches):
         ):
             return sandwich  # a model of independent rows says nothing of clusters
         excess, unfitted = pooled - own, np.array([self._sandwich.informing(each)[1] for each in contrasts])
-        if self.guard != JACKKNIFE:
+        if self.cov_type != JACKKNIFE:
             excess = np.fmax(excess, np.diag(sandwich) - own)
         growth = np.sqrt(1 + np.fmax(excess / np.maximum(own, 1e-300), 0) / unfitted)
         guarded, by_row = larger(model * np.outer(growth, growth), sandwich), self._within_batches(contrasts)
@@ -144,15 +142,15 @@ class Tested(RecomputesCaches):
     def degrees_of_freedom(self, contrasts: Floats) -> Floats:
         if not self.use_t:
             return np.full(len(contrasts), np.inf)
-        caps = np.where(contrasts != 0, self._level_freedom, np.inf).min(axis=1, initial=np.inf)
-        return np.minimum(self.variance_freedom(contrasts), caps)
+        caps = np.where(contrasts != 0, self._level_df, np.inf).min(axis=1, initial=np.inf)
+        return np.minimum(self.variance_df(contrasts), caps)
 
-    def variance_freedom(self, contrasts: Floats) -> Floats:
+    def variance_df(self, contrasts: Floats) -> Floats:
         """The degrees of freedom before any allowance for a factor's few levels."""
         assert self.estimate.uncertainty is not None
         df = self.estimate.uncertainty.degrees_of_freedom(contrasts)
         sample = self.likelihood.sample
-        if sample.clusters is None and (self.guard is None or (sample.subjects is None and not self.planned)):
+        if sample.clusters is None and (self.cov_type is None or (sample.subjects is None and not self.planned)):
             return df
         robust = self._pooled(contrasts)[1]
         robust[np.isnan(robust)] = self._sandwich.degrees_of_freedom(contrasts[np.isnan(robust)])
@@ -182,7 +180,7 @@ class Tested(RecomputesCaches):
         contrasts = np.eye(len(variances))
         ratios = np.diag(self._sandwich.covariance(contrasts)) / variances
         beyond = ratios > 1
-        for freedom in (self._sandwich.most_freedom, self._sandwich.degrees_of_freedom):
+        for freedom in (self._sandwich.largest_df, self._sandwich.degrees_of_freedom):
             df = freedom(contrasts[beyond])
             beyond[beyond] = special.chdtrc(df, df * ratios[beyond]) < alpha / len(variances)
         return beyond

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.fitting.likelihood import Likelihood
-from hdstats.fitting.sample import Sample
+from hdstats.engine.likelihood import Likelihood
+from hdstats.engine.sample import Sample
 
 LEAST_SD = 1e-10  # of a component's error, over the response's: any less may be rounding error
 SPARE_ROWS = 2  # that a component needs beyond its coefficients
@@ -56,7 +56,7 @@ class Components:
     def expect(self, sample: Sample) -> tuple[Floats, float]:
         """The memberships, and the log-likelihood."""
         memberships, densities = posterior(self.errors(sample), self.variances, self.proportions, sample.precision)
-        return memberships, float(sample.repeats @ densities)
+        return memberships, float(sample.freq_weights @ densities)
 
     def by_size(self) -> "Components":
         """The largest component first; equally large ones by their variances."""

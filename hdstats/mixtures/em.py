@@ -9,8 +9,8 @@ import numpy as np
 
 from hdstats._parallel import stop_if_abandoned
 from hdstats._typing import Floats, Indices
-from hdstats.fitting.likelihood import Likelihood
-from hdstats.fitting.sample import Sample
+from hdstats.engine.likelihood import Likelihood
+from hdstats.engine.sample import Sample
 from hdstats.mixtures.components import (
     CollapseError,
     Components,
@@ -47,14 +47,14 @@ class _Point:
     def at(cls, components: Components, sample: Sample) -> "_Point":
         errors = components.errors(sample)
         memberships, densities = posterior(errors, components.variances, components.proportions, sample.precision)
-        return cls(components, errors, memberships, float(sample.repeats @ densities))
+        return cls(components, errors, memberships, float(sample.freq_weights @ densities))
 
     def distance(self, other: "_Point", sample: Sample) -> float:
         """The largest move of a component: of its line in error SDs, and relatively of its SD and its proportion.
 
         By Cauchy and Schwarz, the first bounds the change in every standardized column's gradient.
         """
-        old, new, counts = self.components, other.components, self.memberships * sample.repeats
+        old, new, counts = self.components, other.components, self.memberships * sample.freq_weights
         squares = (counts * (other.errors - self.errors) ** 2) @ sample.precision / counts.sum(axis=1)
         moves = [
             np.sqrt(squares / old.variances),
@@ -85,7 +85,7 @@ def iterate(sample: Sample, maximize: MStep, start: Components, tolerance: float
         second, second_violation = step(first)
         move = first.memberships - point.memberships
         bend = second.memberships - first.memberships - move
-        speed, curvature = (np.sum(each**2 @ sample.repeats) for each in (move, bend))
+        speed, curvature = (np.sum(each**2 @ sample.freq_weights) for each in (move, bend))
         length = min(np.sqrt(speed / (curvature + 1e-300)), longest)
         origin, point = point, second
         if length > 1 and second_violation > tolerance:
@@ -128,11 +128,11 @@ class Ordinary:
 
     def _maximize(self, current: Components, memberships: Floats) -> tuple[Components, float]:
         likelihood, sample = self.likelihood, self.likelihood.sample
-        response, rows = sample.y - sample.offset - likelihood.shift, memberships @ sample.repeats
+        response, rows = sample.y - sample.offset - likelihood.shift, memberships @ sample.freq_weights
         lines, variances = [], np.empty(len(current))
         for k, subspace in enumerate(self.subspaces):
             refuse_few_rows(rows[k], subspace.rank)
-            weights, basis = memberships[k] * sample.repeats * sample.precision, subspace.basis
+            weights, basis = memberships[k] * sample.freq_weights * sample.precision, subspace.basis
             weighted = basis.T * weights
             # A column may be constant on a component's rows. A ridge at rounding level keeps that solvable.
             gram = weighted @ basis + 1e-14 * weights.sum() * np.eye(subspace.rank)

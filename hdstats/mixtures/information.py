@@ -6,8 +6,8 @@ import numpy as np
 from scipy import linalg
 
 from hdstats._typing import Floats
-from hdstats.fitting.sample import Sample
-from hdstats.fitting.subspace import Subspace
+from hdstats.engine.sample import Sample
+from hdstats.engine.subspace import Subspace
 from hdstats.mixtures.components import Components
 from hdstats.mixtures.em import Ordinary
 
@@ -47,7 +47,7 @@ def standard_errors(model: Ordinary, components: Components) -> Errors | None:
     complete[odds, odds] = sample.nobs * (np.diag(shares) - np.outer(shares, shares))
     for k, subspace in enumerate(model.subspaces):
         own, log_sd, basis = slice(edges[k], edges[k + 1]), edges[-1] + k, subspace.basis
-        counts, precision = memberships[k] * sample.repeats, sample.precision / components.variances[k]
+        counts, precision = memberships[k] * sample.freq_weights, sample.precision / components.variances[k]
         scores = np.zeros_like(mean_scores)
         scores[:, own] = basis * (precision * errors[k])[:, None]
         scores[:, log_sd] = precision * errors[k] ** 2 - 1
@@ -57,7 +57,7 @@ def standard_errors(model: Ordinary, components: Components) -> Errors | None:
         complete[log_sd, log_sd] = 2 * counts @ (scores[:, log_sd] + 1)
         spread += (scores.T * counts) @ scores
         mean_scores += memberships[k][:, None] * scores
-    observed = complete - spread + (mean_scores.T * sample.repeats) @ mean_scores
+    observed = complete - spread + (mean_scores.T * sample.freq_weights) @ mean_scores
     try:
         retained, vectors = linalg.eigh(observed, complete)
     except linalg.LinAlgError:
@@ -73,13 +73,13 @@ def standard_errors(model: Ordinary, components: Components) -> Errors | None:
     for k, subspace in enumerate(model.subspaces):
         own = subspace.to_coefficients @ root[edges[k] : edges[k + 1]]
         plain = np.sum(own**2, axis=1)
-        rows = memberships[k] @ sample.repeats
-        df = np.full(len(own), max(memberships[k] ** 2 @ sample.repeats - subspace.rank, _LEAST_DF))
+        rows = memberships[k] @ sample.freq_weights
+        df = np.full(len(own), max(memberships[k] ** 2 @ sample.freq_weights - subspace.rank, _LEAST_DF))
         variances = plain * rows / df
         if n_components > 1:
             parts = (own @ root.T @ mean_scores.T) ** 2
             even, uneven = effective_rows[k]
-            variances = np.maximum(plain, parts @ sample.repeats) * rows / df * (1 + _MARGIN / uneven)
+            variances = np.maximum(plain, parts @ sample.freq_weights) * rows / df * (1 + _MARGIN / uneven)
             # The sandwich's parts carry squared errors, whose kurtosis of 3 cuts their count to a third.
             df = np.clip(np.minimum(even - 1, 3 * _count(parts, sample)), _LEAST_DF, df)
         values = np.where(subspace.kept, [np.sqrt(plain), np.sqrt(variances), df], np.nan)
@@ -94,14 +94,14 @@ def _influence(sample: Sample, subspace: Subspace, membership: Floats) -> tuple[
     proportional to the square of the column, given the others.
     """
     weighted = subspace.basis.T * np.sqrt(membership * sample.precision)
-    pulls = np.linalg.solve((weighted * sample.repeats) @ weighted.T, weighted)
-    parts = (subspace.to_coefficients @ pulls) ** 2
-    mean_squares = (parts @ sample.repeats / (membership @ sample.repeats))[:, None]
+    gradients = np.linalg.solve((weighted * sample.freq_weights) @ weighted.T, weighted)
+    parts = (subspace.to_coefficients @ gradients) ** 2
+    mean_squares = (parts @ sample.freq_weights / (membership @ sample.freq_weights))[:, None]
     variances = 1 + parts / np.maximum(membership * mean_squares, 1e-300)
-    return np.sum(weighted * pulls, axis=0), _count(parts, sample), _count(parts * variances, sample)
+    return np.sum(weighted * gradients, axis=0), _count(parts, sample), _count(parts * variances, sample)
 
 
 def _count(parts: Floats, sample: Sample) -> Floats:
     """Satterthwaite's number of rows behind each variance, from the rows' parts in it."""
-    shares = parts / np.maximum(parts @ sample.repeats, 1e-300)[:, None]
-    return 1 / np.maximum(shares**2 @ sample.repeats, 1e-100)
+    shares = parts / np.maximum(parts @ sample.freq_weights, 1e-300)[:, None]
+    return 1 / np.maximum(shares**2 @ sample.freq_weights, 1e-100)

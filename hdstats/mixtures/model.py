@@ -11,16 +11,17 @@ import pandas as pd
 from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats.design import Design, design_from_arrays
+from hdstats.engine.likelihood import Likelihood
+from hdstats.engine.problem import Problem
 from hdstats.exceptions import warn_not_converged
-from hdstats.fitting.likelihood import Likelihood
-from hdstats.fitting.problem import Problem
 from hdstats.formula import design_from_formula
+from hdstats.likelihoods.specification import Specification
 from hdstats.mixtures.components import SPARE_ROWS, CollapseError
-from hdstats.mixtures.course import Course
 from hdstats.mixtures.em import ML_TOLERANCE, Ordinary
 from hdstats.mixtures.ordinary import OrdinaryMixture
 from hdstats.mixtures.outliers import without_outliers
 from hdstats.mixtures.path import MixturePath, mixture_rule
+from hdstats.mixtures.path_solver import MixturePathSolver
 from hdstats.mixtures.scoring import Comparison, Refit, Score
 from hdstats.mixtures.starts import Starts, first_sound
 from hdstats.models.base import Model, decreasing_lambdas
@@ -29,7 +30,6 @@ from hdstats.models.options import DataOptions, checked
 from hdstats.models.units import refuse_shared_rows
 from hdstats.penalties import SCAD, Lasso
 from hdstats.penalties.staged import Staged
-from hdstats.specification import Specification
 from hdstats.tuning import EBIC
 
 Fitted = TypeVar("Fitted")
@@ -73,7 +73,7 @@ class Mixture(Model):
         self._counts, self._n_starts = _read_counts(n_components), check_count("n_starts", n_starts, 1)
         super().__init__(design, Specification(), penalty, standardize, False)
         if self._penalty is not None:
-            refuse_shared_rows(self._study, "a mixture")
+            refuse_shared_rows(self._bound, "a mixture")
         if design.randomization is not None:
             raise ValueError("A mixture's tests adjust for every candidate, so it cannot honour randomized=.")
         if isinstance(self._penalty, Staged):
@@ -81,10 +81,10 @@ class Mixture(Model):
                 f"{type(self._penalty).__name__} is fitted in stages, which an M step cannot do. Use 'scad' or 'mcp' "
                 "for little shrinkage, or 'lasso' and then refit()."
             )
-        if np.ptp(design.y - self._study.likelihood.sample.offset) == 0:
+        if np.ptp(design.y - self._bound.likelihood.sample.offset) == 0:
             raise ValueError(f"{design.response!r} is constant, so there are no components to find.")
         if self._penalty is None:
-            self._default_problem = Problem(self._study.likelihood, Lasso(), np.zeros(len(design.names)), True)
+            self._default_problem = Problem(self._bound.likelihood, Lasso(), np.zeros(len(design.names)), True)
         self._default_problem = replace(self._default_problem, margins=None)
         self._check_rows(self._counts[0] if self._counts else 1)
 
@@ -124,7 +124,7 @@ class Mixture(Model):
             return self._fit_by_likelihood(self._problem(ML_TOLERANCE if tol is None else tol), seed)
         if lam is None:
             rule, path = mixture_rule(select, self._penalty), self._empty_path(self._problem(tol), seed)
-            return replace(path, _fits=tuple(path._course.scouted)).select(rule)
+            return replace(path, _fits=tuple(path._path_solver.scouted)).select(rule)
         if select is not None:
             raise ValueError("Give lam or select, not both: select chooses lam.")
         lam = check_number("lam", lam, at_least=0)
@@ -148,8 +148,8 @@ class Mixture(Model):
             raise ValueError("A path needs a penalty, but this model has penalty=None. Use fit().")
         grid = None if lambdas is None else decreasing_lambdas(lambdas).tolist()
         path = self._empty_path(self._problem(tol, grid[-1] if grid else np.inf), check_count("seed", seed, 0))
-        course = path._course
-        fits = tuple(map(course.solve, grid)) if grid else course.finished(course.scouted)
+        path_solver = path._path_solver
+        fits = tuple(map(path_solver.solve, grid)) if grid else path_solver.finished(path_solver.scouted)
         if failed := [fit.lam for fit in fits if not fit.converged]:
             warn_not_converged(
                 f"EM did not converge at {len(failed)} of {len(fits)} lambdas, the largest being {failed[0]:.4g}. "
@@ -176,7 +176,7 @@ class Mixture(Model):
                     starts(1)  # the search may have seen only a part of the rows
                 except CollapseError:
                     raise CollapseError(
-                        f"one linear model fits {self._study.design.response!r} exactly",
+                        f"one linear model fits {self._bound.design.response!r} exactly",
                         "Remove any predictor that the response was computed from, or use hdstats.lm.",
                     ) from None
             return starts
@@ -190,22 +190,24 @@ class Mixture(Model):
 
             return starts, self._compare(best)[0]
 
-        return without_outliers(self._study, piloted) if self._noise else on(problem.likelihood)
+        return without_outliers(self._bound, piloted) if self._noise else on(problem.likelihood)
 
     def _empty_path(self, problem: Problem, seed: int) -> MixturePath:
         """Numbers of components are compared where EBIC tunes lambda; under a ridge term alone, where it tunes SCAD."""
         starts = self._search(problem, seed)
-        problem, path = starts.problem, partial(MixturePath, self._study, _fits=(), _noise=self._noise)
+        problem, path = starts.problem, partial(MixturePath, self._bound, _fits=(), _noise=self._noise)
         if len(self._counts) == 1:
-            return path(Course(problem, starts, self._counts[0]), None)
+            return path(MixturePathSolver(problem, starts, self._counts[0]), None)
         pilot = problem if problem.penalty.selects else replace(problem, penalty=SCAD())
 
-        def tuned(count: int) -> tuple[Course, Score]:
-            course = Course(pilot, starts, count)
-            return course, course.score(course.choose(course.scouted, EBIC(), seed, self._study)[0])
+        def tuned(count: int) -> tuple[MixturePathSolver, Score]:
+            path_solver = MixturePathSolver(pilot, starts, count)
+            return path_solver, path_solver.score(path_solver.choose(path_solver.scouted, EBIC(), seed, self._bound)[0])
 
-        course, comparison = self._compare(tuned)
-        return path(course if pilot is problem else Course(problem, starts, comparison.best), comparison)
+        path_solver, comparison = self._compare(tuned)
+        return path(
+            path_solver if pilot is problem else MixturePathSolver(problem, starts, comparison.best), comparison
+        )
 
     def _fit_by_likelihood(self, problem: Problem, seed: int) -> OrdinaryMixture:
         starts = self._search(problem, seed)
@@ -215,7 +217,7 @@ class Mixture(Model):
             solution = first_sound(partial(model.fit, tolerance=problem.tol), rivals)
             solution = replace(solution, components=solution.components.by_size())
             scored = starts.scorer(solution.components, solution, model.ranks)
-            return OrdinaryMixture(self._study, solution, scored, None, model, False, tuple(rivals)), scored
+            return OrdinaryMixture(self._bound, solution, scored, None, model, False, tuple(rivals)), scored
 
         result, comparison = self._compare(maximized)
         return replace(result, _comparison=None if len(self._counts) == 1 else comparison)._warned()

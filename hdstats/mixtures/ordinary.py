@@ -10,7 +10,7 @@ import pandas as pd
 from hdstats._checks import check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.fitting.sample import Sample
+from hdstats.engine.sample import Sample
 from hdstats.inference.wald import two_sided
 from hdstats.mixtures.components import Components
 from hdstats.mixtures.em import Ordinary
@@ -73,7 +73,7 @@ class OrdinaryMixture(MixtureResult):
         return pd.concat([self._stacked(tables, self._model.columns), limits], axis=1)
 
     def summary(self, alpha: float = 0.05) -> Summary:
-        if self._study.likelihood.sample.gaps is not None:
+        if self._bound.likelihood.sample.missing is not None:
             estimates = self._stacked({"coef": self.params}, self._model.columns)
             return self._summarize("maximum likelihood", [], estimates, ["Imputed predictors leave it without tests."])
         notes = [
@@ -93,7 +93,7 @@ class OrdinaryMixture(MixtureResult):
     @cached_property
     @serial_blas()
     def _standard_errors(self) -> Errors | None:
-        refuse_imputed(self._study)
+        refuse_imputed(self._bound)
         return standard_errors(self._model, self._components) if self.converged else None
 
     @cached_property
@@ -113,7 +113,7 @@ class OrdinaryMixture(MixtureResult):
 
     @property
     def _multiplicities(self) -> Floats:
-        selected = self._study.design.penalty_weights[self._components.columns] > 0
+        selected = self._bound.design.penalty_weights[self._components.columns] > 0
         return np.where(selected & self._family_wise, sum(map(len, self.supports)), 1.0)
 
 
@@ -135,7 +135,7 @@ class MixtureRefit(OrdinaryMixture):
         """
         columns = self._components.columns
         pvalues = np.minimum(self._split_pvalues()[columns], 1)
-        return pd.Series(np.where(columns < self._study.design.intercept, np.nan, pvalues), self._names(columns))
+        return pd.Series(np.where(columns < self._bound.design.intercept, np.nan, pvalues), self._names(columns))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Refuses: intervals need independent data."""

@@ -14,12 +14,12 @@ from scipy import special
 
 from hdstats._typing import Mask
 from hdstats.design.messages import quote
-from hdstats.fitting.likelihood import Likelihood
+from hdstats.engine.likelihood import Likelihood
+from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures.components import CollapseError
 from hdstats.mixtures.deletion import deletions
 from hdstats.mixtures.scoring import Refit, Score
 from hdstats.mixtures.surcharge import distinct_shares
-from hdstats.specification import Study
 from hdstats.tuning import EBIC
 
 Fitted = TypeVar("Fitted")
@@ -44,9 +44,9 @@ class _Trial(Generic[Fitted]):
     suspects: Mask  # also those that may hide each other, or form a small component
 
 
-def without_outliers(study: Study, fit: Callable[[Likelihood], tuple[Fitted, Refit]]) -> Fitted:
+def without_outliers(bound: BoundModel, fit: Callable[[Likelihood], tuple[Fitted, Refit]]) -> Fitted:
     """What `fit` gives on all rows, unless leaving out a few that no component explains is decisively better."""
-    screen = _Screen(study, fit)
+    screen = _Screen(bound, fit)
     trials = screen.peel()
     best = screen.choose(trials)
     for trial in trials:
@@ -54,7 +54,7 @@ def without_outliers(study: Study, fit: Callable[[Likelihood], tuple[Fitted, Ref
         # A mixture that collapses without its gross outliers is held up by them alone.
         if isinstance(trial.outcome, CollapseError) and extra.any() and best.gross[extra].all():
             cause, advice = trial.outcome.args
-            rows = name_rows(study, trial.aside)
+            rows = name_rows(bound, trial.aside)
             raise CollapseError(cause, f"That is without {rows}, where the response is far from the rest. {advice}")
     if isinstance(best.outcome, CollapseError):
         raise best.outcome
@@ -62,8 +62,8 @@ def without_outliers(study: Study, fit: Callable[[Likelihood], tuple[Fitted, Ref
 
 
 class _Screen(Generic[Fitted]):
-    def __init__(self, study: Study, fit: Callable[[Likelihood], tuple[Fitted, Refit]]) -> None:
-        self.likelihood, self.sample, self.fit = study.likelihood, study.likelihood.sample, fit
+    def __init__(self, bound: BoundModel, fit: Callable[[Likelihood], tuple[Fitted, Refit]]) -> None:
+        self.likelihood, self.sample, self.fit = bound.likelihood, bound.likelihood.sample, fit
         self.response, self.shares = self.sample.y - self.sample.offset, distinct_shares(self.sample)
         # Tied responses count once, so that neither a detection limit nor a code such as 9999 sets the scale.
         values = np.unique(self.response)
@@ -97,13 +97,13 @@ class _Screen(Generic[Fitted]):
 
     def _is_few(self, aside: Mask) -> bool:
         sample = self.sample
-        return len(np.unique(self.response[aside])) <= self.most and sample.repeats[aside].sum() < sample.nobs / 2
+        return len(np.unique(self.response[aside])) <= self.most and sample.freq_weights[aside].sum() < sample.nobs / 2
 
     def _try(self, aside: Mask) -> _Trial[Fitted]:
         likelihood, sample = self.likelihood, self.sample
         try:
             outcome, refit = self.fit(
-                likelihood.on(sample.part(sample.repeats * ~aside)) if aside.any() else likelihood
+                likelihood.on(sample.part(sample.freq_weights * ~aside)) if aside.any() else likelihood
             )
         except CollapseError as error:
             return _Trial(aside, error, np.inf, self.far, self.far & ~aside, self.far)
@@ -121,12 +121,12 @@ class _Screen(Generic[Fitted]):
 
     def _value(self, score: Score, aside: Mask) -> float:
         """Unpenalized parameters cost what AIC charges. At BIC's price, a real subgroup would be cheaper as noise."""
-        n, m = self.sample.nobs, self.sample.repeats[aside].sum()
+        n, m = self.sample.nobs, self.sample.freq_weights[aside].sum()
         if m:
             llf = score.llf + m * np.log(m / n / np.ptp(self.response)) + (n - m) * np.log1p(-m / n) - _DECISIVE / 2
             score = replace(score, llf=llf, n_parameters=score.n_parameters + 1, nobs=n)
         return score.charged(EBIC()) - (score.n_parameters - score.size) * (np.log(n) - 2)
 
 
-def name_rows(study: Study, rows: Mask) -> str:
-    return f"row{'s' * int(rows.sum() > 1)} {quote(study.design.index[rows], 10)}"
+def name_rows(bound: BoundModel, rows: Mask) -> str:
+    return f"row{'s' * int(rows.sum() > 1)} {quote(bound.design.index[rows], 10)}"

@@ -10,14 +10,15 @@ import pandas as pd
 from hdstats._checks import check_count, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.fitting.likelihood import Likelihood
-from hdstats.fitting.sample import Sample
+from hdstats.engine.likelihood import Likelihood
+from hdstats.engine.sample import Sample
 from hdstats.inference.selective import refuse_reused_rows
 from hdstats.inference.splitting import split_qvalues
-from hdstats.mixtures.course import Course
+from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures.em import Ordinary, Solution
 from hdstats.mixtures.ordinary import MixtureRefit, OrdinaryMixture
 from hdstats.mixtures.outliers import without_outliers
+from hdstats.mixtures.path_solver import MixturePathSolver
 from hdstats.mixtures.result import MixtureResult, refuse_extras, refuse_imputed
 from hdstats.mixtures.scoring import CRITERIA, Comparison, Refit, Scorer, supports
 from hdstats.mixtures.splitting import ASSUMES, split_pvalues
@@ -25,7 +26,6 @@ from hdstats.penalties import Penalty
 from hdstats.report import Summary, number, path_plots
 from hdstats.results.fdr import FDRReport
 from hdstats.results.penalized import check_solvable
-from hdstats.specification import Study
 from hdstats.tuning import CrossValidation, as_rule
 from hdstats.tuning.criteria import LikelihoodCriterion
 from hdstats.tuning.rule import Choice
@@ -45,15 +45,15 @@ def mixture_rule(select: Any, penalty: Penalty) -> LikelihoodCriterion | CrossVa
 class MixturePath:
     """Fits with one number of components, at decreasing lambdas. Each numbers its components by their size."""
 
-    _study: Study
-    _course: Course
+    _bound: BoundModel
+    _path_solver: MixturePathSolver
     _comparison: Comparison | None
     _fits: tuple[Solution, ...]
     _noise: bool  # whether outliers may be set aside, in independent data too
 
     @property
     def n_components(self) -> int:
-        return self._course.n_components
+        return self._path_solver.n_components
 
     @property
     def lambdas(self) -> Floats:
@@ -62,7 +62,7 @@ class MixturePath:
     @property
     def params(self) -> pd.DataFrame:
         """The coefficients, one row for each lambda. ``params[k]`` has those of component k."""
-        names = list(self._study.design.names)
+        names = list(self._bound.design.names)
         dense = [fit.components.on_columns(np.arange(len(names))).ravel() for fit in self._fits]
         columns = pd.MultiIndex.from_product([range(self.n_components), names], names=["component", "term"])
         return pd.DataFrame(np.array(dense), self._index, columns)
@@ -72,10 +72,10 @@ class MixturePath:
     def criteria(self) -> pd.DataFrame:
         """Each lambda's number of selected coefficients, criteria and certificate. One that cannot win has infinity."""
         fits = list(self._fits)
-        surcharges = np.array([self._course.score(fit).surcharge for fit in fits])
+        surcharges = np.array([self._path_solver.score(fit).surcharge for fit in fits])
         columns = {
-            "n_selected": list(map(self._course.size, fits)),
-            **{name: self._course.scores(fits, criterion) - surcharges for name, criterion in CRITERIA.items()},
+            "n_selected": list(map(self._path_solver.size, fits)),
+            **{name: self._path_solver.scores(fits, criterion) - surcharges for name, criterion in CRITERIA.items()},
             "surcharge": surcharges,
             "converged": [fit.converged for fit in fits],
             "kkt_violation": [fit.violation for fit in fits],
@@ -86,21 +86,21 @@ class MixturePath:
     def at(self, lam: float) -> "PenalizedMixture":
         """The fit at one lambda. One that is not on the path is solved, not interpolated."""
         lam = check_number("lam", lam, at_least=0)
-        check_solvable(self._course.problem, lam)
+        check_solvable(self._path_solver.problem, lam)
         known = (fit for fit in self._fits if fit.converged and abs(fit.lam - lam) <= 1e-12 * lam)
-        return self._result(next(known, None) or self._course.solve(lam), None, self._course.seed)
+        return self._result(next(known, None) or self._path_solver.solve(lam), None, self._path_solver.seed)
 
     @serial_blas()
     def select(self, rule: Any = None, *, seed: int | None = None) -> "PenalizedMixture":
         """The fit that a rule chooses: by default "ebic", or "cv" under a penalty that never selects."""
-        course = self._course
-        seed = course.seed if seed is None else check_count("seed", seed, 0)
-        rule = mixture_rule(rule, course.problem.penalty)
-        return self._result(*course.choose(list(self._fits), rule, seed, self._study), seed)
+        path_solver = self._path_solver
+        seed = path_solver.seed if seed is None else check_count("seed", seed, 0)
+        rule = mixture_rule(rule, path_solver.problem.penalty)
+        return self._result(*path_solver.choose(list(self._fits), rule, seed, self._bound), seed)
 
     def plot(self, ax: Any = None, *, n_labels: int = 10) -> Any:
         """Draw every component's penalized coefficients against lambda, and return the matplotlib axes."""
-        design, lines = self._study.design, []
+        design, lines = self._bound.design, []
         for components in (fit.components for fit in self._fits):
             columns = components.columns + len(design.names) * np.arange(self.n_components)[:, None]
             lines.append((columns[components.coefficients != 0], components.coefficients[components.coefficients != 0]))
@@ -114,7 +114,7 @@ class MixturePath:
         return len(self._fits)
 
     def __repr__(self) -> str:
-        return f"<MixturePath for {self._study.design.response}: n_components={self.n_components}, {len(self)} lambdas>"
+        return f"<MixturePath for {self._bound.design.response}: n_components={self.n_components}, {len(self)} lambdas>"
 
     @property
     def _index(self) -> pd.Index:
@@ -122,7 +122,7 @@ class MixturePath:
 
     def _result(self, fit: Solution, choice: Choice | None, seed: int) -> "PenalizedMixture":
         return PenalizedMixture(
-            self._study, fit, self._course.score(fit), self._comparison, self, choice, seed
+            self._bound, fit, self._path_solver.score(fit), self._comparison, self, choice, seed
         )._warned()
 
 
@@ -141,19 +141,19 @@ class PenalizedMixture(MixtureResult):
     @property
     def params(self) -> pd.DataFrame:
         """The coefficients, with one column for each component."""
-        names = list(self._study.design.names)
+        names = list(self._bound.design.names)
         return pd.DataFrame(self._components.on_columns(np.arange(len(names))).T, names, self._labels)
 
     @property
     def penalty(self) -> Penalty:
-        return self._path._course.problem.penalty
+        return self._path._path_solver.problem.penalty
 
     @cached_property
     @serial_blas()
     def path(self) -> MixturePath:
         """The path that this fit was chosen from; for a given lambda, the default one."""
-        course = self._path._course
-        return replace(self._path, _fits=course.finished(self._path._fits or course.scouted))
+        path_solver = self._path._path_solver
+        return replace(self._path, _fits=path_solver.finished(self._path._fits or path_solver.scouted))
 
     @property
     def tuning(self) -> pd.DataFrame | None:
@@ -175,27 +175,27 @@ class PenalizedMixture(MixtureResult):
         **extras
             For `data`: its weights and offsets and, for a model from arrays, ``y``.
         """
-        course, start = self._path._course, self._components
+        path_solver, start = self._path._path_solver, self._components
         if data is None:
             refuse_extras(extras)
-            own = course.scorer.refit(start)
+            own = path_solver.scorer.refit(start)
             return MixtureRefit(
-                self._study, own.solution, own.score, None, own.model, False, (), self._splitting
+                self._bound, own.solution, own.score, None, own.model, False, (), self._splitting
             )._warned()
-        problem = course.problem
+        problem = path_solver.problem
         chosen = list(map(problem.with_unpenalized, supports(problem, start)))
         columns = np.unique(np.concatenate(chosen))
-        study = self._study.specification.bind(self._study.design.encoder.new_design(data, columns, **extras))
-        refuse_reused_rows(self._study.likelihood.sample, columns, study.likelihood.sample)
+        bound = self._bound.specification.bind(self._bound.design.encoder.new_design(data, columns, **extras))
+        refuse_reused_rows(self._bound.likelihood.sample, columns, bound.likelihood.sample)
         renumbered = replace(start, columns=np.arange(len(columns)), coefficients=start.on_columns(columns))
 
         def fit(likelihood: Likelihood) -> tuple[OrdinaryMixture, Refit]:
             model = Ordinary(likelihood, [np.searchsorted(columns, own) for own in chosen])
             solution = model.fit(renumbered)
             scored = Scorer(problem, likelihood.sample)(start, solution, model.ranks)
-            return OrdinaryMixture(study, solution, scored, None, model, True, ()), Refit(model, solution, scored)
+            return OrdinaryMixture(bound, solution, scored, None, model, True, ()), Refit(model, solution, scored)
 
-        return (without_outliers(study, fit) if self._path._noise else fit(study.likelihood)[0])._warned()
+        return (without_outliers(bound, fit) if self._path._noise else fit(bound.likelihood)[0])._warned()
 
     @serial_blas()
     def fdr(self, q: float = 0.1, method: str | None = None) -> FDRReport:
@@ -210,7 +210,7 @@ class PenalizedMixture(MixtureResult):
         q = check_number("q", q, above=0, below=1)
         if not (method is None or (isinstance(method, str) and method == "split")):
             raise ValueError(f"A mixture's only FDR method is 'split', not {method!r}.")
-        columns = np.flatnonzero(self._study.design.penalty_weights)
+        columns = np.flatnonzero(self._bound.design.penalty_weights)
         if columns.size == 0:
             raise ValueError("An FDR report needs penalized columns to choose from, but this model has none.")
         pvalues = self._splitting()
@@ -226,12 +226,12 @@ class PenalizedMixture(MixtureResult):
             "the expected share of discoveries that matter in no component",
             ASSUMES,
             pd.DataFrame(table, self._names(columns)),
-            self._study.design.response,
+            self._bound.design.response,
             "the component of the penalized fit in which each is largest",
         )
 
     def summary_frame(self) -> pd.DataFrame:
-        problem, design = self._path._course.problem, self._study.design
+        problem, design = self._path._path_solver.problem, self._bound.design
         frame = self._stacked(
             {"coef": self.params}, [np.union1d(own, problem.unpenalized) for own in self._components.nonzero()]
         )
@@ -248,7 +248,7 @@ class PenalizedMixture(MixtureResult):
             ("Penalty", repr(self.penalty).removesuffix("()")),
             ("Lambda", number(self.lam)),
             ("Chosen by", self._choice.rule if self._choice else "the user"),
-            ("Selected", f"{len(self.selected)} of {self._path._course.problem.n_penalized}"),
+            ("Selected", f"{len(self.selected)} of {self._path._path_solver.problem.n_penalized}"),
         ]
         notes = [
             "Zeros are hidden. Criteria score the refit of these terms; refit() also tests them."
@@ -261,7 +261,7 @@ class PenalizedMixture(MixtureResult):
 
     @property
     def _sample(self) -> Sample:
-        return self._path._course.problem.sample
+        return self._path._path_solver.problem.sample
 
     def _splitting(self) -> Floats:
         return self._split_pvalues
@@ -269,6 +269,6 @@ class PenalizedMixture(MixtureResult):
     @cached_property
     @serial_blas()
     def _split_pvalues(self) -> Floats:
-        refuse_imputed(self._study)
-        course = self._path._course
-        return split_pvalues(course.problem, course.n_components, course.n_starts, self._seed)
+        refuse_imputed(self._bound)
+        path_solver = self._path._path_solver
+        return split_pvalues(path_solver.problem, path_solver.n_components, path_solver.n_starts, self._seed)

@@ -15,9 +15,9 @@ import numpy as np
 from hdstats._core.loss import Loss
 from hdstats._core.solver import Solver
 from hdstats._typing import Floats, Indices
-from hdstats.fitting.linear import Linear
-from hdstats.fitting.problem import Problem
-from hdstats.fitting.walker import GRID_SIZE, Walker
+from hdstats.engine.path_solver import GRID_SIZE, PathSolver
+from hdstats.engine.problem import Problem
+from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.mixtures.components import Components, assemble, refuse_exact_fit, refuse_few_rows
 from hdstats.mixtures.em import MAX_CYCLES, Solution, iterate
 from hdstats.penalties import Sorted
@@ -48,24 +48,24 @@ def default_lambdas(problem: Problem) -> Floats:
     unitless = replace(
         sample, y=(sample.y - sample.offset - likelihood.shift) / likelihood.response_scale, offset=0 * sample.offset
     )
-    walker = Walker(replace(problem, likelihood=Linear(unitless)))
+    path_solver = PathSolver(replace(problem, likelihood=Linear(unitless)))
     if not problem.penalty.selects:
-        return np.array([walker.grid(step) for step in range(0, GRID_SIZE, 4)])
-    pulls = walker.penalty.block_gains * (walker.block_weights > 0)
-    if not pulls.any():
+        return np.array([path_solver.grid(step) for step in range(0, GRID_SIZE, 4)])
+    gradients = path_solver.penalty.block_gains * (path_solver.block_weights > 0)
+    if not gradients.any():
         return np.ones(1)
     # The columns that are penalized hardest must have their turn too.
-    ease = pulls[pulls > 0] / walker.block_weights[pulls > 0]
+    ease = gradients[gradients > 0] / path_solver.block_weights[gradients > 0]
     depth = max(0.1 / np.sqrt(sample.nobs) * ease.min() / ease.max(), 1e-6)
     fractions = _GRID_RATIO ** np.arange(np.log(depth) / np.log(_GRID_RATIO))
-    top, bottom = (walker.solver.entry_level(pulls * each) for each in fractions[[0, -1]])
+    top, bottom = (path_solver.solver.entry_level(gradients * each) for each in fractions[[0, -1]])
     return np.geomspace(top, bottom, len(fractions))
 
 
 def _maximize(
     problem: Problem, lam: float, tolerance: float, current: Components, memberships: Floats
 ) -> tuple[Components, float]:
-    rows = memberships @ problem.sample.repeats
+    rows = memberships @ problem.sample.freq_weights
     proportions = rows / rows.sum()
     lines, variances, worst = [], np.empty(len(current)), 0.0
     for k, membership in enumerate(memberships):
@@ -87,7 +87,7 @@ def _regress(
     whole = problem.sample
     likelihood = Linear(replace(whole, precision=whole.precision * membership))
     sample, response = likelihood.sample, likelihood.response
-    mean_precision = sample.weight_unit * sample.n_rows / (membership @ whole.repeats)
+    mean_precision = sample.weight_unit * sample.n_rows / (membership @ whole.freq_weights)
     rho = np.sqrt(mean_precision / current.variances[k])
 
     matrix = sample.matrix()

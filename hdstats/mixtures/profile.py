@@ -64,7 +64,7 @@ def profile(model: Ordinary, fit: Solution, errors: Errors, rivals: tuple[Compon
             rival = model.fit(start, ROUGH_TOLERANCE, _CYCLES)
             if abs(rival.llf - fit.llf) > 1e-4 and (own := standard_errors(model, rival.components)):
                 # Its components stand for those with which they share the most rows.
-                overlap = (memberships * sample.repeats) @ rival.components.expect(sample)[0].T
+                overlap = (memberships * sample.freq_weights) @ rival.components.expect(sample)[0].T
                 order = optimize.linear_sum_assignment(overlap, maximize=True)[1]
                 parabolas.append([each[order] for each in (rival.components.coefficients, own.corrected, own.df)])
                 heights.append(max(height(model, rival) - lowest, 0))

@@ -10,14 +10,14 @@ import pandas as pd
 from hdstats._checks import check_flag
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices, Mask
+from hdstats.engine.sample import Sample
 from hdstats.exceptions import warn_not_converged
-from hdstats.fitting.sample import Sample
+from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures.components import Components, posterior
 from hdstats.mixtures.em import Solution
 from hdstats.mixtures.outliers import name_rows
 from hdstats.mixtures.scoring import CRITERIA, Comparison, Score
 from hdstats.report import Summary, Table, frame_table, number
-from hdstats.specification import Study
 
 
 def _criterion(name: str) -> property:
@@ -28,7 +28,7 @@ def _criterion(name: str) -> property:
 class MixtureResult(ABC):
     """A fitted mixture. Components are numbered from 0, the largest first; coefficients are in the data's units."""
 
-    _study: Study
+    _bound: BoundModel
     _solution: Solution
     _score: Score
     _comparison: Comparison | None
@@ -103,7 +103,7 @@ class MixtureResult(ABC):
     @property
     def noise_rows(self) -> pd.Index:
         """The labels of the gross outliers. Estimates, criteria and tests are those of the other rows."""
-        return self._study.design.index[self._is_noise]
+        return self._bound.design.index[self._is_noise]
 
     @property
     def converged(self) -> bool:
@@ -122,7 +122,7 @@ class MixtureResult(ABC):
     @property
     def resid(self) -> pd.Series:
         """The response less the fitted values."""
-        return self._study.design.y - self.fittedvalues
+        return self._bound.design.y - self.fittedvalues
 
     @property
     def labels(self) -> pd.Series:
@@ -142,10 +142,10 @@ class MixtureResult(ABC):
         **extras
             ``offset`` or ``exposure``, where the model had them as values.
         """
-        design, components = self._study.design, self._components
+        design, components = self._bound.design, self._components
         if data is None:
             refuse_extras(extras)
-            index, offset, X = design.index, design.offset, self._study.likelihood.sample.gather(components.columns)
+            index, offset, X = design.index, design.offset, self._bound.likelihood.sample.gather(components.columns)
         else:
             rows = design.encoder.new_rows(data, components.columns, random=False, **extras)
             index, offset, X = rows.index, rows.offset, rows.X
@@ -166,23 +166,23 @@ class MixtureResult(ABC):
         **extras
             For `data`: its weights and offsets and, for a model from arrays, ``y``.
         """
-        design, components = self._study.design, self._components
+        design, components = self._bound.design, self._components
         if data is None:
             refuse_extras(extras)
-            sample = self._study.likelihood.sample
+            sample = self._bound.likelihood.sample
             errors = components.errors(sample)
         else:
             design = design.encoder.new_design(data, components.columns, **extras)
-            sample = self._study.specification.bind(design).likelihood.sample
+            sample = self._bound.specification.bind(design).likelihood.sample
             errors = sample.y - sample.offset - components.coefficients @ sample.gather(np.arange(sample.n_columns)).T
         found = posterior(errors, components.variances, components.proportions, sample.precision)[0]
         return pd.DataFrame((found * ~self._is_noise if data is None else found).T, design.index, self._labels)
 
     def __repr__(self) -> str:
         return (
-            f"<{type(self).__name__} for {self._study.design.response}: {self.nobs} rows, {self.n_components} "
+            f"<{type(self).__name__} for {self._bound.design.response}: {self.nobs} rows, {self.n_components} "
             f"component{'s' * (self.n_components > 1)}, {len(self._components.columns)} columns in use"
-            f"{f', {name_rows(self._study, self._is_noise)} set aside' * bool(len(self.noise_rows))}"
+            f"{f', {name_rows(self._bound, self._is_noise)} set aside' * bool(len(self.noise_rows))}"
             f"{'' if self.converged else ', NOT converged'}>"
         )
 
@@ -195,7 +195,7 @@ class MixtureResult(ABC):
 
     @property
     def _is_noise(self) -> Mask:
-        rows, kept = np.arange(len(self._study.design.y)), self._sample.rows
+        rows, kept = np.arange(len(self._bound.design.y)), self._sample.rows
         return ~np.isin(rows, rows if kept is None else kept)
 
     @property
@@ -203,10 +203,10 @@ class MixtureResult(ABC):
         return pd.RangeIndex(self.n_components, name="component")
 
     def _names(self, columns: Indices) -> list[str]:
-        return [self._study.design.names[column] for column in columns]
+        return [self._bound.design.names[column] for column in columns]
 
     def _penalized(self, columns: Indices) -> list[str]:
-        return self._names(columns[self._study.design.penalty_weights[columns] > 0])
+        return self._names(columns[self._bound.design.penalty_weights[columns] > 0])
 
     def _frame(self, values: Floats) -> pd.DataFrame:
         return pd.DataFrame(values.T, self._names(self._components.columns), self._labels, copy=True)
@@ -232,8 +232,10 @@ class MixtureResult(ABC):
         )
 
     def _summarize(self, method: str, facts: list[tuple[str, str]], frame: pd.DataFrame, notes: list[str]) -> Summary:
-        design, comparison = self._study.design, self._comparison
-        n_noise, *counts = np.bincount(self.labels + 1, self._study.likelihood.sample.repeats, self.n_components + 1)
+        design, comparison = self._bound.design, self._comparison
+        n_noise, *counts = np.bincount(
+            self.labels + 1, self._bound.likelihood.sample.freq_weights, self.n_components + 1
+        )
         rows = [
             [str(k), number(self.mixing_weights[k]), number(self.scale[k] ** 0.5), f"{counts[k]:.0f}"]
             for k in self._labels
@@ -243,7 +245,7 @@ class MixtureResult(ABC):
         notes = [
             *[self._convergence_problem] * (not self.converged),
             *[
-                f"No component explains the response in {name_rows(self._study, self._is_noise)} (noise_rows). "
+                f"No component explains the response in {name_rows(self._bound, self._is_noise)} (noise_rows). "
                 "Estimates, criteria and tests are those of the other rows. If these are a small subgroup, and not "
                 "errors, fit all rows with noise=False."
             ]
@@ -290,8 +292,8 @@ def refuse_extras(extras: dict[str, Any]) -> None:
         raise TypeError(f"{', '.join(extras)} can only be given with new data.")
 
 
-def refuse_imputed(study: Study) -> None:
-    if study.likelihood.sample.gaps is not None:
+def refuse_imputed(bound: BoundModel) -> None:
+    if bound.likelihood.sample.missing is not None:
         raise ValueError(
             "A mixture has no tests with imputed predictors, because the imputation ignores its components. "
             "Use missing='drop'."

@@ -12,7 +12,7 @@ import numpy as np
 
 from hdstats._parallel import stop_if_abandoned
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.fitting.problem import Problem
+from hdstats.engine.problem import Problem
 from hdstats.mixtures.components import SPARE_ROWS, Components, assemble, least_sd, posterior
 from hdstats.mixtures.directions import by_promise, evidence, sparse_directions
 from hdstats.mixtures.surcharge import distinct_shares, surcharge
@@ -172,9 +172,9 @@ class Search:
             k = np.argmax(variances * rng.uniform(0.3, 1, len(variances)))
             weights = memberships[k] * self.sample.weights
             centred = self.y - np.average(self.y, weights=weights) * self.sample.intercept
-            pulls = np.abs(self.Z[self.n_fixed : -1] @ (weights * centred))
+            gradients = np.abs(self.Z[self.n_fixed : -1] @ (weights * centred))
             size = min(rng.integers(2, _SPARE_SLOTS), slots.shape[1] - self.n_fixed - 1)
-            chosen = self.n_fixed + np.argsort(-pulls * rng.uniform(0.5, 1, len(pulls)))[:size]
+            chosen = self.n_fixed + np.argsort(-gradients * rng.uniform(0.5, 1, len(gradients)))[:size]
             slots[k, self.n_fixed :] = _EMPTY
             slots[k, self.n_fixed : self.n_fixed + size], errors[k] = chosen, centred
         return field
@@ -201,12 +201,12 @@ class Search:
 
     def _step(self, field: _Field, threshold: float, shared: bool, tied: bool) -> _Field:
         """Each component tries the column with the largest gradient, and drops its weakest if that is weak."""
-        repeats, slots, n = self.sample.repeats, field.slots.copy(), self.sample.nobs
-        weights, rows = field.memberships * (repeats * self.precision), field.memberships @ repeats
+        freq_weights, slots, n = self.sample.freq_weights, field.slots.copy(), self.sample.nobs
+        weights, rows = field.memberships * (freq_weights * self.precision), field.memberships @ freq_weights
         stepwise = slots.shape[-1] > self.n_fixed
         if stepwise:
-            pulls = (weights * field.errors).reshape(-1, len(self.y)) @ self.Z.T
-            gains = _pooled(pulls.reshape(*rows.shape, -1) ** 2 / (rows * field.variances)[..., None], shared)
+            gradients = (weights * field.errors).reshape(-1, len(self.y)) @ self.Z.T
+            gains = _pooled(gradients.reshape(*rows.shape, -1) ** 2 / (rows * field.variances)[..., None], shared)
             gains[..., _EMPTY] = 0
             np.put_along_axis(gains, slots, 0, axis=-1)
             entering = np.where(gains.max(axis=-1) > 0, gains.argmax(axis=-1), _EMPTY)
@@ -225,7 +225,7 @@ class Search:
         collapsed = (variances <= self.least_variance) | (rows < sizes + SPARE_ROWS)
         variances = np.maximum(variances, self.least_variance)
         memberships, densities = posterior(errors, variances, rows / n, self.precision)
-        scores = self.column_cost * selected.sum(axis=-1) - 2 * densities @ repeats
+        scores = self.column_cost * selected.sum(axis=-1) - 2 * densities @ freq_weights
         scores += surcharge(rows, field.memberships @ self.shares, sizes, variances)
         scores += 100 * n * (thin.any(axis=-1) + 2 * collapsed.any(axis=-1))  # more than any fit can gain
         return _Field(slots, memberships, errors, coefficients, variances, scores)
@@ -254,7 +254,7 @@ class Search:
             columns, values = self.columns[slots[slots != _EMPTY]], scale * coefficients[slots != _EMPTY]
             self.matrix.restore(columns, values, self.likelihood.shift)
             lines.append((columns, values))
-        proportions = field.memberships[position] @ self.sample.repeats / self.sample.nobs
+        proportions = field.memberships[position] @ self.sample.freq_weights / self.sample.nobs
         return assemble(lines, field.variances[position] * scale**2 * self.mean_precision, proportions)
 
 

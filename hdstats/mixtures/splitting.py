@@ -12,8 +12,8 @@ from scipy import special
 
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats, Indices
-from hdstats.fitting.problem import Problem
-from hdstats.fitting.sample import Sample
+from hdstats.engine.problem import Problem
+from hdstats.engine.sample import Sample
 from hdstats.inference.splitting import aggregated
 from hdstats.mixtures.components import Components, posterior
 from hdstats.mixtures.search import Search
@@ -39,15 +39,15 @@ def split_pvalues(problem: Problem, n_components: int, n_starts: int, seed: int)
 def _test_split(
     problem: Problem, n_components: int, n_starts: int, seed: int, selecting: Floats
 ) -> tuple[Indices, Floats]:
-    first, second = problem.on_part(selecting), problem.sample.part(problem.sample.repeats - selecting)
+    first, second = problem.on_part(selecting), problem.sample.part(problem.sample.freq_weights - selecting)
     components = Search(first, seed).starts(n_components, n_starts, 1)[0]
     tested, matrix = components.columns[components.columns >= second.intercept], first.sample.matrix()
     pvalues = np.ones(len(tested))
     for position, column in enumerate(tested):
         closeness = np.abs(matrix.products(matrix.take(tested[[position]])[:, 0] * first.sample.weights))
         closeness[components.columns] = 0
-        neighbours = np.argsort(-closeness.round(9), kind="stable")[:_NEIGHBOURS]
-        controls = np.setdiff1d(np.union1d(components.columns, neighbours), [column])
+        nodewise = np.argsort(-closeness.round(9), kind="stable")[:_NEIGHBOURS]
+        controls = np.setdiff1d(np.union1d(components.columns, nodewise), [column])
         pvalues[position] = score_test(second, components, column, controls)
     penalized = problem.penalty_weights[tested] > 0
     return tested, pvalues * np.where(penalized, np.count_nonzero(penalized), 1)
@@ -59,26 +59,26 @@ def score_test(sample: Sample, components: Components, column: int, controls: In
     The score sees the column only through what the controls predict of it. So if the column has no effect, the
     rest of it is uncorrelated with the score. Of the model's variance and the sandwich, the larger is used.
     """
-    root = np.sqrt(sample.repeats)
+    root = np.sqrt(sample.freq_weights)
     X, x = sample.gather(controls), sample.gather(np.array([column]))[:, 0]
-    X, x = (each - sample.repeats @ each / sample.nobs for each in (X, x))
+    X, x = (each - sample.freq_weights @ each / sample.nobs for each in (X, x))
     X = np.column_stack([root, X * root[:, None]])
     basis, sizes, _ = np.linalg.svd(X / np.maximum(np.linalg.norm(X, axis=0), 1e-300), full_matrices=False)
     basis = basis[:, sizes > 1e-7]
     rest, df = x * root - basis @ (x * root @ basis), sample.nobs - basis.shape[1] - 1
     square = rest @ rest
-    if df < 2 or square <= 1e-14 * (sample.repeats @ x**2):
+    if df < 2 or square <= 1e-14 * (sample.freq_weights @ x**2):
         return 1.0
     slopes = components.on_columns(np.array([column]))
     errors = components.errors(sample) + slopes * rest / root
     variances = (
-        components.variances + slopes[:, 0] ** 2 * square / df * (sample.repeats @ sample.precision) / sample.nobs
+        components.variances + slopes[:, 0] ** 2 * square / df * (sample.freq_weights @ sample.precision) / sample.nobs
     )
     memberships = posterior(errors, variances, components.proportions, sample.precision)[0]
     scores = np.sum(memberships * errors * slopes / variances[:, None], axis=0) * sample.precision * root
     effect = scores @ rest / square
     residuals = scores - basis @ (scores @ basis) - effect * rest
-    leverages = (np.sum(basis**2, axis=1) + rest**2 / square) / sample.repeats
-    sandwich = np.sum((rest * residuals) ** 2 / sample.repeats / np.maximum(1 - leverages, 1e-8)) / square**2
+    leverages = (np.sum(basis**2, axis=1) + rest**2 / square) / sample.freq_weights
+    sandwich = np.sum((rest * residuals) ** 2 / sample.freq_weights / np.maximum(1 - leverages, 1e-8)) / square**2
     variance = max(residuals @ residuals / df / square, sandwich)
     return float(special.stdtr(df, -effect / np.sqrt(variance))) if variance > 0 else 1.0

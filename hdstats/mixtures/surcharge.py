@@ -8,7 +8,7 @@ surcharge on -2 log-likelihood. It only ranks: no estimate is moved by it.
 import numpy as np
 
 from hdstats._typing import Floats
-from hdstats.fitting.sample import Sample
+from hdstats.engine.sample import Sample
 from hdstats.mixtures.components import Components
 
 _COLUMNS_AT_ONCE = 64
@@ -23,7 +23,7 @@ def distinct_shares(sample: Sample) -> Floats:
             break
         block = sample.gather(np.arange(first, min(first + _COLUMNS_AT_ONCE, sample.n_columns)))
         codes = np.unique(np.column_stack([codes, block]), axis=0, return_inverse=True)[1].ravel()
-    return sample.repeats / np.bincount(codes, sample.repeats)[codes]
+    return sample.freq_weights / np.bincount(codes, sample.freq_weights)[codes]
 
 
 def surcharge(rows: Floats, distinct: Floats, sizes: Floats, variances: Floats) -> Floats:
@@ -44,4 +44,4 @@ def surcharge(rows: Floats, distinct: Floats, sizes: Floats, variances: Floats) 
 def surcharge_of(components: Components, sizes: Floats, sample: Sample, shares: Floats) -> float:
     """`shares` are the sample's `distinct_shares`."""
     memberships = components.expect(sample)[0]
-    return float(surcharge(memberships @ sample.repeats, memberships @ shares, sizes, components.variances))
+    return float(surcharge(memberships @ sample.freq_weights, memberships @ shares, sizes, components.variances))

@@ -11,23 +11,23 @@ from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.design import Design, interactions
 from hdstats.design.groups import find_groups
+from hdstats.engine.path import SolutionPath, solve_all, solve_path
+from hdstats.engine.problem import Problem
 from hdstats.exceptions import warn_not_converged
-from hdstats.fitting.path import Trace, solve_all, trace_path
-from hdstats.fitting.problem import Problem
-from hdstats.fitting.robust import Robust
-from hdstats.identification import refuse_spanned_effects
+from hdstats.likelihoods.glm.pilot import with_estimated_alpha
+from hdstats.likelihoods.identification import refuse_spanned_effects
+from hdstats.likelihoods.robust.likelihood import Robust
+from hdstats.likelihoods.robust.pilot import with_pilot_scale
+from hdstats.likelihoods.specification import BoundModel, Specification
 from hdstats.models.units import with_shared_rows
 from hdstats.penalties import Grouped, Penalty, Sorted, as_penalty
 from hdstats.results import OrdinaryResult, Path
 from hdstats.results.base import warned
 from hdstats.results.ordinary import ordinary_estimate
 from hdstats.results.penalized import check_solvable, chosen_result, penalized_result
-from hdstats.specification import Specification, Study
 from hdstats.storage import Storage
 from hdstats.tuning import FDRCalibration, as_rule
-from hdstats.tuning.candidates import Candidates
-from hdstats.tuning.pilot import with_estimated_alpha
-from hdstats.tuning.robust_scale import with_yardstick
+from hdstats.tuning.refits import RefitCache
 
 
 class Model:
@@ -36,17 +36,17 @@ class Model:
     def __init__(
         self, design: Design, specification: Specification, penalty: Any, standardize: bool, hierarchy: bool
     ) -> None:
-        self._penalty, self._study = as_penalty(penalty), specification.bind(design)
+        self._penalty, self._bound = as_penalty(penalty), specification.bind(design)
         standardize, hierarchy = check_flag("standardize", standardize), check_flag("hierarchy", hierarchy)
         if self._penalty is None:
             return
-        self._study = with_shared_rows(self._study)
-        problem = Problem(self._study.likelihood, self._penalty, design.penalty_weights, standardize)
+        self._bound = with_shared_rows(self._bound)
+        problem = Problem(self._bound.likelihood, self._penalty, design.penalty_weights, standardize)
         if hierarchy:
             problem = replace(problem, parents=interactions.parents(design))
         if isinstance(self._penalty, Grouped):
             groups, margins = find_groups(design, self._penalty.groups), interactions.margins(design)
-            self._study = replace(self._study, groups=groups)
+            self._bound = replace(self._bound, groups=groups)
             problem = replace(problem, groups=groups.codes, margins=margins if standardize and margins.size else None)
         if isinstance(self._penalty, Sorted):
             self._penalty.check_length(problem.n_candidates)
@@ -71,23 +71,23 @@ class Model:
     @property
     def exog_names(self) -> list[str]:
         """The coefficients' names."""
-        return list(self._study.design.names)
+        return list(self._bound.design.names)
 
     @property
     def endog(self) -> Floats:
         """The response in the rows used, read-only."""
-        return np.lib.stride_tricks.as_strided(self._study.design.y, writeable=False)
+        return np.lib.stride_tricks.as_strided(self._bound.design.y, writeable=False)
 
     @property
     def exog(self) -> Floats:
         """The design without the intercept's column, as a read-only array: a dense copy, if it is stored otherwise."""
-        X = self._study.design.X
+        X = self._bound.design.X
         X = X.take(None, np.arange(X.shape[1])) if isinstance(X, Storage) else X
         return np.lib.stride_tricks.as_strided(X, writeable=False)
 
     @property
     def nobs(self) -> int:
-        return self._study.likelihood.sample.nobs
+        return self._bound.likelihood.sample.nobs
 
     @serial_blas()
     def fit(
@@ -129,18 +129,18 @@ class Model:
         -------
         PenalizedResult, or OrdinaryResult with ``penalty=None``
         """
-        study, seed = self._study, check_count("seed", seed, 0)
-        study = replace(study, specification=study.specification.with_reml(reml))
+        bound, seed = self._bound, check_count("seed", seed, 0)
+        bound = replace(bound, specification=bound.specification.with_reml(reml))
         if self._penalty is None:
             if select is not None or lam not in (None, 0):
                 raise ValueError("lam and select tune a penalty, but this model has penalty=None.")
-            return self._fit_ordinary(study.clustered(cluster), check_flag("use_t", use_t), sigma)
+            return self._fit_ordinary(bound.clustered(cluster), check_flag("use_t", use_t), sigma)
         if cluster is not None:
             raise ValueError(
                 "A penalized fit has no standard errors. Pass cluster to its refit() or fdr(), and keep subjects "
                 "whole in tuning with a mixed model, or with select=hd.tuning.CrossValidation(groups=...)."
             )
-        study = replace(study, likelihood=self._measured_problem.likelihood)
+        bound = replace(bound, likelihood=self._measured_problem.likelihood)
         if sigma is not None:
             if lam is not None or select not in (None, "fdr") or not isinstance(self._penalty, Sorted):
                 raise ValueError(
@@ -152,16 +152,16 @@ class Model:
             rule = as_rule(self._penalty.default_rule if select is None else select)
             problem = self._problem(tol)
             if not rule.needs_path:
-                return chosen_result(study, Candidates(problem, ()), rule, seed, None)
-            trace = trace_path(problem, largest=rule.largest_support(problem))
-            return self._path(study, problem, trace).select(rule, seed=seed)
+                return chosen_result(bound, RefitCache(problem, ()), rule, seed, None)
+            path = solve_path(problem, largest=rule.largest_support(problem))
+            return self._path(bound, problem, path).select(rule, seed=seed)
         if select is not None:
             raise ValueError("Give lam or select, not both: select chooses lam.")
         if np.ndim(lam):
             raise TypeError("lam must be one number. For several, use fit_path(lambdas).")
         lam = check_number("lam", lam, at_least=0)
         problem = self._problem(tol, lam)
-        return penalized_result(study, Candidates(problem, solve_all(problem, np.array([lam])).fits), 0, seed, None)
+        return penalized_result(bound, RefitCache(problem, solve_all(problem, np.array([lam])).fits), 0, seed, None)
 
     @serial_blas()
     def fit_path(self, lambdas: Any = None, *, tol: float | None = None) -> Path:
@@ -178,51 +178,51 @@ class Model:
         """
         if self._penalty is None:
             raise ValueError("A path needs a penalty, but this model has penalty=None. Use fit().")
-        study = replace(self._study, likelihood=self._measured_problem.likelihood)
+        bound = replace(self._bound, likelihood=self._measured_problem.likelihood)
         if lambdas is None:
             problem = self._problem(tol)
-            return self._path(study, problem, trace_path(problem))
+            return self._path(bound, problem, solve_path(problem))
         grid = decreasing_lambdas(lambdas)
         problem = self._problem(tol, grid[-1])
-        return self._path(study, problem, solve_all(problem, grid))
+        return self._path(bound, problem, solve_all(problem, grid))
 
     def __repr__(self) -> str:
-        design = self._study.design
+        design = self._bound.design
         return (
             f"<{type(self).__name__} for {design.response}: {self.nobs} rows, {len(design.names)} coefficients, "
             f"penalty={self._penalty}>"
         )
 
     @staticmethod
-    def _fit_ordinary(study: Study, use_t: bool, sigma: float | None) -> OrdinaryResult:
-        columns = np.arange(len(study.design.names))
-        estimate = ordinary_estimate(study, columns, study.specification.reml, "Use a penalty.", sigma)
-        return warned(OrdinaryResult(study, estimate.fit, estimate, use_t))
+    def _fit_ordinary(bound: BoundModel, use_t: bool, sigma: float | None) -> OrdinaryResult:
+        columns = np.arange(len(bound.design.names))
+        estimate = ordinary_estimate(bound, columns, bound.specification.reml, "Use a penalty.", sigma)
+        return warned(OrdinaryResult(bound, estimate.fit, estimate, use_t))
 
     @cached_property
     def _measured_problem(self) -> Problem:
         problem = self._default_problem
-        return with_yardstick(problem) if isinstance(problem.likelihood, Robust) else problem
+        return with_pilot_scale(problem) if isinstance(problem.likelihood, Robust) else problem
 
     def _problem(self, tol: float | None, smallest_lambda: float = np.inf) -> Problem:
         problem = self._measured_problem
         check_solvable(problem, smallest_lambda)
         if tol is not None:
             problem = replace(problem, tol=check_number("tol", tol, above=0, below=1))
-        if self._study.specification.family.estimates_alpha:
+        if self._bound.specification.family.estimates_alpha:
             return with_estimated_alpha(problem, from_all_columns=smallest_lambda == 0)
         return problem
 
     @staticmethod
-    def _path(study: Study, problem: Problem, trace: Trace) -> Path:
+    def _path(bound: BoundModel, problem: Problem, path: SolutionPath) -> Path:
         # Separation is a natural end of a default path, and is reported as its stop_reason.
-        failed = [fit.lam for fit in trace.fits if not (fit.converged or (fit.separated and trace.stop_reason))]
+        failed = [fit.lam for fit in path.fits if not (fit.converged or (fit.separated and path.stop_reason))]
         if failed:
             warn_not_converged(
-                f"The fit did not converge, or has no finite solution, at {len(failed)} of {len(trace.fits)} "
+                f"The fit did not converge, or has no finite solution, at {len(failed)} of {len(path.fits)} "
                 f"lambdas, the largest being {failed[0]:.4g}. See the path's criteria['converged']."
             )
-        return Path(study, Candidates(problem, trace.fits, trace.on_default_grid), trace.stop_reason)
+        return Path(bound, RefitCache(problem, path.fits, path.on_default_grid), path.stop_reason)
 
 
 def decreasing_lambdas(lambdas: Any) -> Floats:

@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any, TypedDict
 
 from hdstats._checks import check_count, check_flag
+from hdstats.covariance.grouping import COVARIANCES
 from hdstats.families import as_family
-from hdstats.fitting.grouping import COVARIANCES
-from hdstats.fitting.laplace import LINKS
+from hdstats.likelihoods.glmm.likelihood import LINKS
+from hdstats.likelihoods.specification import Specification
 from hdstats.losses import as_loss
-from hdstats.specification import Specification
 
 
 class DataOptions(TypedDict, total=False):

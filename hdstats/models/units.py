@@ -4,34 +4,34 @@ from dataclasses import replace
 
 import numpy as np
 
-from hdstats.fitting.grouping import is_nested
-from hdstats.fitting.shared_rows import shared_rows
-from hdstats.specification import Study
+from hdstats.covariance.grouping import is_nested
+from hdstats.engine.shared_rows import shared_rows
+from hdstats.likelihoods.specification import BoundModel
 
 
-def with_shared_rows(study: Study) -> Study:
-    design, sample = study.design, study.likelihood.sample
+def with_shared_rows(bound: BoundModel) -> BoundModel:
+    design, sample = bound.design, bound.likelihood.sample
     units = None if design.independent_rows else shared_rows(sample, np.flatnonzero(design.penalty_weights))
     if units is None:
-        return study
+        return bound
     if sample.random is not None:
         modelled = any(
             is_nested(units, each.codes) and is_nested(each.codes, units) for each in sample.random.groupings
         )
         if modelled or not is_nested(sample.random.subjects.codes, units):
-            return study
+            return bound
     note = (
         f"The {sample.nobs} rows hold only {units.max() + 1} distinct measurements of a larger number of candidates, "
         "so rows that share one are one unit for criteria, folds and tests. A random effect for these units would use "
         "the rows better. If the rows are independent replicates, pass independent_rows=True."
     )
-    likelihood = study.likelihood.on(replace(sample, clusters=units))
-    return replace(study, design=replace(design, notes=(*design.notes, note)), likelihood=likelihood)
+    likelihood = bound.likelihood.on(replace(sample, clusters=units))
+    return replace(bound, design=replace(design, notes=(*design.notes, note)), likelihood=likelihood)
 
 
-def refuse_shared_rows(study: Study, estimator: str) -> None:
+def refuse_shared_rows(bound: BoundModel, estimator: str) -> None:
     """For an estimator that can only count every row as independent."""
-    sample = with_shared_rows(study).likelihood.sample
+    sample = with_shared_rows(bound).likelihood.sample
     if sample.clusters is not None:
         raise ValueError(
             f"The {sample.nobs} rows hold only {sample.n_units} distinct measurements of a larger number of "

@@ -8,7 +8,7 @@ from hdstats._typing import Floats, Indices
 
 
 @dataclass(frozen=True)
-class Layout:
+class Blocks:
     """The solver's columns in blocks: block b holds members[starts[b]:starts[b + 1]].
 
     A block's coefficients have the norm |L' beta|, for the lower triangular L stored by rows in `roots`.
@@ -32,7 +32,7 @@ class Columns:
     centres: Floats | None = None  # given where the scales follow a mixed model's metric
     response_scale: float = 1.0
     curvature: float = 1.0  # of the loss in a normalized column, without predictors
-    layout: Layout | None = None  # for a penalty on blocks
+    layout: Blocks | None = None  # for a penalty on blocks
     sequence: Floats | None = None  # for a sorted penalty
 
 

@@ -13,26 +13,26 @@ from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.design.labels import MISSING, UNSEEN
 from hdstats.design.records import NewEffects
+from hdstats.engine.records import Fit
 from hdstats.exceptions import warn_not_converged
 from hdstats.families import Family
-from hdstats.fitting.effects import Posterior, WithEffects
-from hdstats.fitting.generalized import Generalized
-from hdstats.fitting.records import Fit
+from hdstats.likelihoods.glm.likelihood import Generalized
+from hdstats.likelihoods.mixed import Posterior, WithEffects
+from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Summary, Table, listing, number, random_effects_table
 from hdstats.results import figures
 from hdstats.results.outliers import OutlierReport, outlier_report
 from hdstats.results.population import effect_columns, marginal_means
-from hdstats.specification import Study
 from hdstats.tuning import AIC, BIC, EBIC, HBIC
-from hdstats.tuning.candidates import Evidence
 from hdstats.tuning.criteria import LikelihoodCriterion
+from hdstats.tuning.refits import CriterionInputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(ABC):
     """A fitted model. Coefficients are in the data's own units, on the link scale in a GLM."""
 
-    _study: Study
+    _bound: BoundModel
     _fit: Fit
 
     @property
@@ -47,7 +47,7 @@ class Result(ABC):
 
     @property
     @abstractmethod
-    def _evidence(self) -> Evidence: ...
+    def _criterion_inputs(self) -> CriterionInputs: ...
 
     @property
     @abstractmethod
@@ -65,7 +65,7 @@ class Result(ABC):
     @property
     def selected(self) -> list[str]:
         """The penalized columns whose coefficients are not zero."""
-        fit, weights = self._fit, self._study.design.penalty_weights
+        fit, weights = self._fit, self._bound.design.penalty_weights
         return self._names(fit.columns[(weights[fit.columns] > 0) & (fit.coefficients != 0)])
 
     @property
@@ -76,7 +76,7 @@ class Result(ABC):
     @property
     def nobs(self) -> int:
         """The number of rows used, counting `freq_weights`."""
-        return self._study.likelihood.sample.nobs
+        return self._bound.likelihood.sample.nobs
 
     @property
     def converged(self) -> bool:
@@ -90,7 +90,7 @@ class Result(ABC):
 
     @property
     def family(self) -> Family:
-        return self._study.specification.family
+        return self._bound.specification.family
 
     @property
     def alpha(self) -> float:
@@ -123,7 +123,7 @@ class Result(ABC):
     @property
     def resid(self) -> pd.Series:
         """The response less the fitted values."""
-        return self._study.design.y - self.fittedvalues
+        return self._bound.design.y - self.fittedvalues
 
     @property
     def cov_re(self) -> dict[str, pd.DataFrame]:
@@ -131,7 +131,7 @@ class Result(ABC):
         covariances = self._mixed.relative_covariances(self._fit.nuisance)
         return {
             random.factor: pd.DataFrame(self._effect_scale * covariance, list(random.names), list(random.names))
-            for random, covariance in zip(self._study.design.random, covariances, strict=True)
+            for random, covariance in zip(self._bound.design.random, covariances, strict=True)
         }
 
     @property
@@ -139,7 +139,7 @@ class Result(ABC):
         """Each level's predicted random effects, their conditional modes, by grouping factor."""
         return {
             random.factor: pd.DataFrame(effects, random.levels, list(random.names), copy=True)
-            for effects, random in zip(self._effects, self._study.design.random, strict=True)
+            for effects, random in zip(self._effects, self._bound.design.random, strict=True)
         }
 
     @serial_blas()
@@ -159,7 +159,7 @@ class Result(ABC):
             ``offset`` or ``exposure`` where the model had them as values, and for a model from arrays
             ``groups`` and ``exog_re``.
         """
-        design, used = self._study.design, self._fit.coefficients != 0
+        design, used = self._bound.design, self._fit.coefficients != 0
         with_effects = bool(design.random) and not population
         if data is None:
             if extras:
@@ -169,7 +169,7 @@ class Result(ABC):
         else:
             rows = design.encoder.new_rows(data, self._fit.columns[used], random=with_effects, **extras)
             index, eta, offset, random = rows.index, rows.X @ self._fit.coefficients[used], rows.offset, rows.random
-        eta = (eta if linear else self._study.likelihood.to_response(eta)) + (0 if offset is None else offset)
+        eta = (eta if linear else self._bound.likelihood.to_response(eta)) + (0 if offset is None else offset)
         for (Z, codes), effects in zip(random, self._effects, strict=True) if with_effects else ():
             known = codes >= 0
             eta[known] += np.sum(Z[known] * effects[codes[known]], axis=1)
@@ -187,7 +187,7 @@ class Result(ABC):
 
     def _effect_variances(self, data: Any, extras: dict[str, Any]) -> Floats:
         """What each factor's random effects add to the variance of each row's linear predictor."""
-        pairs = zip(effect_columns(self._study, data, extras), self.cov_re.values(), strict=True)
+        pairs = zip(effect_columns(self._bound, data, extras), self.cov_re.values(), strict=True)
         return np.maximum([np.sum(Z @ covariance.to_numpy() * Z, axis=1) for Z, covariance in pairs], 0)
 
     @serial_blas()
@@ -243,7 +243,7 @@ class Result(ABC):
 
     def __repr__(self) -> str:
         status = "" if self.converged else ", NOT converged"
-        return f"<{type(self).__name__} for {self._study.design.response}: {self.nobs} rows, {self._size}{status}>"
+        return f"<{type(self).__name__} for {self._bound.design.response}: {self.nobs} rows, {self._size}{status}>"
 
     @property
     def _size(self) -> str:
@@ -259,26 +259,26 @@ class Result(ABC):
         return self.llf
 
     def _names(self, columns: Indices) -> list[str]:
-        names = self._study.design.names
+        names = self._bound.design.names
         return [names[column] for column in columns]
 
     @property
     def _n_penalized(self) -> int:
-        return int(np.count_nonzero(self._study.design.penalty_weights))
+        return int(np.count_nonzero(self._bound.design.penalty_weights))
 
     def _criterion(self, criterion: LikelihoodCriterion) -> float:
-        return criterion.value(self._evidence, self.nobs)
+        return criterion.value(self._criterion_inputs, self.nobs)
 
     @cached_property
     @serial_blas()
     def _eta(self) -> Floats:
-        return self._study.likelihood.sample.combine(self._fit.columns, self._fit.coefficients)
+        return self._bound.likelihood.sample.combine(self._fit.columns, self._fit.coefficients)
 
     @property
     def _mixed(self) -> WithEffects:
-        if not isinstance(self._study.likelihood, WithEffects):
+        if not isinstance(self._bound.likelihood, WithEffects):
             raise AttributeError("Only a mixed model has random effects.")
-        return self._study.likelihood
+        return self._bound.likelihood
 
     @property
     def _effect_scale(self) -> float:
@@ -295,7 +295,7 @@ class Result(ABC):
 
     def _describe_effects(self) -> tuple[list[tuple[str, str]], list[Table], list[str]]:
         """The facts, tables and notes on random effects."""
-        design, covariances = self._study.design, self.cov_re
+        design, covariances = self._bound.design, self.cov_re
         facts = [
             (f"{'Subjects' if f == design.subject_position else 'Levels'} ({random.factor})", str(len(random.levels)))
             for f, random in enumerate(design.random)
@@ -318,7 +318,7 @@ class Result(ABC):
         reml: bool = False,
     ) -> Summary:
         """Put a kind of result's own facts, tables and notes among those that all share."""
-        design, family, loss = self._study.design, self.family, self._study.specification.loss
+        design, family, loss = self._bound.design, self.family, self._bound.specification.loss
         kind = "Linear model" if family.is_linear else "Generalized linear model"
         response = design.response + (f" = {design.classes[1]}" if design.classes else "")
         data = [("Response", response), ("Rows used", str(self.nobs))]
@@ -339,7 +339,7 @@ class Result(ABC):
                 variance.append(("Alpha", number(self.alpha)))
             if self.scale > 1 and not family.has_scale:
                 notes = [*notes, "The counts are overdispersed. Criteria and tests allow for it."]
-            likelihood = self._study.likelihood
+            likelihood = self._bound.likelihood
             if isinstance(likelihood, Generalized) and (count := likelihood.n_on_boundary(self._eta)):
                 notes = [
                     *notes,
@@ -370,8 +370,8 @@ class Result(ABC):
 
     def _convergence_problem(self) -> str | None:
         fit = self._fit
-        diverging = self._names(self._study.likelihood.diverging(fit.unshrunk)) if fit.separated else []
-        if not (fit.converged or diverging) and self._study.likelihood.runs_away(fit.nuisance):
+        diverging = self._names(self._bound.likelihood.diverging(fit.unshrunk)) if fit.separated else []
+        if not (fit.converged or diverging) and self._bound.likelihood.runs_away(fit.nuisance):
             effects = self.random_effects
             return (
                 f"The variance of {max(effects, key=lambda name: np.ptp(effects[name].to_numpy()))!r} cannot be "

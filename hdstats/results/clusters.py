@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from hdstats.fitting.records import Fit, Sorting
+from hdstats.engine.records import Fit, Sorting
 from hdstats.report import Table, listing, number
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hdstats.fitting.laplace import GeneralizedMixed
+from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
 from hdstats.results.base import Result
 from hdstats.results.ordinary import OrdinaryResult
 
@@ -42,9 +42,9 @@ def compare(results: Any) -> pd.DataFrame:
     if not fits or not all(isinstance(fit, Result) for fit in fits):
         raise TypeError("compare takes a list or dict of fitted results, such as [model.fit(), other.fit()].")
     labels = list(results) if isinstance(results, Mapping) else _numbered([fit._label for fit in fits])
-    first = np.sort(fits[0]._study.design.y)
+    first = np.sort(fits[0]._bound.design.y)
     for label, fit in zip(labels, fits, strict=True):
-        if fit.nobs != fits[0].nobs or not np.array_equal(np.sort(fit._study.design.y), first):
+        if fit.nobs != fits[0].nobs or not np.array_equal(np.sort(fit._bound.design.y), first):
             raise ValueError(
                 f"Criteria compare only fits of the same response on the same rows, but {label!r} ({fit.nobs} rows) "
                 f"and {labels[0]!r} ({fits[0].nobs} rows) differ. Drop the rows that either lacks first."
@@ -53,12 +53,12 @@ def compare(results: Any) -> pd.DataFrame:
         raise ValueError(
             "Criteria cannot compare a density with a probability, such as a Gaussian with a binomial fit."
         )
-    if len({fit._study.likelihood.criterion_basis for fit in fits}) > 1:
+    if len({fit._bound.likelihood.criterion_basis for fit in fits}) > 1:
         raise ValueError(
             "Criteria cannot compare these fits, which measure their errors by different losses or robust scales. "
             "Compare the penalties of one robust model, or ordinary fits under one loss."
         )
-    if len({fit._evidence.n_units for fit in fits}) > 1:
+    if len({fit._criterion_inputs.n_units for fit in fits}) > 1:
         raise ValueError(
             "Criteria cannot compare these fits: some count the rows that share their candidates as one unit, and "
             "others do not. Give them all a random effect for those units."
@@ -75,13 +75,13 @@ def compare(results: Any) -> pd.DataFrame:
 
 
 def _is_by_quadrature(fit: Result) -> bool:
-    likelihood = fit._study.likelihood
+    likelihood = fit._bound.likelihood
     return isinstance(fit, OrdinaryResult) and isinstance(likelihood, GeneralizedMixed) and likelihood.uses_quadrature
 
 
 def _by_laplace(fit: Any) -> Any:
     """Paths use Laplace's approximation, whose error can exceed any difference between the models."""
-    return replace(fit, _estimate=fit._study.likelihood.estimate(fit._fit.columns)) if _is_by_quadrature(fit) else fit
+    return replace(fit, _estimate=fit._bound.likelihood.estimate(fit._fit.columns)) if _is_by_quadrature(fit) else fit
 
 
 def _numbered(labels: list[str]) -> list[str]:

@@ -10,12 +10,12 @@ from hdstats.diagnostics import Condition, resolution
 from hdstats.diagnostics.irrepresentability import SingularSupportError
 from hdstats.diagnostics.local import LocalDesign, check_size
 from hdstats.diagnostics.selected import selection_conditions
-from hdstats.fitting.records import Fit
-from hdstats.inference.controls import Controls
+from hdstats.engine.records import Fit
+from hdstats.inference.double_selection import DoubleSelection
 from hdstats.inference.sandwich import JACKKNIFE
+from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Report, Summary, Table, listing, number
 from hdstats.results import diagnosis_words as words
-from hdstats.specification import Study
 
 _MOST_ROWS = 20
 
@@ -92,7 +92,9 @@ class Diagnosis(Report):
         return f"<Diagnosis for {self._facts[0][1]}: {verdicts or 'no selection to check'}>"
 
 
-def diagnosis(study: Study, controls: Controls, fit: Fit, scale: float, alpha: float, power: float) -> Diagnosis:
+def diagnosis(
+    bound: BoundModel, controls: DoubleSelection, fit: Fit, scale: float, alpha: float, power: float
+) -> Diagnosis:
     """Of a penalized fit with this error variance or dispersion."""
     alpha, power = check_number("alpha", alpha, above=0, below=1), check_number("power", power, at_least=0.5, below=1)
     # Without an intercept, the solver leaves a constant column unpenalized.
@@ -101,7 +103,7 @@ def diagnosis(study: Study, controls: Controls, fit: Fit, scale: float, alpha: f
     check_size(problem)
     # A lenient fit's refit understates the noise, so that the study's reach is judged beside the default one.
     local = LocalDesign(problem, controls.base.fit, controls.base.scale)
-    names = [study.design.names[column] for column in local.columns.tolist()]
+    names = [bound.design.names[column] for column in local.columns.tolist()]
     columns = _detectable(local, controls, names, alpha, power)
     support = problem.support(fit) if problem.penalty.selects else local.columns[:0]
     conditions, swaps, weak = [], [], []
@@ -125,7 +127,7 @@ def diagnosis(study: Study, controls: Controls, fit: Fit, scale: float, alpha: f
         columns=["selected", "stand-in", "correlation", "deviance change"],
     )
     facts = (
-        ("Response", study.design.response),
+        ("Response", bound.design.response),
         ("Rows used", str(problem.sample.nobs)),
         ("Penalty", repr(problem.penalty).removesuffix("()")),
         ("Selected", f"{len(problem.support(fit))} of {problem.n_penalized}"),
@@ -133,19 +135,21 @@ def diagnosis(study: Study, controls: Controls, fit: Fit, scale: float, alpha: f
     notes = [
         *words.on_selection(problem, fit, conditions),
         *words.on_stand_ins(stand_ins) * bool(conditions),
-        *words.on_detection(study, alpha, power, weak),
+        *words.on_detection(bound, alpha, power, weak),
         words.next_steps(problem, conditions, not stand_ins.empty),
     ]
     return Diagnosis(alpha, power, tuple(conditions), stand_ins, columns, facts, tuple(notes))
 
 
-def _detectable(local: LocalDesign, controls: Controls, names: list[str], alpha: float, power: float) -> pd.DataFrame:
+def _detectable(
+    local: LocalDesign, controls: DoubleSelection, names: list[str], alpha: float, power: float
+) -> pd.DataFrame:
     sample = local.problem.sample
     between, levels = np.zeros(sample.n_columns, dtype=bool), np.full(len(names), "all")
     if sample.random is not None:
-        between = controls.neighbours.subject_level(np.arange(sample.n_columns))
+        between = controls.nodewise.subject_level(np.arange(sample.n_columns))
         levels = np.where(between[local.columns], "subject-level", "visit-level")
-    guarded = local.problem.likelihood.guard(JACKKNIFE, searched=True) is not None
+    guarded = local.problem.likelihood.cov_type(JACKKNIFE, searched=True) is not None
     effects = resolution.detectable_effects(local, between, guarded, alpha, power)
     per_sd = effects * np.where(local.sds > 0, local.sds, 1)
     return pd.DataFrame({"level": levels, "per unit": effects, "per SD": per_sd}, index=names)

@@ -4,12 +4,12 @@ import pandas as pd
 
 from hdstats.diagnostics import Condition, PatternCondition
 from hdstats.diagnostics.resolution import LEAST_CORRELATION, LIKELIHOOD_RATIO
-from hdstats.fitting.problem import Problem
-from hdstats.fitting.records import Fit
+from hdstats.engine.problem import Problem
+from hdstats.engine.records import Fit
+from hdstats.likelihoods.specification import BoundModel
 from hdstats.losses import Rank
 from hdstats.penalties import AdaptiveLasso, Lasso, RelaxedLasso, Sorted, ThresholdedLasso
 from hdstats.report import listing, number
-from hdstats.specification import Study
 
 NEEDS = {
     "irrepresentable": "below 1",
@@ -126,10 +126,10 @@ def on_stand_ins(stand_ins: pd.DataFrame) -> list[str]:
     return [f"{meaning} These data cannot tell {listing(list(stand_ins['selected'].unique()))} from other columns."]
 
 
-def on_detection(study: Study, alpha: float, power: float, weak: list[str]) -> list[str]:
-    family, sample = study.specification.family, study.likelihood.sample
-    unit = f"in the units of {study.design.response}" if family.is_linear else f"on the {family.link} scale"
-    if isinstance(study.specification.loss, Rank):
+def on_detection(bound: BoundModel, alpha: float, power: float, weak: list[str]) -> list[str]:
+    family, sample = bound.specification.family, bound.likelihood.sample
+    unit = f"in the units of {bound.design.response}" if family.is_linear else f"on the {family.link} scale"
+    if isinstance(bound.specification.loss, Rank):
         unit = "on the scale of ranks over n"
     notes = [
         f"A detectable effect is one that a test beside the default fit's columns finds {100 * power:g}% of the time, "

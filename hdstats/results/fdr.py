@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_count, check_number
-from hdstats.inference.controls import Controls
 from hdstats.inference.discoveries import METHODS, default_method
+from hdstats.inference.double_selection import DoubleSelection
+from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Report, Summary, estimate_plots, frame_table, listing, number
-from hdstats.specification import Study
 
 
 class DiscoveryReport(Report):
@@ -100,7 +100,7 @@ class FDRReport(DiscoveryReport):
         )
 
 
-def fdr_report(study: Study, controls: Controls, q: float, method: str | None, seed: int) -> FDRReport:
+def fdr_report(bound: BoundModel, controls: DoubleSelection, q: float, method: str | None, seed: int) -> FDRReport:
     problem, q = controls.problem, check_number("q", q, above=0, below=1)
     if method is not None and not (isinstance(method, str) and method in METHODS):
         raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
@@ -120,7 +120,7 @@ def fdr_report(study: Study, controls: Controls, q: float, method: str | None, s
             estimates[chosen] = refit.fit.coefficients[problem.penalty_weights[refit.fit.columns] > 0]
     frame = pd.DataFrame(
         {"estimate": estimates, found.evidence_name: found.evidence, "q-value": found.qvalues},
-        index=[study.design.names[column] for column in columns.tolist()],
+        index=[bound.design.names[column] for column in columns.tolist()],
     )
     order = np.lexsort((found.evidence if found.evidence_name == "p-value" else -found.evidence, found.qvalues))
     return FDRReport(
@@ -130,6 +130,6 @@ def fdr_report(study: Study, controls: Controls, q: float, method: str | None, s
         found.controls,
         found.assumes,
         frame.iloc[order],
-        study.design.response,
+        bound.design.response,
         estimated_by,
     )

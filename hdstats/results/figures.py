@@ -10,7 +10,7 @@ from hdstats._checks import check_count, check_number
 from hdstats._typing import Floats
 from hdstats.design import RandomDesign
 from hdstats.design.messages import suggest
-from hdstats.fitting.ranks import Ranks
+from hdstats.likelihoods.robust.ranks import Ranks
 from hdstats.report import data_plots, estimate_plots
 from hdstats.report.axes import literal
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def forest_rows(result: "Result", wanted: Any) -> list[int]:
     """The positions, among the fit's coefficients, of those that the user named or of their terms' columns."""
-    design, columns = result._study.design, result._fit.columns
+    design, columns = result._bound.design, result._fit.columns
     names, terms = result._names(columns), [design.terms[column] for column in columns]
     if wanted is None:
         return list(range(int(design.intercept and len(names) > 1), len(names)))
@@ -38,10 +38,10 @@ def forest_rows(result: "Result", wanted: Any) -> list[int]:
 def residuals(result: "Result", kind: str, ax: Any) -> Any:
     if kind not in ("fitted", "qq"):
         raise ValueError(f"kind must be 'fitted' or 'qq', not {kind!r}.")
-    family, sample, values = result.family, result._study.likelihood.sample, result.resid.to_numpy()
+    family, sample, values = result.family, result._bound.likelihood.sample, result.resid.to_numpy()
     label = "standardized residual"
     fitted = result.fittedvalues.to_numpy()
-    if isinstance(result._study.likelihood, Ranks):
+    if isinstance(result._bound.likelihood, Ranks):
         fitted, label = result._eta, "standardized residual of the rank"
         values = sample.y - fitted
     if not family.is_linear:
@@ -53,12 +53,12 @@ def residuals(result: "Result", kind: str, ax: Any) -> Any:
             values, label = values / np.sqrt(np.maximum(family.moments(eta, alpha)[2], 1e-300)), "Pearson residual"
     values = values * np.sqrt(sample.precision / (result.scale if result.scale > 0 else 1))
     if kind == "qq":
-        return data_plots.normal_quantiles(np.repeat(values, sample.repeats.astype(int)), label, ax)
+        return data_plots.normal_quantiles(np.repeat(values, sample.freq_weights.astype(int)), label, ax)
     return data_plots.residuals(fitted, values, label, ax)
 
 
 def _random_design(result: "Result", factor: str | None = None) -> RandomDesign:
-    factors, design = list(result.cov_re), result._study.design
+    factors, design = list(result.cov_re), result._bound.design
     if factor is not None and (not isinstance(factor, str) or factor not in factors):
         raise ValueError(f"factor must be one of {', '.join(map(repr, factors))}, not {factor!r}.")
     return design.random[design.subject_position if factor is None else factors.index(factor)]
@@ -77,7 +77,7 @@ def random_effects(result: "Result", effect: str | None, factor: str | None, alp
 
 
 def trajectories(result: "Result", x: Any, subjects: Any, ax: Any) -> Any:
-    random, design = _random_design(result), result._study.design
+    random, design = _random_design(result), result._bound.design
     if isinstance(subjects, str) or pd.api.types.is_list_like(subjects):
         labels, known = [subjects] if isinstance(subjects, str) else list(subjects), list(random.levels)
         if unknown := [label for label in labels if label not in known]:
@@ -102,10 +102,10 @@ def trajectories(result: "Result", x: Any, subjects: Any, ax: Any) -> Any:
 
 
 def _row_values(result: "Result", x: Any) -> Floats:
-    random, design = _random_design(result), result._study.design
+    random, design = _random_design(result), result._bound.design
     if isinstance(x, str):
         if x in design.names:
-            return result._study.likelihood.sample.gather(np.array([design.names.index(x)]))[:, 0]
+            return result._bound.likelihood.sample.gather(np.array([design.names.index(x)]))[:, 0]
         if x in random.names:
             return random.Z[:, random.names.index(x)]
         raise ValueError(

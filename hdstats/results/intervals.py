@@ -13,8 +13,8 @@ from hdstats.design.labels import MISSING, UNSEEN
 from hdstats.design.records import NewEffects, NewRows
 from hdstats.design.table import Table, as_table
 from hdstats.design.vectors import RowVectors
-from hdstats.fitting.laplace import GeneralizedMixed
-from hdstats.imputed import plain
+from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
+from hdstats.missing.encoder import plain
 from hdstats.results.population import effect_columns, marginal_means, shift_per_variance
 from hdstats.results.predictive import bounded_means, response_limits
 
@@ -28,9 +28,9 @@ def predict_interval(
     fit: "OrdinaryResult", data: Any, alpha: float, observation: bool, population: bool, extras: dict[str, Any]
 ) -> pd.DataFrame:
     """The error of a linear predictor is c'(estimates - coefficients), plus independent random effects and noise."""
-    extras, family, random = dict(extras), fit.family, fit._study.design.random
+    extras, family, random = dict(extras), fit.family, fit._bound.design.random
     weights = extras.pop("weights", None)
-    if isinstance(data, pd.Series) and not isinstance(plain(fit._study.design.encoder), ArrayEncoder):
+    if isinstance(data, pd.Series) and not isinstance(plain(fit._bound.design.encoder), ArrayEncoder):
         data = data.to_frame().T
     averaged = bool(random) and population and not (observation or family.is_linear)
     rows = _rows(fit, data, bool(random) and (observation or not population), population, extras)
@@ -39,7 +39,7 @@ def predict_interval(
     if averaged:
         spread = fit._effect_variances(data, extras).sum(axis=0)
         shifts = shift_per_variance(family, eta, spread)
-        contrasts, effect_variance = _marginal_errors(fit, rows.X, effect_columns(fit._study, data, extras), shifts)
+        contrasts, effect_variance = _marginal_errors(fit, rows.X, effect_columns(fit._bound, data, extras), shifts)
     else:
         contrasts, effect_variance = _mixed_errors(fit, rows)
     valid = np.isfinite(eta + effect_variance + precision) & np.isfinite(contrasts).all(axis=1)
@@ -76,13 +76,15 @@ def predict_interval(
 
 
 def _rows(fit: "OrdinaryResult", data: Any, with_effects: bool, population: bool, extras: dict[str, Any]) -> NewRows:
-    design, columns = fit._study.design, fit._fit.columns
+    design, columns = fit._bound.design, fit._fit.columns
     random, from_arrays = design.random if with_effects else (), isinstance(plain(design.encoder), ArrayEncoder)
     if data is None:
         effects = tuple(NewEffects(each.Z, each.codes) for each in random)
-        rows = NewRows(design.index, fit._study.likelihood.sample.gather(columns), design.offset, effects)
-        if (gaps := fit._study.likelihood.sample.gaps) is not None:
-            rows.X[np.isnan(gaps.table[:, np.isin(gaps.columns + design.intercept, columns)]).any(axis=1)] = np.nan
+        rows = NewRows(design.index, fit._bound.likelihood.sample.gather(columns), design.offset, effects)
+        if (missing := fit._bound.likelihood.sample.missing) is not None:
+            rows.X[np.isnan(missing.table[:, np.isin(missing.columns + design.intercept, columns)]).any(axis=1)] = (
+                np.nan
+            )
     else:
         rows = plain(design.encoder).new_rows(data, columns, random=bool(random) and not population, **extras)
         if random and from_arrays and extras.get("exog_re") is None and np.any(random[0].Z != 1):
@@ -91,12 +93,12 @@ def _rows(fit: "OrdinaryResult", data: Any, with_effects: bool, population: bool
             )
     if random and population:
         unseen = np.full(len(rows.index), UNSEEN)
-        return replace(rows, random=tuple(NewEffects(Z, unseen) for Z in effect_columns(fit._study, data, extras)))
+        return replace(rows, random=tuple(NewEffects(Z, unseen) for Z in effect_columns(fit._bound, data, extras)))
     return rows
 
 
 def _precision(fit: "OrdinaryResult", data: Any, index: pd.Index, weights: Any) -> Floats:
-    design, binomial = fit._study.design, fit.family.name == "binomial"
+    design, binomial = fit._bound.design, fit.family.name == "binomial"
     if weights is None and data is not None and design.trials is None:
         weights = getattr(plain(design.encoder), "vector_columns", {}).get("weights")  # the column named in the fit
     if weights is not None:
@@ -108,7 +110,7 @@ def _precision(fit: "OrdinaryResult", data: Any, index: pd.Index, weights: Any) 
         if precision is None or np.any(precision == 0):
             raise ValueError("weights must be positive: a row of weight 0 has infinite variance.")
     elif data is None:
-        precision = fit._study.likelihood.sample.precision
+        precision = fit._bound.likelihood.sample.precision
     elif design.weights is not None or design.trials is not None:
         what = "numbers of trials" if binomial else "precision weights"
         raise ValueError(f"The spread of a new observation depends on its weight. Pass the rows' {what} as weights=.")
@@ -131,7 +133,7 @@ def _mixed_errors(fit: "OrdinaryResult", rows: NewRows) -> tuple[Floats, Floats]
     """
     if not rows.random:
         return rows.X, np.zeros(len(rows.X))
-    training = fit._study.likelihood.sample.gather(fit._fit.columns)
+    training = fit._bound.likelihood.sample.gather(fit._fit.columns)
     absorbed, variance = fit._posterior().prediction_errors(rows.random, training)
     unlabelled = np.any([each.codes == MISSING for each in rows.random], axis=0)
     return rows.X - absorbed, np.where(unlabelled, np.nan, fit._effect_scale * variance)
@@ -141,7 +143,7 @@ def _marginal_errors(fit: "OrdinaryResult", X: Floats, effects: list[Floats], sh
     """A population's mean depends on theta too. By the delta method, that adds to the contrasts the part of theta's
     error that goes with the coefficients', and the rest is independent of them.
     """
-    likelihood = fit._study.likelihood
+    likelihood = fit._bound.likelihood
     assert isinstance(likelihood, GeneralizedMixed)
     if not (fit.converged or fit._fit.separated):
         return X, np.full(len(shifts), np.nan)
@@ -159,7 +161,7 @@ def _estimable(fit: "OrdinaryResult", X: Floats) -> Mask:
     aliased = fit._estimate.aliased
     if not aliased.any():
         return np.ones(len(X), dtype=bool)
-    training = fit._study.likelihood.sample.gather(fit._fit.columns)
+    training = fit._bound.likelihood.sample.gather(fit._fit.columns)
     sizes = np.abs(training).max(axis=0)
     sizes[sizes == 0] = 1
     training, X = training / sizes, X / sizes

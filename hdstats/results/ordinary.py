@@ -11,21 +11,21 @@ from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats._stored import RecomputesCaches
 from hdstats._typing import Floats, Indices
-from hdstats.fitting.firth import firth_estimate, is_unbounded
-from hdstats.fitting.laplace import GeneralizedMixed
-from hdstats.fitting.linear import Linear
-from hdstats.fitting.mixed import Mixed
-from hdstats.fitting.records import Estimate
-from hdstats.identification import refuse_spanned_effects
+from hdstats.engine.records import Estimate
 from hdstats.inference.sandwich import UNBIASED
-from hdstats.inference.wald import Tested, Wald
+from hdstats.inference.wald import Wald, WaldTests
+from hdstats.likelihoods.gaussian.likelihood import Linear
+from hdstats.likelihoods.glm.firth import firth_estimate, is_unbounded
+from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
+from hdstats.likelihoods.identification import refuse_spanned_effects
+from hdstats.likelihoods.lmm.likelihood import Mixed
+from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Summary, estimate_plots, frame_table, listing
 from hdstats.results import figures
 from hdstats.results.base import Result
 from hdstats.results.contrasts import read_contrasts
 from hdstats.results.intervals import predict_interval
-from hdstats.specification import Study
-from hdstats.tuning.candidates import Evidence
+from hdstats.tuning.refits import CriterionInputs
 
 FIRTH_NOTE = "The columns in use separate the outcomes, so the coefficients are Firth's, which stay finite."
 _RATIOS = {"binomial": "risk", "poisson": "rate", "negative_binomial": "rate"}
@@ -36,21 +36,21 @@ def interval_labels(alpha: float) -> tuple[str, str]:
 
 
 def ordinary_estimate(
-    study: Study, columns: Indices, reml: bool, remedy: str, sigma: float | None = None, *, finite: bool = False
+    bound: BoundModel, columns: Indices, reml: bool, remedy: str, sigma: float | None = None, *, finite: bool = False
 ) -> Estimate:
     """With `finite`, Firth's estimate stands in for an infinite one."""
-    likelihood = study.likelihood
+    likelihood = bound.likelihood
     if sigma is not None and (type(likelihood) is not Linear or likelihood.sample.clusters is not None):
         raise ValueError(
             "A known sigma gives tests only in a linear model by least squares, without random effects or clusters."
         )
-    nobs, random = likelihood.sample.nobs, study.design.random
+    nobs, random = likelihood.sample.nobs, bound.design.random
     too_many = len(columns) > nobs - bool(random)
     estimate = None if too_many else likelihood.estimate(columns, reml=reml and bool(random), tests=True)
     if finite and estimate is not None and is_unbounded(likelihood, estimate):
         estimate = firth_estimate(likelihood, columns, reml) or estimate
     if estimate is None and not too_many:
-        refuse_spanned_effects(likelihood, study.design, columns, remedy)
+        refuse_spanned_effects(likelihood, bound.design, columns, remedy)
     if estimate is None:
         raise ValueError(
             f"An unpenalized fit needs more rows than coefficients, but there are {nobs} rows "
@@ -149,7 +149,7 @@ class OrdinaryResult(RecomputesCaches, Result):
     def test_terms(self) -> pd.DataFrame:
         """An F test that all the columns of a term are 0, for each term: a factor or a spline as a whole."""
         terms = pd.Series(self._fit.columns).groupby(
-            [self._study.design.terms[j] for j in self._fit.columns], sort=False
+            [self._bound.design.terms[j] for j in self._fit.columns], sort=False
         )
         tests = {term: self._term_test(columns.to_numpy()) for term, columns in terms if term != "Intercept"}
         return pd.DataFrame.from_dict(tests, orient="index", columns=["F", "df", "df denominator", "p-value"])
@@ -180,7 +180,7 @@ class OrdinaryResult(RecomputesCaches, Result):
         if kind not in ("prediction", "mean"):
             raise ValueError(f"kind must be 'prediction' or 'mean', not {kind!r}.")
         alpha, population = check_number("alpha", alpha, above=0, below=1), check_flag("population", population)
-        self._study.likelihood.check_intervals(kind == "prediction")
+        self._bound.likelihood.check_intervals(kind == "prediction")
         return predict_interval(self._predictor, data, alpha, kind == "prediction", population, extras)
 
     def plot_forest(
@@ -249,7 +249,7 @@ class OrdinaryResult(RecomputesCaches, Result):
     def summary(self, alpha: float = 0.05) -> Summary:
         notes = self._fit_notes()
         if (
-            isinstance(likelihood := self._study.likelihood, Mixed)
+            isinstance(likelihood := self._bound.likelihood, Mixed)
             and self.use_t
             and likelihood.sample.clusters is None
         ):
@@ -262,9 +262,9 @@ class OrdinaryResult(RecomputesCaches, Result):
     @serial_blas()
     def _doubts(self) -> list[str]:
         """A note if the residuals contradict the covariance that the standard errors rest on."""
-        likelihood, design = self._study.likelihood, self._study.design
-        trusts_model = likelihood.sample.clusters is None and self._tested.guard is None
-        if not (trusts_model and self.converged and likelihood.guard(UNBIASED, searched=True)):
+        likelihood, design = self._bound.likelihood, self._bound.design
+        trusts_model = likelihood.sample.clusters is None and self._tested.cov_type is None
+        if not (trusts_model and self.converged and likelihood.cov_type(UNBIASED, searched=True)):
             return []
         if not (names := self._names(self._fit.columns[self._tested.contradicted(0.01)])):
             return []
@@ -280,22 +280,22 @@ class OrdinaryResult(RecomputesCaches, Result):
 
     @property
     def _method(self) -> str:
-        if isinstance(likelihood := self._study.likelihood, GeneralizedMixed):
+        if isinstance(likelihood := self._bound.likelihood, GeneralizedMixed):
             if not likelihood.uses_quadrature:
                 return "Laplace's approximation"
             return "adaptive quadrature" if likelihood.points is None else f"{likelihood.points}-point quadrature"
-        if (loss := self._study.specification.loss) is not None:
+        if (loss := self._bound.specification.loss) is not None:
             return loss.method
         return "REML" if self.reml else "maximum likelihood"
 
     @property
-    def _evidence(self) -> Evidence:
-        return Evidence.of(self._estimate, len(self.selected), self._n_penalized)
+    def _criterion_inputs(self) -> CriterionInputs:
+        return CriterionInputs.of(self._estimate, len(self.selected), self._n_penalized)
 
     @cached_property
-    def _tested(self) -> Tested:
-        likelihood = self._study.likelihood
-        return Tested(likelihood, self._estimate, UNBIASED if likelihood.needs_sandwich else None, self.use_t)
+    def _tested(self) -> WaldTests:
+        likelihood = self._bound.likelihood
+        return WaldTests(likelihood, self._estimate, UNBIASED if likelihood.needs_sandwich else None, self.use_t)
 
     @cached_property
     @serial_blas()
@@ -317,7 +317,7 @@ class OrdinaryResult(RecomputesCaches, Result):
         return pd.Series(values, index=self._names(self._fit.columns), copy=True)
 
     def _fit_notes(self) -> list[str]:
-        notes, clusters = [], self._study.likelihood.sample.clusters
+        notes, clusters = [], self._bound.likelihood.sample.clusters
         if clusters is not None:
             notes.append(f"Standard errors are robust to dependence within {clusters.max() + 1} clusters (CR2).")
         if self._fit.firth:

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_number
+from hdstats.engine.path import solve_all, solve_path
+from hdstats.engine.problem import NEVER_ENTERS, Problem
+from hdstats.engine.records import Fit
 from hdstats.exceptions import warn_not_converged
-from hdstats.fitting.m_estimation import MEstimation
-from hdstats.fitting.path import solve_all, trace_path
-from hdstats.fitting.problem import NEVER_ENTERS, Problem
-from hdstats.fitting.records import Fit
-from hdstats.inference.outliers import shifted_fit
+from hdstats.likelihoods.robust.m_estimation import MEstimation
+from hdstats.likelihoods.robust.outliers import shifted_fit
+from hdstats.likelihoods.robust.pilot import with_pilot_scale
 from hdstats.losses import Tukey
 from hdstats.report import Report, Summary, frame_table, listing, number
 from hdstats.tuning import as_rule
-from hdstats.tuning.candidates import Candidates
-from hdstats.tuning.robust_scale import with_yardstick
+from hdstats.tuning.refits import RefitCache
 
 if TYPE_CHECKING:
     from hdstats.results.base import Result
@@ -90,7 +90,7 @@ def outlier_report(
     result: "Result", problem: Problem | None, q: float, sigma: float | None, seed: int
 ) -> OutlierReport:
     """`problem` is None for a fit without a penalty."""
-    design, sample = result._study.design, result._study.likelihood.sample
+    design, sample = result._bound.design, result._bound.likelihood.sample
     q = check_number("q", q, above=0, below=1)
     sigma = None if sigma is None else check_number("sigma", sigma, above=0)
     if design.random or not result.family.is_linear:
@@ -101,7 +101,7 @@ def outlier_report(
     model = MEstimation(replace(sample, y=design.y, offset=offset), None, Tukey())
 
     def ordinary(likelihood: MEstimation) -> Fit:
-        columns, measure = result._fit.columns, likelihood.yardstick
+        columns, measure = result._fit.columns, likelihood.pilot_scale
         estimate = likelihood.estimate(columns, start=None if measure is None else measure.pilot)
         assert estimate is not None
         return estimate.fit
@@ -110,14 +110,14 @@ def outlier_report(
         """Outliers keep some pull in the joint fit, so columns that were free to enter would come to fit them."""
         weights = tuned.problem.penalty_weights.copy()
         weights[np.setdiff1d(np.flatnonzero(weights), tuned.problem.support(robust))] = NEVER_ENTERS
-        joint = replace(tuned.problem, likelihood=likelihood, penalty_weights=weights, anchor=None)
+        joint = replace(tuned.problem, likelihood=likelihood, penalty_weights=weights, warm_start=None)
         return solve_all(joint, np.array([robust.lam])).fits[0]
 
     if problem is None:
         robust, df = ordinary(model), float(len(result._fit.columns))
     else:
-        tuned, robust = _tuned(with_yardstick(replace(problem, likelihood=model)), design.index, seed)
-        df = tuned.freedom.of(robust)
+        tuned, robust = _tuned(with_pilot_scale(replace(problem, likelihood=model)), design.index, seed)
+        df = tuned.df.of(robust)
     if df > sample.nobs / 2:
         raise ValueError(
             f"outliers() cannot tell outliers from errors in a fit with {df:.0f} degrees of freedom on "
@@ -133,10 +133,10 @@ def outlier_report(
     return OutlierReport(q, float(fit.nuisance[0]), fit.lam, fit.converged, table, params, design.response, sample.nobs)
 
 
-def _tuned(problem: Problem, index: pd.Index, seed: int) -> tuple[Candidates, Fit]:
+def _tuned(problem: Problem, index: pd.Index, seed: int) -> tuple[RefitCache, Fit]:
     """The fit that the penalty's default rule chooses."""
     rule = as_rule(problem.penalty.default_rule)
-    fits = trace_path(problem, largest=rule.largest_support(problem)).fits if rule.needs_path else ()
-    candidates = Candidates(problem, fits)
-    choice = rule.choose(candidates, seed, index)
-    return candidates, (choice.candidates or candidates).fits[choice.position]
+    fits = solve_path(problem, largest=rule.largest_support(problem)).fits if rule.needs_path else ()
+    refits = RefitCache(problem, fits)
+    choice = rule.choose(refits, seed, index)
+    return refits, (choice.refits or refits).fits[choice.position]

@@ -9,35 +9,35 @@ import pandas as pd
 from hdstats._checks import check_count, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.fitting.effects import WithEffects
-from hdstats.fitting.mixed import Mixed
-from hdstats.fitting.path import solve_all
+from hdstats.engine.path import solve_all
+from hdstats.likelihoods.lmm.likelihood import Mixed
+from hdstats.likelihoods.mixed import WithEffects
+from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Summary, Table, listing, number, path_plots
 from hdstats.results.penalized import PenalizedResult, check_solvable, chosen_result, penalized_result
-from hdstats.specification import Study
 from hdstats.tuning import AIC, BIC, EBIC, HBIC, Cp, LeaveOneOut, as_rule
-from hdstats.tuning.candidates import Candidates
+from hdstats.tuning.refits import RefitCache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Path:
     """Fits at decreasing lambdas. `stop_reason` says why it ends before its grid does, or is None."""
 
-    _study: Study
-    _candidates: Candidates
+    _bound: BoundModel
+    _refits: RefitCache
     stop_reason: str | None = None
     _marked: float | None = None  # the lambda of the result that handed it out
 
     @property
     def lambdas(self) -> Floats:
-        return np.array([fit.lam for fit in self._candidates.fits])
+        return np.array([fit.lam for fit in self._refits.fits])
 
     @property
     def params(self) -> pd.DataFrame:
         """The coefficients, one row for each lambda."""
-        names = self._study.design.names
+        names = self._bound.design.names
         dense = np.zeros((len(self), len(names)))
-        for row, fit in zip(dense, self._candidates.fits, strict=True):
+        for row, fit in zip(dense, self._refits.fits, strict=True):
             row[fit.columns] = fit.coefficients
         return pd.DataFrame(dense, index=self._index, columns=list(names), copy=False)
 
@@ -45,13 +45,13 @@ class Path:
     @serial_blas()
     def criteria(self) -> pd.DataFrame:
         """Each lambda's support size, criteria and certificate. A support too large to win scores infinity."""
-        fits = self._candidates.fits
+        fits = self._refits.fits
         rules = {"aic": AIC(), "bic": BIC(), "ebic": EBIC(), "hbic": HBIC(), "cp": Cp()}
         columns = {
-            "n_selected": [len(support) for support in self._candidates.supports],
-            "df": list(map(self._candidates.freedom.of, fits)),
-            **{name: rule.scores(self._candidates) for name, rule in rules.items()},
-            **({"loo": LeaveOneOut().scores(self._candidates)[0]} if self._candidates.freedom.spectrum else {}),
+            "n_selected": [len(support) for support in self._refits.supports],
+            "df": list(map(self._refits.df.of, fits)),
+            **{name: rule.scores(self._refits) for name, rule in rules.items()},
+            **({"loo": LeaveOneOut().scores(self._refits)[0]} if self._refits.df.spectrum else {}),
             "converged": [fit.converged for fit in fits],
             "kkt_violation": [fit.violation for fit in fits],
         }
@@ -62,24 +62,24 @@ class Path:
         """The fit at one lambda. One that is not on the path is solved, not interpolated."""
         matches = np.flatnonzero(np.abs(self.lambdas - check_number("lam", lam, at_least=0)) <= 1e-12 * lam)
         if matches.size:
-            return penalized_result(self._study, self._candidates, int(matches[0]), 0, self)
-        problem = self._candidates.problem
+            return penalized_result(self._bound, self._refits, int(matches[0]), 0, self)
+        problem = self._refits.problem
         check_solvable(problem, lam)
-        return penalized_result(self._study, Candidates(problem, solve_all(problem, np.array([lam])).fits), 0, 0, self)
+        return penalized_result(self._bound, RefitCache(problem, solve_all(problem, np.array([lam])).fits), 0, 0, self)
 
     @serial_blas()
     def select(self, rule: Any = None, *, seed: int = 0) -> PenalizedResult:
         """The fit that a rule chooses: a name or an object of `hd.tuning`, by default the penalty's own."""
-        rule = as_rule(self._candidates.problem.penalty.default_rule if rule is None else rule)
-        return chosen_result(self._study, self._candidates, rule, check_count("seed", seed, 0), self)
+        rule = as_rule(self._refits.problem.penalty.default_rule if rule is None else rule)
+        return chosen_result(self._bound, self._refits, rule, check_count("seed", seed, 0), self)
 
     @property
     def variances(self) -> pd.DataFrame:
         """A mixed model's variance of each random effect, and of any error, with one row for each lambda."""
-        factors, likelihood = self._study.design.random, self._study.likelihood
+        factors, likelihood = self._bound.design.random, self._bound.likelihood
         if not isinstance(likelihood, WithEffects):
             raise AttributeError("Only a mixed model has variance components.")
-        fits = self._candidates.fits
+        fits = self._refits.fits
         rows = [
             np.concatenate([np.diag(each) for each in likelihood.relative_covariances(fit.nuisance)]) for fit in fits
         ]
@@ -96,7 +96,7 @@ class Path:
 
         The first `n_labels` to leave zero are named. A result's `path` also marks that result's lambda.
         """
-        design, fits = self._study.design, self._candidates.fits
+        design, fits = self._bound.design, self._refits.fits
         return path_plots.coefficients(
             self.lambdas,
             [(fit.columns, fit.coefficients) for fit in fits],
@@ -113,11 +113,11 @@ class Path:
 
     def summary(self, *, max_rows: int = 20) -> Summary:
         """The first `max_rows` lambdas at which the selected columns change, and which enter and leave."""
-        design, problem, lambdas = self._study.design, self._candidates.problem, self.lambdas
+        design, problem, lambdas = self._bound.design, self._refits.problem, self.lambdas
         rows: list[list[str]] = []
         notes = [f"The path stopped because {self.stop_reason}."] if self.stop_reason else []
         before, max_rows = np.empty(0, dtype=np.intp), check_count("max_rows", max_rows, 0)
-        for lam, support in zip(lambdas, self._candidates.supports, strict=True):
+        for lam, support in zip(lambdas, self._refits.supports, strict=True):
             if np.array_equal(support, before):
                 continue
             if len(rows) == max_rows:
@@ -133,7 +133,7 @@ class Path:
             ("Penalized columns", str(problem.n_penalized)),
             ("Lambdas", str(len(self))),
             ("Range", f"{lambdas[0]:.4g} to {lambdas[-1]:.4g}"),
-            ("Converged", f"{sum(fit.converged for fit in self._candidates.fits)} of {len(self)}"),
+            ("Converged", f"{sum(fit.converged for fit in self._refits.fits)} of {len(self)}"),
         ]
         table = Table("Changes in the selection", ["lambda", "selected", "enter (+) or leave (-)"], rows, (2,))
         return Summary("Regularization path", facts, [table], notes)
@@ -142,7 +142,7 @@ class Path:
         return self.summary(max_rows=10).as_html()
 
     def __len__(self) -> int:
-        return len(self._candidates.fits)
+        return len(self._refits.fits)
 
     def __repr__(self) -> str:
         lambdas, end = self.lambdas, f"; stopped because {self.stop_reason}" if self.stop_reason else ""

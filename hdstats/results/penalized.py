@@ -10,11 +10,12 @@ import pandas as pd
 from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.fitting.firth import firth_estimate
-from hdstats.fitting.path import solve_down_to
-from hdstats.fitting.problem import Problem
-from hdstats.fitting.records import Sorting
+from hdstats.engine.path import solve_down_to
+from hdstats.engine.problem import Problem
+from hdstats.engine.records import Sorting
 from hdstats.inference.confirmation import confirmed_scores
+from hdstats.likelihoods.glm.firth import firth_estimate
+from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import Penalty
 from hdstats.report import Summary, frame_table, listing, number, path_plots
 from hdstats.results.base import warned
@@ -23,9 +24,8 @@ from hdstats.results.diagnosis import Diagnosis, diagnosis
 from hdstats.results.ordinary import FIRTH_NOTE
 from hdstats.results.outliers import OutlierReport, outlier_report
 from hdstats.results.selection import Selection
-from hdstats.specification import Study
 from hdstats.tuning import EBIC, Rule
-from hdstats.tuning.candidates import Candidates, Evidence
+from hdstats.tuning.refits import CriterionInputs, RefitCache
 from hdstats.tuning.rule import Choice
 
 if TYPE_CHECKING:
@@ -48,9 +48,9 @@ class PenalizedResult(Selection):
 
     @property
     def params(self) -> pd.Series:
-        dense = np.zeros(len(self._study.design.names))
+        dense = np.zeros(len(self._bound.design.names))
         dense[self._fit.columns] = self._fit.coefficients
-        return pd.Series(dense, index=list(self._study.design.names))
+        return pd.Series(dense, index=list(self._bound.design.names))
 
     @property
     def penalty(self) -> Penalty:
@@ -58,16 +58,16 @@ class PenalizedResult(Selection):
 
     @property
     def llf(self) -> float:
-        return self._own_evidence.likelihoods.llf
+        return self._own_inputs.likelihoods.llf
 
     @property
     def scale(self) -> float:
-        return self._own_evidence.scale
+        return self._own_inputs.scale
 
     @property
     def df_model(self) -> float:
         """The number of coefficients in use, with a cluster of SLOPE's as one; under a ridge term, the hat's trace."""
-        return self._own_evidence.df
+        return self._own_inputs.df
 
     @property
     def penalty_weights(self) -> pd.Series:
@@ -76,27 +76,27 @@ class PenalizedResult(Selection):
         if self._fit.reweighting is not None:
             weights[:] = np.inf
             weights[self._fit.reweighting[0]] = self._fit.reweighting[1]
-        return pd.Series(weights, index=list(self._study.design.names))
+        return pd.Series(weights, index=list(self._bound.design.names))
 
     @property
     def selected_groups(self) -> list[Any]:
         """The labels of the groups that are not zero; without a group penalty, the terms with a selected column."""
-        support, groups = self._candidates.supports[self._position], self._study.groups
+        support, groups = self._refits.supports[self._position], self._bound.groups
         if groups is None:
-            return list(dict.fromkeys(self._study.design.terms[column] for column in support))
+            return list(dict.fromkeys(self._bound.design.terms[column] for column in support))
         return [groups.labels[code] for code in np.unique(groups.codes[support])]
 
     @property
     def pattern(self) -> pd.Series:
         """SLOPE's pattern on the penalized columns: sign times the rank of the cluster, 1 for the smallest."""
-        design = self._study.design
+        design = self._bound.design
         pattern = pd.Series(signed_ranks(self._fit, self._sorting, len(design.names)), index=list(design.names))
         return pattern[design.penalty_weights > 0]
 
     @property
     def clusters(self) -> list[list[str]]:
         """SLOPE's sets of columns that share one standardized magnitude, the largest first."""
-        return cluster_members(self._sorting, self._study.design.names)
+        return cluster_members(self._sorting, self._bound.design.names)
 
     @property
     def sequence(self) -> Floats:
@@ -131,7 +131,7 @@ class PenalizedResult(Selection):
         if self._path is not None:
             return replace(self._path, _marked=self.lam)
         fits = solve_down_to(self._problem, self.lam).fits
-        return Path(self._study, Candidates(self._problem, fits), _marked=self.lam)
+        return Path(self._bound, RefitCache(self._problem, fits), _marked=self.lam)
 
     @property
     def tuning(self) -> pd.DataFrame | None:
@@ -149,7 +149,7 @@ class PenalizedResult(Selection):
                 f"Lambda was chosen by {choice.rule if choice else 'the user'}, which scores no path, so there is "
                 "no curve to draw. Use fit(select='ebic') or fit(select='cv')."
             )
-        sizes = [len(support) for support in self._candidates.supports] if self.penalty.selects else None
+        sizes = [len(support) for support in self._refits.supports] if self.penalty.selects else None
         return path_plots.tuning(tuning, choice.rule, choice.position, sizes, ax)
 
     @serial_blas()
@@ -171,7 +171,7 @@ class PenalizedResult(Selection):
         )
 
     def summary_frame(self) -> pd.DataFrame:
-        columns = self._problem.with_unpenalized(self._candidates.supports[self._position])
+        columns = self._problem.with_unpenalized(self._refits.supports[self._position])
         penalized = self._problem.penalty_weights[columns] > 0
         return pd.DataFrame({"coef": self.params.iloc[columns], "penalized": penalized})
 
@@ -224,13 +224,13 @@ class PenalizedResult(Selection):
 
     @cached_property
     @serial_blas()
-    def _own_evidence(self) -> Evidence:
-        return self._candidates.of_penalized(self._fit)
+    def _own_inputs(self) -> CriterionInputs:
+        return self._refits.of_penalized(self._fit)
 
     @cached_property
     @serial_blas()
-    def _evidence(self) -> Evidence:
-        return self._candidates.evidence(range(self._position, self._position + 1))[0]
+    def _criterion_inputs(self) -> CriterionInputs:
+        return self._refits.criterion_inputs(range(self._position, self._position + 1))[0]
 
 
 def check_solvable(problem: Problem, smallest_lambda: float) -> None:
@@ -242,31 +242,31 @@ def check_solvable(problem: Problem, smallest_lambda: float) -> None:
         )
 
 
-def chosen_result(study: Study, candidates: Candidates, rule: Rule, seed: int, path: "Path | None") -> PenalizedResult:
+def chosen_result(bound: BoundModel, refits: RefitCache, rule: Rule, seed: int, path: "Path | None") -> PenalizedResult:
     if isinstance(rule, EBIC):
-        choice = rule.choose_by(candidates, confirmed_scores(rule, candidates))
-        if choice.scores is not None and rule.scores(candidates).min() < choice.scores.min():
+        choice = rule.choose_by(refits, confirmed_scores(rule, refits))
+        if choice.scores is not None and rule.scores(refits).min() < choice.scores.min():
             choice = replace(choice, notes=(*choice.notes, _UNCONFIRMED))
     else:
-        choice = rule.choose(candidates, seed, study.design.index)
-    return penalized_result(study, choice.candidates or candidates, choice.position, seed, path, choice)
+        choice = rule.choose(refits, seed, bound.design.index)
+    return penalized_result(bound, choice.refits or refits, choice.position, seed, path, choice)
 
 
 def penalized_result(
-    study: Study,
-    candidates: Candidates,
+    bound: BoundModel,
+    refits: RefitCache,
     position: int,
     seed: int,
     path: "Path | None",
     choice: Choice | None = None,
 ) -> PenalizedResult:
-    fit = candidates.fits[position]
+    fit = refits.fits[position]
     # The path looks only for complete separation. That of a few rows also leaves a vanishing gradient.
-    if fit.converged and candidates.problem.likelihood.diverging(fit.unshrunk).size:
+    if fit.converged and refits.problem.likelihood.diverging(fit.unshrunk).size:
         fit = replace(fit, converged=False, separated=True)
     if fit.separated and choice is not None:  # the rule has chosen columns, and owes the user their coefficients
-        problem = candidates.problem
-        likelihood = problem.likelihood.on(replace(problem.sample, gaps=None))
+        problem = refits.problem
+        likelihood = problem.likelihood.on(replace(problem.sample, missing=None))
         if firth := firth_estimate(likelihood, problem.with_unpenalized(problem.support(fit)), reml=False):
             fit = replace(firth.fit, lam=fit.lam, sorting=fit.sorting, reweighting=fit.reweighting)
-    return warned(PenalizedResult(study, fit, candidates, position, seed, choice, path))
+    return warned(PenalizedResult(bound, fit, refits, position, seed, choice, path))

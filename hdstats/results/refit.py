@@ -14,7 +14,7 @@ from hdstats.inference.selective import AdjustedTests, SelectiveTests
 from hdstats.inference.wald import Wald
 from hdstats.report import Summary, frame_table, listing
 from hdstats.results.ordinary import OrdinaryResult, interval_labels
-from hdstats.tuning.candidates import Evidence
+from hdstats.tuning.refits import CriterionInputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +32,7 @@ class Refit(OrdinaryResult):
     @cached_property
     def nominal(self) -> OrdinaryResult:
         """The selected model, with textbook tests. On the data that chose the columns they are far too hopeful."""
-        return OrdinaryResult(self._study, self._fit, self._estimate, self.use_t)
+        return OrdinaryResult(self._bound, self._fit, self._estimate, self.use_t)
 
     @property
     def params(self) -> pd.Series:
@@ -59,7 +59,7 @@ class Refit(OrdinaryResult):
     @serial_blas()
     def controls(self) -> dict[str, list[str]]:
         """For each unpenalized column, the candidates that its test adjusts for, and any principal components."""
-        controls, weights, found = self._debiased.controls, self._study.design.penalty_weights, {}
+        controls, weights, found = self._debiased.controls, self._bound.design.penalty_weights, {}
         for column in self._planned:
             alone = np.array([column])
             columns, count = controls.model_for(alone), controls.factors_for(alone).shape[1]
@@ -80,7 +80,7 @@ class Refit(OrdinaryResult):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         frame, controls = self.summary_frame(alpha), self._debiased.controls
-        free = self._study.design.penalty_weights[self._fit.columns] == 0
+        free = self._bound.design.penalty_weights[self._fit.columns] == 0
         tables = [frame_table("Unpenalized terms", frame[free])]
         notes = [
             "Report the rows with P adjusted, which account for selection: family-wise for selected terms, and term "
@@ -108,11 +108,11 @@ class Refit(OrdinaryResult):
         return self._summarize(f"refit by {self._method}", facts, tables, notes + self._fit_notes(), self.reml)
 
     def _position_of(self, name: str) -> Indices:
-        return np.array([self._study.design.names.index(name)])
+        return np.array([self._bound.design.names.index(name)])
 
     @property
     def _planned(self) -> Indices:
-        return self._debiased.problem.unpenalized[int(self._study.design.intercept) :]
+        return self._debiased.problem.unpenalized[int(self._bound.design.intercept) :]
 
     @cached_property
     @serial_blas()
@@ -146,8 +146,8 @@ class Refit(OrdinaryResult):
         return replace(self.nominal, use_t=True)  # as in `conf_int`
 
     @property
-    def _evidence(self) -> Evidence:
-        return Evidence.of(self._estimate, *self._counts)
+    def _criterion_inputs(self) -> CriterionInputs:
+        return CriterionInputs.of(self._estimate, *self._counts)
 
     def _intervals(self, alpha: float) -> tuple[Floats, Floats]:
         return self._adjusted.intervals(alpha)
@@ -169,7 +169,7 @@ class Refit(OrdinaryResult):
 
     def _term_test(self, columns: Indices) -> tuple[float, int, float, float]:
         """Of all the term's columns, selected or not: family-wise over the penalized terms, else on its own."""
-        design = self._study.design
+        design = self._bound.design
         terms, term = np.array(design.terms, dtype=object), design.terms[columns[0]]
         family = set(terms[design.penalty_weights > 0])
         statistic, rank, df, pvalue = self._tests.jointly(np.flatnonzero(terms == term))

@@ -13,19 +13,19 @@ from hdstats._stored import RecomputesCaches
 from hdstats._typing import Mask
 from hdstats.design import interactions
 from hdstats.design.coefficients import Coefficients, NotInModelError
-from hdstats.fitting.problem import Problem
-from hdstats.inference.controls import Controls
+from hdstats.engine.problem import Problem
 from hdstats.inference.debiased import Debiased
+from hdstats.inference.double_selection import DoubleSelection
 from hdstats.inference.selective import refuse_reused_rows
 from hdstats.inference.stability import selection_frequencies
+from hdstats.likelihoods.glm.pilot import with_estimated_alpha
+from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import SCAD
 from hdstats.results.base import Result, warned
 from hdstats.results.fdr import FDRReport, fdr_report
 from hdstats.results.ordinary import interval_labels, ordinary_estimate
 from hdstats.results.refit import Refit
-from hdstats.specification import Study
-from hdstats.tuning.candidates import Candidates
-from hdstats.tuning.pilot import with_estimated_alpha
+from hdstats.tuning.refits import RefitCache
 from hdstats.tuning.rule import Choice
 
 
@@ -37,7 +37,7 @@ class Selection(RecomputesCaches, Result):
     leaves out; or the name of a mixed model's grouping factor. Groups given to cross-validation are the default.
     """
 
-    _candidates: Candidates
+    _refits: RefitCache
     _position: int
     _seed: int
     _choice: Choice | None
@@ -73,41 +73,41 @@ class Selection(RecomputesCaches, Result):
         **extras
             For `data`: its weights, offsets and, for a model from arrays, ``y``, ``groups`` and ``exog_re``.
         """
-        problem, support = self._problem, self._candidates.supports[self._position]
+        problem, support = self._problem, self._refits.supports[self._position]
         columns = problem.with_unpenalized(support)
         if quadrature is not None:
-            study = self._study.with_quadrature(quadrature)
-            likelihood = replace(problem.likelihood, points=study.specification.quadrature)  # type: ignore[call-arg]
-            candidates = Candidates(replace(problem, likelihood=likelihood), self._candidates.fits)
-            finer = replace(self, _study=study, _candidates=candidates)
+            bound = self._bound.with_quadrature(quadrature)
+            likelihood = replace(problem.likelihood, points=bound.specification.quadrature)  # type: ignore[call-arg]
+            refits = RefitCache(replace(problem, likelihood=likelihood), self._refits.fits)
+            finer = replace(self, _bound=bound, _refits=refits)
             return finer.refit(data, reml=reml, use_t=use_t, sigma=sigma, cluster=cluster, **extras)
         if data is None:
             if extras:
                 raise TypeError(f"{', '.join(extras)} can only be given with new data.")
-            study, controls = self._setting(cluster)
+            bound, controls = self._setting(cluster)
         else:
             if cluster is None and problem.sample.clusters is not None:
                 raise ValueError(
                     "Rows of the training data share their candidates, and so may those of data=. Pass each row's "
                     "subject as cluster=, or independent_rows=True to the model."
                 )
-            design = self._study.design.encoder.new_design(data, columns, **extras)
-            study = self._study.specification.bind(design).clustered(cluster)
-            training = replace(problem.sample, y=self._study.design.y)  # the responses themselves, and not their ranks
-            refuse_reused_rows(training, columns, replace(study.likelihood.sample, y=study.design.y))
-            randomization = self._study.design.randomization and self._study.design.randomization.among(columns)
+            design = self._bound.design.encoder.new_design(data, columns, **extras)
+            bound = self._bound.specification.bind(design).clustered(cluster)
+            training = replace(problem.sample, y=self._bound.design.y)  # the responses themselves, and not their ranks
+            refuse_reused_rows(training, columns, replace(bound.likelihood.sample, y=bound.design.y))
+            randomization = self._bound.design.randomization and self._bound.design.randomization.among(columns)
             columns = np.arange(len(columns))
-            cohort = Problem(study.likelihood.wider or study.likelihood, problem.penalty, design.penalty_weights, True)
-            controls = Controls(cohort, np.empty((2, 0), dtype=np.intp), fixed=True, randomization=randomization)
-        reml = study.specification.with_reml(reml).reml
+            cohort = Problem(bound.likelihood.wider or bound.likelihood, problem.penalty, design.penalty_weights, True)
+            controls = DoubleSelection(cohort, np.empty((2, 0), dtype=np.intp), fixed=True, randomization=randomization)
+        reml = bound.specification.with_reml(reml).reml
         estimate = ordinary_estimate(
-            study, columns, reml, "Refit a result that selects fewer columns.", sigma, finite=True
+            bound, columns, reml, "Refit a result that selects fewer columns.", sigma, finite=True
         )
         if data is not None:
-            self._refuse_new_collinearity(study, estimate.aliased)
+            self._refuse_new_collinearity(bound, estimate.aliased)
         counts = problem.size(support), problem.n_candidates
         return warned(
-            Refit(study, estimate.fit, estimate, check_flag("use_t", use_t), Debiased(controls, sigma), counts)
+            Refit(bound, estimate.fit, estimate, check_flag("use_t", use_t), Debiased(controls, sigma), counts)
         )
 
     @serial_blas()
@@ -141,7 +141,7 @@ class Selection(RecomputesCaches, Result):
         alpha : float
         cluster : array_like or str, optional
         """
-        design, alpha = self._study.design, check_number("alpha", alpha, above=0, below=1)
+        design, alpha = self._bound.design, check_number("alpha", alpha, above=0, below=1)
         positions = np.arange(len(design.names))
         if columns is not None:
             finder = Coefficients(design.names, design.terms, design.intercept, _not_in_model)
@@ -186,7 +186,7 @@ class Selection(RecomputesCaches, Result):
             check_count("n_resamples", n_resamples, 2),
             check_count("seed", self._seed if seed is None else seed, 0),
         )
-        series = pd.Series(frequencies, index=list(self._study.design.names), name="frequency")
+        series = pd.Series(frequencies, index=list(self._bound.design.names), name="frequency")
         return series[problem.penalty_weights > 0].sort_values(ascending=False, kind="stable")
 
     @property
@@ -195,9 +195,9 @@ class Selection(RecomputesCaches, Result):
 
     bse = zvalues = conf_int = pvalues
 
-    def _refuse_new_collinearity(self, cohort: Study, aliased: Mask) -> None:
+    def _refuse_new_collinearity(self, cohort: BoundModel, aliased: Mask) -> None:
         """The remaining coefficients would silently mean something else."""
-        columns = self._problem.with_unpenalized(self._candidates.supports[self._position])
+        columns = self._problem.with_unpenalized(self._refits.supports[self._position])
         kept = self._problem.likelihood.pool(columns).span(columns).kept
         if (lost := aliased & kept & (cohort.likelihood.sample.matrix().units > 0)).any():
             raise ValueError(
@@ -207,26 +207,26 @@ class Selection(RecomputesCaches, Result):
 
     @property
     def _problem(self) -> Problem:
-        return self._candidates.problem
+        return self._refits.problem
 
     @cached_property
-    def _own_setting(self) -> tuple[Study, Controls]:
+    def _own_setting(self) -> tuple[BoundModel, DoubleSelection]:
         return self._setting_for(None if self._choice is None else self._choice.clusters)
 
-    def _setting(self, cluster: Any) -> tuple[Study, Controls]:
+    def _setting(self, cluster: Any) -> tuple[BoundModel, DoubleSelection]:
         return self._own_setting if cluster is None else self._setting_for(cluster)
 
-    def _setting_for(self, cluster: Any) -> tuple[Study, Controls]:
-        study = self._study.clustered(cluster)
-        problem = replace(self._problem, likelihood=self._problem.likelihood.on(study.likelihood.sample))
+    def _setting_for(self, cluster: Any) -> tuple[BoundModel, DoubleSelection]:
+        bound = self._bound.clustered(cluster)
+        problem = replace(self._problem, likelihood=self._problem.likelihood.on(bound.likelihood.sample))
         wider = problem.likelihood.wider
         if wider is not None:
             problem = replace(problem, likelihood=wider)
             problem = with_estimated_alpha(problem, from_all_columns=False) if self.family.is_count else problem
-        is_default = problem.penalty == SCAD() and problem.standardize and self._candidates.on_default_grid
-        path = self._candidates if is_default and wider is None and cluster is None else None
-        lower_terms, randomization = interactions.lower_terms(study.design), study.design.randomization
-        return study, Controls(problem, lower_terms, default_path=path, randomization=randomization)
+        is_default = problem.penalty == SCAD() and problem.standardize and self._refits.on_default_grid
+        path = self._refits if is_default and wider is None and cluster is None else None
+        lower_terms, randomization = interactions.lower_terms(bound.design), bound.design.randomization
+        return bound, DoubleSelection(problem, lower_terms, default_path=path, randomization=randomization)
 
 
 def _not_in_model(label: str) -> NoReturn:

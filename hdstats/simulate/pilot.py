@@ -7,9 +7,9 @@ import pandas as pd
 
 from hdstats._checks import check_count, check_number
 from hdstats._typing import Floats, Indices
+from hdstats.covariance.shrinkage import ledoit_wolf_share
 from hdstats.design import design_from_arrays
 from hdstats.design.messages import suggest
-from hdstats.fitting.shrinkage import ledoit_wolf_share
 from hdstats.simulate.base import Seed, Simulation, as_frame, draw_response
 from hdstats.storage import Storage
 
@@ -52,7 +52,7 @@ def from_design(
     (200, 2309)
     """
     design = design_from_arrays(np.zeros(np.shape(X)[:1] or 1), X, intercept=False, groups=groups, missing="impute")
-    if design.has_gaps:
+    if design.has_missing:
         name = design.names[int(np.isnan(np.asarray(design.X)).any(axis=0).argmax())]
         raise ValueError(f"X must be complete, but {name!r} has gaps. Fill them, or drop those rows or columns.")
     names, rng = list(design.names), np.random.default_rng(seed)

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_number
-from hdstats.fitting.linear import Linear
-from hdstats.fitting.problem import Problem
-from hdstats.fitting.records import Fit
-from hdstats.fitting.routes import route
+from hdstats.engine.problem import Problem
+from hdstats.engine.records import Fit
+from hdstats.engine.strategies import path_strategy
+from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.penalties import Sorted
-from hdstats.tuning.candidates import Candidates
+from hdstats.tuning.refits import RefitCache
 from hdstats.tuning.rule import Choice, Rule
 
 _LEAST_REMAINING_SIGMA = 1e-8
@@ -37,23 +37,23 @@ class FDRCalibration(Rule):
         if self.sigma is not None:
             check_number("sigma", self.sigma, above=0)
 
-    def choose(self, candidates: Candidates, seed: int, index: pd.Index) -> Choice:
-        problem = candidates.problem
+    def choose(self, refits: RefitCache, seed: int, index: pd.Index) -> Choice:
+        problem = refits.problem
         if not isinstance(problem.penalty, Sorted):
             raise ValueError(f"sigma= and select='fdr' calibrate SLOPE, but the penalty is {problem.penalty!r}.")
         fit, sigma = self._settle(problem)
         rule = f"FDR calibration, sigma {sigma:.4g} ({'estimated' if self.sigma is None else 'given'})"
         note = _claim(problem, problem.penalty, self.sigma is not None)
-        return Choice(0, rule, notes=(note,), candidates=Candidates(problem, (fit,)))
+        return Choice(0, rule, notes=(note,), refits=RefitCache(problem, (fit,)))
 
     def _settle(self, problem: Problem) -> tuple[Fit, float]:
         """The calibrated fit, and its sigma."""
-        way = route(problem)
-        likelihood, sample, columns = problem.likelihood, problem.sample, way.walker.columns
+        strategy = path_strategy(problem)
+        likelihood, sample, columns = problem.likelihood, problem.sample, strategy.path_solver.columns
         unit = (sample.n_rows * sample.weight_unit * sample.n_units / sample.nobs) ** -0.5
         if not problem.standardize and (penalized := np.isfinite(columns.scales) & (columns.weights > 0)).any():
             unit *= np.sqrt(np.mean(columns.scales[penalized] ** -2))
-        fit, supports = way.walk_to(way.walker.top), []
+        fit, supports = strategy.advance_to(strategy.path_solver.top), []
         history: list[tuple[Fit, float]] = []
         while (support := problem.support(fit)).tobytes() not in supports:
             if self.sigma is None:
@@ -67,7 +67,7 @@ class FDRCalibration(Rule):
             else:
                 sigma = self.sigma
             supports.append(support.tobytes())
-            fit = way.walk_to(float(sigma * unit * likelihood.mean_working_weight(fit) ** 0.5))
+            fit = strategy.advance_to(float(sigma * unit * likelihood.mean_working_weight(fit) ** 0.5))
             history.append((fit, sigma))
         return max(history[supports.index(support.tobytes()) :], key=lambda entry: entry[0].lam)
 

@@ -12,9 +12,9 @@ import pandas as pd
 
 from hdstats._checks import check_flag, check_number
 from hdstats._typing import Floats
-from hdstats.fitting.problem import Problem
+from hdstats.engine.problem import Problem
 from hdstats.penalties import Sorted
-from hdstats.tuning.candidates import Candidates, Evidence
+from hdstats.tuning.refits import CriterionInputs, RefitCache
 from hdstats.tuning.rule import Choice, Rule, best_position
 
 
@@ -35,26 +35,26 @@ class Criterion(Rule):
         return problem.largest_support if problem.penalty.selects else np.inf
 
     @abstractmethod
-    def score(self, models: list[Evidence], candidates: Candidates) -> list[float]: ...
+    def score(self, models: list[CriterionInputs], refits: RefitCache) -> list[float]: ...
 
-    def scores(self, candidates: Candidates) -> Floats:
-        scores = np.full(len(candidates.fits), np.inf)
-        models = candidates.evidence(range(candidates.n_eligible), self.refit)
-        scores[: len(models)] = self.score(models, candidates)
+    def scores(self, refits: RefitCache) -> Floats:
+        scores = np.full(len(refits.fits), np.inf)
+        models = refits.criterion_inputs(range(refits.n_eligible), self.refit)
+        scores[: len(models)] = self.score(models, refits)
         return scores
 
-    def choose(self, candidates: Candidates, seed: int, index: pd.Index) -> Choice:
-        return self.choose_by(candidates, self.scores(candidates))
+    def choose(self, refits: RefitCache, seed: int, index: pd.Index) -> Choice:
+        return self.choose_by(refits, self.scores(refits))
 
-    def choose_by(self, candidates: Candidates, scores: Floats) -> Choice:
-        problem = candidates.problem
-        if candidates.n_eligible == 0:
+    def choose_by(self, refits: RefitCache, scores: Floats) -> Choice:
+        problem = refits.problem
+        if refits.n_eligible == 0:
             raise ValueError(
-                f"Every lambda selects at least {min(map(len, candidates.supports))} columns, too many for {self.name} "
+                f"Every lambda selects at least {min(map(len, refits.supports))} columns, too many for {self.name} "
                 "to judge. Include larger lambdas, or use select='cv'."
             )
-        position, notes = best_position(candidates, scores), []
-        if position == candidates.n_eligible - 1 < len(scores) - 1 and len(candidates.supports[position]):
+        position, notes = best_position(refits, scores), []
+        if position == refits.n_eligible - 1 < len(scores) - 1 and len(refits.supports[position]):
             notes.append(
                 f"{self.name} was still falling at the limit of what it can judge. "
                 "Either many columns matter, or it is too lenient for so many candidates."
@@ -73,18 +73,18 @@ class LikelihoodCriterion(Criterion):
             return super().largest_support(problem)
         return min(problem.largest_support, problem.likelihood.attainable_gain(problem.unpenalized) / cost)
 
-    def score(self, models: list[Evidence], candidates: Candidates) -> list[float]:
-        problem, n = candidates.problem, candidates.problem.sample.nobs
+    def score(self, models: list[CriterionInputs], refits: RefitCache) -> list[float]:
+        problem, n = refits.problem, refits.problem.sample.nobs
         # A shrunken fit too comes to interpolate, and its likelihood then grows without limit.
         most = np.inf if problem.penalty.selects else problem.largest_shrunken
         return [self.value(model, n) if model.size <= most else np.inf for model in models]
 
-    def value(self, model: Evidence, n: int) -> float:
+    def value(self, model: CriterionInputs, n: int) -> float:
         """Columns that are constant in clusters gain from each of a cluster's rows, which at worst are one."""
         d, units, llf = model.df + model.likelihoods.n_nuisance, model.n_units or n, model.likelihoods.criterion_llf
         if model.n_units:
             llf = model.within_llf + (llf - model.within_llf) * units / n
-        return self.complexity(units, max(model.candidates, 1), model.size, d) - 2 * llf
+        return self.complexity(units, max(model.refits, 1), model.size, d) - 2 * llf
 
     @abstractmethod
     def complexity(self, n: int, p: int, k: float, d: float) -> float: ...
@@ -162,13 +162,13 @@ class Cp(Criterion):
         if self.sigma is not None:
             check_number("sigma", self.sigma, above=0)
 
-    def score(self, models: list[Evidence], candidates: Candidates) -> list[float]:
+    def score(self, models: list[CriterionInputs], refits: RefitCache) -> list[float]:
         if not models:
             return []
-        likelihood, sample = candidates.problem.likelihood, candidates.problem.sample
+        likelihood, sample = refits.problem.likelihood, refits.problem.sample
         full = likelihood.estimate(np.arange(sample.n_columns)) if sample.n_columns <= sample.nobs / 2 else None
-        position = int(np.argmin(EBIC().scores(candidates))) if full is None else 0
-        reference = full or candidates.evidence(range(position, position + 1))[0]
+        position = int(np.argmin(EBIC().scores(refits))) if full is None else 0
+        reference = full or refits.criterion_inputs(range(position, position + 1))[0]
         variance = likelihood.working_variance(reference.fit, reference.scale) if self.sigma is None else self.sigma**2
         variance *= sample.nobs / sample.n_units
         return [

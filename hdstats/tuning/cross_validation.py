@@ -11,12 +11,12 @@ from hdstats._checks import check_count, check_flag
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats
 from hdstats.design.row_labels import row_codes
+from hdstats.engine.path import solve_path
+from hdstats.engine.problem import Problem
 from hdstats.exceptions import warn_not_converged
-from hdstats.fitting.mixed import Mixed
-from hdstats.fitting.path import trace_path
-from hdstats.fitting.problem import Problem
-from hdstats.tuning.candidates import Candidates
+from hdstats.likelihoods.lmm.likelihood import Mixed
 from hdstats.tuning.folds import Folds, Units
+from hdstats.tuning.refits import RefitCache
 from hdstats.tuning.rule import Choice, Rule, best_position
 
 
@@ -46,10 +46,10 @@ class CrossValidation(Rule):
         if np.ndim(self.folds) == 0:
             check_count("folds", self.folds, 2)
 
-    def choose(self, candidates: Candidates, seed: int, index: pd.Index) -> Choice:
+    def choose(self, refits: RefitCache, seed: int, index: pd.Index) -> Choice:
         clusters = None if self.groups is None else row_codes("groups", self.groups, index)
-        problem = candidates.problem.clustered("groups", clusters)
-        sample, lambdas = problem.sample, np.array([fit.lam for fit in candidates.fits])
+        problem = refits.problem.clustered("groups", clusters)
+        sample, lambdas = problem.sample, np.array([fit.lam for fit in refits.fits])
         n_folds, folds = self._assign(problem, seed, index)
         outcomes = map_fits(partial(_held_out, problem, lambdas), map(folds, range(n_folds)), n_folds, sample.X.cells)
         losses = np.array([loss for loss, _ in outcomes])
@@ -63,7 +63,7 @@ class CrossValidation(Rule):
         means = np.average(losses, axis=0, weights=shares)
         with np.errstate(invalid="ignore"):
             errors = np.sqrt(np.average((losses - means) ** 2, axis=0, weights=shares) / (n_folds - 1))
-        position, rule = best_position(candidates, means), f"{n_folds}-fold CV"
+        position, rule = best_position(refits, means), f"{n_folds}-fold CV"
         if self.one_se and np.isfinite(means[position]):
             position, rule = int(np.argmax(means <= means[position] + errors[position])), rule + ", one SE"
         falling = position == len(means) - 1 > 0 and sample.n_columns >= sample.nobs
@@ -77,7 +77,7 @@ class CrossValidation(Rule):
             folds = units.deal(n_folds, np.random.default_rng(seed))
         else:
             codes = row_codes("folds", self.folds, index)
-            n_folds, folds = int(codes.max()) + 1, lambda fold: sample.repeats * (codes == fold)
+            n_folds, folds = int(codes.max()) + 1, lambda fold: sample.freq_weights * (codes == fold)
             sample.check_whole_subjects("folds", codes)
         if n_folds == 1:
             raise ValueError("Cross-validation needs at least two folds, but all rows are in one.")
@@ -93,11 +93,11 @@ class CrossValidation(Rule):
 
 def _held_out(problem: Problem, lambdas: Floats, held_out: Floats) -> tuple[Floats, str | None]:
     """The loss at each lambda, and how the fold failed, if it did."""
-    training = problem.on_part(problem.sample.repeats - held_out)
+    training = problem.on_part(problem.sample.freq_weights - held_out)
     testing = problem.likelihood.on(
         replace(problem.sample, X=training.sample.X).part(held_out)
     )  # as training imputed it
-    fits = trace_path(training, lambdas).fits
+    fits = solve_path(training, lambdas).fits
     columns = np.unique(np.concatenate([fit.columns for fit in fits]))
     X, nobs = testing.sample.gather(columns), training.sample.nobs
     losses = np.empty(len(lambdas))

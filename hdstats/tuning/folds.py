@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.fitting.likelihood import Likelihood
-from hdstats.fitting.ordering import row_order
-from hdstats.fitting.sample import Sample
+from hdstats.engine.likelihood import Likelihood
+from hdstats.engine.ordering import row_order
+from hdstats.engine.sample import Sample
 
 Folds = Callable[[int], Floats]  # how many times each row is in a given fold
 
@@ -28,18 +28,18 @@ class Units:
     def deal(self, n_folds: int, rng: np.random.Generator) -> Folds:
         """Folds differ by at most one unit in size, and in each class's count."""
         if self.count > len(self._order):
-            return self._deal_repeats(n_folds, rng).__getitem__
+            return self._deal_freq_weights(n_folds, rng).__getitem__
         shuffled = self._order[rng.permutation(self.count)]
         folds = np.empty(self.count, dtype=np.intp)
         folds[shuffled[np.argsort(self.strata[shuffled], kind="stable")]] = np.arange(self.count) % n_folds
-        return lambda fold: self.sample.repeats * (folds[self.codes] == fold)
+        return lambda fold: self.sample.freq_weights * (folds[self.codes] == fold)
 
-    def _deal_repeats(self, n_folds: int, rng: np.random.Generator) -> Floats:
+    def _deal_freq_weights(self, n_folds: int, rng: np.random.Generator) -> Floats:
         """Each repeat of a row is a unit, drawn without writing them all out."""
         shares, dealt = np.zeros((n_folds, len(self._order))), 0
         for stratum in np.unique(self.strata):
             rows = self._order[self.strata[self._order] == stratum]
-            left = self.sample.repeats[rows].astype(np.int64)
+            left = self.sample.freq_weights[rows].astype(np.int64)
             total = int(left.sum())
             for fold in range(n_folds):
                 size = len(range((fold - dealt) % n_folds, total, n_folds))
@@ -54,6 +54,6 @@ def _canonical_order(sample: Sample, codes: Indices) -> Indices:
     factors = [(each.codes, each.Z) for each in sample.random.groupings] if sample.random else []
     if sample.clusters is not None:
         factors.append((sample.clusters, np.ones((sample.n_rows, 1))))
-    keys = [sample.y, sample.offset, sample.precision, sample.repeats]
+    keys = [sample.y, sample.offset, sample.precision, sample.freq_weights]
     ordered = codes[row_order(keys, sample.X, sample.rows, factors, codes)]
     return ordered[np.sort(np.unique(ordered, return_index=True)[1])]

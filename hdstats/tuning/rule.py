@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
-from hdstats.fitting.problem import Problem
-from hdstats.tuning.candidates import Candidates
+from hdstats.engine.problem import Problem
+from hdstats.tuning.refits import RefitCache
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Choice:
     standard_errors: Floats | None = None
     notes: tuple[str, ...] = ()
     clusters: Indices | None = None  # the subjects that the user named
-    candidates: Candidates | None = None  # those that `position` is in, if the rule solved its own
+    refits: RefitCache | None = None  # those that `position` is in, if the rule solved its own
 
 
 class Rule(ABC):
@@ -34,11 +34,11 @@ class Rule(ABC):
         return np.inf
 
     @abstractmethod
-    def choose(self, candidates: Candidates, seed: int, index: pd.Index) -> Choice:
+    def choose(self, refits: RefitCache, seed: int, index: pd.Index) -> Choice:
         """Pick one of the candidates. `index` labels their rows."""
 
 
-def best_position(candidates: Candidates, scores: Floats) -> int:
+def best_position(refits: RefitCache, scores: Floats) -> int:
     """The smallest lambda with the best score, among the fits that converged or that separate the outcomes.
 
     Any other is taken only over an empty model: it would be wrong to report that nothing matters.
@@ -49,6 +49,6 @@ def best_position(candidates: Candidates, scores: Floats) -> int:
 
     if not np.isfinite(scores).any():
         return 0
-    trusted = np.where([fit.converged or fit.separated for fit in candidates.fits], scores, np.inf)
+    trusted = np.where([fit.converged or fit.separated for fit in refits.fits], scores, np.inf)
     position = last_minimum(trusted)
-    return position if np.isfinite(trusted[position]) and len(candidates.supports[position]) else last_minimum(scores)
+    return position if np.isfinite(trusted[position]) and len(refits.supports[position]) else last_minimum(scores)

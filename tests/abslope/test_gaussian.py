@@ -5,7 +5,7 @@ import pytest
 
 from hdstats.bayesian import gaussian
 from hdstats.bayesian.gaussian import FullPrecision, Gaussian, LowRankPrecision
-from hdstats.fitting.shrinkage import ledoit_wolf_share
+from hdstats.covariance.shrinkage import ledoit_wolf_share
 
 
 @pytest.mark.parametrize("kind", [FullPrecision, LowRankPrecision])

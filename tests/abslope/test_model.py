@@ -55,7 +55,7 @@ def test_finds_the_signals_with_little_shrinkage(method, shape):
 def test_the_last_step_is_a_weighted_slope_solution(confirm, intercept):
     y, X = simulate()
     fit = hd.ABSLOPE(y - 2, X + 0.3, intercept=intercept).fit(confirm=confirm, sigma=0.5)
-    weights, filled = fit.row_weights.to_numpy() / fit.row_weights.sum(), fit._study.design.X
+    weights, filled = fit.row_weights.to_numpy() / fit.row_weights.sum(), fit._bound.design.X
     assert fit.lam == pytest.approx(0.5 / fit.row_weights.sum() ** 0.5)
     norms = np.sqrt(weights @ (filled - intercept * (weights @ filled)) ** 2)
     stretch, beta = norms * fit.penalty_weights.to_numpy()[intercept:], fit.params.to_numpy()[intercept:]
@@ -67,7 +67,7 @@ def test_the_last_step_is_a_weighted_slope_solution(confirm, intercept):
 
 
 def test_imputations_and_likelihood_follow_the_joint_normal(data, result):
-    gaussian, beta = result._study.design.encoder.gaussian, result.params.to_numpy()
+    gaussian, beta = result._bound.design.encoder.gaussian, result.params.to_numpy()
     covariance = np.linalg.inv(gaussian.precision.times(np.eye(20))) * np.outer(gaussian.scales, gaussian.scales)
     loadings = np.vstack([np.eye(20), beta[1:]])
     joint, mean = loadings @ covariance @ loadings.T, loadings @ gaussian.means

@@ -8,8 +8,8 @@ from sklearn.linear_model import BayesianRidge
 from support import Case
 
 import hdstats as hd
-from hdstats.fitting import chained
-from hdstats.fitting.pooling import pooled
+from hdstats.engine.pooling import pooled
+from hdstats.missing import chained
 
 
 def gappy(n=600, seed=0):
@@ -127,7 +127,7 @@ def test_a_subject_level_column_stays_constant_within_subjects():
     assert_allclose(model.exog[:, 3], case.X[:, 3])
     result = model.fit(0.01)
     assert_allclose(result.predict(X, groups=case.groups, exog_re=case.Z), result.fittedvalues)
-    for sample in result._study.likelihood.sample.imputations(np.arange(7), case.y):
+    for sample in result._bound.likelihood.sample.imputations(np.arange(7), case.y):
         assert (pd.Series(sample.gather(np.array([2]))[:, 0]).groupby(case.groups).nunique() == 1).all()
 
 
@@ -292,4 +292,4 @@ def test_identities_are_found_without_complete_rows_and_not_invented():
     filled = hd.LM(rng.normal(size=60), X, missing="impute").exog
     assert_allclose(filled[:, 2], filled[:, 0] + 0.05 * filled[:, 1] - filled[:, 299], atol=1e-9)
     repeated = np.repeat(X[:15, 3:40], 10, axis=0)
-    assert hd.LM(rng.normal(size=150), repeated, missing="impute")._study.likelihood.sample.gaps.identities == ()
+    assert hd.LM(rng.normal(size=150), repeated, missing="impute")._bound.likelihood.sample.gaps.identities == ()

@@ -21,15 +21,15 @@ def test_a_gap_is_nan_in_the_columns_that_depend_on_it(trial, term, variable, co
     holed = trial.assign(**{variable: trial[variable].mask(trial.index.isin([5, 9]))})
     design = design_from_formula(f"y ~ gene_1 + {term}", convert(holed), missing="impute")
     complete = design_from_formula(f"y ~ gene_1 + {term}", trial.drop(index=[5, 9]))
-    assert (design.names, design.has_gaps, complete.has_gaps, design.dropped) == (complete.names, True, False, {})
+    assert (design.names, design.has_missing, complete.has_missing, design.dropped) == (complete.names, True, False, {})
     assert_allclose(np.delete(design.X, [5, 9], axis=0), complete.X)
     assert_array_equal(design.X[:, 0], trial["gene_1"])
     assert np.isnan(design.X[[5, 9], 1:]).all()
 
     cohort = design.encoder.new_design(convert(holed), np.arange(len(design.names)))
-    assert cohort.has_gaps
+    assert cohort.has_missing
     assert_allclose(cohort.X, design.X)
-    assert not design.encoder.new_design(holed, np.arange(2)).has_gaps
+    assert not design.encoder.new_design(holed, np.arange(2)).has_missing
 
 
 def test_rows_without_a_response_take_their_gaps_with_them(trial):
@@ -38,7 +38,7 @@ def test_rows_without_a_response_take_their_gaps_with_them(trial):
         design_from_formula("y ~ age", trial, missing="impute"),
         design_from_arrays(trial["y"], trial[["age", "time"]], missing="impute"),
     ):
-        assert (len(design.y), design.has_gaps) == (47, False)
+        assert (len(design.y), design.has_missing) == (47, False)
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -49,7 +49,7 @@ def test_an_array_with_gaps_is_copied(trial, order):
     X.flags.writeable = False
     fitted = design_from_arrays(trial["y"], X, missing="impute")
     for design in (fitted, fitted.encoder.new_design(X, np.arange(3), y=trial["y"])):
-        assert design.has_gaps
+        assert design.has_missing
         assert design.X.flags.writeable
         assert not np.shares_memory(design.X, X)
         assert_array_equal(design.X, X)

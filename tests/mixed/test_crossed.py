@@ -12,8 +12,8 @@ from support import penalty_slope, quick
 
 import hdstats as hd
 from hdstats._core.effects import EffectsFactor
-from hdstats.fitting.grouping import Grouping
-from hdstats.fitting.structure import Structure
+from hdstats.covariance.grouping import Grouping
+from hdstats.covariance.random_effects import RandomEffects
 from hdstats.tuning.folds import Units
 
 BARS = ["(1 | centre/bed)", "(time | patient) + (1 | batch)", "(1 | batch) + (time || centre) + (1 | patient)"]
@@ -33,7 +33,7 @@ def test_the_blocked_factor_is_the_dense_one(seed, shapes):
         )
         for m, q in shapes
     )
-    structure, weights = Structure(groupings), rng.uniform(0.2, 3, n)
+    structure, weights = RandomEffects(groupings), rng.uniform(0.2, 3, n)
     theta, numbers = rng.normal(size=structure.n_parameters), structure.blocking.numbers
 
     def dense(theta):
@@ -114,7 +114,7 @@ def test_predictions_and_their_errors_are_hendersons(bars):
 )
 def test_folds_keep_the_outermost_factor_whole(bars, centres, whole, count):
     data = multicentre(centres=centres)
-    units = Units(model(data, bars)._study.likelihood)
+    units = Units(model(data, bars)._bound.likelihood)
     folds = units.deal(2, np.random.default_rng(0))
     assert units.count == count
     assert (pd.Series(folds(0)).groupby(data[whole]).nunique() == 1).all()

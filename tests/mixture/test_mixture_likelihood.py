@@ -134,7 +134,7 @@ def test_a_component_may_be_far_more_precise_than_another():
 def test_equal_rows_count_once():
     X = np.zeros((4, 70))
     X[2, -1] = 1
-    sample = hd.LM([0, 0, 0, 1], X, freq_weights=[1, 3, 2, 5])._study.likelihood.sample
+    sample = hd.LM([0, 0, 0, 1], X, freq_weights=[1, 3, 2, 5])._bound.likelihood.sample
     assert_allclose(distinct_shares(sample), [0.25, 0.75, 1, 1])
 
 

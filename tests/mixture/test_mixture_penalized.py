@@ -199,7 +199,7 @@ def test_the_score_test_keeps_its_level_under_a_wrong_mixture():
     for seed in range(200):
         y, X = draw(seed, 100, 5)
         X = np.column_stack([X[:, :2], X[:, 0] + X[:, 4]])  # the last only follows one that matters
-        pvalues.append(score_test(hd.LM(y, X)._study.likelihood.sample, wrong, 3, np.arange(3)))
+        pvalues.append(score_test(hd.LM(y, X)._bound.likelihood.sample, wrong, 3, np.arange(3)))
     for level in (0.05, 0.5):
         low, high = stats.binom.interval(0.999, len(pvalues), level)
         assert low <= np.sum(np.array(pvalues) < level) <= high

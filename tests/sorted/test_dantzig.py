@@ -8,7 +8,7 @@ from sorted_support import PENALTIES, check_record
 from support import stored, table
 
 import hdstats as hd
-from hdstats.beyond import selector_solver
+from hdstats.beyond.dantzig import solver
 
 WIDE = table("wide.csv").filter(regex=r"^(y|x\d+)$")
 
@@ -64,7 +64,7 @@ def test_the_result_is_a_record():
 
 
 def test_an_unfinished_fit_says_so(monkeypatch):
-    monkeypatch.setattr(selector_solver, "_program", lambda *_: None)
+    monkeypatch.setattr(solver, "_program", lambda *_: None)
     with pytest.warns(hd.ConvergenceWarning, match="KKT"):
         assert not hd.dantzig("y ~ .", WIDE).fit(0.1).converged
 
@@ -77,7 +77,7 @@ def test_bad_requests_are_refused(monkeypatch):
         model.fit(0.1, sigma=1)
     with pytest.raises(ValueError, match="exactly"):
         hd.dantzig("y ~ .", WIDE, unpenalized="cols('x*')")
-    monkeypatch.setattr(selector_solver, "MOST_COLUMNS", 12)
+    monkeypatch.setattr(solver, "MOST_COLUMNS", 12)
     with pytest.raises(ValueError, match="more than 12 columns"):
         model.fit(0.01)
 

@@ -1,0 +1,1 @@
+"""Dantzig selectors."""

@@ -1,0 +1,1 @@
+"""How the rows of a sample depend on each other."""

@@ -1,0 +1,169 @@
+"""A penalized model, ready to be fitted on any of its rows or columns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hdstats._core.matrix import Matrix
+from hdstats._typing import Floats, Indices
+from hdstats.engine.blocks import Redundancy, in_groups, single_columns
+from hdstats.engine.likelihood import Likelihood
+from hdstats.engine.records import Fit
+from hdstats.engine.sample import Sample
+from hdstats.engine.support_cap import Stratum, support_cap
+from hdstats.penalties import Penalty, Sorted
+from hdstats.penalties.base import Columns
+
+NEVER_ENTERS = 1e30  # a penalty weight
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is selected, and counted, is a group if there are `groups`, else a column.
+
+    `parents` and `margins` have two rows, which pair an interaction's column with one of a lower term: those
+    that must be in the model with it, and those that its group's norm leaves out.
+    """
+
+    likelihood: Likelihood
+    penalty: Penalty
+    penalty_weights: Floats
+    standardize: bool
+    tol: float = 1e-5
+    groups: Indices | None = None  # of each column; -1 if it is not penalized
+    parents: Indices | None = None
+    margins: Indices | None = None
+    warm_start: Fit | None = None  # a good start for a robust loss, found on these very rows and columns
+
+    @property
+    def sample(self) -> Sample:
+        return self.likelihood.sample
+
+    @cached_property
+    def unpenalized(self) -> Indices:
+        return np.flatnonzero(self.penalty_weights == 0)
+
+    @property
+    def n_penalized(self) -> int:
+        return len(self.penalty_weights) - len(self.unpenalized)
+
+    @cached_property
+    def n_candidates(self) -> int:
+        return self.size(np.flatnonzero(self.penalty_weights))
+
+    def size(self, support: Indices) -> int:
+        return len(support if self.groups is None else np.unique(self.groups[support]))
+
+    @cached_property
+    def largest_support(self) -> int:
+        """The largest size that a criterion may choose: beyond, a refit mostly fits noise."""
+        n = min(self.sample.n_rows, self.sample.n_units)
+        is_tall = self.n_penalized < self.room and not self.likelihood.few_clusters
+        return support_cap(self.room, is_tall, n / np.log(max(n, 3)))
+
+    @property
+    def room(self) -> int:
+        """The dimensions of the response that are left for the candidates. The repeats of a row add none."""
+        return min(self.sample.n_rows, self.sample.n_units) - len(self.unpenalized)
+
+    @cached_property
+    def _stratum_caps(self) -> list[tuple[Stratum, int]]:
+        rooms = [(each, each.dimensions - each.count(self.unpenalized)) for each in self.likelihood.strata()]
+        return [(each, support_cap(room, self.n_penalized < room)) for each, room in rooms]
+
+    def is_too_large(self, support: Indices) -> bool:
+        """Whether a criterion could not judge these columns: in all, or in one stratum of a mixed model."""
+        if self.size(support) > self.largest_support or len(support) > max(self.room / 2, self.largest_support):
+            return True
+        return any(len(support) > cap and each.count(support) > cap for each, cap in self._stratum_caps)
+
+    @cached_property
+    def largest_shrunken(self) -> float:
+        """The most degrees of freedom that a criterion may choose, for a penalty that keeps every column."""
+        most, candidates = max(self.largest_support, self.room / 2), np.flatnonzero(self.penalty_weights)
+        for each, cap in self._stratum_caps:
+            if (inside := each.count(candidates)) > cap:  # at worst the fit spends all it can on this stratum
+                most = min(most, cap + len(candidates) - inside)
+        return most
+
+    def on_part(self, freq_weights: Floats) -> "Problem":
+        """The problem with each row counted so many times, and with its gaps filled from those rows alone."""
+        sample = self.sample.imputed_from(freq_weights).part(freq_weights)
+        return replace(self, likelihood=self.likelihood.on(sample), warm_start=None)
+
+    def clustered(self, name: str, clusters: Indices | None) -> "Problem":
+        return replace(self, likelihood=self.likelihood.clustered(name, clusters))
+
+    def on_columns(self, columns: Indices) -> "Problem":
+        """The problem on a copy of some sorted columns, which include the unpenalized ones."""
+        parents = self.parents
+        if parents is not None:
+            parents = np.searchsorted(columns, parents[:, np.isin(parents, columns).all(axis=0)])
+        return replace(
+            self.on_matrix(self.sample.gather(columns[int(self.sample.intercept) :])),
+            penalty_weights=self.penalty_weights[columns],
+            groups=None if self.groups is None else self.groups[columns],
+            parents=parents,
+            margins=None,
+        )
+
+    def on_matrix(self, X: Floats) -> "Problem":
+        return replace(self, likelihood=self.likelihood.on(self.sample.on_matrix(X)), warm_start=None)
+
+    def support(self, fit: Fit) -> Indices:
+        """The penalized columns that are not zero."""
+        return fit.columns[(self.penalty_weights[fit.columns] > 0) & (fit.coefficients != 0)]
+
+    def with_unpenalized(self, support: Indices) -> Indices:
+        return np.sort(np.concatenate([self.unpenalized, support]))
+
+    def with_parents(self, columns: Indices) -> Indices:
+        if self.parents is None:
+            return columns
+        return np.union1d(columns, self.parents[1, np.isin(self.parents[0], columns)])
+
+    def describe_columns(self, matrix: Matrix) -> Columns:
+        """How the penalty sees the matrix's normalized columns."""
+        weights = self.penalty_weights.copy()
+        scales = matrix.sds * matrix.units if self.standardize else matrix.units.copy()
+        if self.standardize:
+            weights[(scales == 0) & (matrix.units > 0)] = 0  # without an intercept, a constant is one
+        # Unpenalized columns are held to the strictest scale in use.
+        penalized = (weights > 0) & (matrix.units > 0)
+        scales[~penalized] = 1 if self.standardize else scales[penalized].min(initial=1)
+        scales[matrix.units == 0] = np.inf
+        follows_metric = self.standardize and self.sample.random is not None
+        centres = (matrix.means - matrix.centres) * matrix.units * penalized if follows_metric else None
+        return Columns(weights, scales, centres, self.likelihood.response_scale, self.likelihood.typical_curvature)
+
+    def arrange_columns(self, matrix: Matrix) -> tuple[Columns, list[Redundancy]]:
+        """The same, with the blocks and the sequence if the penalty has them."""
+        columns, layout = self.describe_columns(matrix), None
+        redundancies: list[Redundancy] = []
+        if self.groups is not None:
+            layout, redundancies = in_groups(
+                matrix, self.sample.weights, self.groups, columns.weights, columns.scales, self.standardize
+            )
+        if not isinstance(self.penalty, Sorted):
+            return replace(columns, layout=layout), redundancies
+        layout = layout or single_columns(columns.weights, columns.scales)
+        ranks = layout.ranks[layout.weights > 0]
+        ranks = np.append(ranks, np.ones(self.n_candidates - len(ranks), dtype=np.intp))  # constant ones count too
+        sequence = self.penalty.weights(ranks, self.sample.nobs)
+        return replace(columns, layout=layout, sequence=sequence), redundancies
+
+    def column_scales(self, columns: Indices, nuisance: Floats) -> Floats:
+        """What turns these columns' coefficients into those that a separable penalty sees."""
+        if not self.standardize:
+            return np.ones(len(columns))
+        X = self.sample.gather(columns)
+        X -= self.sample.weights @ X / len(X)
+        return np.sqrt(np.mean(X * self.likelihood.metric(X, nuisance), axis=0))
+
+    def magnitudes(self, fit: Fit) -> Floats:
+        """The standardized magnitude t of each coefficient in the support."""
+        support = self.support(fit)
+        return np.abs(fit.coefficients[np.searchsorted(fit.columns, support)]) * self.column_scales(
+            support, fit.nuisance
+        )

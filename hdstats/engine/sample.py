@@ -1,0 +1,167 @@
+"""The rows that a fit sees."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hdstats._core.matrix import Matrix
+from hdstats._parallel import solver_threads
+from hdstats._typing import Floats, Indices, Mask
+from hdstats.covariance.grouping import is_nested
+from hdstats.covariance.random_effects import RandomEffects
+from hdstats.missing.cells import MissingCells
+from hdstats.storage import Dense, Storage
+from hdstats.storage.base import Moments
+
+_FEWEST_SUBJECTS = 10  # with fewer, p = 1e-4 takes a t above 7
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Coefficients are numbered with the intercept, if any, first. A subset of rows shares X."""
+
+    X: Storage
+    intercept: bool
+    y: Floats
+    precision: Floats  # a binomial row's number of trials
+    freq_weights: Floats
+    offset: Floats
+    random: RandomEffects | None
+    rows: Indices | None = None  # of X; None for all
+    clusters: Indices | None = None  # rows that depend on each other in a way that the model leaves out
+    missing: MissingCells | None = None  # the cells of X that are imputed
+    covariates: Floats | None = None  # further columns for ordinary fits, numbered after X's
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.y)
+
+    @property
+    def n_columns(self) -> int:
+        return self.X.shape[1] + self.intercept
+
+    @property
+    def subjects(self) -> Indices | None:
+        """Each row's independent unit, unless the rows are those."""
+        return self.random.subjects.codes if self.clusters is None and self.random else self.clusters
+
+    @property
+    def units(self) -> Indices | None:
+        """What folds and splits keep whole."""
+        return self.random.units if self.clusters is None and self.random else self.clusters
+
+    @property
+    def n_subjects(self) -> int:
+        return self.nobs if self.subjects is None else int(self.subjects.max()) + 1
+
+    @property
+    def has_batches(self) -> bool:
+        """Whether the random effects have too few levels for any test of a candidate to rest on those alone."""
+        return self.clusters is None and self.random is not None and self.n_subjects < _FEWEST_SUBJECTS
+
+    @property
+    def n_units(self) -> int:
+        """The observations that a criterion counts: clusters, where no random effects account for them."""
+        return self.nobs if self.clusters is None or self.random else int(self.clusters.max()) + 1
+
+    @cached_property
+    def nobs(self) -> int:
+        return round(self.freq_weights.sum())
+
+    @cached_property
+    def weight_unit(self) -> float:
+        return float(self.precision @ self.freq_weights) / self.n_rows
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The solver's row weights: precision times repeats, over `weight_unit` so that their mean is 1."""
+        return self.precision * self.freq_weights / self.weight_unit
+
+    def mean(self, values: Floats) -> float:
+        return float(values[0] + self.weights @ (values - values[0]) / self.n_rows)
+
+    def part(self, freq_weights: Floats) -> "Sample":
+        rows = np.flatnonzero(freq_weights)
+        return replace(
+            self,
+            y=self.y[rows],
+            precision=self.precision[rows],
+            freq_weights=freq_weights[rows],
+            offset=self.offset[rows],
+            random=self.random and self.random.subset(rows),
+            clusters=None if self.clusters is None else np.unique(self.clusters[rows], return_inverse=True)[1],
+            rows=rows if self.rows is None else self.rows[rows],
+            covariates=None if self.covariates is None else self.covariates[rows],
+        )
+
+    def imputed_from(self, freq_weights: Floats) -> "Sample":
+        """With its gaps filled by what these rows alone teach."""
+        if self.missing is None:
+            return self
+        rows = np.flatnonzero(freq_weights) if self.rows is None else self.rows[freq_weights > 0]
+        return replace(self, X=Dense(self.missing.filled(self._array, self.missing.imputer(self._array, rows))))
+
+    def rows_with_missing(self, columns: Indices) -> Mask:
+        if self.missing is None:
+            return np.zeros(self.n_rows, dtype=bool)
+        incomplete = self.missing.rows_lacking(columns[columns < self.n_columns] - self.intercept)
+        return incomplete if self.rows is None else incomplete[self.rows]
+
+    def imputations(self, columns: Indices, response: Floats) -> Iterator["Sample"]:
+        """Samples of just these columns, with their gaps drawn at random."""
+        assert self.missing is not None
+        rows = np.arange(self.n_rows) if self.rows is None else self.rows
+        covariates = self.gather(columns[columns >= self.n_columns])
+        for X in self.missing.draws(self._array, columns[self._is_stored(columns)] - self.intercept, rows, response):
+            yield self.on_matrix(np.asfortranarray(np.hstack([X, covariates])))
+
+    def on_matrix(self, X: Floats) -> "Sample":
+        return replace(self, X=Dense(X), rows=None, missing=None, covariates=None)
+
+    def _is_stored(self, columns: Indices) -> Mask:
+        return (columns >= self.intercept) & (columns < self.n_columns)
+
+    @property
+    def _array(self) -> Floats:
+        assert isinstance(self.X, Dense)
+        return self.X.array
+
+    def check_whole_subjects(self, name: str, codes: Indices) -> None:
+        subjects = self.subjects
+        if subjects is not None and not is_nested(subjects, codes):
+            raise ValueError(
+                f"{name} must keep each subject's rows together: a subject that is split makes noise look predictive."
+            )
+
+    def matrix(self) -> Matrix:
+        """A fresh one, for one thread's use. Only the first costs a pass."""
+        matrix = self.X.matrix(self.rows, self.weights, self.intercept, solver_threads(), self._moments.get("known"))
+        self._moments["known"] = matrix.moments
+        return matrix
+
+    @cached_property
+    def _moments(self) -> dict[str, Moments]:
+        return {}
+
+    def gather(self, columns: Indices) -> Floats:
+        """A copy of some coefficients' columns, in their original units."""
+        stored = self._is_stored(columns)
+        if stored.all():
+            return self.X.take(self.rows, columns - self.intercept)
+        taken = np.ones((self.n_rows, len(columns)), order="F")
+        taken[:, stored] = self.X.take(self.rows, columns[stored] - self.intercept)
+        if self.covariates is not None:
+            taken[:, columns >= self.n_columns] = self.covariates[
+                :, columns[columns >= self.n_columns] - self.n_columns
+            ]
+        return taken
+
+    def combine(self, columns: Indices, coefficients: Floats) -> Floats:
+        """X beta, without the offset."""
+        stored = self._is_stored(columns)
+        eta = self.X.combine(self.rows, columns[stored] - self.intercept, coefficients[stored])
+        if self.covariates is None:
+            return eta + coefficients[~stored].sum()
+        return eta + self.gather(columns[~stored]) @ coefficients[~stored]

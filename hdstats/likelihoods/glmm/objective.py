@@ -1,0 +1,123 @@
+"""The likelihood of a generalized mixed model, as a function of all its parameters."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.linalg
+
+from hdstats._core.quadrature import Quadrature
+from hdstats._typing import Floats
+from hdstats.engine.quasi_newton import QuasiNewton, differenced
+from hdstats.likelihoods.glmm.quadrature import point_counts, rule
+
+if TYPE_CHECKING:
+    from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
+
+# On the link's scale, where it leaves the rows no chance of their own. Laplace's value may still have a minimum
+# beyond, but as an artefact.
+RUNAWAY_THETA = 20
+
+# A rule has converged if the next moves the log-likelihood by less than this, as it does the change from moving any
+# parameter by a tenth. So likelihoods on different rules can be compared. The finest rule only has to come close.
+_CONVERGED, _CLOSE = 1e-3, 0.1
+
+
+class LaplaceObjective:
+    """The negative log-likelihood at x: coordinates in a basis, then theta, then the root of any alpha to estimate."""
+
+    def __init__(
+        self, model: "GeneralizedMixed", basis: Floats, offset: Floats, nuisance: Floats, points: int = 1
+    ) -> None:
+        self.model, self.basis, self.offset = model, basis, offset
+        self.laplace, self.k, self.alpha = model.laplace(nuisance, points=points), basis.shape[1], float(nuisance[0])
+        self.free_alpha, self.d = model.family.estimates_alpha, model.structure.n_parameters
+        self.saturated, pattern = model.saturated_llf(self.alpha), model.structure.pattern
+        if self.free_alpha:
+            pattern = np.pad(pattern, (0, 1), constant_values=-1)
+            pattern[-1, -1] = self.d
+        self.optimizer = QuasiNewton(pattern, 2 * RUNAWAY_THETA, 1e-6)
+        self._use(points)
+
+    def _use(self, points: int) -> None:
+        self.points = points
+        if isinstance(self.laplace, Quadrature):
+            self.laplace.set_rule(*rule(points))
+
+    def point(self, coordinates: Floats, nuisance: Floats) -> Floats:
+        return np.concatenate([coordinates, nuisance[1:], [nuisance[0] ** 0.5] * self.free_alpha])
+
+    def nuisance(self, x: Floats) -> Floats:
+        return np.append(x[-1] ** 2 if self.free_alpha else self.alpha, x[self.k : self.k + self.d])
+
+    def minimize(self, x: Floats, precision: float) -> tuple[Floats, bool]:
+        self.optimizer.precision = precision
+        return self.optimizer.minimize(self, x, lambda: self.basis.T @ self.laplace.factor.solve(self.basis))
+
+    def minimize_integral(self, x: Floats, precision: float) -> tuple[Floats, bool]:
+        """The same, on the coarsest rule that has converged at the minimum."""
+        counts = point_counts(self.model.structure)
+        self.refine(x)
+        while True:
+            points, (found, converged) = self.points, self.minimize(x, precision)
+            if converged and not self.model.runs_away(self.nuisance(found)):
+                x, error = found, self.refine(found)
+                if self.points == points:
+                    return x, error < _CLOSE
+            elif points >= counts[-2]:
+                return found, False
+            else:  # a coarse rule may have no minimum where the integral has one
+                self._use(counts[min(counts.index(points) + 3, len(counts) - 2)])
+
+    def refine(self, x: Floats) -> float:
+        """Take finer rules until one has converged at x. Return the last change."""
+        current, counts = self.points, point_counts(self.model.structure)
+        self._use(min(current, counts[-2]))
+        coarse, error = self(x), np.inf
+        for points in counts[counts.index(self.points) + 1 :]:
+            previous = self.points
+            self._use(points)
+            fine = self(x)
+            error = max(abs(fine[0] - coarse[0]), np.abs((fine[1] - coarse[1]) * (1 + np.abs(x))).max() / 10)
+            if error < _CONVERGED:
+                self._use(max(previous, current))
+                break
+            coarse = fine
+        return error
+
+    def __call__(self, x: Floats) -> tuple[float, Floats]:
+        eta, theta, by_root = self.basis @ x[: self.k] + self.offset, x[self.k : self.k + self.d], []
+        if self.free_alpha:
+            step = 1e-4 * (0.1 + abs(x[-1]))
+            above, below = (self._at(eta, theta, (x[-1] + move) ** 2)[0] for move in (step, -step))
+            by_root = [(above - below) / (2 * step)]
+        value, residual, by_theta = self._at(eta, theta, x[-1] ** 2)
+        return value, np.concatenate([-residual @ self.basis, by_theta, by_root])
+
+    def _at(self, eta: Floats, theta: Floats, alpha: float) -> tuple[float, Floats, Floats]:
+        if self.free_alpha:
+            self.laplace.set_alpha(alpha)
+            self.saturated = self.model.saturated_llf(alpha)
+        value, by_theta = self.laplace.at(eta, theta)
+        return value - self.saturated, np.asarray(self.laplace.residual), by_theta
+
+    def covariance(self, x: Floats, excess: Floats) -> Floats:
+        """The coefficients' block of the inverse Hessian, plus what the rows' excess variance adds to it."""
+        k, hessian = self.k, differenced(self, x, range(len(x)))
+        hessian = (hessian + hessian.T) / 2
+        # A variance on the boundary can leave flat directions, which the coefficients do not depend on.
+        information = (
+            hessian[:k, :k] - hessian[:k, k:] @ scipy.linalg.pinvh(hessian[k:, k:], rtol=1e-8) @ hessian[k:, :k]
+        )
+        self(x)
+        curved = self.laplace.factor.solve(self.basis)
+        if np.linalg.eigvalsh(information).min(initial=1) <= 0:
+            information = self.basis.T @ curved
+        covariance = np.linalg.inv(information)
+        influence = curved @ covariance * np.sqrt((excess - 1) / np.maximum(self.laplace.information, 1e-300))[:, None]
+        return covariance + influence.T @ influence
+
+    def variance_errors(self, x: Floats) -> tuple[Floats, Floats]:
+        """The regression of theta's error on that of the coordinates, and the covariance of what is left."""
+        columns = differenced(self, x, range(self.k, len(x)))
+        inverse = scipy.linalg.pinvh((columns[self.k :] + columns[self.k :].T) / 2, rtol=1e-8)[: self.d]
+        return -inverse @ columns[: self.k].T, inverse[:, : self.d]

@@ -1,0 +1,168 @@
+"""The linear mixed model. Its nuisance parameters are theta."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from hdstats._core.covariance import GroupedCovariance
+from hdstats._core.crossed import CrossedLoss
+from hdstats._core.effects import EffectsFactor
+from hdstats._core.loss import Loss
+from hdstats._core.mixed import MixedLoss
+from hdstats._core.profile import ProfiledDeviance
+from hdstats._typing import Floats, Indices, Mask
+from hdstats.covariance.grouping import is_nested
+from hdstats.engine.likelihood import Maximum
+from hdstats.engine.records import Fit, Likelihoods, Uncertainty
+from hdstats.engine.subspace import Subspace
+from hdstats.engine.support_cap import Stratum
+from hdstats.likelihoods.gaussian.likelihood import Linear
+from hdstats.likelihoods.mixed import Posterior, WithEffects
+
+
+@dataclass(frozen=True)
+class Mixed(WithEffects, Linear):
+    """With one grouping factor. The core works with weights of mean 1, so its theta is ours times `theta_unit`."""
+
+    @cached_property
+    def theta_unit(self) -> float:
+        return self.sample.weight_unit**0.5
+
+    def covariance(self, theta: Floats | None) -> GroupedCovariance:
+        subjects, scaled = self.structure.subjects, self.structure.start if theta is None else theta * self.theta_unit
+        return GroupedCovariance(subjects.codes, self.sample.weights, *self.subject_bases, subjects.pattern, scaled)
+
+    def profile(self, covariance: GroupedCovariance, k: int, reml: bool) -> ProfiledDeviance:
+        return ProfiledDeviance(covariance, k, self.sample.nobs, reml)
+
+    def _ml_start(self, residual: Floats) -> Floats | None:
+        return None
+
+    def _restricted(
+        self, covariance: GroupedCovariance, profile: ProfiledDeviance, k: int
+    ) -> tuple[GroupedCovariance, ProfiledDeviance]:
+        """The pair for REML. It starts afresh, since the maximum likelihood may be a local one on the boundary."""
+        covariance = self.covariance(None)
+        return covariance, self.profile(covariance, k, True)
+
+    def leaves_no_error(self) -> bool:
+        """Whether a response that varies is fitted exactly by the random effects, with rows to spare."""
+        spare = self.sample.nobs > np.count_nonzero(np.diagonal(self.subject_bases[1], axis1=1, axis2=2))
+        size = float(self.response @ self.response)
+        return bool(spare and size > 0 and np.sum(self.within(self.response) ** 2) <= 1e-20 * size)
+
+    def strata(self) -> list[Stratum]:
+        """The error variance has the dimensions that no random effect reaches, if there are any."""
+        subjects = self.structure.subjects
+        used = np.count_nonzero(np.diagonal(self.subject_bases[1], axis1=1, axis2=2))
+        for each in self.structure.groupings:
+            if not is_nested(subjects.codes, each.codes):
+                used += (each.n_levels - 1) * each.Z.shape[1]
+        spare = self.sample.n_rows - int(used)
+        return [*super().strata(), Stratum(spare, self._varies_within)] if spare > 0 else super().strata()
+
+    def _varies_within(self, columns: Indices) -> Mask:
+        return ~self.subject_level(columns)
+
+    def loss(self) -> Loss:
+        return MixedLoss(self.response, self.covariance(None), self.sample.nobs)
+
+    def nuisance(self, loss: Loss) -> Floats:
+        assert isinstance(loss, MixedLoss | CrossedLoss)
+        return loss.covariance.parameters / self.theta_unit
+
+    def _deviance_and_determinant(self, eta: Floats, theta: Floats) -> tuple[float, float]:
+        covariance, errors = self.covariance(theta), self.errors(eta)
+        rss = float(errors @ covariance.solve(errors[:, None])[:, 0]) * self.sample.weight_unit
+        return rss, covariance.log_determinant
+
+    def deviance(self, eta: Floats, nuisance: Floats) -> float:
+        return self._deviance_and_determinant(eta, nuisance)[0]
+
+    def held_out_loss(self, eta: Floats, fit: Fit, training_nobs: int) -> float:
+        """-2 log density of new subjects, per row. Unlike squared error it weighs rows as the model does."""
+        rss, log_determinant = self._deviance_and_determinant(eta, fit.nuisance)
+        variance = max(fit.deviance, self.rounding_rss) / training_nobs
+        total = log_determinant - self.log_precision + rss / variance
+        return float(np.log(2 * np.pi * variance)) + total / self.sample.nobs
+
+    def evaluate(self, eta: Floats, nuisance: Floats, df: float) -> tuple[Likelihoods, float]:
+        rss, log_determinant = self._deviance_and_determinant(eta, nuisance)
+        llf = self.log_likelihood(rss, self.sample.nobs, log_determinant)
+        return Likelihoods(llf, llf, len(nuisance) + 1), rss / self.sample.nobs
+
+    def metric(self, columns: Floats, nuisance: Floats) -> Floats:
+        return self.covariance(nuisance).solve(np.asfortranarray(columns))
+
+    def whiten(self, columns: Floats, nuisance: Floats) -> Floats:
+        return self.covariance(nuisance).whiten(np.asfortranarray(columns))
+
+    def whiten_transposed(self, columns: Floats, nuisance: Floats) -> Floats:
+        return self.covariance(nuisance).whiten_transposed(columns)
+
+    def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
+        sample, k = self.sample, subspace.rank
+        if subspace.mean_square * sample.n_rows * sample.weight_unit <= self.rounding_rss:
+            exact = Linear.maximize(self, subspace, None, False, tests)
+            theta = np.zeros(self.structure.n_parameters)
+            likelihoods = Likelihoods(exact.likelihoods.llf, exact.likelihoods.llf, len(theta) + 1)
+            return Maximum(exact.coordinates, theta, 0.0, likelihoods, 0.0, uncertainty=exact.uncertainty)
+        # The least-squares residual stands in for y, so that a good fit cancels no digits.
+        columns = np.empty((sample.n_rows, k + 1), order="F")
+        columns[:, :k], columns[:, k] = (
+            subspace.basis,
+            self.response - subspace.basis @ subspace.least_squares,
+        )
+        covariance = self.covariance(self._ml_start(columns[:, k]) if start is None else start.nuisance)
+        profile = self.profile(covariance, k, False)
+        converged = profile.fit(columns)
+        rss, df = profile.rss * sample.weight_unit, sample.nobs
+        llf = criterion_llf = self.log_likelihood(rss, df, covariance.log_determinant)
+        if reml:
+            covariance, profile = self._restricted(covariance, profile, k)
+            converged = profile.fit(columns)
+            rss, df = profile.rss * sample.weight_unit, sample.nobs - k
+            # log det X'W^-1 X, for the columns in their original units
+            pivots = np.diag(profile.information_factor) * np.abs(np.diag(subspace.R)) * self.theta_unit
+            volume = 2 * np.log(pivots / subspace.pool.units[subspace.positions]).sum()
+            llf = self.log_likelihood(rss, df, covariance.log_determinant + volume)
+        theta = covariance.parameters / self.theta_unit
+        coordinates = subspace.least_squares + profile.coefficients
+        uncertainty, violation = None, 0.0
+        if tests:
+            uncertainty = self._uncertainty(covariance, profile, columns, df)
+            residual = covariance.solve((self.response - subspace.basis @ coordinates)[:, None])
+            violation = float(np.abs(subspace.basis.T @ residual).max(initial=0)) / sample.n_rows
+        likelihoods = Likelihoods(llf, criterion_llf, len(theta) + 1)
+        return Maximum(coordinates, theta, rss, likelihoods, rss / df, converged, violation, uncertainty)
+
+    def _uncertainty(
+        self, covariance: GroupedCovariance, profile: ProfiledDeviance, columns: Floats, df: int
+    ) -> Uncertainty:
+        """V = sigma^2 (X'W^-1 X)^-1, and its sensitivity to theta and to u = log(sigma^2 / rss(theta)).
+
+        In those parameters the deviance's Hessian is block diagonal: the profile's for theta, and df for u.
+        """
+        k = columns.shape[1] - 1
+        if not np.isfinite(profile.value):
+            return Uncertainty(np.full((k, k), np.nan), df)
+        root = solve_triangular(profile.information_factor, np.eye(k), lower=True) * np.sqrt(profile.rss / df)
+        hessian, log_rss_gradient, overlaps = profile.derivatives(columns)
+        if overlaps.shape[1] < k:
+            overlaps = self.profile(covariance, k, True).derivatives(columns)[2]
+        V = root.T @ root
+        gradients = root.T @ overlaps @ root + log_rss_gradient[:, None, None] * V
+        sizes = np.sqrt(np.abs(np.diag(hessian))) + 1e-100
+        curvatures, directions = np.linalg.eigh(hessian / np.outer(sizes, sizes))
+        curved = curvatures > 1e-8
+        spread = directions[:, curved] / sizes[:, None] * np.sqrt(2 / curvatures[curved])
+        return Uncertainty(V, df, np.concatenate([np.tensordot(spread.T, gradients, 1), [V * np.sqrt(2 / df)]]))
+
+    def posterior(self, eta: Floats, nuisance: Floats) -> Posterior:
+        sample = self.sample
+        factor = EffectsFactor(
+            self.structure.blocking, self.cleaned(nuisance)[0], sample.precision * sample.freq_weights
+        )
+        return Posterior(self.structure, factor, factor.split(self.errors(eta)[:, None])[0][:, 0])

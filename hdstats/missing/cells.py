@@ -1,0 +1,239 @@
+"""Missing cells of a design. Columns are imputed as they are coded.
+
+Selection and prediction use conditional means given other predictors, and never the response. Tests pool draws,
+which do use it. A column that is constant within subjects is imputed subject by subject.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hdstats._typing import Floats, Indices, Mask
+from hdstats.missing.chained import Chain
+from hdstats.missing.identities import Constraints, Identity, find_identities, learn_chain
+
+Products = dict[int, list[int]]  # the columns that an interaction multiplies
+
+MOST_INCOMPLETE_COLUMNS = 1000
+N_IMPUTATIONS = 20
+_HELPERS = 30  # complete columns that help to predict the others
+_RELATIVES = 200  # complete columns that may be terms of an identity
+_VISIT_ROUNDS = 3
+_CELLS_AT_ONCE = 2**21
+
+
+def _totals(table: Floats, subjects: Indices) -> tuple[Floats, Floats]:
+    """Each subject's sums and counts of the observed cells."""
+    sums, counts = np.zeros((2, subjects.max() + 1, table.shape[1]))
+    np.add.at(sums, subjects, np.nan_to_num(table))
+    np.add.at(counts, subjects, ~np.isnan(table))
+    return sums, counts
+
+
+def _observed_means(table: Floats) -> Floats:
+    """0 for a column that is never observed."""
+    return np.nansum(table, axis=0) / np.maximum(np.sum(~np.isnan(table), axis=0), 1)
+
+
+def _by_subject(table: Floats, subjects: Indices) -> Floats:
+    """Each subject's mean, or NaN."""
+    sums, counts = _totals(table, subjects)
+    return sums / np.where(counts > 0, counts, np.nan)
+
+
+def _constant_within(table: Floats, subjects: Indices | None) -> Mask:
+    if subjects is None:
+        return np.zeros(table.shape[1], dtype=bool)
+    return ~np.any(np.abs(table - _by_subject(table, subjects)[subjects]) > 1e-12 * np.abs(table), axis=0)
+
+
+@dataclass(frozen=True)
+class Imputer:
+    """Conditional means for some `columns` of X. Those that are `between` subjects depend only on each other."""
+
+    columns: Indices
+    between: Mask
+    between_chain: Chain
+    chain: Chain
+    products: Products
+
+    def fill(self, table: Floats) -> Floats:
+        table, missing = table.copy(), np.isnan(table)
+        table[:, self.between] = self.between_chain.fill(table[:, self.between])
+        table = self.chain.fill(table)
+        for column, factors in self.products.items():
+            at = np.searchsorted(self.columns, column)
+            table[missing[:, at], at] = table[np.ix_(missing[:, at], np.searchsorted(self.columns, factors))].prod(
+                axis=1
+            )
+        return table
+
+
+@dataclass(frozen=True)
+class MissingCells:
+    """Positions are those of X's rows and columns. `table` holds the incomplete columns, with their NaN."""
+
+    columns: Indices
+    table: Floats
+    between: Mask
+    subjects: Indices | None
+    products: Products
+    n_draws: int = N_IMPUTATIONS
+    identities: tuple[Identity, ...] = ()
+    ranks: Indices | None = None  # the rows' turns for random numbers, if not their positions
+
+    @classmethod
+    def find(cls, X: Floats, subjects: Indices | None, products: Products) -> "MissingCells":
+        """A subject-level value that is recorded at any visit holds at all. An interaction follows its factors,
+        and the last term of an identity follows the others.
+        """
+        columns = np.flatnonzero(np.isnan(X.sum(axis=0)))
+        if len(columns) > MOST_INCOMPLETE_COLUMNS:
+            raise ValueError(
+                f"missing='impute' handles up to {MOST_INCOMPLETE_COLUMNS:,} incomplete columns, but {len(columns):,} "
+                "have gaps. Fill those of the assay first, by a method that does not use the response."
+            )
+        table, plain = X[:, columns], ~np.isin(columns, list(products))
+        between = _constant_within(table, subjects) & plain
+        missing, rows = cls(columns, table, between, subjects, products), np.arange(len(X))
+        missing._share_within_subjects()
+        terms, identities = missing._identities(X, columns[plain])
+        if identities:
+            table[:, plain] = Constraints(identities, terms).deduced(missing._raw(X, terms, rows))[
+                :, np.isin(terms, columns)
+            ]
+            missing._share_within_subjects()
+        for at in np.flatnonzero(~plain):
+            factors = missing._raw(X, np.array(products[columns[at]]), rows)
+            table[:, at] = np.where((factors == 0).any(axis=1), 0, factors.prod(axis=1))
+            between[at] = _constant_within(factors, subjects).all()
+        return replace(missing, identities=identities + missing._identities(X, columns[~plain])[1])
+
+    def _identities(self, X: Floats, targets: Indices) -> tuple[Indices, tuple[Identity, ...]]:
+        """The columns searched, and the identities that tie these targets to each other or to complete columns."""
+        if len(targets) == 0:
+            return targets, ()
+        rows = np.arange(len(X))
+        terms = np.union1d(targets, self._strongest(X, targets, rows, _RELATIVES, by_chance_too=True))
+        return terms, find_identities(self._raw(X, terms, rows), terms)
+
+    def _share_within_subjects(self) -> None:
+        if self.subjects is not None:
+            shared = _by_subject(self.table, self.subjects)[self.subjects]
+            np.copyto(self.table, shared, where=self.between & np.isnan(self.table))
+
+    def _raw(self, X: Floats, columns: Indices, rows: Indices) -> Floats:
+        """Some sorted columns, with their gaps."""
+        table, incomplete = X[np.ix_(rows, columns)], np.isin(columns, self.columns)
+        table[:, incomplete] = self.table[np.ix_(rows, np.searchsorted(self.columns, columns[incomplete]))]
+        return table
+
+    def _helpers(self, X: Floats, targets: Indices, rows: Indices, limit: int = _HELPERS) -> Indices:
+        """The complete columns that predict the targets. Among many, chance winners would blur the rest."""
+        most = min(_HELPERS, max(len(rows) // 5, 1))
+        return self._strongest(X, targets, rows, min(most, limit), X.shape[1] - len(self.columns) <= most)
+
+    def _strongest(self, X: Floats, targets: Indices, rows: Indices, most: int, by_chance_too: bool) -> Indices:
+        """The complete columns that correlate most with any of the targets. A tie for the last place goes to none."""
+        complete = np.setdiff1d(np.arange(X.shape[1]), self.columns)
+        if by_chance_too and len(complete) <= most:
+            return complete
+        if len(targets) == 0:
+            return complete[:0]
+
+        def unit_length(table: Floats) -> Floats:
+            centred = np.nan_to_num(table - _observed_means(table))
+            return centred / (np.linalg.norm(centred, axis=0) + 1e-300)
+
+        known, step = unit_length(self._raw(X, targets, rows)), max(1, _CELLS_AT_ONCE // len(rows))
+        strengths = [
+            np.abs(known.T @ unit_length(X[np.ix_(rows, chunk)])).max(axis=0, initial=0)
+            for chunk in np.split(complete, range(step, len(complete), step))
+        ]
+        strength = np.concatenate(strengths)
+        units = len(rows) if self.subjects is None else len(np.unique(self.subjects[rows]))
+        chance = 0 if by_chance_too else np.sqrt(2 * np.log(len(complete) * len(targets)) / units)
+        return complete[strength > max(chance, np.sort(strength)[-most - 1] + 1e-9)]
+
+    def imputer(self, X: Floats, rows: Indices, complete_too: bool = False) -> Imputer:
+        """Learn from these rows alone. With `complete_too`, it can also fill the columns that help."""
+        identities = tuple(each for each in self.identities if self.products.keys().isdisjoint(each.columns))
+        needed = [*self.products.values(), *(each.columns for each in identities)]
+        columns = np.unique(np.concatenate([self.columns, self._helpers(X, self.columns, rows), *needed]))
+        table, first = self._raw(X, columns, rows), np.arange(len(rows))
+        table[:, np.isin(columns, list(self.products))] = 0  # they follow their factors, and so predict nothing
+        between = _constant_within(self._raw(X, columns, np.arange(len(X))), self.subjects)
+        between[np.isin(columns, self.columns)] = self.between
+        if self.subjects is not None:
+            first = np.unique(self.subjects[rows], return_index=True)[1]
+        learn = partial(learn_chain, identities=identities, complete_too=complete_too)
+        between_chain = learn(table[np.ix_(first, between)], columns[between])
+        table[:, between] = between_chain.fill(table[:, between])
+        return Imputer(columns, between, between_chain, learn(table, columns), self.products)
+
+    def filled(self, X: Floats, imputer: Imputer) -> Floats:
+        """A copy of X with all its rows completed."""
+        X = X.copy(order="K")
+        X[:, imputer.columns] = imputer.fill(self._raw(X, imputer.columns, np.arange(len(X))))
+        return X
+
+    def rows_lacking(self, columns: Indices) -> Mask:
+        return np.isnan(self.table[:, np.isin(self.columns, columns)].sum(axis=1))
+
+    def draws(self, X: Floats, columns: Indices, rows: Indices, response: Floats) -> Iterator[Floats]:
+        """Completed copies of some sorted columns. Each learns from a bootstrap sample, which makes it proper.
+
+        A response of several columns begins with the logarithm of its counts.
+        """
+        rng = np.random.default_rng(list(b"imputation"))
+        targets = np.intersect1d(columns, self.columns)
+        terms = [each.columns for each in self.identities if np.isin(each.columns, targets).any()]
+        helpers = self._helpers(X, targets, rows, max(_HELPERS - len(columns), 5))
+        used = np.unique(np.concatenate([columns, helpers, *terms]))
+        order = np.argsort(rows if self.ranks is None else self.ranks[rows])
+        table = np.column_stack([self._raw(X, used, rows), response])[order]
+        wanted = np.ix_(np.argsort(order), np.searchsorted(used, columns))
+
+        def chain(table: Floats, identities: tuple[Identity, ...] = self.identities, **options: Any) -> Chain:
+            seed, log_counts = int(rng.integers(2**31)), len(used) if response.ndim > 1 else None
+            return learn_chain(table, used, identities, seed=seed, log_counts=log_counts, **options)
+
+        if self.subjects is None:
+            for _ in range(self.n_draws):
+                chosen = rng.integers(len(rows), size=len(rows))
+                yield chain(table[chosen]).fill(table)[wanted]
+            return
+        _, first, codes = np.unique(self.subjects[rows[order]], return_index=True, return_inverse=True)
+        subjects = np.argsort(np.argsort(first))[codes]  # numbered as they first appear
+        between = np.pad(np.isin(used, self.columns[self.between]), (0, table.shape[1] - len(used)))
+        means, by_visit = _by_subject(table, subjects), self.columns[~self.between]
+        # Means over different visits obey no identity.
+        of_means = tuple(each for each in self.identities if not np.isin(each.columns, by_visit).any())
+        for _ in range(self.n_draws):
+            chosen, draw = rng.integers(len(means), size=len(means)), table.copy()
+            completed = means
+            if np.isnan(means).any():
+                completed = chain(means[chosen], of_means).fill(means)
+                draw[:, between] = completed[np.ix_(subjects, between)]
+            if np.isnan(draw).any():
+                resampled = np.repeat(np.arange(len(rows)), np.bincount(chosen, minlength=len(means))[subjects])
+                draw = _draw_visits(draw, completed[subjects], subjects, resampled, chain)
+            yield draw[wanted]
+
+
+def _draw_visits(
+    table: Floats, start: Floats, subjects: Indices, resampled: Indices, chain: Callable[..., Chain]
+) -> Floats:
+    """Each column's mean over a subject's other visits helps, and is itself completed by the last round."""
+    varying, sizes = ~_constant_within(table, subjects), np.bincount(subjects)[subjects, None]
+    varying |= np.isnan(table).any(axis=0)
+    draw = np.where(np.isnan(table), start, table)
+    for _ in range(_VISIT_ROUNDS):
+        centred = draw[:, varying] - draw[:, varying].mean(axis=0)
+        elsewhere = (_totals(centred, subjects)[0][subjects] - centred) / np.maximum(sizes - 1, 1)
+        widened = np.column_stack([table, elsewhere])
+        draw = chain(widened[resampled], rounds=2).fill(widened)[:, : table.shape[1]]
+    return draw

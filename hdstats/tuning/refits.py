@@ -1,0 +1,102 @@
+"""The fits of a path, with the likelihoods that criteria compare."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hdstats._parallel import stop_if_abandoned
+from hdstats._typing import Floats, Indices
+from hdstats.engine.df import DegreesOfFreedom
+from hdstats.engine.problem import Problem
+from hdstats.engine.records import Estimate, Fit, Likelihoods
+from hdstats.engine.subspace import ColumnPool
+
+
+@dataclass(frozen=True)
+class CriterionInputs:
+    """What a criterion needs of one model."""
+
+    fit: Fit
+    likelihoods: Likelihoods
+    scale: float
+    df: float  # coefficients
+    size: float  # selected columns or groups
+    refits: int  # and how many there were to select from
+    n_units: int | None = None  # the clusters, if each counts as one observation
+    within_llf: float = 0.0  # then that of the model without the selected columns that are constant in them
+
+    @classmethod
+    def of(cls, estimate: Estimate, size: int, refits: int) -> "CriterionInputs":
+        return cls(estimate.fit, estimate.likelihoods, estimate.scale, estimate.rank, size, refits)
+
+
+class RefitCache:
+    """Each distinct support is refitted once, and only if it is asked for."""
+
+    def __init__(self, problem: Problem, fits: tuple[Fit, ...], on_default_grid: bool = False) -> None:
+        self.problem, self.fits, self.on_default_grid = problem, fits, on_default_grid
+        self.df = DegreesOfFreedom(problem)
+        self._refits: dict[bytes, CriterionInputs] = {}
+
+    @cached_property
+    def supports(self) -> list[Indices]:
+        return [self.problem.support(fit) for fit in self.fits]
+
+    @cached_property
+    def corrected_gains(self) -> dict[bytes, tuple[Floats, Floats]]:
+        """By support, what `confirmed_scores` has found."""
+        return {}
+
+    @cached_property
+    def n_eligible(self) -> int:
+        """A criterion may choose among the fits before the first that is too large."""
+        too_large = list(map(self.problem.is_too_large, self.supports))
+        return too_large.index(True) if any(too_large) and self.problem.penalty.selects else len(self.fits)
+
+    def criterion_inputs(self, positions: range, refit: bool = True) -> list[CriterionInputs]:
+        """A penalty that does not select leaves nothing to refit: its own fits are scored."""
+        if not (refit and self.problem.penalty.selects):
+            return [self.of_penalized(self.fits[position]) for position in positions]
+        keys = [self.supports[position].tobytes() for position in positions]
+        missing = {key: position for key, position in zip(keys, positions, strict=True) if key not in self._refits}
+        if missing:
+            union = np.unique(np.concatenate([self.supports[position] for position in missing.values()]))
+            pool = self.problem.likelihood.pool(self.problem.with_unpenalized(union))
+            for key, position in missing.items():
+                self._refits[key] = self._of_refit(self.fits[position], self.supports[position], pool)
+        return [self._refits[key] for key in keys]
+
+    def of_penalized(self, fit: Fit) -> CriterionInputs:
+        problem = self.problem
+        df = self.df.of(fit)
+        eta = problem.sample.combine(fit.columns, fit.coefficients)
+        likelihoods, scale = problem.likelihood.evaluate(eta, fit.nuisance, df)
+        size = problem.size(problem.support(fit)) if problem.penalty.selects else max(df - len(problem.unpenalized), 0)
+        return self._by_unit(CriterionInputs(fit, likelihoods, scale, df, size, problem.n_candidates), fit.columns[:0])
+
+    def _of_refit(self, fit: Fit, support: Indices, pool: ColumnPool) -> CriterionInputs:
+        stop_if_abandoned()
+        columns, counts = (
+            self.problem.with_unpenalized(support),
+            (self.problem.size(support), self.problem.n_candidates),
+        )
+        estimate = self.problem.likelihood.estimate(columns, pool=pool, start=fit)
+        if estimate is None or not np.isfinite(estimate.likelihoods.criterion_llf):
+            return CriterionInputs(fit, Likelihoods(-np.inf, -np.inf, 0), np.nan, len(columns), *counts)
+        return self._by_unit(CriterionInputs.of(estimate, *counts), support)
+
+    def _by_unit(self, criterion_inputs: CriterionInputs, support: Indices) -> CriterionInputs:
+        sample = self.problem.sample
+        if sample.clusters is None or sample.n_units == sample.nobs:
+            return criterion_inputs
+        X, first = sample.gather(support), np.unique(sample.clusters, return_index=True)[1]
+        varying = support[(X[first][sample.clusters] != X).any(axis=0)]
+        if (key := varying.tobytes()) not in self._within_llfs:
+            estimate = self.problem.likelihood.estimate(self.problem.with_unpenalized(varying))
+            self._within_llfs[key] = (estimate or criterion_inputs).likelihoods.criterion_llf
+        return replace(criterion_inputs, n_units=sample.n_units, within_llf=self._within_llfs[key])
+
+    @cached_property
+    def _within_llfs(self) -> dict[bytes, float]:
+        return {}
