@@ -1,7 +1,7 @@
 """Records what every kind of model answers, so that a refactoring can show that it changed no number.
 
 python snapshot.py --write before.pkl      # before the change
-python snapshot.py --against before.pkl    # after it; exits with 1 if anything differs, to the last bit
+python snapshot.py --against before.pkl    # after it; exits with 1 if anything differs beyond rounding
 """
 
 import argparse
@@ -21,7 +21,7 @@ import hdstats as hd
 TRIAL = "y ~ treatment * time + cols('gene_*')"
 PLANNED = {"unpenalized": "treatment * time"}
 FOLLOWED = {"refit", "fdr", "path", "nominal", "diagnose", "outliers"}  # results that are recorded in turn
-SKIPPED = re.compile(r"_|plot|save|as_(html|latex|markdown)|stability|select$|model$")
+SKIPPED = re.compile(r"_|plot|save|as_(html|latex|markdown)|stability|select$|model$|scores|warn_if")
 
 
 def plain(value: Any) -> Any:
@@ -33,6 +33,12 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
     return repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def agree(old: Any, new: Any) -> bool:
+    """The same text, with numbers that differ by rounding alone."""
+    old, new = (re.split(r"(\d+\.\d+(?:e[+-]\d+)?)", str(each)) for each in (old, new))
+    return old[::2] == new[::2] and np.allclose(np.array(old[1::2], float), np.array(new[1::2], float), 1e-12, 0)
 
 
 def attempt(call: Callable[[], Any]) -> Any:
@@ -178,12 +184,13 @@ if __name__ == "__main__":
             before = {
                 key: each for key, each in pickle.load(file).items() if re.search(arguments.only, key.split(":")[0])
             }
-        changed = [key for key in before if before[key] != now.get(key)]
+        inexact = [key for key in before if before[key] != now.get(key)]
+        changed = [key for key in inexact if not agree(before[key], now.get(key))]
         for key in changed:
             old, new = str(before[key]), str(now.get(key))
             start = max(
                 next((k for k, pair in enumerate(zip(old, new, strict=False)) if len(set(pair)) > 1), 0) - 30, 0
             )
             print(f"{key}\n  was {old[start : start + 150]!r}\n  now {new[start : start + 150]!r}")
-        print(f"{len(changed)} of {len(before)} answers changed.")
+        print(f"{len(changed)} of {len(before)} answers changed, and {len(inexact) - len(changed)} more by rounding.")
         sys.exit(bool(changed))

@@ -66,6 +66,10 @@ class Family:
         return (self.name, self.link) == ("gaussian", "identity")
 
     @property
+    def is_binomial(self) -> bool:
+        return self.name == "binomial"
+
+    @property
     def is_count(self) -> bool:
         return self.name in ("poisson", "negative_binomial")
 
@@ -80,12 +84,12 @@ class Family:
     @property
     def is_bounded(self) -> bool:
         """Whether a fit can have means on the edge of their range, at finite coefficients."""
-        return self.link in ("identity", "log") if self.name == "binomial" else self.is_count and self.link != "log"
+        return self.link in ("identity", "log") if self.is_binomial else self.is_count and self.link != "log"
 
     @property
     def edges(self) -> tuple[float, float]:
         """The linear predictors at which a count's mean reaches 0, and a probability 1."""
-        return self.predictor(0), self.predictor(1) if self.name == "binomial" else np.inf
+        return self.predictor(0), self.predictor(1) if self.is_binomial else np.inf
 
     def predictor(self, mean: float) -> float:
         """The link function. Not finite outside its domain."""
@@ -104,7 +108,7 @@ class Family:
         mu, rest, slope = self.inverse(eta)
         if self.name == "gaussian":
             return mu, slope, np.ones_like(mu)
-        factor = rest if self.name == "binomial" else mu if self.name == "gamma" else 1 + alpha * mu
+        factor = rest if self.is_binomial else mu if self.name == "gamma" else 1 + alpha * mu
         return mu, slope, mu * factor
 
     def deviances(self, y: Floats, eta: Floats, alpha: float) -> Floats:
@@ -113,7 +117,7 @@ class Family:
         if self.name == "gaussian":
             return (y - mu) ** 2
         with np.errstate(all="ignore"):
-            if self.name == "binomial":
+            if self.is_binomial:
                 half = special.rel_entr(y, mu) + special.rel_entr(1 - y, rest)
             elif self.name == "gamma":
                 half = (y - mu) / mu - np.log(y / mu)

@@ -15,6 +15,7 @@ import hdstats as hd
 from hdstats.design import design_from_arrays
 from hdstats.design.labels import level_codes
 from hdstats.formula import design_from_formula
+from hdstats.likelihoods.glm.response import BinomialCoding
 
 rng = np.random.default_rng(0)
 SUBJECT = np.arange(90) // 3
@@ -45,8 +46,8 @@ def arrow_backed(column):
     ],
 )
 def test_a_factor_keeps_its_order(column):
-    assert_array_equal(design_from_arrays(column, x, binomial=True).y, IS_CASE)
-    assert_array_equal(design_from_formula("s ~ x", {"s": column, "x": x}, binomial=True).y, IS_CASE)
+    assert_array_equal(design_from_arrays(column, x, coding=BinomialCoding()).y, IS_CASE)
+    assert_array_equal(design_from_formula("s ~ x", {"s": column, "x": x}, coding=BinomialCoding()).y, IS_CASE)
     design = design_from_formula("y ~ s", {"y": y, "s": column})
     assert design.names[1] in ("s[T.case]", "s[T.1]")
     assert_array_equal(design.X[:, 0], IS_CASE)
@@ -54,7 +55,7 @@ def test_a_factor_keeps_its_order(column):
 
 
 def test_a_table_of_one_factor_as_the_response():
-    assert_array_equal(design_from_arrays(pa.table({"s": STATUS}), x, binomial=True).y, IS_CASE)
+    assert_array_equal(design_from_arrays(pa.table({"s": STATUS}), x, coding=BinomialCoding()).y, IS_CASE)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +105,7 @@ def test_bytes_are_text(store):
     design = design_from_formula("y ~ arm", {"y": y, "arm": arm}, missing="drop")
     assert (design.names, design.dropped) == (("Intercept", "arm[T.placébo]"), {"missing values": 2})
     assert_array_equal(design.X[:, 0], [1, 0] * 44)
-    assert design_from_arrays(arm, x, binomial=True).classes == ("drug", "placébo")
+    assert design_from_arrays(arm, x, coding=BinomialCoding()).response.classes == ("drug", "placébo")
     assert design_from_arrays(y, x, groups=arm, missing="drop").random[0].levels.tolist() == ["drug", "placébo"]
 
 

@@ -11,7 +11,7 @@ from scipy import special
 from hdstats._typing import Floats, Indices
 from hdstats.bayesian.tails import normal_score
 from hdstats.engine.problem import Problem
-from hdstats.inference.sandwich import JACKKNIFE, Sandwich
+from hdstats.inference.sandwich import Sandwich
 
 _MOST_RIVALS = 4
 _RIDGE = 1e-12  # on columns of norm 1: it gives an aliased column a huge variance
@@ -113,7 +113,7 @@ def _sandwich_statistics(problem: Problem, columns: Indices, directions: Floats)
     """Each column's |t| by HC3. It is 0 if it rests on rows that are fitted exactly, which may just be outliers."""
     estimate = problem.likelihood.estimate(problem.with_unpenalized(columns))
     assert estimate is not None
-    sandwich = Sandwich.of(problem.likelihood, estimate, JACKKNIFE)
+    sandwich = Sandwich.of(problem.likelihood, estimate, "CR3")
     contrasts = 1.0 * (estimate.fit.columns == columns[:, None])
     errors = np.sqrt(np.diag(sandwich.covariance(contrasts)))
     exact = np.sum(sandwich.basis**2, axis=1) > 1 - 1e-9

@@ -15,12 +15,11 @@ from hdstats.bayesian.result import METHODS, ABSLOPEResult, Settings
 from hdstats.design import Design, design_from_arrays
 from hdstats.engine.problem import Problem
 from hdstats.formula import design_from_formula
-from hdstats.likelihoods.specification import Specification
+from hdstats.likelihoods.gaussian.specification import LinearSpecification
 from hdstats.models.formulas import callers_variables
 from hdstats.models.options import DataOptions, checked
 from hdstats.models.units import refuse_shared_rows
 from hdstats.penalties import SLOPE
-from hdstats.results.base import warned
 from hdstats.storage import Storage
 
 MOST_CELLS = 2**26
@@ -41,10 +40,10 @@ class ABSLOPE:
         self, y: Any, X: Any, q: float = 0.1, *, intercept: bool = True, **data_options: Unpack[DataOptions]
     ) -> None:
         options = _with_defaults(data_options)
-        self._bind(design_from_arrays(y, X, intercept=intercept, **options), q, options["missing"])
+        self.bind(design_from_arrays(y, X, intercept=intercept, **options), q, options["missing"])
 
     @serial_blas()
-    def _bind(self, design: Design, q: float, missing: str) -> None:
+    def bind(self, design: Design, q: float, missing: str) -> None:
         self._penalty, self._design = SLOPE(q, "bh"), _checked_copy(design)
         X, scales = np.asarray(self._design.X), np.ones(design.X.shape[1])
         encoder = GaussianEncoder(design.encoder, int(design.intercept), X)
@@ -54,7 +53,7 @@ class ABSLOPE:
         filled = replace(
             self._design, X=X, has_missing=False, encoder=encoder if missing == "impute" else design.encoder
         )
-        self._bound = Specification().bind(filled)
+        self._bound = LinearSpecification().bind(filled)
         refuse_shared_rows(self._bound, "abslope")
         problem = Problem(self._bound.likelihood, self._penalty, design.penalty_weights, True)
         self._regression = Regression(problem, blocks, scales)
@@ -96,11 +95,13 @@ class ABSLOPE:
         settings = Settings(self.q, method, sigma, check_flag("confirm", confirm), check_count("seed", seed, 0))
         rng = np.random.default_rng([seed, *b"abslope"]) if method == "saem" else None
         solution = solve(self._regression, self.q, sigma, settings.confirm, rng)
-        return warned(ABSLOPEResult(self._bound, solution.fit, solution, self._regression, self._design, settings))
+        return ABSLOPEResult(
+            self._bound, solution.fit, solution, self._regression, self._design, settings
+        ).warn_if_failed()
 
     def __repr__(self) -> str:
         design = self._design
-        return f"<ABSLOPE for {design.response}: {self.nobs} rows, {len(design.names)} coefficients, q={self.q:g}>"
+        return f"<ABSLOPE for {design.response.name}: {self.nobs} rows, {len(design.names)} coefficients, q={self.q:g}>"
 
 
 def abslope(formula: str, data: Any, q: float = 0.1, **data_options: Unpack[DataOptions]) -> ABSLOPE:
@@ -129,7 +130,7 @@ def abslope(formula: str, data: Any, q: float = 0.1, **data_options: Unpack[Data
     True
     """
     options, model = _with_defaults(data_options), ABSLOPE.__new__(ABSLOPE)
-    model._bind(design_from_formula(formula, data, context=callers_variables(), **options), q, options["missing"])
+    model.bind(design_from_formula(formula, data, context=callers_variables(), **options), q, options["missing"])
     return model
 
 

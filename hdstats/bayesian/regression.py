@@ -60,7 +60,7 @@ class Regression:
         return sample.precision / (1 + from_missing / noise)
 
     def residuals(self, fit: Fit) -> Floats:
-        return self.problem.likelihood.working_residuals(fit)
+        return self.problem.likelihood.tests.working_residuals(fit)
 
     def error_variance(self, fit: Fit, df: float) -> float:
         """The sigma^2 at which the squared residuals, each over its variance, sum to df."""

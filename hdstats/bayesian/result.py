@@ -14,7 +14,7 @@ from hdstats.bayesian.estimator import Solution
 from hdstats.bayesian.regression import Regression, dense
 from hdstats.design import Design
 from hdstats.engine.problem import Problem
-from hdstats.likelihoods.specification import Specification
+from hdstats.likelihoods.gaussian.specification import LinearSpecification
 from hdstats.penalties import SLOPE
 from hdstats.report import Summary, Table, frame_table, listing, number
 from hdstats.results import FDRReport, Refit, Result
@@ -180,13 +180,13 @@ class ABSLOPEResult(Result):
     @cached_property
     @serial_blas()
     def _criterion_inputs(self) -> CriterionInputs:
-        return RefitCache(self._regression.problem, (self._fit,)).criterion_inputs(range(1))[0]
+        return RefitCache(self._regression.problem, (self._fit,)).at(0)
 
     @cached_property
     @serial_blas()
     def _selection(self) -> PenalizedResult:
         """The same columns in the model of `hdstats.lm`, whose tests allow for imputation and for selection."""
-        bound = Specification().bind(self._incomplete)
+        bound = LinearSpecification().bind(self._incomplete)
         problem = Problem(bound.likelihood, SLOPE(self._settings.q), bound.design.penalty_weights, True)
         return PenalizedResult(bound, self._fit, RefitCache(problem, (self._fit,)), 0, self._settings.seed, None, None)
 

@@ -17,6 +17,11 @@ def is_nested(inner: Indices, outer: Indices) -> bool:
     return bool(np.array_equal(parents[inner], outer))
 
 
+def is_constant_within(codes: Indices, X: Floats) -> Mask:
+    """Whether each column has one value in every level. The codes number the levels from 0, without holes."""
+    return (X[np.unique(codes, return_index=True)[1]][codes] == X).all(axis=0)
+
+
 @dataclass(frozen=True)
 class Grouping:
     """The random effects have covariance sigma^2 T S^2 T' on the user's columns, whose product with T is Z.
@@ -95,7 +100,3 @@ class Grouping:
     def beyond(self, values: Floats, basis: Floats, weights: Floats) -> Floats:
         """What is left of a column once each level has been fitted with the Q of `orthogonalize`."""
         return values - sum(q * self.totals(q * weights * values)[self.codes] for q in basis.T)
-
-    def is_constant(self, X: Floats) -> Mask:
-        """Whether each column has one value in every level."""
-        return (X[np.unique(self.codes, return_index=True)[1]][self.codes] == X).all(axis=0)

@@ -1,36 +1,46 @@
 """All the grouping factors of a mixed model."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations_with_replacement
+from typing import Self
 
 import numpy as np
 
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats, Indices, Mask
+from hdstats.covariance.base import Covariance, Rows, Stratum
 from hdstats.covariance.blocking import Blocking
-from hdstats.covariance.grouping import Grouping, is_nested
+from hdstats.covariance.grouping import Grouping, is_constant_within, is_nested
 
 _BOUNDARY = 1e-5  # a random effect this small beside the error is 0
 _FEWEST_UNITS = 4  # so that each half can still estimate their variance
 
 
 @dataclass(frozen=True)
-class RandomEffects:
+class RandomEffects(Covariance):
     """Independent sets of random effects. theta lists each grouping's parameters in turn."""
 
     groupings: tuple[Grouping, ...]
     subject_position: int = 0
 
     @property
-    def subjects(self) -> Grouping:
+    def subject_factor(self) -> Grouping:
         return self.groupings[self.subject_position]
+
+    @property
+    def subjects(self) -> Indices:
+        return self.subject_factor.codes
+
+    @property
+    def factors(self) -> list[tuple[Indices, Floats]]:
+        return [(each.codes, each.Z) for each in self.groupings]
 
     @cached_property
     def units(self) -> Indices:
         """What folds keep whole: the subjects, or the outermost factor that holds them and has enough levels."""
         large = [each for each in self.groupings if each.n_levels >= _FEWEST_UNITS]
-        outer = [each for each in large if is_nested(self.subjects.codes, each.codes)]
-        return min([self.subjects, *outer], key=lambda each: each.n_levels).codes
+        outer = [each for each in large if is_nested(self.subjects, each.codes)]
+        return min([self.subject_factor, *outer], key=lambda each: each.n_levels).codes
 
     @cached_property
     def _starts(self) -> Indices:
@@ -54,7 +64,7 @@ class RandomEffects:
     def blocking(self) -> Blocking:
         return Blocking(self.groupings, self.pattern)
 
-    def subset(self, rows: Indices) -> "RandomEffects":
+    def subset(self, rows: Indices) -> Self:
         return replace(self, groupings=tuple(each.subset(rows) for each in self.groupings))
 
     def roots(self, theta: Floats) -> list[Floats]:
@@ -88,13 +98,36 @@ class RandomEffects:
             growth += max(float(np.linalg.eigvals(change).real.max()), 0)
         return 1 / growth
 
-    def confounded(self, weights: Floats, nobs: int, with_error: bool) -> list[int]:
+    def subject_level(self, sample: Rows, columns: Indices) -> Mask:
+        """Those that vary only as the subjects' random effects can."""
+        factor, weights = self.subject_factor, sample.weights
+        basis = factor.orthogonalize(weights)[0]
+        centred = [column - sample.intercept * column[0] for column in sample.gather(columns).T]
+        return np.array([np.sum(factor.beyond(x, basis, weights) ** 2) <= 1e-12 * (x @ x) for x in centred], bool)
+
+    def strata(self, sample: Rows) -> list[Stratum]:
+        return [Stratum(each.n_levels, partial(_is_constant, each, sample)) for each in self.groupings]
+
+    def spanned(self, basis: Floats, weights: Floats) -> int | None:
+        """A factor with a random effect that a basis spans: all its values by level, as an arbitrary set shows."""
+        for position, grouping in enumerate(self.groupings):
+            if grouping.n_levels <= basis.shape[1]:
+                effects = grouping.Z * np.cos(grouping.codes**2 + 1.0)[:, None]
+                rest = effects - basis @ (basis.T * weights @ effects) / len(effects)
+                if np.any(np.sum(rest**2, axis=0) <= 1e-16 * np.sum(effects**2, axis=0)):
+                    return position
+        return None
+
+    def is_identified(self, sample: Rows, with_error: bool) -> bool:
+        return all(each.n_levels > 1 for each in self.groupings) and not self.confounded(sample, with_error)
+
+    def confounded(self, sample: Rows, with_error: bool) -> list[int]:
         """The groupings whose variances cannot be told from each other, or from the error's if there is one.
 
         They are identified if I and the matrices Z E Z', one for each free cell E of a covariance, are independent.
         """
         products, starts = np.zeros((self.n_parameters + 1,) * 2), self._starts
-        products[-1, -1] = nobs
+        products[-1, -1], weights = sample.nobs, sample.weights
         for f, g in combinations_with_replacement(range(len(self.groupings)), 2):
             first, second = self.groupings[f], self.groupings[g]
             pairs = first.codes if f == g else np.unique(first.codes * second.n_levels + second.codes, False, True)[1]
@@ -109,3 +142,7 @@ class RandomEffects:
         values, vectors = np.linalg.eigh(products / np.outer(sizes, sizes))
         involved = np.abs(vectors[:-1, values <= 1e-13]).sum(axis=1) > 1e-4
         return np.flatnonzero(np.add.reduceat(involved, starts[:-1], dtype=int)).tolist()
+
+
+def _is_constant(grouping: Grouping, sample: Rows, columns: Indices) -> Mask:
+    return is_constant_within(grouping.codes, sample.gather(columns))

@@ -14,7 +14,7 @@ from hdstats.design.coefficients import INTERCEPT, split_intercept
 from hdstats.design.labels import MISSING, UNSEEN
 from hdstats.design.matrices import array_matrix, frame_or_array, numbered, table_matrix, take_rows
 from hdstats.design.records import Design, NewEffects, NewRows, Part
-from hdstats.design.response import Classes, code_response, has_no_trials
+from hdstats.design.response import ResponseCoding
 from hdstats.design.rows import Block, keep_rows, matrix_blocks, missing_block, refuse_infinity
 from hdstats.design.sheets import with_stray_row
 from hdstats.design.subjects import Labels, Subjects, random_design
@@ -46,9 +46,8 @@ class ArrayEncoder:
     positions: Indices  # of the design's columns in an X that is matched by position
     width: int  # of such an X
     penalty_weights: Floats
-    binomial: bool
+    response_coding: ResponseCoding
     missing: str
-    classes: Classes | None = None
     vector_columns: Mapping[str, str | None] = field(default_factory=dict)
     random: RandomColumns | None = None
     coding: Any = None  # of the storage that X was
@@ -179,7 +178,7 @@ def build_design(
     """Settle the rows, the response and the subjects, for a fit or for an independent sample."""
     name = _name_of(y, "y")
     outcomes, no_response = _read_response(y, table)
-    no_trials = has_no_trials(outcomes) if outcomes.ndim == 2 and encoder.binomial else None
+    no_trials = encoder.response_coding.is_empty(outcomes) if outcomes.ndim == 2 else None
     predictors = matrix_blocks(X, encoder.names[encoder.intercept :])
     structure: Iterable[Block] = ()
     if groups is not None:
@@ -203,7 +202,7 @@ def build_design(
 
     used = outcomes[rows] if outcomes.ndim == 2 else observed(outcomes, rows)
     try:
-        response = code_response(name, used, binomial=encoder.binomial, classes=encoder.classes)
+        response, coding = encoder.response_coding.read(name, used)
     except NumbersAsTextError as error:
         raise with_stray_row(error, pd.Series(outcomes, table.index)) from None
     random = random_columns = None
@@ -219,10 +218,7 @@ def build_design(
     if isinstance(X, Storage):
         encoder = replace(encoder, coding=X.coding)  # that of the rows kept
     return Design(
-        response=name,
-        y=response.y,
-        trials=response.trials,
-        classes=response.classes,
+        response=response,
         X=X,
         intercept=encoder.intercept,
         names=encoder.names,
@@ -235,7 +231,7 @@ def build_design(
         index=table.index[rows] if kept.dropped else table.index,
         dropped=kept.dropped,
         notes=(),
-        encoder=replace(encoder, classes=response.classes, vector_columns=vectors.columns, random=random_columns),
+        encoder=replace(encoder, response_coding=coding, vector_columns=vectors.columns, random=random_columns),
         has_missing=kept.has_missing,
     )
 

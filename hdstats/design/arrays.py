@@ -13,6 +13,7 @@ from hdstats.design.coefficients import INTERCEPT, Coefficients, refuse_repeated
 from hdstats.design.matrices import array_matrix, frame_or_array, numbered, table_matrix
 from hdstats.design.randomization import with_randomization
 from hdstats.design.records import Design
+from hdstats.design.response import NUMERIC, ResponseCoding
 from hdstats.design.rows import check_missing_policy
 from hdstats.design.slopes import counterparts
 from hdstats.design.table import Table
@@ -24,7 +25,7 @@ def design_from_arrays(
     y: Any,
     X: Any,
     *,
-    binomial: bool = False,
+    coding: ResponseCoding = NUMERIC,
     intercept: bool = True,
     groups: Any = None,
     exog_re: Any = None,
@@ -44,38 +45,7 @@ def design_from_arrays(
     pandas objects are aligned by index; everything else is taken by position. Where ``X`` is a data
     frame, ``groups`` and the weights and offsets may name its columns, which then are not predictors.
 
-    Parameters
-    ----------
-    y : array_like
-        The response.
-    X : array_like or DataFrame
-        The predictors, without a column for the intercept. Unnamed columns are ``x0, x1, ...``.
-        A contiguous float64 array is not copied unless rows are dropped.
-    binomial : bool
-        Whether ``y`` holds two classes, proportions, or two columns of successes and failures.
-    intercept : bool
-        Whether the model has an intercept.
-    groups : array_like, optional
-        Each row's subject, for a mixed model.
-    exog_re : array_like or DataFrame, optional
-        The random-effects columns, used as given. The default is a random intercept.
-    unpenalized : str or list of str or int, optional
-        Names or positions of columns of ``X``, or names joined by ``+``.
-    penalty_weights : dict, Series or array_like, optional
-        Multipliers of the penalty, by name or one for each column.
-    weights, freq_weights, offset, exposure : array_like, optional
-        Precision weights, repeats of each row, an offset, and an exposure whose log joins the offset.
-    missing : {"raise", "drop", "impute"}
-        What to do with rows that lack a predictor. Rows without a response are always dropped.
-        "impute" keeps the rows, with NaN in the entries of ``X`` that are still to be filled.
-    randomized, baseline : str or list, optional
-        The variables that were assigned at random, and the candidates that were measured before.
-    independent_rows : bool
-        Whether rows that share their candidates are independent all the same.
-
-    Returns
-    -------
-    Design
+    `coding` reads the response. The models document the other arguments.
 
     Examples
     --------
@@ -116,7 +86,7 @@ def design_from_arrays(
         positions=np.arange(len(columns)),
         width=len(columns),
         penalty_weights=np.ones(len(names)),
-        binomial=binomial,
+        response_coding=coding,
         missing=missing,
     )
     design = build_design(encoder, y, matrix, table, RowVectors.read(table, arguments), groups, exog_re)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
+from hdstats.design.response import Response
 from hdstats.storage import Storage
 
 
@@ -76,10 +77,7 @@ class Randomization:
 class Design:
     """A model's data: float64, in the user's row order, and finite but for the gaps that `has_missing` announces."""
 
-    response: str
-    y: Floats  # for a binomial response, the proportion of successes
-    trials: Floats | None  # successes + failures, where the response gave both
-    classes: tuple[Any, Any] | None  # the labels coded as (0, 1), where the response had labels
+    response: Response
     X: Floats | Storage  # without the intercept's column; C- or F-contiguous; may be the user's own array
     intercept: bool
     names: Sequence[str]  # one per coefficient: "Intercept" if there is one, then X's columns
@@ -96,6 +94,10 @@ class Design:
     has_missing: bool = False  # with missing="impute": X has NaN for the missing cells, and is our own writable copy
     randomization: Randomization | None = None
     independent_rows: bool = False  # the user vouches for it, even where rows share their candidates
+
+    @property
+    def y(self) -> Floats:
+        return self.response.y
 
     @property
     def subject_position(self) -> int:

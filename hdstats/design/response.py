@@ -1,95 +1,76 @@
-"""The response as numbers."""
+"""A model's response, and how it is read. A kind of outcome with more structure subclasses both."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
-from hdstats._typing import Floats, Mask
-from hdstats.design.cells import Cells, as_numbers, is_categorical, is_numeric, is_whole
-from hdstats.design.labels import find_levels, level_codes, refuse_variant_spellings
+from hdstats._typing import Floats, Indices, Mask
+from hdstats.design.cells import Cells, as_numbers, is_numeric
 from hdstats.design.messages import quote
-from hdstats.design.text import refuse_missing_markers
-
-Classes = tuple[Any, Any]
 
 
-class Response(NamedTuple):
+@dataclass(frozen=True)
+class Response:
+    """One number for each row."""
+
     name: str
     y: Floats
-    trials: Floats | None = None
-    classes: Classes | None = None
+    trials: Floats | None = None  # where each y is a proportion of so many outcomes
+
+    @property
+    def label(self) -> str:
+        """What a summary calls it."""
+        return self.name
+
+    @property
+    def is_binary(self) -> bool:
+        return False
+
+    def take(self, rows: Indices) -> Self:
+        return replace(self, y=self.y[rows], trials=None if self.trials is None else self.trials[rows])
+
+    def effective_size(self, weights: Floats) -> float:
+        """A limit below the number of rows on what they tell, such as the number of events."""
+        return np.inf
+
+    def strata(self, units: Indices) -> Indices:
+        """For each unit, a class that folds should hold in equal shares."""
+        return np.zeros(units.max() + 1, dtype=np.intp)
+
+    def check_folds(self, folds: Iterable[Floats]) -> None:
+        """Refuse folds, given as each row's count in them, without one of which the model could not be fitted."""
 
 
-def has_no_trials(counts: Floats) -> Mask:
-    return np.asarray((counts == 0).all(axis=1))
+@dataclass(frozen=True)
+class ResponseCoding:
+    """Turns cells into a `Response`. It holds no data."""
 
+    n_columns: ClassVar[int] = 1  # that the response may have instead of one
+    kind: ClassVar[type[Response]] = Response
 
-def code_response(name: str, values: Cells, *, binomial: bool, classes: Classes | None = None) -> Response:
-    """Code a response that has no gaps. ``classes`` are those of an earlier fit, to be coded alike."""
-    if is_numeric(values) and not np.isfinite(values).all():
-        raise ValueError(
-            f"The response {name!r} holds {quote(np.unique(values[~np.isfinite(values)]))}. "
-            "Correct those rows or leave them out."
-        )
-    if values.ndim == 2 and not (binomial and values.shape[1] == 2):
-        raise ValueError(
-            f"The response {name!r} has {values.shape[1]} columns. Give one, "
-            "or successes and failures with family='binomial'."
-        )
-    if not binomial:
+    def is_empty(self, cells: Floats) -> Mask:
+        """The rows of a response of several columns that hold no outcome."""
+        return np.zeros(len(cells), dtype=bool)
+
+    def read(self, name: str, values: Cells) -> tuple[Response, Self]:
+        """Code a response that has no missing cells. Also return the coding that treats later samples alike."""
+        if is_numeric(values) and not np.isfinite(values).all():
+            raise ValueError(
+                f"The response {name!r} holds {quote(np.unique(values[~np.isfinite(values)]))}. "
+                "Correct those rows or leave them out."
+            )
+        if values.ndim == 2 and not values.shape[1] == self.n_columns > 1:
+            raise ValueError(
+                f"The response {name!r} has {values.shape[1]} columns. Give one, "
+                "or successes and failures with family='binomial'."
+            )
+        return self._code(name, values)
+
+    def _code(self, name: str, values: Cells) -> tuple[Response, Self]:
         advice = "For a response with two classes use family='binomial'."
-        return Response(name, as_numbers(name, values, advice).copy())
-
-    response = _from_counts(name, values) if values.ndim == 2 else _from_outcomes(name, values, classes)
-    if not response.y.any() or (response.y == 1).all():
-        kind = "successes" if response.y[0] else "failures"
-        found = kind if values.ndim == 2 else quote(values[:1])
-        raise ValueError(f"The response {name!r} has only one class ({found}). A binomial model needs both.")
-    return response
+        return self.kind(name, as_numbers(name, values, advice).copy()), self
 
 
-def _from_counts(name: str, counts: Floats) -> Response:
-    invalid = (counts < 0) | (np.abs(counts - np.rint(counts)) > 1e-7)
-    if invalid.any():
-        raise ValueError(
-            f"The successes and failures in {name!r} must be whole numbers, 0 or more, "
-            f"but include {quote(np.unique(counts[invalid]))}."
-        )
-    counts = np.rint(counts)
-    trials = counts.sum(axis=1)
-    return Response(name, counts[:, 0] / trials, trials)
-
-
-def _from_outcomes(name: str, values: Cells, classes: Classes | None) -> Response:
-    if classes is None:
-        if values.dtype.kind in "iuf" and values.min() >= 0 and values.max() <= 1:
-            return Response(name, values.astype(np.float64))
-        classes = _find_classes(name, values)
-    codes = level_codes(name, list(classes), values)
-    if (codes < 0).any():
-        raise ValueError(
-            f"The response {name!r} has {quote(find_levels(name, values[codes < 0]))}, "
-            f"but the model was fitted with the classes {quote(classes)}. Use the same labels."
-        )
-    return Response(name, codes.astype(np.float64), classes=classes)
-
-
-def _find_classes(name: str, values: Cells) -> Classes:
-    levels = find_levels(name, values)
-    if is_numeric(values) and (len(levels) > 2 or not is_whole(values.astype(np.float64))):
-        outside = [level for level in levels if not 0 <= level <= 1]
-        raise ValueError(
-            f"The binomial response {name!r} holds {quote(outside)} among {len(levels):,} distinct values. "
-            "Give two classes, proportions between 0 and 1, or counts as cbind(successes, failures)."
-        )
-    if not is_categorical(values):
-        refuse_missing_markers(name, levels)
-        refuse_variant_spellings(name, levels)
-    if len(levels) == 1:
-        raise ValueError(f"The response {name!r} has only one class ({quote(levels)}). A binomial model needs both.")
-    if len(levels) > 2:
-        raise ValueError(
-            f"The binomial response {name!r} has {len(levels):,} classes: {quote(levels)}. "
-            "Merge them into two, or leave some out."
-        )
-    return levels[0], levels[1]
+NUMERIC = ResponseCoding()

@@ -34,16 +34,18 @@ class LocalDesign:
         self.problem, self.fit, self.variance = problem, fit, scale / problem.sample.weight_unit
         self.columns, self._matrix = np.flatnonzero(problem.penalty_weights), problem.sample.matrix()
         self.sds = self._matrix.sds[self.columns]
-        kept, residuals = problem.likelihood.linearize(self._centred(problem.unpenalized), fit)
+        kept, residuals = problem.likelihood.tests.linearize(self._centred(problem.unpenalized), fit)
         span = Span(kept)
-        self._probe = problem.likelihood.linearize(np.cos(np.arange(problem.sample.n_rows) ** 2.0)[:, None], fit)[0]
-        self.Z: Floats = earlier.Z if earlier and np.array_equal(earlier._probe, self._probe) else self._beside(span)
+        self.probe = problem.likelihood.tests.linearize(np.cos(np.arange(problem.sample.n_rows) ** 2.0)[:, None], fit)[
+            0
+        ]
+        self.Z: Floats = earlier.Z if earlier and np.array_equal(earlier.probe, self.probe) else self._beside(span)
         self.y = span.residuals(residuals) + self.Z @ self.coefficients(fit)
 
     def _beside(self, span: Span) -> Floats:
         Z = np.empty((len(span.basis), len(self.columns)), order="F")
         for chunk in self._chunks():
-            part = self.problem.likelihood.linearize(self._centred(self.columns[chunk]), self.fit)[0]
+            part = self.problem.likelihood.tests.linearize(self._centred(self.columns[chunk]), self.fit)[0]
             left = span.residuals(part)
             Z[:, chunk] = left * (squared_lengths(left) > 1e-14 * squared_lengths(part))
         return Z
@@ -54,7 +56,7 @@ class LocalDesign:
     def penalty_scales(self) -> Floats:
         """What turns each coefficient into the one that a penalty on single columns sees, before its weight."""
         problem = self.problem
-        if problem.standardize and problem.sample.random is None:
+        if problem.standardize and problem.sample.covariance.is_diagonal:
             return self.sds
         return np.concatenate([problem.column_scales(self.columns[part], self.fit.nuisance) for part in self._chunks()])
 
@@ -66,7 +68,7 @@ class LocalDesign:
         for members in _by_width(groups, _CELLS_AT_ONCE // n):
             X = self._centred(self.columns[members.ravel()])
             X -= problem.sample.weights @ X / n
-            X = problem.likelihood.whiten(X, self.fit.nuisance).T.reshape(*members.shape, n)
+            X = problem.likelihood.metric(self.fit.nuisance).whiten(X).T.reshape(*members.shape, n)
             sds = np.where(self.sds[members] > 0, self.sds[members], np.inf)[..., None]
             values, vectors = np.linalg.eigh(X @ X.transpose(0, 2, 1) / (n * sds * sds.transpose(0, 2, 1)))
             independent = values > 1e-11

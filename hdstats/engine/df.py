@@ -8,7 +8,6 @@ import scipy.linalg
 from hdstats.engine.problem import Problem
 from hdstats.engine.records import Fit
 from hdstats.engine.ridge import Rotation, Spectrum, is_ridge
-from hdstats.likelihoods.gaussian.likelihood import Linear
 
 
 class DegreesOfFreedom:
@@ -19,7 +18,7 @@ class DegreesOfFreedom:
 
     @cached_property
     def spectrum(self) -> Spectrum | None:
-        return Spectrum(self.problem) if is_ridge(self.problem) and type(self.problem.likelihood) is Linear else None
+        return Spectrum(self.problem) if is_ridge(self.problem) and self.problem.likelihood.is_least_squares else None
 
     @cached_property
     def _rotated(self) -> Problem | None:
@@ -32,7 +31,7 @@ class DegreesOfFreedom:
         problem, likelihood = self.problem, self.problem.likelihood
         columns = problem.with_unpenalized(problem.support(fit))
         if not (fit.lam and problem.penalty.ridge_part(np.ones(1), 1).any()):
-            count = len(problem.support(fit)) + likelihood.pool(problem.unpenalized).span(problem.unpenalized).rank
+            count = len(problem.support(fit)) + likelihood.span(problem.unpenalized).rank
             return float(count - (0 if fit.sorting is None else fit.sorting.n_tied(problem.groups)))
         narrowed, eta = (
             self._rotated or problem.on_columns(columns),

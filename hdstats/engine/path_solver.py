@@ -37,7 +37,7 @@ class PathSolver:
         gradients[gradients <= 4 * self.solver.rounding * self.penalty.block_gains] = 0
         self._set_gradient_scale(bool(gradients.any()))
         if problem.penalty.selects:
-            # The grid spans a fixed range of pulls, whatever power of them lambda is.
+            # The grid spans a fixed range of gradients, whatever power of them lambda is.
             depth = 1e-2 if sample.nobs <= sample.n_columns or problem.likelihood.few_clusters else 1e-4
             bottom, top = self.solver.entry_level(depth * gradients), self.solver.entry_level(gradients)
             self.top, depth = (top, bottom / top) if top else (1.0, depth)
@@ -50,7 +50,12 @@ class PathSolver:
 
         # Solving again at the top would move a mixed model's variances within their tolerance, and let a column in.
         self._null_fit: Fit | None = None
-        if at_null and sample.random and problem.penalty.selects and not isinstance(self.penalty, SortedPenalty):
+        if (
+            at_null
+            and not sample.covariance.is_diagonal
+            and problem.penalty.selects
+            and not isinstance(self.penalty, SortedPenalty)
+        ):
             self._null_fit = self._read(self.top, True, problem.tol * self.gradient_top)
 
         # Least squares on a tall design runs from one Gram matrix, with no further pass over the rows.
@@ -145,7 +150,12 @@ class PathSolver:
 
     def _converge(self, lam: float, tolerance: float) -> bool:
         converged = self._run(lam, tolerance)
-        if converged or self.problem.sample.random is None or self.problem.penalty.convex or self._ran_away(converged):
+        if (
+            converged
+            or self.problem.sample.covariance.is_diagonal
+            or self.problem.penalty.convex
+            or self._ran_away(converged)
+        ):
             return converged
         # Coefficients and variances may circle for ever. A neighbouring solution is another start.
         for detour in (1, -1, 3):
@@ -208,7 +218,9 @@ class PathSolver:
             return "the fit is saturated"
         if not problem.penalty.convex and problem.likelihood.fits_most_rows(len(fit.columns)):
             return "the fit passes through most of the rows"
-        if sample.random is not None and (sample.n_columns >= sample.nobs / 2 or problem.likelihood.few_clusters):
+        if not sample.covariance.is_diagonal and (
+            sample.n_columns >= sample.nobs / 2 or problem.likelihood.few_clusters
+        ):
             size = len(support) if fit.sorting is None or problem.groups is not None else fit.sorting.n_clusters
             most = problem.largest_support if problem.likelihood.few_clusters else sample.nobs / 2
             if size > most if problem.penalty.selects else wide and unexplained < 0.02:

@@ -7,11 +7,11 @@ import numpy as np
 
 from hdstats._core.matrix import Matrix
 from hdstats._typing import Floats, Indices
+from hdstats.covariance.base import Stratum
 from hdstats.engine.blocks import Redundancy, in_groups, single_columns
 from hdstats.engine.likelihood import Likelihood
-from hdstats.engine.records import Fit
+from hdstats.engine.records import Fit, Nuisance
 from hdstats.engine.sample import Sample
-from hdstats.engine.support_cap import Stratum, support_cap
 from hdstats.penalties import Penalty, Sorted
 from hdstats.penalties.base import Columns
 
@@ -60,7 +60,7 @@ class Problem:
         """The largest size that a criterion may choose: beyond, a refit mostly fits noise."""
         n = min(self.sample.n_rows, self.sample.n_units)
         is_tall = self.n_penalized < self.room and not self.likelihood.few_clusters
-        return support_cap(self.room, is_tall, n / np.log(max(n, 3)))
+        return _support_cap(self.room, is_tall, n / np.log(max(n, 3)))
 
     @property
     def room(self) -> int:
@@ -70,10 +70,10 @@ class Problem:
     @cached_property
     def _stratum_caps(self) -> list[tuple[Stratum, int]]:
         rooms = [(each, each.dimensions - each.count(self.unpenalized)) for each in self.likelihood.strata()]
-        return [(each, support_cap(room, self.n_penalized < room)) for each, room in rooms]
+        return [(each, _support_cap(room, self.n_penalized < room)) for each, room in rooms]
 
     def is_too_large(self, support: Indices) -> bool:
-        """Whether a criterion could not judge these columns: in all, or in one stratum of a mixed model."""
+        """Whether a criterion could not judge these columns: in all, or in one stratum of the covariance."""
         if self.size(support) > self.largest_support or len(support) > max(self.room / 2, self.largest_support):
             return True
         return any(len(support) > cap and each.count(support) > cap for each, cap in self._stratum_caps)
@@ -133,7 +133,7 @@ class Problem:
         penalized = (weights > 0) & (matrix.units > 0)
         scales[~penalized] = 1 if self.standardize else scales[penalized].min(initial=1)
         scales[matrix.units == 0] = np.inf
-        follows_metric = self.standardize and self.sample.random is not None
+        follows_metric = self.standardize and not self.sample.covariance.is_diagonal
         centres = (matrix.means - matrix.centres) * matrix.units * penalized if follows_metric else None
         return Columns(weights, scales, centres, self.likelihood.response_scale, self.likelihood.typical_curvature)
 
@@ -153,13 +153,13 @@ class Problem:
         sequence = self.penalty.weights(ranks, self.sample.nobs)
         return replace(columns, layout=layout, sequence=sequence), redundancies
 
-    def column_scales(self, columns: Indices, nuisance: Floats) -> Floats:
+    def column_scales(self, columns: Indices, nuisance: Nuisance) -> Floats:
         """What turns these columns' coefficients into those that a separable penalty sees."""
         if not self.standardize:
             return np.ones(len(columns))
         X = self.sample.gather(columns)
         X -= self.sample.weights @ X / len(X)
-        return np.sqrt(np.mean(X * self.likelihood.metric(X, nuisance), axis=0))
+        return np.sqrt(np.mean(X * self.likelihood.metric(nuisance).solve(X), axis=0))
 
     def magnitudes(self, fit: Fit) -> Floats:
         """The standardized magnitude t of each coefficient in the support."""
@@ -167,3 +167,8 @@ class Problem:
         return np.abs(fit.coefficients[np.searchsorted(fit.columns, support)]) * self.column_scales(
             support, fit.nuisance
         )
+
+
+def _support_cap(room: int, is_tall: bool, most_if_wide: float = np.inf) -> int:
+    """A share of the dimensions that the unpenalized columns leave: larger, if the candidates cannot fill them."""
+    return max(int(0.75 * room if is_tall else min(room / 2, most_if_wide)), min(1, room - 2), 0)

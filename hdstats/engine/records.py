@@ -1,10 +1,21 @@
 """What a fit leaves behind."""
 
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from hdstats._typing import Floats, Indices, Mask
+
+Method = Literal["ml", "reml", "quadrature"]  # in a generalized mixed model, "ml" is by Laplace's approximation
+
+
+class Nuisance(NamedTuple):
+    """The parameters other than coefficients. A model leaves those that it lacks at their defaults."""
+
+    theta: Floats = np.empty(0)  # of the rows' covariance
+    alpha: float = 0.0  # a negative binomial's
+    scale: float = np.nan  # a robust loss's
 
 
 @dataclass(frozen=True)
@@ -34,11 +45,11 @@ class Fit:
     lam: float
     columns: Indices
     coefficients: Floats
-    nuisance: Floats  # a mixed model's theta, a GLM's alpha, or nothing
+    nuisance: Nuisance
     deviance: float  # for a linear or mixed model, the (generalized) residual sum of squares
     converged: bool
     violation: float
-    unshrunk: Indices  # the columns on which the penalty has no pull
+    unshrunk: Indices  # the columns that the penalty does not shrink
     separated: bool = False  # some coefficients are on their way to infinity
     sorting: Sorting | None = None
     reweighting: tuple[Indices, Floats] | None = None  # the columns of an adaptive stage, and their weights
@@ -111,7 +122,7 @@ class Estimate:
     aliased: Mask
     likelihoods: Likelihoods
     scale: float
-    reml: bool
+    method: Method
     uncertainty: Uncertainty | None
     pooled: int = 0  # how many imputations it combines
 

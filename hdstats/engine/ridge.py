@@ -26,7 +26,8 @@ class Rotation:
     def of(cls, problem: Problem) -> "Rotation | None":
         """None if nothing is gained, if scales move with the fit, or if X X' would lose some columns' digits."""
         sample = problem.sample
-        if not is_ridge(problem) or problem.n_penalized <= sample.n_rows or (sample.random and problem.standardize):
+        scales_move = problem.standardize and not sample.covariance.is_diagonal
+        if not is_ridge(problem) or problem.n_penalized <= sample.n_rows or scales_move:
             return None
         matrix = sample.matrix()
         columns = problem.describe_columns(matrix)

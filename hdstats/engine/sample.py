@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from hdstats._core.matrix import Matrix
 from hdstats._parallel import solver_threads
 from hdstats._typing import Floats, Indices, Mask
+from hdstats.covariance.base import INDEPENDENT, Covariance
 from hdstats.covariance.grouping import is_nested
-from hdstats.covariance.random_effects import RandomEffects
+from hdstats.design.response import Response
 from hdstats.missing.cells import MissingCells
 from hdstats.storage import Dense, Storage
 from hdstats.storage.base import Moments
@@ -24,15 +26,19 @@ class Sample:
 
     X: Storage
     intercept: bool
-    y: Floats
+    response: Response
     precision: Floats  # a binomial row's number of trials
     freq_weights: Floats
     offset: Floats
-    random: RandomEffects | None
+    covariance: Covariance = INDEPENDENT
     rows: Indices | None = None  # of X; None for all
     clusters: Indices | None = None  # rows that depend on each other in a way that the model leaves out
     missing: MissingCells | None = None  # the cells of X that are imputed
     covariates: Floats | None = None  # further columns for ordinary fits, numbered after X's
+
+    @property
+    def y(self) -> Floats:
+        return self.response.y
 
     @property
     def n_rows(self) -> int:
@@ -45,12 +51,12 @@ class Sample:
     @property
     def subjects(self) -> Indices | None:
         """Each row's independent unit, unless the rows are those."""
-        return self.random.subjects.codes if self.clusters is None and self.random else self.clusters
+        return self.covariance.subjects if self.clusters is None else self.clusters
 
     @property
     def units(self) -> Indices | None:
         """What folds and splits keep whole."""
-        return self.random.units if self.clusters is None and self.random else self.clusters
+        return self.covariance.units if self.clusters is None else self.clusters
 
     @property
     def n_subjects(self) -> int:
@@ -59,12 +65,22 @@ class Sample:
     @property
     def has_batches(self) -> bool:
         """Whether the random effects have too few levels for any test of a candidate to rest on those alone."""
-        return self.clusters is None and self.random is not None and self.n_subjects < _FEWEST_SUBJECTS
+        return self.clusters is None and not self.covariance.is_diagonal and self.n_subjects < _FEWEST_SUBJECTS
 
     @property
     def n_units(self) -> int:
-        """The observations that a criterion counts: clusters, where no random effects account for them."""
-        return self.nobs if self.clusters is None or self.random else int(self.clusters.max()) + 1
+        """The observations that a criterion counts: clusters, where the covariance does not account for them."""
+        return self.n_independent if self.covariance.is_diagonal else self.nobs
+
+    @property
+    def n_independent(self) -> int:
+        """The rows, or the clusters that the model leaves out."""
+        return self.nobs if self.clusters is None else int(self.clusters.max()) + 1
+
+    @property
+    def effective_size(self) -> float:
+        """The rows, or the events if those are fewer."""
+        return min(self.nobs, self.response.effective_size(self.freq_weights * self.precision))
 
     @cached_property
     def nobs(self) -> int:
@@ -82,15 +98,21 @@ class Sample:
     def mean(self, values: Floats) -> float:
         return float(values[0] + self.weights @ (values - values[0]) / self.n_rows)
 
+    def with_y(self, y: Floats, **changes: Any) -> "Sample":
+        return replace(self, response=replace(self.response, y=y), **changes)
+
+    def subject_level(self, columns: Indices) -> Mask:
+        return self.covariance.subject_level(self, columns)
+
     def part(self, freq_weights: Floats) -> "Sample":
         rows = np.flatnonzero(freq_weights)
         return replace(
             self,
-            y=self.y[rows],
+            response=self.response.take(rows),
             precision=self.precision[rows],
             freq_weights=freq_weights[rows],
             offset=self.offset[rows],
-            random=self.random and self.random.subset(rows),
+            covariance=self.covariance.subset(rows),
             clusters=None if self.clusters is None else np.unique(self.clusters[rows], return_inverse=True)[1],
             rows=rows if self.rows is None else self.rows[rows],
             covariates=None if self.covariates is None else self.covariates[rows],

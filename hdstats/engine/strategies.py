@@ -15,7 +15,7 @@ from hdstats.penalties import AdaptiveLasso, Lasso, RelaxedLasso, Separable, Thr
 
 
 class PathStrategy:
-    """A walker on some related problem, whose fits `finish` turns into the problem's own."""
+    """A path solver on some related problem, whose fits `finish` turns into the problem's own."""
 
     def __init__(self, problem: Problem, solved: Problem | None = None) -> None:
         solved = solved or problem
@@ -30,7 +30,9 @@ class PathStrategy:
 
     def descend(self, lambdas: Floats | None = None) -> Iterator[tuple[Fit, str | None]]:
         """Fits along the lambdas, or the default ones, each with the reason to go no further, if any."""
-        may_skip = lambdas is None and self.problem.sample.random is not None and not self.problem.penalty.convex
+        may_skip = (
+            lambdas is None and not self.problem.sample.covariance.is_diagonal and not self.problem.penalty.convex
+        )
         skipped = False
         for lam in self.path_solver.default_lambdas() if lambdas is None else lambdas:
             fit = self.path_solver.advance_to(float(lam))

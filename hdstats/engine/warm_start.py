@@ -8,28 +8,26 @@ from hdstats._core.solver import Solver
 from hdstats.engine.path_solver import GRID_SIZE, PathSolver
 from hdstats.engine.problem import Problem
 from hdstats.engine.records import Fit
-from hdstats.likelihoods.robust.likelihood import Robust
 
 
 class WarmStartPathSolver(PathSolver):
-    """A second solver waits at the problem's anchor, until just before a further column would join that fit.
+    """A second solver waits at the problem's warm start, until just before a further column would join that fit.
 
-    It takes over there, unless the path has found the anchor's columns and scale by itself.
+    It takes over there, unless the path has found the warm start's columns and scale by itself.
     """
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         warm_start, likelihood = problem.warm_start, problem.likelihood
         assert warm_start is not None
-        assert isinstance(likelihood, Robust)
         matrix, start = self.matrix, np.zeros(self.matrix.n_columns)
         columns = warm_start.columns[matrix.units[warm_start.columns] > 0]
         coefficients = warm_start.coefficients[matrix.units[warm_start.columns] > 0]
         start[columns] = coefficients / matrix.units[columns]
         if matrix.intercept:
             start[0] += coefficients[1:] @ matrix.centres[columns[1:]] - likelihood.shift
-        loss, penalty = likelihood.loss(), problem.penalty.compile(self.columns)
-        loss.scale = self.final_scale = likelihood.held_scale
+        loss, penalty = likelihood.final_loss(), problem.penalty.compile(self.columns)
+        self.final_scale = likelihood.nuisance(loss).scale
         solver = Solver(matrix, loss, penalty, columns, start)
         gradients = solver.gradients() * (penalty.block_gains > 0) * (penalty.block_weights > 0)
         gradients[columns] = 0
@@ -52,7 +50,7 @@ class WarmStartPathSolver(PathSolver):
 
     def solve(self, lam: float) -> Fit:
         if self.waiting and lam <= self.handover and lam < self.top:
-            waiting, scale = self.waiting.pop(), self.problem.likelihood.nuisance(self.loss)[0]
+            waiting, scale = self.waiting.pop(), self.problem.likelihood.nuisance(self.loss).scale
             on_track = scale <= self.final_scale and np.isin(self.warm_support, self.solver.coefficients()[0]).all()
             if self.is_lost or not on_track:
                 self.loss, self.penalty, self.solver = waiting

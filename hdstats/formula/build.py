@@ -13,6 +13,7 @@ from hdstats.design.cells import as_numbers, is_numeric, missing_cells
 from hdstats.design.coefficients import Coefficients, NotInModelError, refuse_repeated_names
 from hdstats.design.randomization import with_randomization
 from hdstats.design.records import Design
+from hdstats.design.response import NUMERIC, ResponseCoding
 from hdstats.design.rows import check_missing_policy
 from hdstats.design.sheets import check_shift, headless, naming_stray_rows, refuse_swept
 from hdstats.design.table import Table, as_table
@@ -32,7 +33,7 @@ def design_from_formula(
     formula: str,
     data: Any,
     *,
-    binomial: bool = False,
+    coding: ResponseCoding = NUMERIC,
     mixed: bool = False,
     unpenalized: Any = None,
     penalty_weights: Any = None,
@@ -48,36 +49,8 @@ def design_from_formula(
 ) -> Design:
     """Check a table and code it as a formula says.
 
-    Parameters
-    ----------
-    formula : str
-        formulaic's notation, with ``.``, ``cols()``, ``offset()``, ``cbind()`` and lme4's bars.
-    data : DataFrame or dict
-        A pandas, polars or Arrow frame, or a dict of columns. It is not changed.
-    binomial : bool
-        Whether the response holds two classes, proportions, or ``cbind(successes, failures)``.
-    mixed : bool
-        Whether the formula must have bars, or must not.
-    unpenalized : str or list of str, optional
-        A formula fragment, or names of terms or coefficients.
-    penalty_weights : dict, Series or array_like, optional
-        Multipliers of the penalty, by the name of a term or coefficient, or one for each column.
-    weights, freq_weights, offset, exposure : str, Series or array_like, optional
-        Precision weights, repeats of each row, an offset, and an exposure whose log joins the offset.
-        A string names a column, and a Series is aligned by index.
-    missing : {"raise", "drop", "impute"}
-        What to do with rows that lack a predictor. Rows without a response are always dropped.
-        "impute" keeps the rows, with NaN in the entries of ``X`` that are still to be filled.
-    randomized, baseline : str or list, optional
-        The variables that were assigned at random, and the candidates that were measured before.
-    independent_rows : bool
-        Whether rows that share their candidates are independent all the same.
-    context : mapping, optional
-        Variables and functions that the formula may use. The data's columns come first.
-
-    Returns
-    -------
-    Design
+    `coding` reads the response. `mixed` says whether the formula must have bars, or must not. `context` has the
+    variables and functions that it may use beside the data's columns. The models document the other arguments.
 
     Examples
     --------
@@ -116,7 +89,7 @@ def design_from_formula(
 
         sources = [factor if isinstance(factor, str) else scope.bind(factor) for factor in factors]
         structure = [*offsets, *group, *map(scope.bind, chain.from_iterable(chain(*effects)))]
-        kept = settle_rows(table, response, sources, structure, vectors, binomial, missing)
+        kept = settle_rows(table, response, sources, structure, vectors, coding, missing)
         reader = Reader(table, kept.positions)
         planner = Planner(scope, reader, factors, expander.written)
         layout = planner.layout(fixed)
@@ -136,7 +109,7 @@ def design_from_formula(
                 random_terms([(parts.bars[k], effects[k]) for k in positions], tuple(map(scope.bind, term)), planner)
                 for term, positions in grouped.items()
             ),
-            binomial=binomial,
+            response_coding=coding,
             missing=missing,
         )
         design = encoder.design(reader, vectors, kept, (*notes, *planner.notes()))

@@ -12,7 +12,7 @@ from hdstats._typing import Floats, Indices
 from hdstats.design.coefficients import split_intercept
 from hdstats.design.labels import MISSING
 from hdstats.design.records import Design, NewEffects, NewRows, Part
-from hdstats.design.response import Classes, code_response, has_no_trials
+from hdstats.design.response import ResponseCoding
 from hdstats.design.rows import Block, KeptRows, check_missing_cells, keep_rows, refuse_infinity, table_blocks
 from hdstats.design.subjects import Labels, Subjects, random_design
 from hdstats.design.table import Table, as_table
@@ -60,9 +60,8 @@ class FormulaEncoder:
     penalty_weights: Floats
     offsets: list[Source]
     random: tuple[RandomTerms, ...]
-    binomial: bool
+    response_coding: ResponseCoding
     missing: str
-    classes: Classes | None = None
     vector_columns: Mapping[str, str | None] = field(default_factory=dict)
     subjects: tuple[Subjects, ...] = ()
 
@@ -100,7 +99,7 @@ class FormulaEncoder:
         for bars in self.random:
             structure += [*recipe_variables(bars.recipes), *bars.group]
         predictors = recipe_variables(narrowed.recipes)
-        kept = settle_rows(table, self.response, predictors, structure, vectors, self.binomial, self.missing)
+        kept = settle_rows(table, self.response, predictors, structure, vectors, self.response_coding, self.missing)
         return narrowed.design(Reader(table, kept.positions), vectors, kept, ())
 
     def parts(self) -> list[tuple[Part, ...]]:
@@ -115,7 +114,7 @@ class FormulaEncoder:
         """The design on the reader's rows, with an encoder that remembers its classes and subjects."""
         table, rows = reader.table, reader.rows
         outcomes = evaluate_response(self.response, table, rows)
-        response = code_response(str(self.response), outcomes, binomial=self.binomial, classes=self.classes)
+        response, coding = self.response_coding.read(str(self.response), outcomes)
         weights, freq_weights = vectors.take("weights", rows), vectors.take("freq_weights", rows)
         offset = self._offset(reader, vectors)
         found = [
@@ -133,10 +132,7 @@ class FormulaEncoder:
             X = dense = reader.matrix(recipes)
             has_missing = kept.has_missing and check_missing_cells(dense, self.names[self.intercept :])
         return Design(
-            response=response.name,
-            y=response.y,
-            trials=response.trials,
-            classes=response.classes,
+            response=response,
             X=X,
             intercept=self.intercept,
             names=self.names,
@@ -149,7 +145,7 @@ class FormulaEncoder:
             index=table.index[rows] if kept.dropped else table.index,
             dropped=kept.dropped,
             notes=notes,
-            encoder=replace(self, classes=response.classes, vector_columns=vectors.columns, subjects=subjects),
+            encoder=replace(self, response_coding=coding, vector_columns=vectors.columns, subjects=subjects),
             has_missing=has_missing,
         )
 
@@ -164,7 +160,7 @@ def settle_rows(
     predictors: Iterable[Source],
     structure: Iterable[Source],
     vectors: RowVectors,
-    binomial: bool,
+    coding: ResponseCoding,
     missing: str,
 ) -> KeptRows:
     """Choose the rows from the raw columns, before a transform can spread a gap or hide one."""
@@ -172,11 +168,11 @@ def settle_rows(
         refuse_totals(table, name)
     no_response = is_missing(table, [response])
     no_trials = None
-    if binomial and not isinstance(response, str) and not no_response.all():
+    if coding.n_columns > 1 and not isinstance(response, str) and not no_response.all():
         answered = np.flatnonzero(~no_response)
         if (counts := evaluate_cells(response.untrained(), table, answered)).ndim == 2:
             no_trials = np.zeros(len(table), dtype=bool)
-            no_trials[answered] = has_no_trials(counts)
+            no_trials[answered] = coding.is_empty(counts)
     return keep_rows(
         str(response), no_response, no_trials, vectors, _blocks(table, predictors), _blocks(table, structure), missing
     )

@@ -104,7 +104,7 @@ def scan(
     check_number("q", q, above=0, below=1)
     check_number("screen", screen, above=0, at_most=1)
     check_number("clump", clump, above=0, at_most=1)
-    problem = LM(y, genotypes, missing=missing)._default_problem
+    problem = LM(y, genotypes, missing=missing).problem
     sample, first = problem.sample, len(problem.unpenalized)
     pvalues, basis = _marginal_pvalues(sample, first)
     markers = genotypes.markers[["chromosome", "position"]].assign(**{"p-value": pvalues})

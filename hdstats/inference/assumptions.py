@@ -57,7 +57,7 @@ def require_gaussian_columns(controls: DoubleSelection) -> None:
     X = problem.sample.gather(columns)
     if any(1 < len(np.unique(column)) <= min(5, len(X) / 4) for column in X.T):
         raise refusal("knockoff", "normal knockoffs cannot imitate factors, or other columns of few values")
-    if has_close_neighbours(controls, 0.05) and problem.likelihood.n_independent < 2 * problem.n_penalized:
+    if has_close_neighbours(controls, 0.05) and problem.sample.n_independent < 2 * problem.n_penalized:
         raise refusal("knockoff", f"correlations above {_CLOSE} need more subjects to be imitated")
 
 

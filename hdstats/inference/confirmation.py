@@ -6,17 +6,11 @@ on the path, by a corrected gain of 2, and 2 gamma log p for each further candid
 gains that much less than once in ten.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from hdstats._typing import Floats
 from hdstats.inference.directions import SharedDirections
-from hdstats.inference.sandwich import UNBIASED
 from hdstats.inference.wald import WaldTests
-from hdstats.likelihoods.gaussian.likelihood import Linear
-from hdstats.likelihoods.glm.firth import finite_estimate, is_binary
-from hdstats.likelihoods.robust.likelihood import Robust
 from hdstats.tuning import EBIC
 from hdstats.tuning.refits import RefitCache
 from hdstats.tuning.rule import best_position
@@ -25,7 +19,7 @@ from hdstats.tuning.rule import best_position
 def confirmed_scores(rule: EBIC, refits: RefitCache, margin: float = 0) -> Floats:
     """The rule's scores, but infinite for each model that would win and is not confirmed with this margin."""
     problem, scores = refits.problem, rule.scores(refits)
-    if not (rule.refit and problem.penalty.selects) or isinstance(problem.likelihood, Robust):
+    if not (rule.refit and problem.penalty.selects) or problem.likelihood.tests.bounds_residuals:
         return scores  # a robust loss measures all its models by one pilot scale
     cost = 2 * rule.gamma * np.log(max(problem.n_candidates, 1))
     while np.isfinite(scores[position := best_position(refits, scores)]):
@@ -49,32 +43,33 @@ def _corrected_gains(refits: RefitCache, position: int) -> tuple[Floats, Floats]
         each.tobytes(): at for at, each in enumerate(refits.supports[: refits.n_eligible]) if len(each) < len(support)
     }
     held = [at for at in smaller.values() if np.isin(refits.supports[at], support).all()]
-    likelihood = problem.likelihood.on(replace(problem.sample, missing=None))
-    linear, columns = isinstance(likelihood, Linear), problem.with_unpenalized(support)
-    estimate = finite_estimate(likelihood, columns, reml=linear) if held else None
+    likelihood = problem.likelihood.singly_imputed()
+    tests, columns = likelihood.tests, problem.with_unpenalized(support)
+    by_wald = tests.statistic == "wald"
+    estimate = tests.finite_estimate(columns, likelihood.best_method if by_wald else "ml") if held else None
     if estimate is None or estimate.uncertainty is None or not estimate.fit.converged or estimate.scale == 0:
         return np.empty(0), np.empty(0)
     resemblance = SharedDirections(problem, estimate.fit.nuisance).of(columns)
-    guarded = WaldTests(
-        likelihood, estimate, likelihood.cov_type(UNBIASED, searched=True), resemblance=resemblance
-    ).each()
-    covariance, own = estimate.uncertainty.covariance, refits.criterion_inputs(range(position, position + 1))[0]
+    guarded = WaldTests(likelihood, estimate, tests.cov_type("CR2"), resemblance=resemblance).each()
+    covariance, own = estimate.uncertainty.covariance, refits.at(position)
     gains, sizes = [], []
     for at in held:
         added = np.isin(columns, support) & ~np.isin(columns, refits.supports[at])
         added &= np.isfinite(guarded.standard_errors)
         if not added.any():
             continue
-        if linear:
+        if by_wald:
             errors = np.sqrt(np.diag(covariance)[added])
             t = estimate.fit.coefficients[added] / errors
             gain = t @ np.linalg.lstsq(covariance[np.ix_(added, added)] / np.outer(errors, errors), t)[0]
         else:
-            other = refits.criterion_inputs(range(at, at + 1))[0]
+            other = refits.at(at)
             gain = max(2 * (own.likelihoods.criterion_llf - other.likelihoods.criterion_llf), 0)
         excess = np.mean(guarded.standard_errors[added] ** 2 / np.diag(covariance)[added]) - 1
         k, df = added.sum(), 1 / max(float(np.mean(1 / guarded.df[added])), 1e-9)
-        if is_binary(likelihood):  # near separation the likelihood ratio has a heavy tail, like t squared
+        if (
+            likelihood.sample.response.is_binary
+        ):  # near separation the likelihood ratio has a heavy tail, like t squared
             df = min(df, max(problem.sample.nobs - estimate.rank, 1))
         design_effect = 1 + excess**3 / (excess**2 + 2 / df)  # shrunk by its own noise, as a right model has some
         # Bartlett's chi-squared for k times an F statistic on k and df degrees of freedom

@@ -1,7 +1,6 @@
 """An estimate, a test and an interval for any column, selected or not."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -9,11 +8,10 @@ from scipy import special
 from hdstats._parallel import map_fits, stop_if_abandoned
 from hdstats._typing import Floats, Indices
 from hdstats.engine.likelihood import Likelihood
+from hdstats.engine.tests import Sandwiches
 from hdstats.inference.double_selection import DoubleSelection
-from hdstats.inference.sandwich import JACKKNIFE, UNBIASED, summing
+from hdstats.inference.sandwich import summing
 from hdstats.inference.wald import Wald, WaldTests, two_sided
-from hdstats.likelihoods.glm.firth import augmented, is_binary, is_unbounded
-from hdstats.likelihoods.glm.likelihood import Generalized
 
 _CELLS_AT_ONCE = 2**20
 _REFITTED = 100  # about how many unrelated columns get a fit of their own; never over a twentieth of them
@@ -68,12 +66,6 @@ class Debiased:
         self.sigma = sigma
         self._fits: dict[tuple[bytes, ...], WaldTests | None] = {}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"controls": self.controls, "sigma": self.sigma}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        Debiased.__init__(self, state["controls"], state["sigma"])
-
     @property
     def description(self) -> str:
         if self.controls.fixed:
@@ -88,7 +80,7 @@ class Debiased:
         columns, planned = controls.model_for(tested, beyond_base), controls.is_planned(tested)
         searched = not controls.uses_all_columns and bool(self.problem.penalty_weights[tested].any())
         if searched:
-            return self.fit_of(columns, self.likelihood.cov_type(JACKKNIFE, searched=True))
+            return self.fit_of(columns, self.likelihood.tests.cov_type("CR3"))
         factors = controls.factors_for(tested)
         if (key := (columns.tobytes(), factors.tobytes(), bytes(planned))) not in self._fits:
             self._fits[key] = self._guarded_fit(columns, factors, planned)
@@ -100,26 +92,31 @@ class Debiased:
     def _guarded_fit(self, columns: Indices, factors: Floats, planned: bool) -> WaldTests | None:
         """Exact tests stand for the candidates of one full fit, or of a cohort, unless the data contradict them."""
         likelihood, fixed = self.likelihood, self.controls.fixed
-        cov_type = None if self.sigma else likelihood.cov_type(UNBIASED, searched=True)
+        cov_type = None if self.sigma else likelihood.tests.cov_type("CR2")
         tested = self.fit_of(columns, cov_type, factors)
-        if tested is None or cov_type is None or likelihood.sample.subjects is not None or likelihood.needs_sandwich:
+        if (
+            tested is None
+            or cov_type is None
+            or likelihood.sample.subjects is not None
+            or likelihood.tests.needs_sandwich
+        ):
             return tested
-        if not fixed and (planned or likelihood.cov_type(UNBIASED, searched=False) is not None):
+        if not fixed and (planned or likelihood.tests.cov_type("CR2", searched=False) is not None):
             return replace(tested, planned=planned)
         return tested if tested.contradicted(_DOUBT).any() else replace(tested, cov_type=None)
 
-    def fit_of(self, columns: Indices, cov_type: float | None, factors: Floats | None = None) -> WaldTests | None:
+    def fit_of(self, columns: Indices, cov_type: Sandwiches | None, factors: Floats | None = None) -> WaldTests | None:
         """A binary response, and any that the columns separate, is fitted by Firth's method."""
         likelihood: Likelihood = self.likelihood
         if factors is not None and factors.size:
             columns = np.append(columns, likelihood.sample.n_columns + np.arange(factors.shape[1]))
             likelihood = likelihood.on(replace(likelihood.sample, covariates=factors))
-        estimate, shrunk = None, is_binary(likelihood) and not self.controls.fixed
+        estimate, shrunk = None, likelihood.sample.response.is_binary and not self.controls.fixed
         if not shrunk:
-            estimate = likelihood.estimate(columns, reml=True, tests=True)
-        if isinstance(likelihood, Generalized) and (shrunk or (estimate and is_unbounded(likelihood, estimate))):
-            likelihood = augmented(likelihood, columns)
-            estimate = likelihood.estimate(columns, reml=True, tests=True)
+            estimate = likelihood.estimate(columns, likelihood.best_method, tests=True)
+        if shrunk or (estimate and likelihood.is_unbounded(estimate.fit)):
+            likelihood = likelihood.tests.augmented(columns)
+            estimate = likelihood.estimate(columns, likelihood.best_method, tests=True)
         if estimate is None:
             return None
         if self.sigma is not None:  # signals that the controls miss add to the noise
@@ -132,17 +129,17 @@ class Debiased:
     def tests(self, columns: Indices) -> ColumnTests:
         """Where the controls are in doubt, a promising candidate gets the more cautious of two tests."""
         if (doubtful := self.controls.doubtful) is None:
-            values = self._tests(columns)
+            values = self.own_tests(columns)
         else:
             values, candidate = np.empty((4, len(columns))), self.problem.penalty_weights[columns] > 0
-            values[:, ~candidate] = self._tests(columns[~candidate])
-            values[:, candidate] = Debiased(doubtful, self.sigma)._tests(columns[candidate])
+            values[:, ~candidate] = self.own_tests(columns[~candidate])
+            values[:, candidate] = Debiased(doubtful, self.sigma).own_tests(columns[candidate])
             promising = np.flatnonzero(candidate & (values[3] < 0.05))
-            second = self._tests(columns[promising])
+            second = self.own_tests(columns[promising])
             values[:, promising] = np.where(second[3] > values[3, promising], second, values[:, promising])
         return ColumnTests(Wald(*values[:3]), values[3])
 
-    def _tests(self, columns: Indices) -> Floats:
+    def own_tests(self, columns: Indices) -> Floats:
         """Estimates, standard errors, degrees of freedom and p-values, as four rows."""
         values, controls = np.tile(np.array(_UNTESTABLE)[:, None], len(columns)), self.controls
         exact, extra = np.ones(len(columns), dtype=bool), [columns[:0]] * len(columns)
@@ -164,7 +161,7 @@ class Debiased:
         tested = self.fit_for(alone, [extra])
         test = self.test_in(tested, column)
         searched = self.problem.penalty_weights[column] > 0 and not controls.uses_all_columns
-        if tested is None or not (searched and self.likelihood.has_classes) or self.problem.sample.random:
+        if tested is None or not searched or self.likelihood.tests.is_collapsible:
             return test
         # A signal that is left out shrinks a log odds ratio. So the row comes from a larger model, and is made
         # as cautious as the smaller one's test.
@@ -183,7 +180,7 @@ class Debiased:
         likelihood, estimate, alone = tested.likelihood, tested.estimate, np.array([column])
         others, is_intercept = np.setdiff1d(estimate.fit.columns, alone), column < self.problem.sample.intercept
         in_doubt = estimate.aliased.any() and not (self.controls.uses_all_columns or is_intercept)
-        if in_doubt and likelihood.pool(others).span(others).rank == estimate.rank:
+        if in_doubt and likelihood.span(others).rank == estimate.rank:
             return _UNTESTABLE
         wald = tested.each(tested.positions(alone))
         value, error, df, pvalue = (each[0] for each in (wald.estimates, wald.standard_errors, wald.df, wald.pvalues))
@@ -194,12 +191,12 @@ class Debiased:
         own = tested.variance_df(tested.positions(alone))[0]  # the likelihood ratio allows for few levels itself
         tail_df = own
         if self.problem.penalty_weights[column] > 0 and not self.controls.uses_all_columns:
-            tail_df = min(own, max(likelihood.information - estimate.rank, 10))  # far tails need events
+            tail_df = min(own, max(likelihood.sample.effective_size - estimate.rank, 10))  # far tails need events
         statistic = _likelihood_statistic(tested, column, error)
         if np.isnan(statistic):
             return _UNTESTABLE
         df, pvalue = min(df, tail_df), float(two_sided(statistic, tail_df))
-        if not is_binary(self.likelihood) and tested.cov_type is not None:
+        if not self.likelihood.sample.response.is_binary and tested.cov_type is not None:
             pvalue = max(pvalue, float(two_sided(value / error, own)))
         return _agreeing(value, error, df, pvalue)
 
@@ -207,22 +204,24 @@ class Debiased:
         """In a GLM his test errs far out, and collapses near separation."""
         width = len(tested.estimate.fit.columns) - 1
         many = self.controls.uses_all_columns and self.problem.sample.n_rows * width**2 > 1e8
-        return isinstance(self.likelihood, Generalized) and not (self.controls.fixed or many or tested.estimate.pooled)
+        by_ratio = self.likelihood.tests.statistic == "likelihood ratio"
+        return by_ratio and not (self.controls.fixed or many or tested.estimate.pooled)
 
     def _one_step(self, columns: Indices, extra: list[Indices]) -> Floats:
         """Estimates, standard errors, degrees of freedom and p-values in the base fit's linearization."""
         sample, base, matrix = self.problem.sample, self.controls.base, self.problem.sample.matrix()
-        design, residuals = self.likelihood.linearize(matrix.take(base.fit.columns[~base.aliased]), base.fit)
+        design, residuals = self.likelihood.tests.linearize(matrix.take(base.fit.columns[~base.aliased]), base.fit)
         basis, results = np.linalg.qr(design)[0], np.empty((4, len(columns)))
         counts = np.array([len(each) for each in extra])
         add = None if sample.subjects is None else summing(sample.subjects)
         units = sample.nobs if add is None else add.shape[0]
         variance = (
-            max(self.likelihood.working_variance(base.fit, base.scale), (self.sigma or 0) ** 2) / sample.weight_unit
+            max(self.likelihood.tests.working_variance(base.fit, base.scale), (self.sigma or 0) ** 2)
+            / sample.weight_unit
         )
 
         def beside_base(chunk: Indices) -> tuple[Floats, Floats]:
-            X = self.likelihood.linearize(matrix.take(chunk), base.fit)[0]
+            X = self.likelihood.tests.linearize(matrix.take(chunk), base.fit)[0]
             return X - basis @ (basis.T @ X), np.sum(X**2, axis=0)
 
         for count in np.unique(counts):
@@ -265,18 +264,17 @@ def _agreeing(value: float, error: float, df: float, pvalue: float) -> tuple[flo
 def _likelihood_statistic(tested: WaldTests, column: int, error: float) -> float:
     """The root of the smaller of the likelihood-ratio and score statistics, or NaN if the fit without it fails.
 
-    It is deflated as far as a guard has enlarged the standard error.
+    It is deflated as far as a sandwich has enlarged the standard error.
     """
     likelihood, estimate = tested.likelihood, tested.estimate
-    assert isinstance(likelihood, Generalized)
     assert estimate.uncertainty is not None
     inside = estimate.fit.columns != column
-    null = likelihood.estimate(estimate.fit.columns[inside], start=estimate.fit, reml=True)
+    null = likelihood.estimate(estimate.fit.columns[inside], likelihood.best_method, start=estimate.fit)
     if null is None or not null.fit.converged:
         return np.nan
-    design, residuals = likelihood.linearize(likelihood.pool(estimate.fit.columns).normalized, null.fit)
+    design, residuals = likelihood.tests.linearize(likelihood.pool(estimate.fit.columns).normalized, null.fit)
     rest = design[:, ~inside][:, 0]
     rest = rest - design[:, inside] @ np.linalg.lstsq(design[:, inside], rest, rcond=1e-9)[0]
     score = float((rest @ residuals) ** 2 * likelihood.sample.weight_unit / (rest @ rest * null.scale + 1e-300))
-    statistic = np.sqrt(min(likelihood.likelihood_ratio(null, estimate), score))
+    statistic = np.sqrt(min(likelihood.tests.likelihood_ratio(null, estimate), score))
     return float(statistic * estimate.uncertainty.standard_errors[~inside][0] / error)

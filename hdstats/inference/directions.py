@@ -7,8 +7,8 @@ import numpy as np
 
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine.problem import Problem
+from hdstats.engine.records import Nuisance
 from hdstats.inference.sandwich import summing
-from hdstats.likelihoods.robust.likelihood import Robust
 
 _PROBES, _SAME = 64, 0.9
 
@@ -50,7 +50,7 @@ class SharedDirections:
     all those candidates look too good at once. m subjects give m / overlap observations of that variance.
     """
 
-    def __init__(self, problem: Problem, nuisance: Floats) -> None:
+    def __init__(self, problem: Problem, nuisance: Nuisance) -> None:
         self.problem, self.nuisance = problem, nuisance
 
     def of(self, columns: Indices) -> Resemblance | None:
@@ -59,7 +59,7 @@ class SharedDirections:
         """
         problem, subjects = self.problem, self.problem.sample.subjects
         positions = np.flatnonzero(np.isin(columns, np.flatnonzero(problem.penalty_weights)))
-        if subjects is None or positions.size == 0 or isinstance(problem.likelihood, Robust):
+        if subjects is None or positions.size == 0 or problem.likelihood.tests.bounds_residuals:
             return None
         cosines, add = np.full((len(columns), self._probes.shape[1]), np.nan), summing(subjects)
         for position, direction in zip(positions, self._directions(columns[positions]).T, strict=True):
@@ -79,5 +79,5 @@ class SharedDirections:
         sample = self.problem.sample
         assert sample.subjects is not None
         X = sample.gather(columns)
-        X = self.problem.likelihood.whiten(X - sample.weights @ X / len(X), self.nuisance)
+        X = self.problem.likelihood.metric(self.nuisance).whiten(X - sample.weights @ X / len(X))
         return X / np.maximum(np.sqrt(summing(sample.subjects) @ X**2), 1e-300)[sample.subjects]

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdstats._typing import Floats
-from hdstats.inference import assumptions, knockoffs
+from hdstats.inference import assumptions, knockoffs, wald
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.double_selection import DoubleSelection
-from hdstats.inference.least_squares import LeastSquaresForm
+from hdstats.inference.least_squares import LeastSquares, LeastSquaresForm
 from hdstats.inference.sandwich import summing
 from hdstats.inference.splitting import N_SPLITS, split_pvalues, split_qvalues
-from hdstats.inference.wald import two_sided
-from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.penalties import SLOPE, Lasso
 
 
@@ -35,13 +33,11 @@ _FDR = "the false discovery rate: the expected share of discoveries that have no
 
 def benjamini_hochberg(pvalues: Floats, q: float) -> tuple[Floats, float]:
     """The q-values, and how many of the discoveries at q are expected to be false."""
-    from scipy.stats import false_discovery_control  # slow to import
-
-    qvalues = false_discovery_control(pvalues)
+    qvalues = wald.qvalues(pvalues)
     return qvalues, float(len(pvalues) * pvalues[qvalues <= q].max(initial=0))
 
 
-def debiased(controls: DoubleSelection, q: float, seed: int) -> Discoveries:
+def debiased(controls: DoubleSelection, q: float, seed: int, least_squares: LeastSquares) -> Discoveries:
     """Benjamini and Hochberg's procedure on every column's debiased test."""
     tests = Debiased(controls).tests(np.flatnonzero(controls.problem.penalty_weights))
     qvalues, expected = benjamini_hochberg(tests.pvalues, q)
@@ -54,7 +50,7 @@ def debiased(controls: DoubleSelection, q: float, seed: int) -> Discoveries:
     return Discoveries("p-value", tests.pvalues, qvalues, expected, _FDR, assumes, tests.wald.estimates)
 
 
-def split(controls: DoubleSelection, q: float, seed: int) -> Discoveries:
+def split(controls: DoubleSelection, q: float, seed: int, least_squares: LeastSquares) -> Discoveries:
     """A half that misses a signal makes its neighbour look real. So a q-value is never below the column's own
     debiased p-value, which such a neighbour passes only with probability q.
     """
@@ -71,14 +67,14 @@ def split(controls: DoubleSelection, q: float, seed: int) -> Discoveries:
     return Discoveries("p-value", np.minimum(np.maximum(pvalues, own), 1), qvalues, expected, _FDR, assumes)
 
 
-def slope(controls: DoubleSelection, q: float, seed: int) -> Discoveries:
+def slope(controls: DoubleSelection, q: float, seed: int, least_squares: LeastSquares) -> Discoveries:
     """SLOPE with the BH sequence, at the least lambda that is not below the noise in its own residual.
 
     Unlike a refit's sigma, that noise includes what shrinkage leaves of the signals. A q-value is the least of
     q, q/2, ... q/64 down to which the column is selected.
     """
     assumptions.require_uncorrelated(controls, "slope")
-    form = LeastSquaresForm(controls)
+    form = LeastSquaresForm(controls, least_squares)
     magnitudes, qvalues, level = np.zeros(form.p), np.ones(form.p), q
     while level >= q / 64:
         fits = form.path(SLOPE(level, "bh"))
@@ -91,13 +87,13 @@ def slope(controls: DoubleSelection, q: float, seed: int) -> Discoveries:
     return Discoveries("magnitude", magnitudes, qvalues, q * np.count_nonzero(magnitudes), _FDR, assumes)
 
 
-def marginal(controls: DoubleSelection, q: float, seed: int) -> Discoveries:
+def marginal(controls: DoubleSelection, q: float, seed: int, least_squares: LeastSquares) -> Discoveries:
     """Along a lasso path, the number of unrelated columns expected to pass lambda (Breheny 2019)."""
     assumptions.require_uncorrelated(controls, "marginal")
-    form = LeastSquaresForm(controls)
+    form = LeastSquaresForm(controls, least_squares)
     qvalues, magnitudes, expected = np.ones(form.p), np.zeros(form.p), 0.0
     for fit in form.path(Lasso()):
-        false = sum(count * float(two_sided(fit.lam / sd, df)) for count, sd, df in form.noise(fit))
+        false = sum(count * float(wald.two_sided(fit.lam / sd, df)) for count, sd, df in form.noise(fit))
         share = false / max(len(fit.columns), 1)
         qvalues[fit.columns] = np.minimum(qvalues[fit.columns], share)
         if share <= q:
@@ -106,14 +102,14 @@ def marginal(controls: DoubleSelection, q: float, seed: int) -> Discoveries:
     return Discoveries("magnitude", magnitudes, qvalues, expected, what, "the columns are independent of each other")
 
 
-def knockoff(controls: DoubleSelection, q: float, seed: int) -> Discoveries:
+def knockoff(controls: DoubleSelection, q: float, seed: int, least_squares: LeastSquares) -> Discoveries:
     """The lasso coefficient-difference statistic, at the knockoff+ threshold."""
     # A stream of its own: data simulated from the same seed would otherwise be their own knockoffs.
     problem, nodewise, rng = controls.problem, controls.nodewise, np.random.default_rng([seed, *b"knockoffs"])
-    form = LeastSquaresForm(controls)
+    form = LeastSquaresForm(controls, least_squares)
     sample, Z, spare = problem.sample, form.Z, form.spare
     assumptions.require_rows_for_knockoffs(controls)
-    if type(problem.likelihood) is Linear and sample.subjects is None and spare >= 2 * form.p:
+    if problem.likelihood.is_least_squares and sample.subjects is None and spare >= 2 * form.p:
         copies, live = np.zeros_like(Z), Z.any(axis=0)
         exact = knockoffs.fixed_x(Z[:, live], nodewise.whitened(problem.unpenalized), rng)
         if exact is None:
@@ -158,7 +154,7 @@ def _model_x_copies(controls: DoubleSelection, rng: np.random.Generator) -> Floa
     return copied(means, fixed_means)[subjects] + within
 
 
-METHODS: dict[str, Callable[[DoubleSelection, float, int], Discoveries]] = {
+METHODS: dict[str, Callable[[DoubleSelection, float, int, LeastSquares], Discoveries]] = {
     "debiased": debiased,
     "split": split,
     "knockoff": knockoff,

@@ -7,7 +7,6 @@ import numpy as np
 import scipy.linalg
 from scipy import special
 
-from hdstats._stored import RecomputesCaches
 from hdstats._typing import Floats, Indices
 from hdstats.design.records import Randomization
 from hdstats.engine.path import solve_path
@@ -17,7 +16,6 @@ from hdstats.inference.confirmation import confirmed_scores
 from hdstats.inference.directions import SharedDirections
 from hdstats.inference.factors import hidden_factors
 from hdstats.inference.nodewise import NodewiseSelection
-from hdstats.likelihoods.glm.firth import finite_estimate
 from hdstats.penalties import SCAD, GroupSCAD
 from hdstats.tuning import EBIC
 from hdstats.tuning.refits import RefitCache
@@ -28,7 +26,7 @@ _RELATED = 3.84  # a chi-squared's 5% point
 
 
 @dataclass(frozen=True)
-class DoubleSelection(RecomputesCaches):
+class DoubleSelection:
     """Double selection (Belloni, Chernozhukov and Hansen 2014): a test holds if its controls explain either
     the response or the column tested. Where the sample can carry them, they are all the columns.
 
@@ -48,7 +46,7 @@ class DoubleSelection(RecomputesCaches):
         likelihood, columns = self.problem.likelihood, np.arange(self.problem.sample.n_columns)
         if self.fixed or self.problem.n_penalized == 0:
             return True
-        full = likelihood.estimate(columns) if likelihood.can_fit_full_model(columns) else None
+        full = likelihood.estimate(columns) if likelihood.tests.can_fit_full_model(columns) else None
         # Which of some collinear columns such a fit leaves out is arbitrary, and the others take its effect.
         collinear = full is not None and (full.aliased & (self.problem.sample.matrix().units > 0)).any()
         return full is not None and full.fit.converged and not collinear and not likelihood.diverging(columns).size
@@ -70,9 +68,9 @@ class DoubleSelection(RecomputesCaches):
     @cached_property
     def base(self) -> Estimate:
         """The default fit's refit: SCAD, tuned by EBIC."""
-        likelihood = self.problem.likelihood.on(replace(self.problem.sample, missing=None))
+        likelihood = self.problem.likelihood.singly_imputed()
         columns = self._chosen(self._refits, 1.0) if self.confirmed else self._unconfirmed
-        estimate = finite_estimate(likelihood, columns, reml=True)
+        estimate = likelihood.tests.finite_estimate(columns, likelihood.best_method)
         assert estimate is not None  # or it would have had no score
         return estimate
 
@@ -98,11 +96,11 @@ class DoubleSelection(RecomputesCaches):
 
         That is too often wrong to test by alone.
         """
-        sample = replace(self.problem.sample, missing=None)
-        likelihood, matrix, estimate = self.problem.likelihood.on(sample), self.problem.sample.matrix(), self.base
+        sample, likelihood = self.problem.sample, self.problem.likelihood.singly_imputed()
+        matrix, estimate = sample.matrix(), self.base
         cutoff = -special.ndtri(0.25 / self.problem.n_penalized)
         for _ in range(_FORWARD_STEPS):
-            residuals = likelihood.working_residuals(estimate.fit) * sample.weights
+            residuals = likelihood.tests.working_residuals(estimate.fit) * sample.weights
             scores = np.abs(matrix.products(residuals)) * len(residuals) / np.linalg.norm(residuals)
             if scores.max() < cutoff:
                 break
@@ -129,7 +127,7 @@ class DoubleSelection(RecomputesCaches):
                 groups = groups.copy()
                 groups[terms] = groups.max() + 1 + np.arange(len(terms))
             path = self._path(replace(problem, penalty_weights=weights, groups=groups, parents=None, warm_start=None))
-        size = min(problem.sample.n_subjects, problem.likelihood.information)
+        size = min(problem.sample.n_subjects, problem.sample.effective_size)
         beside = self._chosen(self._refits, _LENIENT_GAMMA, (_SMALL_STUDY / max(size, 1)) ** 2)
         chosen = np.union1d(beside, self._chosen(path, _LENIENT_GAMMA))
         return np.setdiff1d(chosen, self.nodewise.redundant)
@@ -187,7 +185,7 @@ class DoubleSelection(RecomputesCaches):
         with_term = np.max((scores.T @ terms) ** 2 * sizes, axis=1)
         # The response is taken without the term, so that no factor is chosen for flattering it.
         fit, own = self.base.fit, np.isin(self.base.fit.columns, tested)
-        design, residuals = likelihood.linearize(np.hstack([factors, problem.sample.gather(fit.columns)]), fit)
+        design, residuals = likelihood.tests.linearize(np.hstack([factors, problem.sample.gather(fit.columns)]), fit)
         scores, design = np.hsplit(design, [factors.shape[1]])
         basis = scipy.linalg.orth(design[:, ~own] / np.maximum(np.linalg.norm(design[:, ~own], axis=0), 1e-300))
         residuals = residuals + design[:, own] @ fit.coefficients[own]

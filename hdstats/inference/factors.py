@@ -3,6 +3,7 @@
 import numpy as np
 
 from hdstats._typing import Floats, Indices
+from hdstats.covariance.grouping import is_constant_within
 from hdstats.engine.problem import Problem
 from hdstats.inference.directions import spread_of_candidates
 
@@ -20,7 +21,7 @@ def hidden_factors(problem: Problem, candidates: Indices) -> Floats:
     if sample.subjects is None:
         return _principal_components(X, sample.freq_weights)
     by_subject = X[np.unique(sample.subjects, return_index=True)[1]]
-    constant = (by_subject[sample.subjects] == X).all(axis=0)
+    constant = is_constant_within(sample.subjects, X)
     between = _principal_components(by_subject[:, constant], np.ones(len(by_subject)))
     return np.hstack([between[sample.subjects], _principal_components(X[:, ~constant], sample.freq_weights)])
 

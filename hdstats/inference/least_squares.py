@@ -1,21 +1,24 @@
 """Any model as plain least squares, for the FDR methods that follow a path."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from hdstats._typing import Floats
+from hdstats.design.response import Response
+from hdstats.engine.likelihood import Likelihood
 from hdstats.engine.path import solve_path
 from hdstats.engine.problem import Problem
 from hdstats.engine.records import Fit
 from hdstats.engine.sample import Sample
 from hdstats.inference.double_selection import DoubleSelection
 from hdstats.inference.sandwich import summing
-from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.penalties import Penalty
 from hdstats.storage import Dense
 
 _COLUMNS_FOR_NOISE = 200
+
+LeastSquares = Callable[[Sample], Likelihood]  # makes the linear model of a sample
 
 
 class LeastSquaresForm:
@@ -23,29 +26,19 @@ class LeastSquaresForm:
     columns. A GLM's response is its working residual there.
     """
 
-    def __init__(self, controls: DoubleSelection) -> None:
-        self.problem = problem = controls.problem
-        sample, nodewise = problem.sample, controls.nodewise
-        y = sample.y - sample.offset
-        if not isinstance(problem.likelihood, Linear):
-            null = problem.likelihood.estimate(problem.unpenalized)
-            assert null is not None
-            y = problem.likelihood.working_residuals(null.fit)
-        self.y = (
-            nodewise.beside(problem.unpenalized, (y - sample.intercept * sample.mean(y))[:, None])[:, 0] * len(y) ** 0.5
-        )
-        self.Z, self.p, self.spare = (
-            nodewise.standardized,
-            problem.n_penalized,
-            sample.nobs - len(problem.unpenalized),
-        )
+    def __init__(self, controls: DoubleSelection, least_squares: LeastSquares) -> None:
+        self.problem, self.least_squares = controls.problem, least_squares
+        problem, sample, nodewise = controls.problem, controls.problem.sample, controls.nodewise
+        y = problem.likelihood.tests.working_response(problem.unpenalized)
+        y = y - sample.intercept * sample.mean(y)
+        self.y = nodewise.beside(problem.unpenalized, y[:, None])[:, 0] * len(y) ** 0.5
+        self.Z, self.p, self.spare = nodewise.standardized, problem.n_penalized, sample.nobs - len(problem.unpenalized)
         self.between = nodewise.subject_level(nodewise.candidates)
 
     def path(self, penalty: Penalty, Z: Floats | None = None, largest: int | None = None) -> list[Fit]:
         Z, ones = self.Z if Z is None else np.asfortranarray(Z), np.ones(len(self.y))
-        problem = Problem(
-            Linear(Sample(Dense(Z), False, self.y, ones, ones, 0 * ones, None)), penalty, np.ones(Z.shape[1]), False
-        )
+        sample = Sample(Dense(Z), False, Response("y", self.y), ones, ones, 0 * ones)
+        problem = Problem(self.least_squares(sample), penalty, np.ones(Z.shape[1]), False)
         largest = self.problem.largest_support if largest is None else largest
         return [fit for fit in solve_path(problem, largest=largest).fits if len(fit.columns) <= largest]
 

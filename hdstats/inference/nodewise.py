@@ -9,6 +9,7 @@ import scipy.linalg
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine.problem import Problem
+from hdstats.engine.records import Nuisance
 from hdstats.storage import Dense
 
 _CELLS_AT_ONCE = 2**20
@@ -24,7 +25,7 @@ class NodewiseSelection:
     ones seldom does. `excluded` pairs, as two rows, a column that may not be added with the one being predicted.
     """
 
-    def __init__(self, problem: Problem, nuisance: Floats, excluded: Indices) -> None:
+    def __init__(self, problem: Problem, nuisance: Nuisance, excluded: Indices) -> None:
         self.problem, self.nuisance, self.excluded = problem, nuisance, excluded
         self.candidates = np.flatnonzero(problem.penalty_weights)
         self._matrix = problem.sample.matrix()
@@ -33,7 +34,7 @@ class NodewiseSelection:
         return NodewiseSelection, (self.problem, self.nuisance, self.excluded)
 
     def whitened(self, columns: Indices) -> Floats:
-        return self.problem.likelihood.whiten(self._matrix.take(columns), self.nuisance)
+        return self.problem.likelihood.metric(self.nuisance).whiten(self._matrix.take(columns))
 
     def _basis(self, columns: Indices) -> Floats:
         return scipy.linalg.orth(self.whitened(columns), 1e-9) if columns.size else np.empty((self._matrix.n_rows, 0))
@@ -43,7 +44,7 @@ class NodewiseSelection:
         basis = self._basis(others)
         result = np.empty(X.shape, order="F")
         for start in range(0, X.shape[1], step := max(1, _CELLS_AT_ONCE // len(X))):
-            part = self.problem.likelihood.whiten(X[:, start : start + step], self.nuisance)
+            part = self.problem.likelihood.metric(self.nuisance).whiten(X[:, start : start + step])
             before = np.linalg.norm(part, axis=0)
             part -= basis @ (basis.T @ part)
             after = np.linalg.norm(part, axis=0)
@@ -79,14 +80,14 @@ class NodewiseSelection:
     def _squares(self) -> Floats:
         """The whitened candidates' squared lengths."""
         n, candidates = self._matrix.n_rows, self.candidates
-        if self.problem.sample.random is None:
+        if self.problem.sample.covariance.is_diagonal:
             return np.where(self._matrix.units[candidates] > 0, float(n), 0.0)
         chunks = np.array_split(candidates, n * len(candidates) // _CELLS_AT_ONCE + 1)
         return np.concatenate([np.sum(self.whitened(chunk) ** 2, axis=0) for chunk in chunks])
 
     def _products(self, vectors: Floats) -> Floats:
         """Those of some rows with the whitened candidates, by one pass over the design for each."""
-        raw = np.ascontiguousarray(self.problem.likelihood.whiten_transposed(vectors.T, self.nuisance).T)
+        raw = np.ascontiguousarray(self.problem.likelihood.metric(self.nuisance).whiten_transposed(vectors.T).T)
         rows = [self._matrix.products(row)[self.candidates] * len(row) for row in raw]
         return np.reshape(rows, (len(rows), len(self.candidates)))
 
@@ -111,11 +112,11 @@ class NodewiseSelection:
         )
 
     def subject_level(self, columns: Indices) -> Mask:
-        sample, likelihood = self.problem.sample, self.problem.likelihood
+        sample = self.problem.sample
         if sample.subjects is None:
             return np.zeros(len(columns), dtype=bool)
         X, first = self._matrix.take(columns), np.unique(sample.subjects, return_index=True)[1]
-        return (np.ptp(X - X[first][sample.subjects], axis=0) <= 1e-9) | likelihood.subject_level(columns)
+        return (np.ptp(X - X[first][sample.subjects], axis=0) <= 1e-9) | sample.subject_level(columns)
 
     def sample_sizes(self, columns: Indices, correlations: Floats) -> Floats:
         """How many independent observations lie behind each column's correlations: from subjects to rows.

@@ -9,8 +9,9 @@ from scipy import sparse
 from hdstats._typing import Floats, Indices
 from hdstats.engine.likelihood import Likelihood
 from hdstats.engine.records import Estimate
+from hdstats.engine.tests import Sandwiches
 
-UNBIASED, JACKKNIFE = 0.5, 1.0  # the powers of (I - H)^-1 in HC2 and HC3, or for clusters in CR2 and CR3
+_POWERS = {"CR2": 0.5, "CR3": 1.0}  # of (I - H)^-1
 _SLIGHT = 0.01  # of a typical subject's squared influence
 
 
@@ -30,10 +31,12 @@ class Sandwich:
     plain: Floats  # the influence before it is enlarged
 
     @classmethod
-    def of(cls, likelihood: Likelihood, estimate: Estimate, power: float, *, by_row: bool = False) -> "Sandwich":
-        sample, fit = likelihood.sample, estimate.fit
-        subspace = likelihood.pool(fit.columns).span(fit.columns)
-        design, residuals = likelihood.linearize(subspace.basis, fit)
+    def of(
+        cls, likelihood: Likelihood, estimate: Estimate, cov_type: Sandwiches, *, by_row: bool = False
+    ) -> "Sandwich":
+        sample, fit, power = likelihood.sample, estimate.fit, _POWERS[cov_type]
+        subspace = likelihood.span(fit.columns)
+        design, residuals = likelihood.tests.linearize(subspace.basis, fit)
         subjects = None if by_row else sample.subjects
         basis, R = np.linalg.qr(design)
         if subjects is None:  # each repeat of a row is a subject

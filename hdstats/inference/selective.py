@@ -12,7 +12,6 @@ from hdstats._typing import Floats, Indices
 from hdstats.engine.records import Fit
 from hdstats.engine.sample import Sample
 from hdstats.inference.debiased import ColumnTests, Debiased
-from hdstats.inference.sandwich import UNBIASED
 from hdstats.inference.wald import Wald
 
 
@@ -93,7 +92,7 @@ class SelectiveTests:
     def without_candidates(self) -> ColumnTests:
         """The tests of the unpenalized columns in the model that has no others."""
         debiased, columns = self.debiased, self.debiased.problem.unpenalized
-        tested = debiased.fit_of(columns, debiased.likelihood.cov_type(UNBIASED, searched=True))
+        tested = debiased.fit_of(columns, debiased.likelihood.tests.cov_type("CR2"))
         tested = tested and replace(tested, planned=True)
         values = np.reshape([debiased.test_in(tested, column) for column in columns], (-1, 4)).T
         return ColumnTests(Wald(*values[:3]), values[3])
@@ -108,9 +107,9 @@ class SelectiveTests:
                 columns, sample = tested.estimate.fit.columns, tested.likelihood.sample
                 key = columns.tobytes() + (b"" if sample.covariates is None else sample.covariates.tobytes())
                 if key not in by_fit:
-                    subspace = tested.likelihood.pool(columns).span(columns)
+                    subspace = tested.likelihood.span(columns)
                     by_fit[key] = subspace.to_coefficients @ np.linalg.pinv(
-                        likelihood.linearize(subspace.basis, fit)[0]
+                        likelihood.tests.linearize(subspace.basis, fit)[0]
                     )
                 influence[:] = by_fit[key][np.searchsorted(columns, column)]
         influences /= np.maximum(np.linalg.norm(influences, axis=0), 1e-300)

@@ -9,11 +9,10 @@ from hdstats._parallel import map_fits
 from hdstats._typing import Floats, Indices
 from hdstats.engine.path import solve_path
 from hdstats.engine.problem import Problem
+from hdstats.engine.sample import Sample
 from hdstats.exceptions import warn_not_converged
 from hdstats.inference.directions import SharedDirections
-from hdstats.inference.sandwich import UNBIASED
-from hdstats.inference.wald import WaldTests
-from hdstats.likelihoods.glm.firth import is_unbounded
+from hdstats.inference.wald import WaldTests, qvalues
 from hdstats.penalties import Lasso
 from hdstats.tuning.folds import Units
 
@@ -31,7 +30,7 @@ def split_pvalues(problem: Problem, seed: int) -> Floats:
         problem = replace(
             problem, likelihood=problem.likelihood.on(replace(problem.sample, missing=replace(missing, n_draws=3)))
         )
-    units, rng = Units(problem.likelihood), np.random.default_rng(seed)
+    units, rng = Units(problem.sample), np.random.default_rng(seed)
     halves = (units.deal(2, rng)(0) for _ in range(N_SPLITS))
     outcomes = map_fits(partial(_test_split, problem), halves, N_SPLITS, problem.sample.X.cells)
     if failed := [str(number) for number, outcome in enumerate(outcomes, start=1) if outcome is None]:
@@ -60,9 +59,7 @@ def aggregated(splits: list[tuple[Indices, Floats]], count: int, lowest_quantile
 
 def split_qvalues(pvalues: Floats) -> Floats:
     """The p-values already carry the factor that Benjamini and Hochberg's procedure would apply."""
-    order, qvalues = np.argsort(pvalues), np.empty(len(pvalues))
-    qvalues[order] = np.minimum.accumulate((pvalues[order] / np.arange(1, len(order) + 1))[::-1])[::-1]
-    return np.minimum(qvalues, 1)
+    return qvalues(pvalues / len(pvalues))
 
 
 def _test_split(problem: Problem, selecting: Floats) -> tuple[Indices, Floats] | None:
@@ -71,14 +68,23 @@ def _test_split(problem: Problem, selecting: Floats) -> tuple[Indices, Floats] |
     likelihood, nothing = second.likelihood, (problem.unpenalized[:0], np.empty(0))
     if not (first.likelihood.is_identified() and likelihood.is_identified()):
         return nothing
-    largest = min(likelihood.screening_size(), first.largest_support, second.largest_support)
+    largest = min(likelihood.tests.screening_size(), first.largest_support, second.largest_support)
     supports = [first.support(fit) for fit in solve_path(first, largest=min(largest, first.n_penalized - 1)).fits]
-    support = likelihood.last_testable([nothing[0], *(each for each in supports if len(each) <= largest)])
-    estimate = likelihood.estimate(second.with_unpenalized(support), reml=True, tests=True)
-    if estimate is None or is_unbounded(likelihood, estimate) or support.size == 0:
+    support = _last_testable(second.sample, [nothing[0], *(each for each in supports if len(each) <= largest)])
+    estimate = likelihood.estimate(second.with_unpenalized(support), likelihood.best_method, tests=True)
+    if estimate is None or likelihood.is_unbounded(estimate.fit) or support.size == 0:
         return nothing
     if not estimate.fit.converged:
         return None
     resemblance = SharedDirections(second, estimate.fit.nuisance).of(estimate.fit.columns)
-    tested = WaldTests(likelihood, estimate, likelihood.cov_type(UNBIASED, searched=True), resemblance=resemblance)
+    tested = WaldTests(likelihood, estimate, likelihood.tests.cov_type("CR2"), resemblance=resemblance)
     return support, tested.each(tested.positions(support)).pvalues * len(support)
+
+
+def _last_testable(sample: Sample, supports: list[Indices]) -> Indices:
+    """The last of a path's supports whose subject-level columns leave enough subjects to test with."""
+    if (subjects := sample.covariance.subjects) is None:
+        return supports[-1]
+    union, m = np.unique(np.concatenate(supports)), subjects.max() + 1
+    between = union[sample.subject_level(union)]
+    return next(s for s in reversed(supports) if np.isin(s, between).sum() <= m / np.log(m + 2))

@@ -15,7 +15,7 @@ from hdstats.tuning.folds import Units
 
 def selection_frequencies(problem: Problem, size: int, n_resamples: int, seed: int) -> Floats:
     """The share of the halves in which each column is in the last model on the path of at most this size."""
-    units, rng = Units(problem.likelihood), np.random.default_rng(seed)
+    units, rng = Units(problem.sample), np.random.default_rng(seed)
 
     def halves() -> Iterator[Floats]:
         for resample in range(n_resamples):

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from hdstats._stored import RecomputesCaches
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine.likelihood import Likelihood
 from hdstats.engine.pooling import Pooled
 from hdstats.engine.records import Estimate
+from hdstats.engine.tests import Sandwiches
 from hdstats.inference.directions import Resemblance
-from hdstats.inference.sandwich import JACKKNIFE, UNBIASED, Sandwich
+from hdstats.inference.sandwich import Sandwich
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,15 @@ def two_sided(statistics: Floats | float, df: Floats | float) -> Floats:
     return 2 * special.stdtr(df, -np.abs(statistics))
 
 
+def qvalues(pvalues: Floats) -> Floats:
+    """Benjamini and Hochberg's."""
+    from statsmodels.stats.multitest import fdrcorrection  # slow to import
+
+    return fdrcorrection(pvalues)[1]
+
+
 @dataclass(frozen=True)
-class WaldTests(RecomputesCaches):
+class WaldTests:
     """An ordinary fit, with the covariance that its tests use. A fit that failed gives no tests.
 
     That is the model's; or, if the sample has clusters, their sandwich; or, with a `cov_type`, whichever of
@@ -57,7 +64,7 @@ class WaldTests(RecomputesCaches):
 
     likelihood: Likelihood
     estimate: Estimate
-    cov_type: float | None = None
+    cov_type: Sandwiches | None = None
     use_t: bool = True
     resemblance: Resemblance | None = None
     planned: bool = False  # it tests unpenalized terms, whose sandwich has degrees of freedom even without subjects
@@ -65,11 +72,11 @@ class WaldTests(RecomputesCaches):
 
     @cached_property
     def _sandwich(self) -> Sandwich:
-        return Sandwich.of(self.likelihood, self.estimate, self.cov_type or UNBIASED)
+        return Sandwich.of(self.likelihood, self.estimate, self.cov_type or "CR2")
 
     @cached_property
     def _row_sandwich(self) -> Sandwich:
-        return Sandwich.of(self.likelihood, self.estimate, self.cov_type or UNBIASED, by_row=True)
+        return Sandwich.of(self.likelihood, self.estimate, self.cov_type or "CR2", by_row=True)
 
     @cached_property
     def _squares_along_probes(self) -> Floats:
@@ -79,7 +86,9 @@ class WaldTests(RecomputesCaches):
     @cached_property
     def _level_df(self) -> Floats:
         freedom = np.full(len(self.estimate.aliased), np.inf)
-        freedom[~self.estimate.aliased] = self.likelihood.level_df(self.estimate.fit.columns[~self.estimate.aliased])
+        freedom[~self.estimate.aliased] = self.likelihood.tests.level_df(
+            self.estimate.fit.columns[~self.estimate.aliased]
+        )
         return freedom
 
     def positions(self, columns: Indices) -> Floats:
@@ -115,13 +124,13 @@ class WaldTests(RecomputesCaches):
         own, pooled = np.diag(model), self._pooled(contrasts)[0]
         if (
             sample.clusters is not None
-            and sample.random is None
+            and sample.covariance.is_diagonal
             and np.isnan(pooled).all()
             and not self.estimate.pooled
         ):
             return sandwich  # a model of independent rows says nothing of clusters
         excess, unfitted = pooled - own, np.array([self._sandwich.informing(each)[1] for each in contrasts])
-        if self.cov_type != JACKKNIFE:
+        if self.cov_type != "CR3":
             excess = np.fmax(excess, np.diag(sandwich) - own)
         growth = np.sqrt(1 + np.fmax(excess / np.maximum(own, 1e-300), 0) / unfitted)
         guarded, by_row = larger(model * np.outer(growth, growth), sandwich), self._within_batches(contrasts)

@@ -1,110 +1,122 @@
-"""Joins a design, which has names and labels, to the fitting code, which has only arrays."""
+"""Joins a design, which has names and labels, to the engine, which has only arrays."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic, Self
 
 import numpy as np
 
-from hdstats._checks import check_count, check_flag
-from hdstats.covariance.grouping import Grouping
-from hdstats.covariance.random_effects import RandomEffects
+from hdstats._checks import check_flag
+from hdstats._typing import Floats
+from hdstats.covariance.base import INDEPENDENT, Covariance
 from hdstats.design import Design
 from hdstats.design.groups import Groups
+from hdstats.design.response import NUMERIC, ResponseCoding
 from hdstats.design.row_labels import read_clusters
 from hdstats.engine.likelihood import Likelihood
+from hdstats.engine.problem import Problem
+from hdstats.engine.records import Fit, Method
 from hdstats.engine.sample import Sample
+from hdstats.engine.tests import Kind
 from hdstats.families import GAUSSIAN, Family
-from hdstats.likelihoods.gaussian.likelihood import Linear
-from hdstats.likelihoods.glm.likelihood import Generalized
-from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
-from hdstats.likelihoods.identification import checked_effects
-from hdstats.likelihoods.lmm.crossed import Crossed
-from hdstats.likelihoods.lmm.likelihood import Mixed
-from hdstats.likelihoods.mixed import WithEffects
-from hdstats.likelihoods.robust.m_estimation import MEstimation
-from hdstats.likelihoods.robust.quantile import QuantileRegression
-from hdstats.likelihoods.robust.ranks import Ranks
-from hdstats.losses import Loss, Quantile, Rank, Smooth
 from hdstats.missing.encoder import impute, wants_imputation
 from hdstats.storage import Dense, Storage
 
 
 @dataclass(frozen=True)
-class Specification:
-    """What a model assumes about its response, whatever the data and the penalty."""
+class Description:
+    """What a summary says of a kind of model, and of one fit of it."""
+
+    title: str
+    facts: tuple[tuple[str, str], ...] = ()
+    variances: tuple[tuple[str, float], ...] = ()
+    notes: tuple[str, ...] = ()
+    llf_name: str = "Log-likelihood"
+    units: str = "Coefficients are in the data's own units."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Specification(ABC, Generic[Kind]):
+    """What a model assumes about its response, whatever the data and the penalty. Each kind has a subclass."""
 
     family: Family = GAUSSIAN
-    overdispersion: bool = True
-    covariance: str = "unstructured"
-    reml: bool = True
-    quadrature: int | None = None  # as many points as a fit needs
-    loss: Loss | None = None  # a robust one, in place of least squares
+
+    @property
+    def response_coding(self) -> ResponseCoding:
+        return NUMERIC
+
+    def covariance(self, design: Design) -> Covariance:
+        return INDEPENDENT
+
+    @abstractmethod
+    def likelihood(self, sample: Sample, design: Design) -> Kind:
+        """Also check that the model can be fitted to these data."""
+
+    @abstractmethod
+    def describe(self, likelihood: Kind, fit: Fit, scale: float) -> Description: ...
+
+    def method(self, likelihood: Kind) -> Method:
+        """That of ordinary fits and refits."""
+        return likelihood.best_method
+
+    def method_name(self, likelihood: Kind, method: Method) -> str:
+        return "REML" if method == "reml" else "maximum likelihood"
+
+    def df_notes(self, likelihood: Kind, df: Floats) -> list[str]:
+        """Where an ordinary fit's degrees of freedom come from, unless that is obvious."""
+        return []
+
+    def check_intervals(self, observation: bool) -> None:
+        """Refuse if there is no valid interval for a new observation, or else for its fitted value."""
+
+    def with_pilot(self, problem: Problem, from_all_columns: bool = False) -> Problem:
+        """With any parameter that a path holds fixed set by a pilot fit."""
+        return problem
+
+    def with_reml(self, reml: bool) -> Self:
+        """Only a linear mixed model has a choice."""
+        check_flag("reml", reml)
+        return self
+
+    def with_quadrature(self, points: int, likelihood: Kind, design: Design) -> tuple[Self, Kind]:
+        raise ValueError("quadrature is for hd.glmm. Other models have exact likelihoods.")
 
     def bind(self, design: Design) -> "BoundModel":
-        """Check that the model can be fitted to these data."""
-        self.family.check_response(design.response, design.y)
+        self.family.check_response(design.response.name, design.y)
         design, missing = impute(design) if wants_imputation(design) else (design, None)
-        ones = np.ones(len(design.y))
-        groupings = tuple(Grouping.build(each.codes, each.Z, each.blocks, self.covariance) for each in design.random)
+        ones, trials = np.ones(len(design.y)), design.response.trials
         sample = Sample(
             X=design.X if isinstance(design.X, Storage) else Dense(design.X),
             intercept=design.intercept,
-            y=design.y,
-            precision=(ones if design.weights is None else design.weights)
-            * (1 if design.trials is None else design.trials),
+            response=design.response,
+            precision=(ones if design.weights is None else design.weights) * (1 if trials is None else trials),
             freq_weights=ones if design.freq_weights is None else design.freq_weights,
             offset=0 * ones if design.offset is None else design.offset,
-            random=RandomEffects(groupings, design.subject_position) if groupings else None,
+            covariance=self.covariance(design),
             missing=missing,
         )
-        if groupings:
-            return BoundModel(self, design, checked_effects(self._mixed(sample), design))
-        if self.family.is_linear:
-            return BoundModel(self, design, self._linear(sample))
-        likelihood = Generalized(sample, self.family, self.overdispersion, self.family.alpha or 0.0)
-        if not likelihood.has_valid_start():
-            raise ValueError(
-                f"Under the {self.family.link} link, the model without predictors gives {design.response!r} "
-                "a mean outside its range. Keep the intercept, or use the family's default link."
-            )
-        return BoundModel(self, design, likelihood)
-
-    def with_reml(self, reml: bool | None) -> "Specification":
-        """Only a linear model has a restricted likelihood. For the others the flag stays on, and marks final fits."""
-        return self if reml is None else replace(self, reml=check_flag("reml", reml) or not self.family.is_linear)
-
-    def _linear(self, sample: Sample) -> Likelihood:
-        match self.loss:
-            case Smooth():
-                return MEstimation(sample, None, self.loss)
-            case Quantile(q=q):
-                return QuantileRegression(sample, None, q)
-            case Rank():
-                return Ranks.of(sample)
-        return Linear(sample)
-
-    def _mixed(self, sample: Sample) -> WithEffects:
-        assert sample.random is not None
-        if not self.family.is_linear:
-            return GeneralizedMixed(sample, self.family, self.overdispersion, self.family.alpha or 0.0, self.quadrature)
-        return Mixed(sample) if len(sample.random.groupings) == 1 else Crossed(sample)
+        return BoundModel(self, design, self.likelihood(sample, design))
 
 
 @dataclass(frozen=True)
 class BoundModel:
     """A specification on data."""
 
-    specification: Specification
+    specification: Specification[Any]
     design: Design
     likelihood: Likelihood
     groups: Groups | None = None  # under a group penalty
 
-    def with_quadrature(self, points: int) -> "BoundModel":
-        if not isinstance(self.likelihood, GeneralizedMixed):
-            raise ValueError("quadrature is for hd.glmm. Other models have exact likelihoods.")
-        points = check_count("quadrature", points, 1)
-        likelihood = checked_effects(replace(self.likelihood, points=points), self.design)
-        return replace(self, specification=replace(self.specification, quadrature=points), likelihood=likelihood)
+    @property
+    def method(self) -> Method:
+        return self.specification.method(self.likelihood)
+
+    def on(self, problem: Problem) -> "BoundModel":
+        """With what a pilot fit has added to the problem's likelihood."""
+        return replace(self, likelihood=problem.likelihood)
+
+    def with_reml(self, reml: bool | None) -> "BoundModel":
+        return self if reml is None else replace(self, specification=self.specification.with_reml(reml))
 
     def clustered(self, cluster: Any) -> "BoundModel":
         return replace(self, likelihood=self.likelihood.clustered("cluster", read_clusters(self.design, cluster)))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from hdstats._typing import Floats, Indices
-from hdstats.engine.ordering import column_ranks
+from hdstats.storage.ordering import column_ranks
 
 _ROUNDS, _MOST_PREDICTORS, _TREND_STEPS = 4, 40, 4
 _MOST_UPDATES, _SETTLED = 300, 1e-3  # the sum of the standardized slopes' moves

@@ -8,9 +8,9 @@ import numpy as np
 from hdstats._typing import Floats, Indices
 from hdstats.design import Design
 from hdstats.design.records import Encoder, NewRows, Part
-from hdstats.engine.ordering import row_order
 from hdstats.missing.cells import N_IMPUTATIONS, Imputer, MissingCells, Products
 from hdstats.storage import Dense
+from hdstats.storage.ordering import row_order
 
 
 @dataclass(frozen=True)
@@ -109,5 +109,5 @@ def impute(design: Design) -> tuple[Design, MissingCells | None]:
 
 
 def _ranks(design: Design, X: Floats) -> Indices:
-    keys = [each for each in (design.y, design.offset, design.weights, design.trials) if each is not None]
+    keys = [each for each in (design.y, design.offset, design.weights, design.response.trials) if each is not None]
     return np.argsort(row_order(keys, Dense(X), None, [(each.codes, each.Z) for each in design.random]))

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.linalg import null_space
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.engine.ordering import column_ranks
 from hdstats.missing.chained import Chain
+from hdstats.storage.ordering import column_ranks
 
 _EXACT = 1e-7  # in standard deviations, as for aliased columns
 _SPARE_ROWS = 3  # beyond those that any values would fit

@@ -15,7 +15,7 @@ from hdstats.engine.likelihood import Likelihood
 from hdstats.engine.problem import Problem
 from hdstats.exceptions import warn_not_converged
 from hdstats.formula import design_from_formula
-from hdstats.likelihoods.specification import Specification
+from hdstats.likelihoods.gaussian.specification import LinearSpecification
 from hdstats.mixtures.components import SPARE_ROWS, CollapseError
 from hdstats.mixtures.em import ML_TOLERANCE, Ordinary
 from hdstats.mixtures.ordinary import OrdinaryMixture
@@ -71,7 +71,7 @@ class Mixture(Model):
     ) -> None:
         self._noise = check_flag("noise", noise)
         self._counts, self._n_starts = _read_counts(n_components), check_count("n_starts", n_starts, 1)
-        super().__init__(design, Specification(), penalty, standardize, False)
+        super().__init__(design, LinearSpecification(), penalty, standardize, False)
         if self._penalty is not None:
             refuse_shared_rows(self._bound, "a mixture")
         if design.randomization is not None:
@@ -82,10 +82,10 @@ class Mixture(Model):
                 "for little shrinkage, or 'lasso' and then refit()."
             )
         if np.ptp(design.y - self._bound.likelihood.sample.offset) == 0:
-            raise ValueError(f"{design.response!r} is constant, so there are no components to find.")
+            raise ValueError(f"{design.response.name!r} is constant, so there are no components to find.")
         if self._penalty is None:
-            self._default_problem = Problem(self._bound.likelihood, Lasso(), np.zeros(len(design.names)), True)
-        self._default_problem = replace(self._default_problem, margins=None)
+            self.problem = Problem(self._bound.likelihood, Lasso(), np.zeros(len(design.names)), True)
+        self.problem = replace(self.problem, margins=None)
         self._check_rows(self._counts[0] if self._counts else 1)
 
     @serial_blas()
@@ -158,7 +158,7 @@ class Mixture(Model):
         return replace(path, _fits=fits)
 
     def _check_rows(self, count: int) -> None:
-        each = len(self._default_problem.unpenalized)
+        each = len(self.problem.unpenalized)
         if self.nobs < count * (each + SPARE_ROWS):
             raise ValueError(
                 f"n_components={count} needs at least {count * (each + SPARE_ROWS)} rows, for a variance and {each} "
@@ -176,7 +176,7 @@ class Mixture(Model):
                     starts(1)  # the search may have seen only a part of the rows
                 except CollapseError:
                     raise CollapseError(
-                        f"one linear model fits {self._bound.design.response!r} exactly",
+                        f"one linear model fits {self._bound.design.response.name!r} exactly",
                         "Remove any predictor that the response was computed from, or use hdstats.lm.",
                     ) from None
             return starts
@@ -229,7 +229,7 @@ class Mixture(Model):
         for count in self._counts or range(1, _MOST_TRIED + 1):
             if not self._counts and count > _ALWAYS_TRIED and not (fits and comparison.best == count - 1):
                 break
-            if self.nobs < count * (len(self._default_problem.unpenalized) + SPARE_ROWS):
+            if self.nobs < count * (len(self.problem.unpenalized) + SPARE_ROWS):
                 comparison.failures[count] = "There are too few rows."
                 continue
             try:

@@ -114,7 +114,8 @@ class MixturePath:
         return len(self._fits)
 
     def __repr__(self) -> str:
-        return f"<MixturePath for {self._bound.design.response}: n_components={self.n_components}, {len(self)} lambdas>"
+        response = self._bound.design.response.name
+        return f"<MixturePath for {response}: n_components={self.n_components}, {len(self)} lambdas>"
 
     @property
     def _index(self) -> pd.Index:
@@ -226,7 +227,7 @@ class PenalizedMixture(MixtureResult):
             "the expected share of discoveries that matter in no component",
             ASSUMES,
             pd.DataFrame(table, self._names(columns)),
-            self._bound.design.response,
+            self._bound.design.response.name,
             "the component of the penalized fit in which each is largest",
         )
 

@@ -12,7 +12,7 @@ from hdstats._typing import Floats
 from hdstats.design.row_labels import row_codes
 from hdstats.engine.df import DegreesOfFreedom
 from hdstats.engine.problem import Problem
-from hdstats.engine.records import Fit
+from hdstats.engine.records import Fit, Nuisance
 from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures import penalized
@@ -101,7 +101,7 @@ class MixturePathSolver:
             phi = components.coefficients[k] / np.sqrt(components.variances[k])
             lam = fit.lam / np.sqrt(components.proportions[k])
             df[k] = DegreesOfFreedom(weighted).of(
-                Fit(lam, components.columns, phi, np.empty(0), 0, True, 0, components.columns[:0])
+                Fit(lam, components.columns, phi, Nuisance(), 0, True, 0, components.columns[:0])
             )
         size = max(df.sum() - len(components) * len(problem.unpenalized), 0)
         return replace(self.scorer(components, fit, df), size=size)

@@ -45,8 +45,8 @@ def scout(problem: Problem, lam: float, start: Components) -> Solution:
 def default_lambdas(problem: Problem) -> Floats:
     """From where a column would need a correlation of 1 to enter, down to well below the correlations of noise."""
     sample, likelihood = problem.sample, problem.likelihood
-    unitless = replace(
-        sample, y=(sample.y - sample.offset - likelihood.shift) / likelihood.response_scale, offset=0 * sample.offset
+    unitless = sample.with_y(
+        (sample.y - sample.offset - likelihood.shift) / likelihood.response_scale, offset=0 * sample.offset
     )
     path_solver = PathSolver(replace(problem, likelihood=Linear(unitless)))
     if not problem.penalty.selects:

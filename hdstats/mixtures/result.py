@@ -180,7 +180,7 @@ class MixtureResult(ABC):
 
     def __repr__(self) -> str:
         return (
-            f"<{type(self).__name__} for {self._bound.design.response}: {self.nobs} rows, {self.n_components} "
+            f"<{type(self).__name__} for {self._bound.design.response.name}: {self.nobs} rows, {self.n_components} "
             f"component{'s' * (self.n_components > 1)}, {len(self._components.columns)} columns in use"
             f"{f', {name_rows(self._bound, self._is_noise)} set aside' * bool(len(self.noise_rows))}"
             f"{'' if self.converged else ', NOT converged'}>"
@@ -271,7 +271,7 @@ class MixtureResult(ABC):
         return Summary(
             f"Mixture of linear models: {method}",
             [
-                ("Response", design.response),
+                ("Response", design.response.name),
                 ("Rows used", str(self.nobs)),
                 *((f"Rows dropped ({reason})", str(count)) for reason, count in design.dropped.items()),
                 *[("Rows set aside (outliers)", f"{n_noise:.0f}")] * bool(n_noise),

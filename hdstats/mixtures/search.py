@@ -58,7 +58,7 @@ class Search:
     def __init__(self, problem: Problem, seed: int) -> None:
         most_rows = max(_MOST_ROWS, 50 * len(problem.unpenalized))
         if (n_parts := problem.sample.n_rows // most_rows) > 1:
-            part = Units(problem.likelihood).deal(n_parts, np.random.default_rng(seed))(0)
+            part = Units(problem.sample).deal(n_parts, np.random.default_rng(seed))(0)
             problem = replace(problem, likelihood=problem.likelihood.on(problem.sample.part(part)))
         self.seed, self.likelihood, self.sample = seed, problem.likelihood, problem.sample
         sample, self.matrix = problem.sample, problem.sample.matrix()

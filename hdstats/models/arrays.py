@@ -4,11 +4,11 @@ from typing import Any, Unpack
 
 from hdstats.design import design_from_arrays
 from hdstats.models import options
-from hdstats.models.base import Model
+from hdstats.models.base import Model, Penalized
 from hdstats.models.options import DataOptions, checked
 
 
-class LM(Model):
+class LM(Model[Penalized]):
     """A linear model from arrays. The keywords are those of `hdstats.lm`.
 
     Parameters
@@ -19,6 +19,8 @@ class LM(Model):
         array is used in place: do not change it while the model or its results are in use. So is a
         float32 or memory-mapped one. It may also be a SciPy sparse matrix, a Dask or Zarr array, or genotypes.
     intercept : bool
+    unpenalized : str or list, optional
+        Names or positions of columns of `X`, or names joined by ``+``.
 
     Examples
     --------
@@ -33,7 +35,7 @@ class LM(Model):
         y: Any,
         X: Any,
         *,
-        penalty: Any = "scad",
+        penalty: Penalized = "scad",  # type: ignore[assignment]
         loss: Any = "squared",
         intercept: bool = True,
         standardize: bool = True,
@@ -44,7 +46,7 @@ class LM(Model):
         super().__init__(design, options.linear(loss), penalty, standardize, hierarchy)
 
 
-class GLM(Model):
+class GLM(Model[Penalized]):
     """A generalized linear model from arrays. See `LM` for the arrays and `hdstats.glm` for the keywords.
 
     A binomial `y` may have two columns, of successes and failures.
@@ -58,19 +60,20 @@ class GLM(Model):
         *,
         link: str | None = None,
         overdispersion: bool = True,
-        penalty: Any = "scad",
+        penalty: Penalized = "scad",  # type: ignore[assignment]
         intercept: bool = True,
         standardize: bool = True,
         hierarchy: bool = False,
         **data_options: Unpack[DataOptions],
     ) -> None:
         specification = options.generalized(family, link, overdispersion)
-        binomial = specification.family.name == "binomial"
-        design = design_from_arrays(y, X, binomial=binomial, intercept=intercept, **checked(data_options))
+        design = design_from_arrays(
+            y, X, coding=specification.response_coding, intercept=intercept, **checked(data_options)
+        )
         super().__init__(design, specification, penalty, standardize, hierarchy)
 
 
-class LMM(Model):
+class LMM(Model[Penalized]):
     """A linear mixed model from arrays. See `LM` for the arrays and `hdstats.lmm` for the keywords.
 
     Parameters
@@ -91,7 +94,7 @@ class LMM(Model):
         *,
         covariance: str = "unstructured",
         reml: bool = True,
-        penalty: Any = "scad",
+        penalty: Penalized = "scad",  # type: ignore[assignment]
         intercept: bool = True,
         standardize: bool = True,
         hierarchy: bool = False,
@@ -103,7 +106,7 @@ class LMM(Model):
         super().__init__(design, options.mixed(covariance, reml), penalty, standardize, hierarchy)
 
 
-class GLMM(Model):
+class GLMM(Model[Penalized]):
     """A generalized linear mixed model from arrays. See `LMM` for the arrays and `hdstats.glmm` for the keywords."""
 
     def __init__(
@@ -119,7 +122,7 @@ class GLMM(Model):
         covariance: str = "unstructured",
         quadrature: int | None = None,
         reml: bool = True,
-        penalty: Any = "scad",
+        penalty: Penalized = "scad",  # type: ignore[assignment]
         intercept: bool = True,
         standardize: bool = True,
         hierarchy: bool = False,
@@ -128,8 +131,13 @@ class GLMM(Model):
         if groups is None:
             raise ValueError("groups must give each row's subject. Without subjects, use hd.GLM.")
         specification = options.generalized_mixed(family, link, overdispersion, covariance, reml, quadrature)
-        binomial = specification.family.name == "binomial"
         design = design_from_arrays(
-            y, X, binomial=binomial, intercept=intercept, groups=groups, exog_re=exog_re, **checked(data_options)
+            y,
+            X,
+            coding=specification.response_coding,
+            intercept=intercept,
+            groups=groups,
+            exog_re=exog_re,
+            **checked(data_options),
         )
         super().__init__(design, specification, penalty, standardize, hierarchy)

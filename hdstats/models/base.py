@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Generic, Self, overload
 
 import numpy as np
+from typing_extensions import TypeVar
 
 from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
@@ -14,27 +15,26 @@ from hdstats.design.groups import find_groups
 from hdstats.engine.path import SolutionPath, solve_all, solve_path
 from hdstats.engine.problem import Problem
 from hdstats.exceptions import warn_not_converged
-from hdstats.likelihoods.glm.pilot import with_estimated_alpha
-from hdstats.likelihoods.identification import refuse_spanned_effects
-from hdstats.likelihoods.robust.likelihood import Robust
-from hdstats.likelihoods.robust.pilot import with_pilot_scale
+from hdstats.likelihoods.mixed import refuse_spanned_effects
 from hdstats.likelihoods.specification import BoundModel, Specification
 from hdstats.models.units import with_shared_rows
 from hdstats.penalties import Grouped, Penalty, Sorted, as_penalty
-from hdstats.results import OrdinaryResult, Path
-from hdstats.results.base import warned
+from hdstats.results import OrdinaryResult, Path, PenalizedResult
 from hdstats.results.ordinary import ordinary_estimate
 from hdstats.results.penalized import check_solvable, chosen_result, penalized_result
 from hdstats.storage import Storage
-from hdstats.tuning import FDRCalibration, as_rule
+from hdstats.tuning import FDRCalibration, Rule, as_rule
 from hdstats.tuning.refits import RefitCache
 
+# The type of ``penalty=``, which tells a type checker what `fit` returns.
+Penalized = TypeVar("Penalized", bound=str | Penalty | None, default=str)
 
-class Model:
+
+class Model(Generic[Penalized]):
     """Checked data, a response distribution and a penalty. Fitting never changes it."""
 
     def __init__(
-        self, design: Design, specification: Specification, penalty: Any, standardize: bool, hierarchy: bool
+        self, design: Design, specification: Specification[Any], penalty: Any, standardize: bool, hierarchy: bool
     ) -> None:
         self._penalty, self._bound = as_penalty(penalty), specification.bind(design)
         standardize, hierarchy = check_flag("standardize", standardize), check_flag("hierarchy", hierarchy)
@@ -56,10 +56,10 @@ class Model:
                 "Leave fewer terms unpenalized."
             )
         refuse_spanned_effects(problem.likelihood, design, problem.unpenalized, "Leave fewer terms unpenalized.")
-        self._default_problem = problem
+        self.problem = problem
 
     @classmethod
-    def _from_design(cls, *arguments: Any) -> Self:
+    def from_design(cls, *arguments: Any) -> Self:
         model = cls.__new__(cls)
         Model.__init__(model, *arguments)
         return model
@@ -89,19 +89,41 @@ class Model:
     def nobs(self) -> int:
         return self._bound.likelihood.sample.nobs
 
+    @overload
+    def fit(  # type: ignore[overload-overlap]
+        self: "Model[None]",
+        *,
+        sigma: float | None = ...,
+        reml: bool | None = ...,
+        use_t: bool = ...,
+        cluster: Any = ...,
+    ) -> OrdinaryResult: ...
+
+    @overload
+    def fit(
+        self,
+        lam: float | None = ...,
+        *,
+        select: str | Rule | None = ...,
+        tol: float | None = ...,
+        seed: int = ...,
+        sigma: float | None = ...,
+        reml: bool | None = ...,
+    ) -> PenalizedResult: ...
+
     @serial_blas()
     def fit(
         self,
         lam: float | None = None,
         *,
-        select: Any = None,
+        select: str | Rule | None = None,
         tol: float | None = None,
         seed: int = 0,
         sigma: float | None = None,
         reml: bool | None = None,
         use_t: bool = True,
         cluster: Any = None,
-    ) -> Any:
+    ) -> OrdinaryResult | PenalizedResult:
         """Fit the model, choosing lambda unless it is given.
 
         Parameters
@@ -129,8 +151,7 @@ class Model:
         -------
         PenalizedResult, or OrdinaryResult with ``penalty=None``
         """
-        bound, seed = self._bound, check_count("seed", seed, 0)
-        bound = replace(bound, specification=bound.specification.with_reml(reml))
+        bound, seed = self._bound.with_reml(reml), check_count("seed", seed, 0)
         if self._penalty is None:
             if select is not None or lam not in (None, 0):
                 raise ValueError("lam and select tune a penalty, but this model has penalty=None.")
@@ -140,7 +161,6 @@ class Model:
                 "A penalized fit has no standard errors. Pass cluster to its refit() or fdr(), and keep subjects "
                 "whole in tuning with a mixed model, or with select=hd.tuning.CrossValidation(groups=...)."
             )
-        bound = replace(bound, likelihood=self._measured_problem.likelihood)
         if sigma is not None:
             if lam is not None or select not in (None, "fdr") or not isinstance(self._penalty, Sorted):
                 raise ValueError(
@@ -152,7 +172,7 @@ class Model:
             rule = as_rule(self._penalty.default_rule if select is None else select)
             problem = self._problem(tol)
             if not rule.needs_path:
-                return chosen_result(bound, RefitCache(problem, ()), rule, seed, None)
+                return chosen_result(bound.on(problem), RefitCache(problem, ()), rule, seed, None)
             path = solve_path(problem, largest=rule.largest_support(problem))
             return self._path(bound, problem, path).select(rule, seed=seed)
         if select is not None:
@@ -161,7 +181,9 @@ class Model:
             raise TypeError("lam must be one number. For several, use fit_path(lambdas).")
         lam = check_number("lam", lam, at_least=0)
         problem = self._problem(tol, lam)
-        return penalized_result(bound, RefitCache(problem, solve_all(problem, np.array([lam])).fits), 0, seed, None)
+        return penalized_result(
+            bound.on(problem), RefitCache(problem, solve_all(problem, np.array([lam])).fits), 0, seed, None
+        )
 
     @serial_blas()
     def fit_path(self, lambdas: Any = None, *, tol: float | None = None) -> Path:
@@ -178,40 +200,34 @@ class Model:
         """
         if self._penalty is None:
             raise ValueError("A path needs a penalty, but this model has penalty=None. Use fit().")
-        bound = replace(self._bound, likelihood=self._measured_problem.likelihood)
         if lambdas is None:
             problem = self._problem(tol)
-            return self._path(bound, problem, solve_path(problem))
+            return self._path(self._bound, problem, solve_path(problem))
         grid = decreasing_lambdas(lambdas)
         problem = self._problem(tol, grid[-1])
-        return self._path(bound, problem, solve_all(problem, grid))
+        return self._path(self._bound, problem, solve_all(problem, grid))
 
     def __repr__(self) -> str:
         design = self._bound.design
         return (
-            f"<{type(self).__name__} for {design.response}: {self.nobs} rows, {len(design.names)} coefficients, "
+            f"<{type(self).__name__} for {design.response.name}: {self.nobs} rows, {len(design.names)} coefficients, "
             f"penalty={self._penalty}>"
         )
 
     @staticmethod
     def _fit_ordinary(bound: BoundModel, use_t: bool, sigma: float | None) -> OrdinaryResult:
         columns = np.arange(len(bound.design.names))
-        estimate = ordinary_estimate(bound, columns, bound.specification.reml, "Use a penalty.", sigma)
-        return warned(OrdinaryResult(bound, estimate.fit, estimate, use_t))
+        estimate = ordinary_estimate(bound, columns, "Use a penalty.", sigma)
+        return OrdinaryResult(bound, estimate.fit, estimate, use_t).warn_if_failed()
 
     @cached_property
-    def _measured_problem(self) -> Problem:
-        problem = self._default_problem
-        return with_pilot_scale(problem) if isinstance(problem.likelihood, Robust) else problem
+    def _piloted_problem(self) -> Problem:
+        return self._bound.specification.with_pilot(self.problem)
 
     def _problem(self, tol: float | None, smallest_lambda: float = np.inf) -> Problem:
-        problem = self._measured_problem
-        check_solvable(problem, smallest_lambda)
-        if tol is not None:
-            problem = replace(problem, tol=check_number("tol", tol, above=0, below=1))
-        if self._bound.specification.family.estimates_alpha:
-            return with_estimated_alpha(problem, from_all_columns=smallest_lambda == 0)
-        return problem
+        check_solvable(self.problem, smallest_lambda)
+        problem = self._piloted_problem if smallest_lambda else self._bound.specification.with_pilot(self.problem, True)
+        return problem if tol is None else replace(problem, tol=check_number("tol", tol, above=0, below=1))
 
     @staticmethod
     def _path(bound: BoundModel, problem: Problem, path: SolutionPath) -> Path:
@@ -222,7 +238,7 @@ class Model:
                 f"The fit did not converge, or has no finite solution, at {len(failed)} of {len(path.fits)} "
                 f"lambdas, the largest being {failed[0]:.4g}. See the path's criteria['converged']."
             )
-        return Path(bound, RefitCache(problem, path.fits, path.on_default_grid), path.stop_reason)
+        return Path(bound.on(problem), RefitCache(problem, path.fits, path.on_default_grid), path.stop_reason)
 
 
 def decreasing_lambdas(lambdas: Any) -> Floats:

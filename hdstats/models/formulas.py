@@ -8,6 +8,7 @@ from typing import Any, Unpack
 from hdstats.formula import design_from_formula
 from hdstats.models import options
 from hdstats.models.arrays import GLM, GLMM, LM, LMM
+from hdstats.models.base import Penalized
 from hdstats.models.options import DataOptions, checked
 
 
@@ -21,12 +22,12 @@ def lm(
     formula: str,
     data: Any,
     *,
-    penalty: Any = "scad",
+    penalty: Penalized = "scad",  # type: ignore[assignment]
     loss: Any = "squared",
     standardize: bool = True,
     hierarchy: bool = False,
     **data_options: Unpack[DataOptions],
-) -> LM:
+) -> LM[Penalized]:
     """A linear model.
 
     Parameters
@@ -68,7 +69,7 @@ def lm(
     True
     """
     design = design_from_formula(formula, data, context=callers_variables(), **checked(data_options))
-    return LM._from_design(design, options.linear(loss), penalty, standardize, hierarchy)
+    return LM.from_design(design, options.linear(loss), penalty, standardize, hierarchy)
 
 
 def glm(
@@ -78,11 +79,11 @@ def glm(
     *,
     link: str | None = None,
     overdispersion: bool = True,
-    penalty: Any = "scad",
+    penalty: Penalized = "scad",  # type: ignore[assignment]
     standardize: bool = True,
     hierarchy: bool = False,
     **data_options: Unpack[DataOptions],
-) -> GLM:
+) -> GLM[Penalized]:
     """A generalized linear model. It also takes the keywords of `lm`.
 
     Parameters
@@ -97,9 +98,10 @@ def glm(
         textbook ones.
     """
     specification = options.generalized(family, link, overdispersion)
-    binomial = specification.family.name == "binomial"
-    design = design_from_formula(formula, data, binomial=binomial, context=callers_variables(), **checked(data_options))
-    return GLM._from_design(design, specification, penalty, standardize, hierarchy)
+    design = design_from_formula(
+        formula, data, coding=specification.response_coding, context=callers_variables(), **checked(data_options)
+    )
+    return GLM.from_design(design, specification, penalty, standardize, hierarchy)
 
 
 def lmm(
@@ -108,11 +110,11 @@ def lmm(
     *,
     covariance: str = "unstructured",
     reml: bool = True,
-    penalty: Any = "scad",
+    penalty: Penalized = "scad",  # type: ignore[assignment]
     standardize: bool = True,
     hierarchy: bool = False,
     **data_options: Unpack[DataOptions],
-) -> LMM:
+) -> LMM[Penalized]:
     """A linear mixed model. It also takes the keywords of `lm`.
 
     Parameters
@@ -133,7 +135,7 @@ def lmm(
     True
     """
     design = design_from_formula(formula, data, mixed=True, context=callers_variables(), **checked(data_options))
-    return LMM._from_design(design, options.mixed(covariance, reml), penalty, standardize, hierarchy)
+    return LMM.from_design(design, options.mixed(covariance, reml), penalty, standardize, hierarchy)
 
 
 def glmm(
@@ -146,11 +148,11 @@ def glmm(
     covariance: str = "unstructured",
     quadrature: int | None = None,
     reml: bool = True,
-    penalty: Any = "scad",
+    penalty: Penalized = "scad",  # type: ignore[assignment]
     standardize: bool = True,
     hierarchy: bool = False,
     **data_options: Unpack[DataOptions],
-) -> GLMM:
+) -> GLMM[Penalized]:
     """A generalized linear mixed model. It also takes the keywords of `glm` and `lmm`.
 
     Parameters
@@ -172,8 +174,12 @@ def glmm(
     -625.4
     """
     specification = options.generalized_mixed(family, link, overdispersion, covariance, reml, quadrature)
-    binomial = specification.family.name == "binomial"
     design = design_from_formula(
-        formula, data, binomial=binomial, mixed=True, context=callers_variables(), **checked(data_options)
+        formula,
+        data,
+        coding=specification.response_coding,
+        mixed=True,
+        context=callers_variables(),
+        **checked(data_options),
     )
-    return GLMM._from_design(design, specification, penalty, standardize, hierarchy)
+    return GLMM.from_design(design, specification, penalty, standardize, hierarchy)

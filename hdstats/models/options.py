@@ -4,9 +4,12 @@ from dataclasses import replace
 from typing import Any, TypedDict
 
 from hdstats._checks import check_count, check_flag
-from hdstats.covariance.grouping import COVARIANCES
-from hdstats.families import as_family
-from hdstats.likelihoods.glmm.likelihood import LINKS
+from hdstats.families import Family, as_family
+from hdstats.likelihoods.gaussian.specification import LinearSpecification
+from hdstats.likelihoods.glm.specification import GLMSpecification
+from hdstats.likelihoods.glmm.specification import GLMMSpecification
+from hdstats.likelihoods.lmm.specification import LMMSpecification
+from hdstats.likelihoods.robust.specification import RobustSpecification
 from hdstats.likelihoods.specification import Specification
 from hdstats.losses import as_loss
 
@@ -33,33 +36,31 @@ def checked(options: DataOptions) -> DataOptions:
     return options
 
 
-def linear(loss: Any) -> Specification:
-    return Specification(loss=as_loss(loss))
+def linear(loss: Any) -> Specification[Any]:
+    robust = as_loss(loss)
+    return LinearSpecification() if robust is None else RobustSpecification(loss=robust)
 
 
-def generalized(family: Any, link: str | None, overdispersion: bool) -> Specification:
-    family = as_family(family)
-    if link is not None:
-        family = replace(family, link=link)
-    return Specification(family, check_flag("overdispersion", overdispersion))
+def generalized(family: Any, link: str | None, overdispersion: bool) -> Specification[Any]:
+    family, overdispersion = _family(family, link), check_flag("overdispersion", overdispersion)
+    return LinearSpecification() if family.is_linear else GLMSpecification(family=family, overdispersion=overdispersion)
 
 
-def mixed(covariance: str, reml: bool) -> Specification:
-    if covariance not in COVARIANCES:
-        raise ValueError(f"covariance must be one of {', '.join(map(repr, COVARIANCES))}, not {covariance!r}.")
-    return Specification(covariance=covariance, reml=check_flag("reml", reml))
+def mixed(covariance: str, reml: bool) -> Specification[Any]:
+    return LMMSpecification(structure=covariance).with_reml(reml)
 
 
 def generalized_mixed(
     family: Any, link: str | None, overdispersion: bool, covariance: str, reml: bool, quadrature: int | None
-) -> Specification:
-    distribution = generalized(family, link, overdispersion)
-    family, points = distribution.family, None if quadrature is None else check_count("quadrature", quadrature, 1)
-    if not family.is_linear and family.link not in LINKS.get(family.name, ()):
-        choices = "; ".join(f"{name} ({', '.join(links)})" for name, links in LINKS.items())
-        raise ValueError(
-            f"A generalized mixed model takes these families and links: {choices}. "
-            f"It does not take {family.name!r} with the {family.link} link."
-        )
-    linear = mixed(covariance, reml)
-    return replace(distribution, covariance=linear.covariance, quadrature=points).with_reml(linear.reml)
+) -> Specification[Any]:
+    family, overdispersion = _family(family, link), check_flag("overdispersion", overdispersion)
+    points = None if quadrature is None else check_count("quadrature", quadrature, 1)
+    if family.is_linear:
+        return mixed(covariance, reml)
+    return GLMMSpecification(
+        family=family, overdispersion=overdispersion, structure=covariance, points=points
+    ).with_reml(reml)
+
+
+def _family(family: Any, link: str | None) -> Family:
+    return as_family(family) if link is None else replace(as_family(family), link=link)

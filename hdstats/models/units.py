@@ -14,11 +14,9 @@ def with_shared_rows(bound: BoundModel) -> BoundModel:
     units = None if design.independent_rows else shared_rows(sample, np.flatnonzero(design.penalty_weights))
     if units is None:
         return bound
-    if sample.random is not None:
-        modelled = any(
-            is_nested(units, each.codes) and is_nested(each.codes, units) for each in sample.random.groupings
-        )
-        if modelled or not is_nested(sample.random.subjects.codes, units):
+    if (subjects := sample.covariance.subjects) is not None:
+        modelled = any(is_nested(units, codes) and is_nested(codes, units) for codes, _ in sample.covariance.factors)
+        if modelled or not is_nested(subjects, units):
             return bound
     note = (
         f"The {sample.nobs} rows hold only {units.max() + 1} distinct measurements of a larger number of candidates, "

@@ -1,20 +1,36 @@
 """Several fits side by side."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
-from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
-from hdstats.results.base import Result
-from hdstats.results.ordinary import OrdinaryResult
-
-_FIGURES = ("lam", "llf", "aic", "bic", "ebic", "hbic")
+from hdstats._typing import Floats
 
 
-def compare(results: Any) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Scores:
+    """A fit's criteria and coefficients, and all that two fits must share for their criteria to compare."""
+
+    label: str
+    figures: Mapping[str, float]
+    params: pd.Series
+    y: Floats
+    nobs: int
+    is_density: bool = True
+    basis: Hashable = None  # the loss and its scale
+    n_units: int | None = None
+    by_quadrature: bool = False
+
+
+@runtime_checkable
+class Scored(Protocol):
+    def scores(self, *, by_laplace: bool = False) -> Scores: ...
+
+
+def compare(results: Iterable[Scored] | Mapping[str, Scored]) -> pd.DataFrame:
     """Criteria, and then the coefficients in use, with a column for each fit.
 
     Parameters
@@ -36,52 +52,36 @@ def compare(results: Any) -> pd.DataFrame:
     SCAD     2.0
     Name: n_selected, dtype: float64
     """
-    fits: list[Any] = list(
-        results.values() if isinstance(results, Mapping) else results if np.iterable(results) else [None]
-    )
-    if not fits or not all(isinstance(fit, Result) for fit in fits):
+    listed = list(results.values() if isinstance(results, Mapping) else results if np.iterable(results) else [])
+    if not listed or not all(isinstance(result, Scored) for result in listed):
         raise TypeError("compare takes a list or dict of fitted results, such as [model.fit(), other.fit()].")
-    labels = list(results) if isinstance(results, Mapping) else _numbered([fit._label for fit in fits])
-    first = np.sort(fits[0]._bound.design.y)
+    fits = [result.scores() for result in listed]
+    if len({fit.by_quadrature for fit in fits}) > 1:  # Laplace's error can exceed any difference between the models
+        fits = [result.scores(by_laplace=True) for result in listed]
+    labels = list(results) if isinstance(results, Mapping) else _numbered([fit.label for fit in fits])
+    first = np.sort(fits[0].y)
     for label, fit in zip(labels, fits, strict=True):
-        if fit.nobs != fits[0].nobs or not np.array_equal(np.sort(fit._bound.design.y), first):
+        if fit.nobs != fits[0].nobs or not np.array_equal(np.sort(fit.y), first):
             raise ValueError(
                 f"Criteria compare only fits of the same response on the same rows, but {label!r} ({fit.nobs} rows) "
                 f"and {labels[0]!r} ({fits[0].nobs} rows) differ. Drop the rows that either lacks first."
             )
-    if len({fit.family.has_scale for fit in fits}) > 1:
+    if len({fit.is_density for fit in fits}) > 1:
         raise ValueError(
             "Criteria cannot compare a density with a probability, such as a Gaussian with a binomial fit."
         )
-    if len({fit._bound.likelihood.criterion_basis for fit in fits}) > 1:
+    if len({fit.basis for fit in fits}) > 1:
         raise ValueError(
             "Criteria cannot compare these fits, which measure their errors by different losses or robust scales. "
             "Compare the penalties of one robust model, or ordinary fits under one loss."
         )
-    if len({fit._criterion_inputs.n_units for fit in fits}) > 1:
+    if len({fit.n_units for fit in fits}) > 1:
         raise ValueError(
             "Criteria cannot compare these fits: some count the rows that share their candidates as one unit, and "
             "others do not. Give them all a random effect for those units."
         )
-    scored = fits if all(map(_is_by_quadrature, fits)) else list(map(_by_laplace, fits))
-    figures = [
-        {"n_selected": len(fit.selected), **{name: getattr(fit, name) for name in _FIGURES}, "converged": fit.converged}
-        for fit in scored
-    ]
-    for figure, fit in zip(figures, scored, strict=True):
-        figure["llf"] = fit._ml_llf
     terms = pd.concat([fit.params[fit.params != 0] for fit in fits], axis=1, keys=labels, sort=False)
-    return pd.concat([pd.DataFrame(figures, index=labels).astype(float).T, terms])
-
-
-def _is_by_quadrature(fit: Result) -> bool:
-    likelihood = fit._bound.likelihood
-    return isinstance(fit, OrdinaryResult) and isinstance(likelihood, GeneralizedMixed) and likelihood.uses_quadrature
-
-
-def _by_laplace(fit: Any) -> Any:
-    """Paths use Laplace's approximation, whose error can exceed any difference between the models."""
-    return replace(fit, _estimate=fit._bound.likelihood.estimate(fit._fit.columns)) if _is_by_quadrature(fit) else fit
+    return pd.concat([pd.DataFrame([fit.figures for fit in fits], index=labels).astype(float).T, terms])
 
 
 def _numbered(labels: list[str]) -> list[str]:

@@ -12,7 +12,6 @@ from hdstats.diagnostics.local import LocalDesign, check_size
 from hdstats.diagnostics.selected import selection_conditions
 from hdstats.engine.records import Fit
 from hdstats.inference.double_selection import DoubleSelection
-from hdstats.inference.sandwich import JACKKNIFE
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Report, Summary, Table, listing, number
 from hdstats.results import diagnosis_words as words
@@ -109,7 +108,7 @@ def diagnosis(
     conditions, swaps, weak = [], [], []
     if support.size:
         if not np.array_equal(support, problem.support(local.fit)):
-            refit = problem.likelihood.estimate(problem.with_unpenalized(support), reml=True)
+            refit = problem.likelihood.estimate(problem.with_unpenalized(support), problem.likelihood.best_method)
             near = (refit.fit, refit.scale) if refit is not None and refit.fit.converged else (fit, scale)
             local = LocalDesign(problem, *near, earlier=local)
         try:
@@ -127,7 +126,7 @@ def diagnosis(
         columns=["selected", "stand-in", "correlation", "deviance change"],
     )
     facts = (
-        ("Response", bound.design.response),
+        ("Response", bound.design.response.name),
         ("Rows used", str(problem.sample.nobs)),
         ("Penalty", repr(problem.penalty).removesuffix("()")),
         ("Selected", f"{len(problem.support(fit))} of {problem.n_penalized}"),
@@ -146,10 +145,10 @@ def _detectable(
 ) -> pd.DataFrame:
     sample = local.problem.sample
     between, levels = np.zeros(sample.n_columns, dtype=bool), np.full(len(names), "all")
-    if sample.random is not None:
+    if not sample.covariance.is_diagonal:
         between = controls.nodewise.subject_level(np.arange(sample.n_columns))
         levels = np.where(between[local.columns], "subject-level", "visit-level")
-    guarded = local.problem.likelihood.cov_type(JACKKNIFE, searched=True) is not None
+    guarded = local.problem.likelihood.tests.cov_type("CR3") is not None
     effects = resolution.detectable_effects(local, between, guarded, alpha, power)
     per_sd = effects * np.where(local.sds > 0, local.sds, 1)
     return pd.DataFrame({"level": levels, "per unit": effects, "per SD": per_sd}, index=names)

@@ -6,8 +6,8 @@ from hdstats.diagnostics import Condition, PatternCondition
 from hdstats.diagnostics.resolution import LEAST_CORRELATION, LIKELIHOOD_RATIO
 from hdstats.engine.problem import Problem
 from hdstats.engine.records import Fit
+from hdstats.likelihoods.robust.ranks import Ranks
 from hdstats.likelihoods.specification import BoundModel
-from hdstats.losses import Rank
 from hdstats.penalties import AdaptiveLasso, Lasso, RelaxedLasso, Sorted, ThresholdedLasso
 from hdstats.report import listing, number
 
@@ -128,8 +128,8 @@ def on_stand_ins(stand_ins: pd.DataFrame) -> list[str]:
 
 def on_detection(bound: BoundModel, alpha: float, power: float, weak: list[str]) -> list[str]:
     family, sample = bound.specification.family, bound.likelihood.sample
-    unit = f"in the units of {bound.design.response}" if family.is_linear else f"on the {family.link} scale"
-    if isinstance(bound.specification.loss, Rank):
+    unit = f"in the units of {bound.design.response.name}" if family.is_linear else f"on the {family.link} scale"
+    if isinstance(bound.likelihood, Ranks):
         unit = "on the scale of ranks over n"
     notes = [
         f"A detectable effect is one that a test beside the default fit's columns finds {100 * power:g}% of the time, "

@@ -10,6 +10,7 @@ import pandas as pd
 from hdstats._checks import check_count, check_number
 from hdstats.inference.discoveries import METHODS, default_method
 from hdstats.inference.double_selection import DoubleSelection
+from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Report, Summary, estimate_plots, frame_table, listing, number
 
@@ -107,7 +108,10 @@ def fdr_report(bound: BoundModel, controls: DoubleSelection, q: float, method: s
     if problem.n_penalized == 0:
         raise ValueError("An FDR report needs penalized columns to choose from, but this model has none.")
     method = method or default_method(controls)
-    found, columns = METHODS[method](controls, q, check_count("seed", seed, 0)), np.flatnonzero(problem.penalty_weights)
+    found, columns = (
+        METHODS[method](controls, q, check_count("seed", seed, 0), Linear),
+        np.flatnonzero(problem.penalty_weights),
+    )
     estimates, estimated_by = found.estimates, "each column's own test"
     if estimates is None:
         estimates, estimated_by, chosen = (
@@ -115,7 +119,9 @@ def fdr_report(bound: BoundModel, controls: DoubleSelection, q: float, method: s
             "the refit of the discoveries",
             found.qvalues <= q,
         )
-        refit = problem.likelihood.estimate(problem.with_unpenalized(columns[chosen]), reml=True, tests=True)
+        refit = problem.likelihood.estimate(
+            problem.with_unpenalized(columns[chosen]), problem.likelihood.best_method, tests=True
+        )
         if refit is not None and refit.fit.converged:
             estimates[chosen] = refit.fit.coefficients[problem.penalty_weights[refit.fit.columns] > 0]
     frame = pd.DataFrame(
@@ -130,6 +136,6 @@ def fdr_report(bound: BoundModel, controls: DoubleSelection, q: float, method: s
         found.controls,
         found.assumes,
         frame.iloc[order],
-        bound.design.response,
+        bound.design.response.name,
         estimated_by,
     )

@@ -1,6 +1,6 @@
 """Gathers, from a result, the numbers that its plots draw."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,13 @@ from hdstats.design.messages import suggest
 from hdstats.likelihoods.robust.ranks import Ranks
 from hdstats.report import data_plots, estimate_plots
 from hdstats.report.axes import literal
-
-if TYPE_CHECKING:
-    from hdstats.results.base import Result
+from hdstats.results.fitted import FittedModel
 
 
-def forest_rows(result: "Result", wanted: Any) -> list[int]:
+def forest_rows(model: FittedModel, wanted: Any) -> list[int]:
     """The positions, among the fit's coefficients, of those that the user named or of their terms' columns."""
-    design, columns = result._bound.design, result._fit.columns
-    names, terms = result._names(columns), [design.terms[column] for column in columns]
+    design, columns = model.design, model.fit.columns
+    names, terms = model.names(columns), [design.terms[column] for column in columns]
     if wanted is None:
         return list(range(int(design.intercept and len(names) > 1), len(names)))
     rows = []
@@ -35,49 +33,50 @@ def forest_rows(result: "Result", wanted: Any) -> list[int]:
     return list(dict.fromkeys(rows))
 
 
-def residuals(result: "Result", kind: str, ax: Any) -> Any:
+def residuals(model: FittedModel, scale: float, kind: str, ax: Any) -> Any:
     if kind not in ("fitted", "qq"):
         raise ValueError(f"kind must be 'fitted' or 'qq', not {kind!r}.")
-    family, sample, values = result.family, result._bound.likelihood.sample, result.resid.to_numpy()
+    fitted = model.predict(None, False, False, {}).to_numpy()
+    family, sample, values = model.family, model.sample, model.design.y - fitted
     label = "standardized residual"
-    fitted = result.fittedvalues.to_numpy()
-    if isinstance(result._bound.likelihood, Ranks):
-        fitted, label = result._eta, "standardized residual of the rank"
+    if isinstance(model.bound.likelihood, Ranks):
+        fitted, label = model.eta, "standardized residual of the rank"
         values = sample.y - fitted
     if not family.is_linear:
-        eta, alpha = result.predict(linear=True).to_numpy(), result._fit.nuisance[0]
+        eta, alpha = model.predict(None, False, True, {}).to_numpy(), model.fit.nuisance.alpha
         # Deviance residuals are the closer to normal; Pearson's have mean 0 at every fitted value.
         if kind == "qq":
             values, label = np.sign(values) * np.sqrt(family.deviances(sample.y, eta, alpha)), "deviance residual"
         else:
             values, label = values / np.sqrt(np.maximum(family.moments(eta, alpha)[2], 1e-300)), "Pearson residual"
-    values = values * np.sqrt(sample.precision / (result.scale if result.scale > 0 else 1))
+    values = values * np.sqrt(sample.precision / (scale if scale > 0 else 1))
     if kind == "qq":
         return data_plots.normal_quantiles(np.repeat(values, sample.freq_weights.astype(int)), label, ax)
     return data_plots.residuals(fitted, values, label, ax)
 
 
-def _random_design(result: "Result", factor: str | None = None) -> RandomDesign:
-    factors, design = list(result.cov_re), result._bound.design
+def _random_design(model: FittedModel, factor: str | None = None) -> RandomDesign:
+    factors, design = list(model.predictor.cov_re), model.design
     if factor is not None and (not isinstance(factor, str) or factor not in factors):
         raise ValueError(f"factor must be one of {', '.join(map(repr, factors))}, not {factor!r}.")
     return design.random[design.subject_position if factor is None else factors.index(factor)]
 
 
-def random_effects(result: "Result", effect: str | None, factor: str | None, alpha: float, ax: Any) -> Any:
-    random, alpha = _random_design(result, factor), check_number("alpha", alpha, above=0, below=1)
+def random_effects(model: FittedModel, effect: str | None, factor: str | None, alpha: float, ax: Any) -> Any:
+    random, alpha = _random_design(model, factor), check_number("alpha", alpha, above=0, below=1)
     if effect is not None and (not isinstance(effect, str) or effect not in random.names):
         raise ValueError(f"effect must be one of {', '.join(map(repr, random.names))}, not {effect!r}.")
     k = 0 if effect is None else random.names.index(effect)
-    variances = result._posterior().covariances(list(result.cov_re).index(random.factor))[:, k, k]
-    margins = -special.ndtri(alpha / 2) * np.sqrt(result._effect_scale * np.maximum(variances, 0))
+    posterior, position = model.posterior(), list(model.predictor.cov_re).index(random.factor)
+    variances = posterior.covariances(position)[:, k, k]
+    margins = -special.ndtri(alpha / 2) * np.sqrt(model.effect_scale * np.maximum(variances, 0))
     label = f"random effect: {literal(random.names[k])} ({100 * (1 - alpha):g}% interval)"
-    effects = result.random_effects[random.factor].iloc[:, k]
+    effects = pd.Series(posterior.effects()[position][:, k], random.levels, name=random.names[k])
     return estimate_plots.caterpillar(effects, margins, label, random.factor, ax)
 
 
-def trajectories(result: "Result", x: Any, subjects: Any, ax: Any) -> Any:
-    random, design = _random_design(result), result._bound.design
+def trajectories(model: FittedModel, x: Any, subjects: Any, ax: Any) -> Any:
+    random, design = _random_design(model), model.design
     if isinstance(subjects, str) or pd.api.types.is_list_like(subjects):
         labels, known = [subjects] if isinstance(subjects, str) else list(subjects), list(random.levels)
         if unknown := [label for label in labels if label not in known]:
@@ -91,21 +90,21 @@ def trajectories(result: "Result", x: Any, subjects: Any, ax: Any) -> Any:
         codes = order[np.unique(((np.arange(count) + 0.5) / count * len(order)).astype(int))].tolist()
     name = x if isinstance(x, str) else str(getattr(x, "name", None) or "x")
     return data_plots.trajectories(
-        _row_values(result, x),
+        _row_values(model, x),
         design.y,
-        result.fittedvalues.to_numpy(),
+        model.predict(None, False, False, {}).to_numpy(),
         random.codes,
         {code: random.levels[code] for code in codes},
-        (name, design.response, random.factor),
+        (name, design.response.name, random.factor),
         ax,
     )
 
 
-def _row_values(result: "Result", x: Any) -> Floats:
-    random, design = _random_design(result), result._bound.design
+def _row_values(model: FittedModel, x: Any) -> Floats:
+    random, design = _random_design(model), model.design
     if isinstance(x, str):
         if x in design.names:
-            return result._bound.likelihood.sample.gather(np.array([design.names.index(x)]))[:, 0]
+            return model.sample.gather(np.array([design.names.index(x)]))[:, 0]
         if x in random.names:
             return random.Z[:, random.names.index(x)]
         raise ValueError(

@@ -1,7 +1,7 @@
 """Intervals for new observations and for their means."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,47 +13,54 @@ from hdstats.design.labels import MISSING, UNSEEN
 from hdstats.design.records import NewEffects, NewRows
 from hdstats.design.table import Table, as_table
 from hdstats.design.vectors import RowVectors
+from hdstats.engine.records import Estimate
+from hdstats.inference.wald import WaldTests
+from hdstats.likelihoods.glm.predictive import bounded_means, response_limits
 from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
+from hdstats.likelihoods.glmm.population import marginal_means, shift_per_variance
 from hdstats.missing.encoder import plain
-from hdstats.results.population import effect_columns, marginal_means, shift_per_variance
-from hdstats.results.predictive import bounded_means, response_limits
-
-if TYPE_CHECKING:
-    from hdstats.results.ordinary import OrdinaryResult
+from hdstats.results.fitted import FittedModel
 
 _CHUNK = 256  # rows whose joint covariance is formed at once
 
 
 def predict_interval(
-    fit: "OrdinaryResult", data: Any, alpha: float, observation: bool, population: bool, extras: dict[str, Any]
+    model: FittedModel,
+    tests: WaldTests,
+    data: Any,
+    alpha: float,
+    observation: bool,
+    population: bool,
+    extras: dict[str, Any],
 ) -> pd.DataFrame:
     """The error of a linear predictor is c'(estimates - coefficients), plus independent random effects and noise."""
-    extras, family, random = dict(extras), fit.family, fit._bound.design.random
-    weights = extras.pop("weights", None)
-    if isinstance(data, pd.Series) and not isinstance(plain(fit._bound.design.encoder), ArrayEncoder):
+    extras, family, random = dict(extras), model.family, model.design.random
+    weights, estimate = extras.pop("weights", None), tests.estimate
+    if isinstance(data, pd.Series) and not isinstance(plain(model.design.encoder), ArrayEncoder):
         data = data.to_frame().T
     averaged = bool(random) and population and not (observation or family.is_linear)
-    rows = _rows(fit, data, bool(random) and (observation or not population), population, extras)
-    eta = fit.predict(data, population=population, linear=True, **extras).to_numpy()
-    precision = _precision(fit, data, rows.index, weights) if observation else np.ones(len(eta))
+    rows = _rows(model, data, bool(random) and (observation or not population), population, extras)
+    eta = model.predict(data, population, True, extras).to_numpy()
+    precision = _precision(model, data, rows.index, weights) if observation else np.ones(len(eta))
     if averaged:
-        spread = fit._effect_variances(data, extras).sum(axis=0)
+        effects = model.effect_columns(data, extras)
+        spread = model.predictor.effect_variances(effects).sum(axis=0)
         shifts = shift_per_variance(family, eta, spread)
-        contrasts, effect_variance = _marginal_errors(fit, rows.X, effect_columns(fit._bound, data, extras), shifts)
+        contrasts, effect_variance = _marginal_errors(model, estimate, rows.X, effects, shifts)
     else:
-        contrasts, effect_variance = _mixed_errors(fit, rows)
+        contrasts, effect_variance = _mixed_errors(model, rows)
     valid = np.isfinite(eta + effect_variance + precision) & np.isfinite(contrasts).all(axis=1)
-    valid &= _estimable(fit, rows.X)
-    contrasts = np.where(valid[:, None] & ~fit._estimate.aliased, contrasts, 0)
-    variance, df = _uncertainty(fit, contrasts)
+    valid &= _estimable(model, estimate.aliased, rows.X)
+    contrasts = np.where(valid[:, None] & ~estimate.aliased, contrasts, 0)
+    variance, df = _uncertainty(tests, contrasts)
     variance[~valid] = np.nan
 
     if family.is_linear:
-        assert fit._estimate.uncertainty is not None
-        parts = [(variance, df), (observation * fit.scale / precision, fit._estimate.uncertainty.df)]
+        assert estimate.uncertainty is not None
+        parts = [(variance, df), (observation * estimate.scale / precision, estimate.uncertainty.df)]
         parts += [(effect_variance, min(len(each.levels) for each in random) - 1)] if random else []
         variance, df = _total(parts)
-        df = df if fit.use_t else np.full(len(df), np.inf)
+        df = df if tests.use_t else np.full(len(df), np.inf)
     else:
         variance += effect_variance
     if family.is_linear or not observation:
@@ -66,22 +73,22 @@ def predict_interval(
         limits[:, known] = response_limits(
             family,
             (eta[known], np.sqrt(variance[known]), df[known]),
-            fit.scale,
-            float(fit._fit.nuisance[0]),
+            estimate.scale,
+            model.fit.nuisance.alpha,
             precision[known],
             alpha,
         )
-    mean = fit.predict(data, population=population, **extras).to_numpy()
+    mean = model.predict(data, population, False, extras).to_numpy()
     return pd.DataFrame({"mean": mean, "lower": limits[0], "upper": limits[1]}, index=rows.index)
 
 
-def _rows(fit: "OrdinaryResult", data: Any, with_effects: bool, population: bool, extras: dict[str, Any]) -> NewRows:
-    design, columns = fit._bound.design, fit._fit.columns
+def _rows(model: FittedModel, data: Any, with_effects: bool, population: bool, extras: dict[str, Any]) -> NewRows:
+    design, columns = model.design, model.fit.columns
     random, from_arrays = design.random if with_effects else (), isinstance(plain(design.encoder), ArrayEncoder)
     if data is None:
         effects = tuple(NewEffects(each.Z, each.codes) for each in random)
-        rows = NewRows(design.index, fit._bound.likelihood.sample.gather(columns), design.offset, effects)
-        if (missing := fit._bound.likelihood.sample.missing) is not None:
+        rows = NewRows(design.index, model.sample.gather(columns), design.offset, effects)
+        if (missing := model.sample.missing) is not None:
             rows.X[np.isnan(missing.table[:, np.isin(missing.columns + design.intercept, columns)]).any(axis=1)] = (
                 np.nan
             )
@@ -93,13 +100,13 @@ def _rows(fit: "OrdinaryResult", data: Any, with_effects: bool, population: bool
             )
     if random and population:
         unseen = np.full(len(rows.index), UNSEEN)
-        return replace(rows, random=tuple(NewEffects(Z, unseen) for Z in effect_columns(fit._bound, data, extras)))
+        return replace(rows, random=tuple(NewEffects(Z, unseen) for Z in model.effect_columns(data, extras)))
     return rows
 
 
-def _precision(fit: "OrdinaryResult", data: Any, index: pd.Index, weights: Any) -> Floats:
-    design, binomial = fit._bound.design, fit.family.name == "binomial"
-    if weights is None and data is not None and design.trials is None:
+def _precision(model: FittedModel, data: Any, index: pd.Index, weights: Any) -> Floats:
+    design, binomial = model.design, model.family.is_binomial
+    if weights is None and data is not None and design.response.trials is None:
         weights = getattr(plain(design.encoder), "vector_columns", {}).get("weights")  # the column named in the fit
     if weights is not None:
         if isinstance(weights, str) and data is None:
@@ -110,8 +117,8 @@ def _precision(fit: "OrdinaryResult", data: Any, index: pd.Index, weights: Any) 
         if precision is None or np.any(precision == 0):
             raise ValueError("weights must be positive: a row of weight 0 has infinite variance.")
     elif data is None:
-        precision = fit._bound.likelihood.sample.precision
-    elif design.weights is not None or design.trials is not None:
+        precision = model.sample.precision
+    elif design.weights is not None or design.response.trials is not None:
         what = "numbers of trials" if binomial else "precision weights"
         raise ValueError(f"The spread of a new observation depends on its weight. Pass the rows' {what} as weights=.")
     else:
@@ -126,42 +133,43 @@ def _precision(fit: "OrdinaryResult", data: Any, index: pd.Index, weights: Any) 
     return precision
 
 
-def _mixed_errors(fit: "OrdinaryResult", rows: NewRows) -> tuple[Floats, Floats]:
+def _mixed_errors(model: FittedModel, rows: NewRows) -> tuple[Floats, Floats]:
     """Henderson's prediction-error variance, as contrasts of the coefficients and the random effects' own share.
 
     A subject's predicted effects are C Z'D (y - X beta), so they take up part of any error in beta.
     """
     if not rows.random:
         return rows.X, np.zeros(len(rows.X))
-    training = fit._bound.likelihood.sample.gather(fit._fit.columns)
-    absorbed, variance = fit._posterior().prediction_errors(rows.random, training)
+    training = model.sample.gather(model.fit.columns)
+    absorbed, variance = model.posterior().prediction_errors(rows.random, training)
     unlabelled = np.any([each.codes == MISSING for each in rows.random], axis=0)
-    return rows.X - absorbed, np.where(unlabelled, np.nan, fit._effect_scale * variance)
+    return rows.X - absorbed, np.where(unlabelled, np.nan, model.effect_scale * variance)
 
 
-def _marginal_errors(fit: "OrdinaryResult", X: Floats, effects: list[Floats], shifts: Floats) -> tuple[Floats, Floats]:
+def _marginal_errors(
+    model: FittedModel, estimate: Estimate, X: Floats, effects: list[Floats], shifts: Floats
+) -> tuple[Floats, Floats]:
     """A population's mean depends on theta too. By the delta method, that adds to the contrasts the part of theta's
     error that goes with the coefficients', and the rest is independent of them.
     """
-    likelihood = fit._bound.likelihood
+    likelihood = model.bound.likelihood
     assert isinstance(likelihood, GeneralizedMixed)
-    if not (fit.converged or fit._fit.separated):
+    if not (model.fit.converged or model.fit.separated):
         return X, np.full(len(shifts), np.nan)
-    structure, slopes = likelihood.structure, []
-    for Z, grouping, root in zip(effects, structure.groupings, structure.roots(fit._fit.nuisance[1:]), strict=True):
+    structure, slopes = likelihood.effects, []
+    for Z, grouping, root in zip(effects, structure.groupings, structure.roots(model.fit.nuisance.theta), strict=True):
         standard = Z @ grouping.transform  # a row's variance is |S z|^2
         slopes.append(2 * np.einsum("ra,pab,rb->rp", standard @ root, grouping.cells, standard))
     by_theta = np.hstack(slopes) * shifts[:, None]
-    regression, covariance = likelihood.variance_errors(fit._estimate)
+    regression, covariance = likelihood.variance_errors(estimate)
     return X + by_theta @ regression, np.maximum(np.sum(by_theta @ covariance * by_theta, axis=1), 0)
 
 
-def _estimable(fit: "OrdinaryResult", X: Floats) -> Mask:
+def _estimable(model: FittedModel, aliased: Mask, X: Floats) -> Mask:
     """Whether each row obeys the relations that made columns aliased. The data say nothing about the others."""
-    aliased = fit._estimate.aliased
     if not aliased.any():
         return np.ones(len(X), dtype=bool)
-    training = fit._bound.likelihood.sample.gather(fit._fit.columns)
+    training = model.sample.gather(model.fit.columns)
     sizes = np.abs(training).max(axis=0)
     sizes[sizes == 0] = 1
     training, X = training / sizes, X / sizes
@@ -169,14 +177,14 @@ def _estimable(fit: "OrdinaryResult", X: Floats) -> Mask:
     return np.asarray(np.isclose(X[:, aliased], X[:, ~aliased] @ relations, rtol=1e-6, atol=1e-6).all(axis=1))
 
 
-def _uncertainty(fit: "OrdinaryResult", contrasts: Floats) -> tuple[Floats, Floats]:
+def _uncertainty(tests: WaldTests, contrasts: Floats) -> tuple[Floats, Floats]:
     """Each contrast's variance, and its degrees of freedom."""
     variance, df = np.zeros(len(contrasts)), np.full(len(contrasts), np.inf)
     used = np.flatnonzero(contrasts.any(axis=1))
     for start in range(0, len(used), _CHUNK):
         rows = used[start : start + _CHUNK]
-        variance[rows] = np.maximum(np.diag(fit._tested.covariance(contrasts[rows])), 0)
-        df[rows] = fit._tested.degrees_of_freedom(contrasts[rows])
+        variance[rows] = np.maximum(np.diag(tests.covariance(contrasts[rows])), 0)
+        df[rows] = tests.degrees_of_freedom(contrasts[rows])
     return variance, df
 
 

@@ -1,28 +1,23 @@
 """Unpenalized fits, with tests."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
-from hdstats._stored import RecomputesCaches
 from hdstats._typing import Floats, Indices
 from hdstats.engine.records import Estimate
-from hdstats.inference.sandwich import UNBIASED
 from hdstats.inference.wald import Wald, WaldTests
-from hdstats.likelihoods.gaussian.likelihood import Linear
-from hdstats.likelihoods.glm.firth import firth_estimate, is_unbounded
-from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
-from hdstats.likelihoods.identification import refuse_spanned_effects
-from hdstats.likelihoods.lmm.likelihood import Mixed
+from hdstats.likelihoods.mixed import refuse_spanned_effects
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Summary, estimate_plots, frame_table, listing
 from hdstats.results import figures
 from hdstats.results.base import Result
+from hdstats.results.comparison import Scores
 from hdstats.results.contrasts import read_contrasts
 from hdstats.results.intervals import predict_interval
 from hdstats.tuning.refits import CriterionInputs
@@ -36,19 +31,18 @@ def interval_labels(alpha: float) -> tuple[str, str]:
 
 
 def ordinary_estimate(
-    bound: BoundModel, columns: Indices, reml: bool, remedy: str, sigma: float | None = None, *, finite: bool = False
+    bound: BoundModel, columns: Indices, remedy: str, sigma: float | None = None, *, finite: bool = False
 ) -> Estimate:
     """With `finite`, Firth's estimate stands in for an infinite one."""
     likelihood = bound.likelihood
-    if sigma is not None and (type(likelihood) is not Linear or likelihood.sample.clusters is not None):
+    if sigma is not None and (not likelihood.is_least_squares or likelihood.sample.clusters is not None):
         raise ValueError(
             "A known sigma gives tests only in a linear model by least squares, without random effects or clusters."
         )
     nobs, random = likelihood.sample.nobs, bound.design.random
     too_many = len(columns) > nobs - bool(random)
-    estimate = None if too_many else likelihood.estimate(columns, reml=reml and bool(random), tests=True)
-    if finite and estimate is not None and is_unbounded(likelihood, estimate):
-        estimate = firth_estimate(likelihood, columns, reml) or estimate
+    maximize = likelihood.tests.finite_estimate if finite else partial(likelihood.estimate, tests=True)
+    estimate = None if too_many else maximize(columns, bound.method)
     if estimate is None and not too_many:
         refuse_spanned_effects(likelihood, bound.design, columns, remedy)
     if estimate is None:
@@ -59,8 +53,13 @@ def ordinary_estimate(
     return estimate if sigma is None else estimate.at_scale(check_number("sigma", sigma, above=0) ** 2)
 
 
+class ModelNames(NamedTuple):
+    endog_names: str
+    exog_names: list[str]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class OrdinaryResult(RecomputesCaches, Result):
+class OrdinaryResult(Result):
     """A fit with ``penalty=None``."""
 
     _estimate: Estimate
@@ -80,11 +79,16 @@ class OrdinaryResult(RecomputesCaches, Result):
 
     @property
     def reml(self) -> bool:
-        return self._estimate.reml and self.family.is_linear
+        return self._estimate.method == "reml"
 
     @property
     def path(self) -> None:
         return None
+
+    @property
+    def model(self) -> ModelNames:
+        """The names of the response and the coefficients, where statsmodels' ``summary_col`` looks for them."""
+        return ModelNames(self._bound.design.response.name, self._names(self._fit.columns))
 
     @property
     def bse(self) -> pd.Series:
@@ -180,8 +184,10 @@ class OrdinaryResult(RecomputesCaches, Result):
         if kind not in ("prediction", "mean"):
             raise ValueError(f"kind must be 'prediction' or 'mean', not {kind!r}.")
         alpha, population = check_number("alpha", alpha, above=0, below=1), check_flag("population", population)
-        self._bound.likelihood.check_intervals(kind == "prediction")
-        return predict_interval(self._predictor, data, alpha, kind == "prediction", population, extras)
+        self._bound.specification.check_intervals(kind == "prediction")
+        return predict_interval(
+            self._fitted, self._prediction_tests, data, alpha, kind == "prediction", population, extras
+        )
 
     def plot_forest(
         self,
@@ -207,7 +213,7 @@ class OrdinaryResult(RecomputesCaches, Result):
         """
         ratios = self.family.link in ("logit", "log") if ratios is None else check_flag("ratios", ratios)
         quantity = self.ratios(alpha).columns[0] if ratios else "coefficient"
-        frame = pd.concat([self.params, self.conf_int(alpha)], axis=1).iloc[figures.forest_rows(self, columns)]
+        frame = pd.concat([self.params, self.conf_int(alpha)], axis=1).iloc[figures.forest_rows(self._fitted, columns)]
         if frame.empty:
             raise ValueError("This fit has no coefficients to draw.")
         label = f"{quantity} ({100 * (1 - alpha):g}% interval{self._interval_note})"
@@ -222,9 +228,9 @@ class OrdinaryResult(RecomputesCaches, Result):
         return ""
 
     @property
-    def _predictor(self) -> "OrdinaryResult":
-        """The fit whose textbook covariance gives prediction intervals."""
-        return self
+    def _prediction_tests(self) -> WaldTests:
+        """The textbook covariance, which gives prediction intervals."""
+        return self._tested
 
     def _contrast_tests(self, weights: Floats, alpha: float) -> tuple[Wald, Floats, tuple[Floats, Floats]]:
         wald = self._tested.each(weights)
@@ -248,23 +254,25 @@ class OrdinaryResult(RecomputesCaches, Result):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         notes = self._fit_notes()
-        if (
-            isinstance(likelihood := self._bound.likelihood, Mixed)
-            and self.use_t
-            and likelihood.sample.clusters is None
-        ):
-            notes.append("Degrees of freedom are Satterthwaite's.")
-        if isinstance(likelihood, GeneralizedMixed) and np.isfinite(self._wald.df).any():
-            notes.append("Terms that few levels of a factor inform are tested by t. use_t=False gives Z-tests.")
+        if self.use_t:
+            notes += self._bound.specification.df_notes(self._bound.likelihood, self._wald.df)
         table = frame_table("Coefficients", self.summary_frame(alpha))
         return self._summarize(f"ordinary fit by {self._method}", [], [table], notes + self._doubts(), self.reml)
+
+    def scores(self, *, by_laplace: bool = False) -> Scores:
+        by_quadrature = self._estimate.method == "quadrature"
+        if not (by_quadrature and by_laplace):
+            return replace(super().scores(), by_quadrature=by_quadrature)
+        estimate = self._bound.likelihood.estimate(self._fit.columns)
+        assert estimate is not None
+        return replace(self, _estimate=estimate).scores()
 
     @serial_blas()
     def _doubts(self) -> list[str]:
         """A note if the residuals contradict the covariance that the standard errors rest on."""
         likelihood, design = self._bound.likelihood, self._bound.design
         trusts_model = likelihood.sample.clusters is None and self._tested.cov_type is None
-        if not (trusts_model and self.converged and likelihood.cov_type(UNBIASED, searched=True)):
+        if not (trusts_model and self.converged and likelihood.tests.cov_type("CR2")):
             return []
         if not (names := self._names(self._fit.columns[self._tested.contradicted(0.01)])):
             return []
@@ -280,13 +288,7 @@ class OrdinaryResult(RecomputesCaches, Result):
 
     @property
     def _method(self) -> str:
-        if isinstance(likelihood := self._bound.likelihood, GeneralizedMixed):
-            if not likelihood.uses_quadrature:
-                return "Laplace's approximation"
-            return "adaptive quadrature" if likelihood.points is None else f"{likelihood.points}-point quadrature"
-        if (loss := self._bound.specification.loss) is not None:
-            return loss.method
-        return "REML" if self.reml else "maximum likelihood"
+        return self._bound.specification.method_name(self._bound.likelihood, self._estimate.method)
 
     @property
     def _criterion_inputs(self) -> CriterionInputs:
@@ -295,7 +297,7 @@ class OrdinaryResult(RecomputesCaches, Result):
     @cached_property
     def _tested(self) -> WaldTests:
         likelihood = self._bound.likelihood
-        return WaldTests(likelihood, self._estimate, UNBIASED if likelihood.needs_sandwich else None, self.use_t)
+        return WaldTests(likelihood, self._estimate, "CR2" if likelihood.tests.needs_sandwich else None, self.use_t)
 
     @cached_property
     @serial_blas()

@@ -1,7 +1,7 @@
 """The report of outlying rows."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,9 @@ from hdstats.likelihoods.robust.outliers import shifted_fit
 from hdstats.likelihoods.robust.pilot import with_pilot_scale
 from hdstats.losses import Tukey
 from hdstats.report import Report, Summary, frame_table, listing, number
+from hdstats.results.fitted import FittedModel
 from hdstats.tuning import as_rule
 from hdstats.tuning.refits import RefitCache
-
-if TYPE_CHECKING:
-    from hdstats.results.base import Result
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,22 +85,22 @@ class OutlierReport(Report):
 
 
 def outlier_report(
-    result: "Result", problem: Problem | None, q: float, sigma: float | None, seed: int
+    fitted: FittedModel, names: pd.Index, problem: Problem | None, seed: int, q: float, sigma: float | None
 ) -> OutlierReport:
-    """`problem` is None for a fit without a penalty."""
-    design, sample = result._bound.design, result._bound.likelihood.sample
+    """`problem` is None for a fit without a penalty. `names` are those of the coefficients to report."""
+    design, sample = fitted.design, fitted.sample
     q = check_number("q", q, above=0, below=1)
     sigma = None if sigma is None else check_number("sigma", sigma, above=0)
-    if design.random or not result.family.is_linear:
+    if design.random or not fitted.family.is_linear:
         raise ValueError("outliers() needs a linear model without random effects, from hd.lm or hd.LM.")
     if sample.nobs > sample.n_rows:
         raise ValueError("outliers() gives each observation its own shift, so write freq_weights out as rows.")
     offset = 0 * design.y if design.offset is None else design.offset
-    model = MEstimation(replace(sample, y=design.y, offset=offset), None, Tukey())
+    model = MEstimation(sample.with_y(design.y, offset=offset), None, Tukey())
 
     def ordinary(likelihood: MEstimation) -> Fit:
-        columns, measure = result._fit.columns, likelihood.pilot_scale
-        estimate = likelihood.estimate(columns, start=None if measure is None else measure.pilot)
+        columns, measure = fitted.fit.columns, likelihood.pilot_scale
+        estimate = likelihood.estimate(columns, start=None if measure is None else measure.fit)
         assert estimate is not None
         return estimate.fit
 
@@ -114,7 +112,7 @@ def outlier_report(
         return solve_all(joint, np.array([robust.lam])).fits[0]
 
     if problem is None:
-        robust, df = ordinary(model), float(len(result._fit.columns))
+        robust, df = ordinary(model), float(len(fitted.fit.columns))
     else:
         tuned, robust = _tuned(with_pilot_scale(replace(problem, likelihood=model)), design.index, seed)
         df = tuned.df.of(robust)
@@ -129,8 +127,10 @@ def outlier_report(
     residuals = design.y - offset - sample.combine(fit.columns, fit.coefficients)
     flagged = np.argsort(-np.abs(shifts), kind="stable")[: np.count_nonzero(shifts)]
     table = pd.DataFrame({"shift": shifts, "residual": residuals}, index=design.index).iloc[flagged]
-    params = pd.Series(fit.coefficients, result._names(fit.columns)).reindex(result.params.index, fill_value=0.0)
-    return OutlierReport(q, float(fit.nuisance[0]), fit.lam, fit.converged, table, params, design.response, sample.nobs)
+    params = pd.Series(fit.coefficients, fitted.names(fit.columns)).reindex(names, fill_value=0.0)
+    return OutlierReport(
+        q, fit.nuisance.scale, fit.lam, fit.converged, table, params, design.response.name, sample.nobs
+    )
 
 
 def _tuned(problem: Problem, index: pd.Index, seed: int) -> tuple[RefitCache, Fit]:

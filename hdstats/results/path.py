@@ -10,7 +10,6 @@ from hdstats._checks import check_count, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.engine.path import solve_all
-from hdstats.likelihoods.lmm.likelihood import Mixed
 from hdstats.likelihoods.mixed import WithEffects
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Summary, Table, listing, number, path_plots
@@ -84,7 +83,7 @@ class Path:
             np.concatenate([np.diag(each) for each in likelihood.relative_covariances(fit.nuisance)]) for fit in fits
         ]
         names = [f"{name} | {each.factor}" if len(factors) > 1 else name for each in factors for name in each.names]
-        if isinstance(likelihood, Mixed):
+        if self._bound.specification.family.is_linear:
             rows = [
                 np.append(row, 1) * fit.deviance / likelihood.sample.nobs for row, fit in zip(rows, fits, strict=True)
             ]
@@ -128,7 +127,7 @@ class Path:
             rows.append([number(lam), str(len(support)), listing(changes, 4)])
             before = support
         facts = [
-            ("Response", design.response),
+            ("Response", design.response.name),
             ("Penalty", repr(problem.penalty).removesuffix("()")),
             ("Penalized columns", str(problem.n_penalized)),
             ("Lambdas", str(len(self))),

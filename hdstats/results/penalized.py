@@ -14,15 +14,12 @@ from hdstats.engine.path import solve_down_to
 from hdstats.engine.problem import Problem
 from hdstats.engine.records import Sorting
 from hdstats.inference.confirmation import confirmed_scores
-from hdstats.likelihoods.glm.firth import firth_estimate
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import Penalty
 from hdstats.report import Summary, frame_table, listing, number, path_plots
-from hdstats.results.base import warned
 from hdstats.results.clusters import cluster_members, cluster_table, signed_ranks
 from hdstats.results.diagnosis import Diagnosis, diagnosis
 from hdstats.results.ordinary import FIRTH_NOTE
-from hdstats.results.outliers import OutlierReport, outlier_report
 from hdstats.results.selection import Selection
 from hdstats.tuning import EBIC, Rule
 from hdstats.tuning.refits import CriterionInputs, RefitCache
@@ -139,7 +136,7 @@ class PenalizedResult(Selection):
         if self._choice is None or self._choice.scores is None:
             return None
         errors = {} if self._choice.standard_errors is None else {"std err": self._choice.standard_errors}
-        return pd.DataFrame({"score": self._choice.scores, **errors}, index=self.path._index)
+        return pd.DataFrame({"score": self._choice.scores, **errors}, index=pd.Index(self.path.lambdas, name="lam"))
 
     def plot_tuning(self, ax: Any = None) -> Any:
         """Draw `tuning` against lambda, with the choice marked, and return the matplotlib axes."""
@@ -208,8 +205,9 @@ class PenalizedResult(Selection):
             notes.append(f"Constant, and so set to 0: {listing(constant)}.")
         return self._summarize("penalized fit", facts, tables, notes)
 
-    def _outliers(self, q: float, sigma: float | None) -> OutlierReport:
-        return outlier_report(self, self._problem, q, sigma, self._seed)
+    @property
+    def _tuned_on(self) -> tuple[Problem, int]:
+        return self._problem, self._seed
 
     def _repr_html_(self) -> str:
         return self.summary(max_rows=20).as_html()
@@ -230,7 +228,7 @@ class PenalizedResult(Selection):
     @cached_property
     @serial_blas()
     def _criterion_inputs(self) -> CriterionInputs:
-        return self._refits.criterion_inputs(range(self._position, self._position + 1))[0]
+        return self._refits.at(self._position)
 
 
 def check_solvable(problem: Problem, smallest_lambda: float) -> None:
@@ -266,7 +264,7 @@ def penalized_result(
         fit = replace(fit, converged=False, separated=True)
     if fit.separated and choice is not None:  # the rule has chosen columns, and owes the user their coefficients
         problem = refits.problem
-        likelihood = problem.likelihood.on(replace(problem.sample, missing=None))
-        if firth := firth_estimate(likelihood, problem.with_unpenalized(problem.support(fit)), reml=False):
+        likelihood = problem.likelihood.singly_imputed()
+        if firth := likelihood.tests.firth_estimate(problem.with_unpenalized(problem.support(fit)), "ml"):
             fit = replace(firth.fit, lam=fit.lam, sorting=fit.sorting, reweighting=fit.reweighting)
-    return warned(PenalizedResult(bound, fit, refits, position, seed, choice, path))
+    return PenalizedResult(bound, fit, refits, position, seed, choice, path).warn_if_failed()

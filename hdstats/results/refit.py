@@ -11,7 +11,7 @@ from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.selective import AdjustedTests, SelectiveTests
-from hdstats.inference.wald import Wald
+from hdstats.inference.wald import Wald, WaldTests
 from hdstats.report import Summary, frame_table, listing
 from hdstats.results.ordinary import OrdinaryResult, interval_labels
 from hdstats.tuning.refits import CriterionInputs
@@ -137,13 +137,13 @@ class Refit(OrdinaryResult):
         return ", adjusted for selection"
 
     @cached_property
-    def _predictor(self) -> OrdinaryResult:
+    def _prediction_tests(self) -> WaldTests:
         if not self._debiased.controls.fixed:
             raise ValueError(
                 "These data also chose the columns, so the refit understates the error and its intervals would be "
                 "too narrow. Use refit(data=independent_sample).predict_interval(...)."
             )
-        return replace(self.nominal, use_t=True)  # as in `conf_int`
+        return replace(self._tested, use_t=True)  # as in `conf_int`
 
     @property
     def _criterion_inputs(self) -> CriterionInputs:

@@ -9,7 +9,6 @@ import pandas as pd
 
 from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
-from hdstats._stored import RecomputesCaches
 from hdstats._typing import Mask
 from hdstats.design import interactions
 from hdstats.design.coefficients import Coefficients, NotInModelError
@@ -18,10 +17,9 @@ from hdstats.inference.debiased import Debiased
 from hdstats.inference.double_selection import DoubleSelection
 from hdstats.inference.selective import refuse_reused_rows
 from hdstats.inference.stability import selection_frequencies
-from hdstats.likelihoods.glm.pilot import with_estimated_alpha
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import SCAD
-from hdstats.results.base import Result, warned
+from hdstats.results.base import Result
 from hdstats.results.fdr import FDRReport, fdr_report
 from hdstats.results.ordinary import interval_labels, ordinary_estimate
 from hdstats.results.refit import Refit
@@ -30,7 +28,7 @@ from hdstats.tuning.rule import Choice
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection(RecomputesCaches, Result):
+class Selection(Result):
     """The inference of a penalized result.
 
     Every method takes ``cluster``: each row's subject, where rows depend on each other in a way that the model
@@ -76,8 +74,10 @@ class Selection(RecomputesCaches, Result):
         problem, support = self._problem, self._refits.supports[self._position]
         columns = problem.with_unpenalized(support)
         if quadrature is not None:
-            bound = self._bound.with_quadrature(quadrature)
-            likelihood = replace(problem.likelihood, points=bound.specification.quadrature)  # type: ignore[call-arg]
+            specification, likelihood = self._bound.specification.with_quadrature(
+                quadrature, problem.likelihood, self._bound.design
+            )
+            bound = replace(self._bound, specification=specification, likelihood=likelihood)
             refits = RefitCache(replace(problem, likelihood=likelihood), self._refits.fits)
             finer = replace(self, _bound=bound, _refits=refits)
             return finer.refit(data, reml=reml, use_t=use_t, sigma=sigma, cluster=cluster, **extras)
@@ -93,22 +93,24 @@ class Selection(RecomputesCaches, Result):
                 )
             design = self._bound.design.encoder.new_design(data, columns, **extras)
             bound = self._bound.specification.bind(design).clustered(cluster)
-            training = replace(problem.sample, y=self._bound.design.y)  # the responses themselves, and not their ranks
-            refuse_reused_rows(training, columns, replace(bound.likelihood.sample, y=bound.design.y))
+            training = problem.sample.with_y(self._bound.design.y)  # the responses themselves, and not their ranks
+            refuse_reused_rows(training, columns, bound.likelihood.sample.with_y(bound.design.y))
             randomization = self._bound.design.randomization and self._bound.design.randomization.among(columns)
             columns = np.arange(len(columns))
-            cohort = Problem(bound.likelihood.wider or bound.likelihood, problem.penalty, design.penalty_weights, True)
+            cohort = Problem(
+                bound.likelihood.tests.overdispersed_model or bound.likelihood,
+                problem.penalty,
+                design.penalty_weights,
+                True,
+            )
             controls = DoubleSelection(cohort, np.empty((2, 0), dtype=np.intp), fixed=True, randomization=randomization)
-        reml = bound.specification.with_reml(reml).reml
-        estimate = ordinary_estimate(
-            bound, columns, reml, "Refit a result that selects fewer columns.", sigma, finite=True
-        )
+        remedy = "Refit a result that selects fewer columns."
+        estimate = ordinary_estimate(bound.with_reml(reml), columns, remedy, sigma, finite=True)
         if data is not None:
             self._refuse_new_collinearity(bound, estimate.aliased)
         counts = problem.size(support), problem.n_candidates
-        return warned(
-            Refit(bound, estimate.fit, estimate, check_flag("use_t", use_t), Debiased(controls, sigma), counts)
-        )
+        refit = Refit(bound, estimate.fit, estimate, check_flag("use_t", use_t), Debiased(controls, sigma), counts)
+        return refit.warn_if_failed()
 
     @serial_blas()
     def fdr(
@@ -198,7 +200,7 @@ class Selection(RecomputesCaches, Result):
     def _refuse_new_collinearity(self, cohort: BoundModel, aliased: Mask) -> None:
         """The remaining coefficients would silently mean something else."""
         columns = self._problem.with_unpenalized(self._refits.supports[self._position])
-        kept = self._problem.likelihood.pool(columns).span(columns).kept
+        kept = self._problem.likelihood.span(columns).kept
         if (lost := aliased & kept & (cohort.likelihood.sample.matrix().units > 0)).any():
             raise ValueError(
                 f"In data=, {cohort.design.names[int(lost.argmax())]!r} is a combination of other columns, as when a "
@@ -219,12 +221,11 @@ class Selection(RecomputesCaches, Result):
     def _setting_for(self, cluster: Any) -> tuple[BoundModel, DoubleSelection]:
         bound = self._bound.clustered(cluster)
         problem = replace(self._problem, likelihood=self._problem.likelihood.on(bound.likelihood.sample))
-        wider = problem.likelihood.wider
-        if wider is not None:
-            problem = replace(problem, likelihood=wider)
-            problem = with_estimated_alpha(problem, from_all_columns=False) if self.family.is_count else problem
+        overdispersed = problem.likelihood.tests.overdispersed_model
+        if overdispersed is not None:
+            problem = bound.specification.with_pilot(replace(problem, likelihood=overdispersed))
         is_default = problem.penalty == SCAD() and problem.standardize and self._refits.on_default_grid
-        path = self._refits if is_default and wider is None and cluster is None else None
+        path = self._refits if is_default and overdispersed is None and cluster is None else None
         lower_terms, randomization = interactions.lower_terms(bound.design), bound.design.randomization
         return bound, DoubleSelection(problem, lower_terms, default_path=path, randomization=randomization)
 

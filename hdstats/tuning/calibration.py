@@ -9,7 +9,6 @@ from hdstats._checks import check_number
 from hdstats.engine.problem import Problem
 from hdstats.engine.records import Fit
 from hdstats.engine.strategies import path_strategy
-from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.penalties import Sorted
 from hdstats.tuning.refits import RefitCache
 from hdstats.tuning.rule import Choice, Rule
@@ -57,17 +56,17 @@ class FDRCalibration(Rule):
         history: list[tuple[Fit, float]] = []
         while (support := problem.support(fit)).tobytes() not in supports:
             if self.sigma is None:
-                refit = likelihood.estimate(problem.with_unpenalized(support), reml=True)
+                refit = likelihood.estimate(problem.with_unpenalized(support), likelihood.best_method)
                 if refit is None or problem.is_too_large(support):
                     return history[-1]  # any further, and sigma would only chase the noise that it lets in
                 sigma = max(
-                    likelihood.gradient_dispersion(refit, fit) ** 0.5,
+                    likelihood.tests.gradient_dispersion(refit, fit) ** 0.5,
                     _LEAST_REMAINING_SIGMA * likelihood.response_scale,
                 )
             else:
                 sigma = self.sigma
             supports.append(support.tobytes())
-            fit = strategy.advance_to(float(sigma * unit * likelihood.mean_working_weight(fit) ** 0.5))
+            fit = strategy.advance_to(float(sigma * unit * likelihood.tests.mean_working_weight(fit) ** 0.5))
             history.append((fit, sigma))
         return max(history[supports.index(support.tobytes()) :], key=lambda entry: entry[0].lam)
 
@@ -76,7 +75,7 @@ def _claim(problem: Problem, penalty: Sorted, sigma_known: bool) -> str:
     """What can be said of the false discovery rate. The theorems are Bogdan's and Brzyski's, with co-authors."""
     proven = "bh" if problem.groups is None else "max"
     unmet = {
-        "a linear model": type(problem.likelihood) is not Linear,
+        "a linear model": not problem.likelihood.is_least_squares,
         "a known sigma": not sigma_known,
         f"sequence={proven!r}": penalty.sequence != proven,
         "no penalty weights or hierarchy": problem.parents is not None

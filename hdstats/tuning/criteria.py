@@ -84,7 +84,7 @@ class LikelihoodCriterion(Criterion):
         d, units, llf = model.df + model.likelihoods.n_nuisance, model.n_units or n, model.likelihoods.criterion_llf
         if model.n_units:
             llf = model.within_llf + (llf - model.within_llf) * units / n
-        return self.complexity(units, max(model.refits, 1), model.size, d) - 2 * llf
+        return self.complexity(units, max(model.n_candidates, 1), model.size, d) - 2 * llf
 
     @abstractmethod
     def complexity(self, n: int, p: int, k: float, d: float) -> float: ...
@@ -168,8 +168,10 @@ class Cp(Criterion):
         likelihood, sample = refits.problem.likelihood, refits.problem.sample
         full = likelihood.estimate(np.arange(sample.n_columns)) if sample.n_columns <= sample.nobs / 2 else None
         position = int(np.argmin(EBIC().scores(refits))) if full is None else 0
-        reference = full or refits.criterion_inputs(range(position, position + 1))[0]
-        variance = likelihood.working_variance(reference.fit, reference.scale) if self.sigma is None else self.sigma**2
+        reference = full or refits.at(position)
+        variance = (
+            likelihood.tests.working_variance(reference.fit, reference.scale) if self.sigma is None else self.sigma**2
+        )
         variance *= sample.nobs / sample.n_units
         return [
             likelihood.deviance(sample.combine(model.fit.columns, model.fit.coefficients), reference.fit.nuisance)

@@ -14,7 +14,6 @@ from hdstats.design.row_labels import row_codes
 from hdstats.engine.path import solve_path
 from hdstats.engine.problem import Problem
 from hdstats.exceptions import warn_not_converged
-from hdstats.likelihoods.lmm.likelihood import Mixed
 from hdstats.tuning.folds import Folds, Units
 from hdstats.tuning.refits import RefitCache
 from hdstats.tuning.rule import Choice, Rule, best_position
@@ -56,10 +55,7 @@ class CrossValidation(Rule):
         for fold, (_, failure) in enumerate(outcomes, start=1):
             if failure is not None:
                 warn_not_converged(f"Fold {fold} of {n_folds} {failure}")
-        shares = [
-            folds(fold) @ (np.ones(sample.n_rows) if isinstance(problem.likelihood, Mixed) else sample.precision)
-            for fold in range(n_folds)
-        ]
+        shares = [folds(fold) @ problem.likelihood.held_out_weights for fold in range(n_folds)]
         means = np.average(losses, axis=0, weights=shares)
         with np.errstate(invalid="ignore"):
             errors = np.sqrt(np.average((losses - means) ** 2, axis=0, weights=shares) / (n_folds - 1))
@@ -71,7 +67,7 @@ class CrossValidation(Rule):
         return Choice(position, rule, means, errors, notes, clusters=clusters)
 
     def _assign(self, problem: Problem, seed: int, index: pd.Index) -> tuple[int, Folds]:
-        sample, units = problem.sample, Units(problem.likelihood)
+        sample, units = problem.sample, Units(problem.sample)
         if np.ndim(self.folds) == 0:
             n_folds = min(self.folds, units.count)
             folds = units.deal(n_folds, np.random.default_rng(seed))
@@ -81,22 +77,15 @@ class CrossValidation(Rule):
             sample.check_whole_subjects("folds", codes)
         if n_folds == 1:
             raise ValueError("Cross-validation needs at least two folds, but all rows are in one.")
-        if problem.likelihood.has_classes:
-            cases = np.array([[folds(fold) @ sample.y, folds(fold) @ (1 - sample.y)] for fold in range(n_folds)])
-            if np.count_nonzero(cases, axis=0).min() < 2:
-                raise ValueError(
-                    "Cross-validation needs each class in at least two folds, but the classes have "
-                    f"{cases[:, 0].sum():g} and {cases[:, 1].sum():g} rows, and one lies in a single fold."
-                )
+        sample.response.check_folds(map(folds, range(n_folds)))
         return n_folds, folds
 
 
 def _held_out(problem: Problem, lambdas: Floats, held_out: Floats) -> tuple[Floats, str | None]:
     """The loss at each lambda, and how the fold failed, if it did."""
     training = problem.on_part(problem.sample.freq_weights - held_out)
-    testing = problem.likelihood.on(
-        replace(problem.sample, X=training.sample.X).part(held_out)
-    )  # as training imputed it
+    imputed = replace(problem.sample, X=training.sample.X)  # as the training rows taught
+    testing = problem.likelihood.on(imputed.part(held_out))
     fits = solve_path(training, lambdas).fits
     columns = np.unique(np.concatenate([fit.columns for fit in fits]))
     X, nobs = testing.sample.gather(columns), training.sample.nobs

@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.engine.likelihood import Likelihood
-from hdstats.engine.ordering import row_order
 from hdstats.engine.sample import Sample
+from hdstats.storage.ordering import row_order
 
 Folds = Callable[[int], Floats]  # how many times each row is in a given fold
 
@@ -15,15 +14,12 @@ Folds = Callable[[int], Floats]  # how many times each row is in a given fold
 class Units:
     """The subjects, or the rows where there are none, listed in an order that depends on their data alone."""
 
-    def __init__(self, likelihood: Likelihood) -> None:
-        self.sample = sample = likelihood.sample
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
         self.codes = codes = np.arange(sample.n_rows) if sample.units is None else sample.units
         self._order = _canonical_order(sample, codes)
         self.count = sample.nobs if sample.units is None else len(self._order)
-        self.strata = np.zeros(len(self._order), dtype=np.intp)
-        if likelihood.has_classes:  # all failures, some of each, all successes
-            successes, failures = (np.bincount(codes, values) > 0 for values in (sample.y, 1 - sample.y))
-            self.strata = successes * (2 - failures)
+        self.strata = sample.response.strata(codes)
 
     def deal(self, n_folds: int, rng: np.random.Generator) -> Folds:
         """Folds differ by at most one unit in size, and in each class's count."""
@@ -51,7 +47,7 @@ class Units:
 
 def _canonical_order(sample: Sample, codes: Indices) -> Indices:
     """Units by their first row, once rows are sorted by the response and then by all else."""
-    factors = [(each.codes, each.Z) for each in sample.random.groupings] if sample.random else []
+    factors = sample.covariance.factors
     if sample.clusters is not None:
         factors.append((sample.clusters, np.ones((sample.n_rows, 1))))
     keys = [sample.y, sample.offset, sample.precision, sample.freq_weights]

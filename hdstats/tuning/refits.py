@@ -7,6 +7,7 @@ import numpy as np
 
 from hdstats._parallel import stop_if_abandoned
 from hdstats._typing import Floats, Indices
+from hdstats.covariance.grouping import is_constant_within
 from hdstats.engine.df import DegreesOfFreedom
 from hdstats.engine.problem import Problem
 from hdstats.engine.records import Estimate, Fit, Likelihoods
@@ -22,13 +23,13 @@ class CriterionInputs:
     scale: float
     df: float  # coefficients
     size: float  # selected columns or groups
-    refits: int  # and how many there were to select from
+    n_candidates: int  # and how many there were to select from
     n_units: int | None = None  # the clusters, if each counts as one observation
     within_llf: float = 0.0  # then that of the model without the selected columns that are constant in them
 
     @classmethod
-    def of(cls, estimate: Estimate, size: int, refits: int) -> "CriterionInputs":
-        return cls(estimate.fit, estimate.likelihoods, estimate.scale, estimate.rank, size, refits)
+    def of(cls, estimate: Estimate, size: int, n_candidates: int) -> "CriterionInputs":
+        return cls(estimate.fit, estimate.likelihoods, estimate.scale, estimate.rank, size, n_candidates)
 
 
 class RefitCache:
@@ -37,16 +38,13 @@ class RefitCache:
     def __init__(self, problem: Problem, fits: tuple[Fit, ...], on_default_grid: bool = False) -> None:
         self.problem, self.fits, self.on_default_grid = problem, fits, on_default_grid
         self.df = DegreesOfFreedom(problem)
+        self.corrected_gains: dict[bytes, tuple[Floats, Floats]] = {}  # by support, what confirmation has found
         self._refits: dict[bytes, CriterionInputs] = {}
+        self._within_llfs: dict[bytes, float] = {}
 
     @cached_property
     def supports(self) -> list[Indices]:
         return [self.problem.support(fit) for fit in self.fits]
-
-    @cached_property
-    def corrected_gains(self) -> dict[bytes, tuple[Floats, Floats]]:
-        """By support, what `confirmed_scores` has found."""
-        return {}
 
     @cached_property
     def n_eligible(self) -> int:
@@ -67,6 +65,9 @@ class RefitCache:
                 self._refits[key] = self._of_refit(self.fits[position], self.supports[position], pool)
         return [self._refits[key] for key in keys]
 
+    def at(self, position: int) -> CriterionInputs:
+        return self.criterion_inputs(range(position, position + 1))[0]
+
     def of_penalized(self, fit: Fit) -> CriterionInputs:
         problem = self.problem
         df = self.df.of(fit)
@@ -77,26 +78,19 @@ class RefitCache:
 
     def _of_refit(self, fit: Fit, support: Indices, pool: ColumnPool) -> CriterionInputs:
         stop_if_abandoned()
-        columns, counts = (
-            self.problem.with_unpenalized(support),
-            (self.problem.size(support), self.problem.n_candidates),
-        )
+        columns = self.problem.with_unpenalized(support)
+        counts = self.problem.size(support), self.problem.n_candidates
         estimate = self.problem.likelihood.estimate(columns, pool=pool, start=fit)
         if estimate is None or not np.isfinite(estimate.likelihoods.criterion_llf):
             return CriterionInputs(fit, Likelihoods(-np.inf, -np.inf, 0), np.nan, len(columns), *counts)
         return self._by_unit(CriterionInputs.of(estimate, *counts), support)
 
-    def _by_unit(self, criterion_inputs: CriterionInputs, support: Indices) -> CriterionInputs:
+    def _by_unit(self, inputs: CriterionInputs, support: Indices) -> CriterionInputs:
         sample = self.problem.sample
         if sample.clusters is None or sample.n_units == sample.nobs:
-            return criterion_inputs
-        X, first = sample.gather(support), np.unique(sample.clusters, return_index=True)[1]
-        varying = support[(X[first][sample.clusters] != X).any(axis=0)]
+            return inputs
+        varying = support[~is_constant_within(sample.clusters, sample.gather(support))]
         if (key := varying.tobytes()) not in self._within_llfs:
             estimate = self.problem.likelihood.estimate(self.problem.with_unpenalized(varying))
-            self._within_llfs[key] = (estimate or criterion_inputs).likelihoods.criterion_llf
-        return replace(criterion_inputs, n_units=sample.n_units, within_llf=self._within_llfs[key])
-
-    @cached_property
-    def _within_llfs(self) -> dict[bytes, float]:
-        return {}
+            self._within_llfs[key] = (estimate or inputs).likelihoods.criterion_llf
+        return replace(inputs, n_units=sample.n_units, within_llf=self._within_llfs[key])

@@ -83,9 +83,9 @@ def test_storage_does_not_matter(y, X, convert):
 
 def test_names(y, X):
     design = design_from_arrays(y, X)
-    assert (design.response, design.names) == ("y", ("Intercept", "x0", "x1", "x2"))
+    assert (design.response.name, design.names) == ("y", ("Intercept", "x0", "x1", "x2"))
     design = design_from_arrays(pd.Series(y, name="bili"), pd.DataFrame(X, columns=["a", 5, "c"]), intercept=False)
-    assert (design.response, design.names, design.intercept) == ("bili", ("a", "5", "c"), False)
+    assert (design.response.name, design.names, design.intercept) == ("bili", ("a", "5", "c"), False)
     assert design_from_arrays(y, X[:, 0]).names == ("Intercept", "x0")
     assert design_from_arrays(y, X[:, :0]).names == ("Intercept",)
 

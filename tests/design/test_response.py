@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from hdstats.design import design_from_arrays
+from hdstats.likelihoods.glm.response import BinomialCoding
 
 X = np.arange(4.0)
 
@@ -22,24 +23,24 @@ X = np.arange(4.0)
     ],
 )
 def test_two_classes(y, classes):
-    design = design_from_arrays(y, X, binomial=True)
-    assert (design.y.tolist(), design.classes, design.trials) == ([1, 0, 0, 1], classes, None)
+    design = design_from_arrays(y, X, coding=BinomialCoding())
+    assert (design.y.tolist(), design.response.classes, design.response.trials) == ([1, 0, 0, 1], classes, None)
 
 
 def test_proportions():
-    assert design_from_arrays([0.2, 0.8, 0.2, 0.8], X, binomial=True).y.tolist() == [0.2, 0.8, 0.2, 0.8]
+    assert design_from_arrays([0.2, 0.8, 0.2, 0.8], X, coding=BinomialCoding()).y.tolist() == [0.2, 0.8, 0.2, 0.8]
 
 
 @pytest.mark.parametrize("convert", [list, np.array, pd.DataFrame])
 def test_counts(convert):
-    design = design_from_arrays(convert([[1, 3], [0, 0], [2, 0], [np.nan, 1]]), X, binomial=True)
-    assert (design.y.tolist(), design.trials.tolist()) == ([0.25, 1], [4, 2])
+    design = design_from_arrays(convert([[1, 3], [0, 0], [2, 0], [np.nan, 1]]), X, coding=BinomialCoding())
+    assert (design.y.tolist(), design.response.trials.tolist()) == ([0.25, 1], [4, 2])
     assert design.dropped == {"no response": 1, "no trials": 1}
 
 
 def test_labels_with_gaps():
-    design = design_from_arrays(["a", None, " ", "b"], X, binomial=True)
-    assert (design.classes, design.dropped) == (("a", "b"), {"no response": 2})
+    design = design_from_arrays(["a", None, " ", "b"], X, coding=BinomialCoding())
+    assert (design.response.classes, design.dropped) == (("a", "b"), {"no response": 2})
 
 
 @pytest.mark.parametrize(
@@ -59,4 +60,4 @@ def test_labels_with_gaps():
 )
 def test_bad_binomial_responses(y, message):
     with pytest.raises(ValueError, match=message):
-        design_from_arrays(y, X, binomial=True)
+        design_from_arrays(y, X, coding=BinomialCoding())

@@ -39,7 +39,7 @@ def test_nesting_in_a_bar():
 def test_terms_keep_their_spelling_and_are_found_by_it():
     formula = "log(yield) ~ as.factor(time) + dummy(site, 'west') + I(x > 2 & x < 4 | x == 1) + ."
     design = design_from_formula(formula, DATA[["yield", "time", "site", "x"]], unpenalized="time")
-    assert design.response == "log(yield)"
+    assert design.response.name == "log(yield)"
     assert design.names[5:] == (
         "as.factor(time)[T.5]",
         "dummy(site, 'west')[west]",

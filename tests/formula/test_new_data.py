@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hdstats.formula import design_from_formula
+from hdstats.likelihoods.glm.response import BinomialCoding
 
 
 def encode(design, data, names=None, *, random=False, **extras):
@@ -129,7 +130,7 @@ def test_an_independent_sample_has_the_training_coding_and_its_own_subjects(tria
 
 def test_an_independent_sample_keeps_the_classes_and_the_missing_policy(trial):
     trial["arm"] = pd.Categorical(trial["arm"], categories=["placebo", "drug"])
-    design = design_from_formula("arm ~ age", trial, binomial=True)
+    design = design_from_formula("arm ~ age", trial, coding=BinomialCoding())
     cohort = trial.astype({"arm": str})
     assert_array_equal(design.encoder.new_design(cohort, np.arange(2)).y, cohort["arm"] == "drug")
     with pytest.raises(ValueError, match=r"has 'sham'.*classes 'placebo', 'drug'"):

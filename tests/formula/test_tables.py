@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hdstats.formula import design_from_formula
+from hdstats.likelihoods.glm.response import BinomialCoding
 
 MIXED = "y ~ arm * C(time) + scale(age) + cols('gene_*') + (time | subject)"
 
@@ -246,17 +247,17 @@ def test_values_that_are_not_finite(trial, formula, message):
 
 def test_counts_of_successes_and_failures():
     data = {"s": [1, 0, 3, np.nan], "n": [4, 0, 3, 2], "x": [1.0, np.nan, 3.0, 4.0]}
-    design = design_from_formula("cbind(s, n - s) ~ .", data, binomial=True)
+    design = design_from_formula("cbind(s, n - s) ~ .", data, coding=BinomialCoding())
     assert design.names == ("Intercept", "x")
-    assert (design.y.tolist(), design.trials.tolist()) == ([0.25, 1], [4, 3])
+    assert (design.y.tolist(), design.response.trials.tolist()) == ([0.25, 1], [4, 3])
     assert design.dropped == {"no response": 1, "no trials": 1}
 
 
 def test_a_binomial_response_may_be_an_expression(trial):
-    design = design_from_formula("I(arm == 'drug') ~ age", trial, binomial=True)
+    design = design_from_formula("I(arm == 'drug') ~ age", trial, coding=BinomialCoding())
     assert_array_equal(design.y, trial["arm"] == "drug")
-    design = design_from_formula("C(arm, levels=['placebo', 'drug']) ~ age", trial, binomial=True)
-    assert design.classes == ("placebo", "drug")
+    design = design_from_formula("C(arm, levels=['placebo', 'drug']) ~ age", trial, coding=BinomialCoding())
+    assert design.response.classes == ("placebo", "drug")
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def test_a_collapse_without_the_outlier_names_it():
 
 def test_distances_are_studentized_residuals():
     y, X = draw()
-    problem = hd.Mixture(y, X, 1, penalty=None)._default_problem
+    problem = hd.Mixture(y, X, 1, penalty=None).problem
     found = deletions(Starts(problem, 1, 0).refits(1)[0], problem.sample, np.ones(120), np.zeros(120, dtype=bool))
     expected = sm.OLS(y, sm.add_constant(X)).fit().outlier_test()
     assert_allclose(found.t[0], np.abs(expected[:, 0]))

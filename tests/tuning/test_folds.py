@@ -12,7 +12,7 @@ from hdstats.tuning.folds import Units
 
 
 def dealt(model):
-    folds = Units(model._default_problem.likelihood).deal(4, np.random.default_rng(0))
+    folds = Units(model.problem.sample).deal(4, np.random.default_rng(0))
     return np.array([folds(fold) for fold in range(4)])
 
 
@@ -75,5 +75,5 @@ def test_portfolios_of_rounded_returns():
 def test_a_mixtures_starts_follow_the_columns():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(80, 20)), rng.normal(size=80)
-    first, second = (Search(hd.LM(y, each)._default_problem, 0).starts(2, 20, 1)[0] for each in (X, X[:, ::-1].copy()))
+    first, second = (Search(hd.LM(y, each).problem, 0).starts(2, 20, 1)[0] for each in (X, X[:, ::-1].copy()))
     assert_allclose(first.variances, second.variances, rtol=1e-6)

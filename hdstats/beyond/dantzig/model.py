@@ -117,14 +117,14 @@ class Dantzig:
     def __repr__(self) -> str:
         design = self._design
         return (
-            f"<Dantzig for {design.response}: {len(design.y)} rows, {len(design.names)} coefficients, "
+            f"<Dantzig for {design.response.name}: {len(design.y)} rows, {len(design.names)} coefficients, "
             f"penalty={self._penalty}>"
         )
 
     def _noise(self) -> float:
         """The error's standard deviation, in the units of `_y`."""
         design = self._design
-        pilot = LM._from_design(design, options.linear("squared"), "scad", True, False).fit()
+        pilot = LM.from_design(design, options.linear("squared"), "scad", True, False).fit()
         chosen = self._X[:, pilot.params.to_numpy()[design.penalty_weights > 0] != 0]
         coefficients, _, rank, _ = np.linalg.lstsq(chosen, self._y)
         residual = self._y - chosen @ coefficients

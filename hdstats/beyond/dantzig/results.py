@@ -64,7 +64,7 @@ class DantzigResult(Certified):
             frame_table("Selected terms", selected),
         ]
         facts = [
-            ("Response", design.response),
+            ("Response", design.response.name),
             ("Selected", f"{len(self.selected)} of {np.count_nonzero(design.penalty_weights)}"),
             ("Duality gap", f"{self.duality_gap:.1e}"),
         ]
@@ -74,4 +74,4 @@ class DantzigResult(Certified):
 
     @property
     def _size(self) -> str:
-        return f"{len(self.selected)} columns selected for {self._design.response}"
+        return f"{len(self.selected)} columns selected for {self._design.response.name}"

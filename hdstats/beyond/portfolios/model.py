@@ -20,10 +20,10 @@ from hdstats.design.cells import as_numbers
 from hdstats.design.messages import quote, suggest
 from hdstats.design.rows import refuse_infinity
 from hdstats.design.table import as_array, is_frame, read_vector
-from hdstats.engine.ordering import row_order
 from hdstats.exceptions import warn_not_converged
 from hdstats.models.base import decreasing_lambdas
 from hdstats.storage import Dense
+from hdstats.storage.ordering import row_order
 
 MOST_ASSETS = 2000
 _GRID = np.geomspace(1, 1e-4, 33)

@@ -1,4 +1,4 @@
-"""The linear model."""
+"""Normal errors: what holds under any covariance, and the linear model of independent rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,14 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from hdstats._core.loss import Loss
-from hdstats._typing import Floats
+from hdstats._typing import Floats, Indices
 from hdstats.engine.likelihood import Likelihood, Maximum
-from hdstats.engine.records import Fit, Likelihoods, Uncertainty
+from hdstats.engine.records import Fit, Likelihoods, Method, Nuisance, Uncertainty
 from hdstats.engine.subspace import Subspace
+from hdstats.engine.tests import Tests
 
 
 @dataclass(frozen=True)
-class Linear(Likelihood):
+class Gaussian(Likelihood):
+    @property
+    def tests(self) -> "GaussianTests":
+        return GaussianTests(self)
+
     @cached_property
     def shift(self) -> float:
         return self.sample.mean(self.sample.y - self.sample.offset) if self.sample.intercept else 0.0
@@ -42,47 +47,56 @@ class Linear(Likelihood):
         variance = max(rss, self.rounding_rss) / df
         return float(self.log_precision - log_determinant - df * (1 + np.log(2 * np.pi * variance))) / 2
 
-    def loss(self) -> Loss:
-        return Loss(self.response, self.sample.weights)
-
     def errors(self, eta: Floats) -> Floats:
         return self.sample.y - self.sample.offset - eta
 
-    def deviance(self, eta: Floats, nuisance: Floats) -> float:
+    def hessian_product(self, columns: Floats, eta: Floats, nuisance: Nuisance) -> Floats:
+        return self.metric(nuisance).solve(columns)
+
+    def conjugate_gap(self, fit: Fit, factor: float) -> float:
+        return (1 - factor) ** 2 * fit.deviance / (2 * self.sample.n_rows * self.sample.weight_unit)
+
+    def least_squares(self, subspace: Subspace, tests: bool) -> Maximum:
+        total_weight = self.sample.n_rows * self.sample.weight_unit
+        rss, df = subspace.mean_square * total_weight, self.sample.nobs - subspace.rank
+        llf = self.log_likelihood(rss, self.sample.nobs)
+        variance = max(rss, self.rounding_rss) / df / total_weight
+        uncertainty = (
+            Uncertainty(variance * np.eye(subspace.rank), df, scale=variance * total_weight) if tests else None
+        )
+        likelihoods = Likelihoods(llf, llf, 1)
+        return Maximum(subspace.least_squares, Nuisance(), rss, likelihoods, rss / df, uncertainty=uncertainty)
+
+
+@dataclass(frozen=True)
+class Linear(Gaussian):
+    is_least_squares = True
+
+    def loss(self) -> Loss:
+        return Loss(self.response, self.sample.weights)
+
+    def deviance(self, eta: Floats, nuisance: Nuisance) -> float:
         return float(self.sample.weights @ self.errors(eta) ** 2) * self.sample.weight_unit
 
     def held_out_loss(self, eta: Floats, fit: Fit, training_nobs: int) -> float:
         return self.sample.mean(self.errors(eta) ** 2)
 
-    def evaluate(self, eta: Floats, nuisance: Floats, df: float) -> tuple[Likelihoods, float]:
+    def evaluate(self, eta: Floats, nuisance: Nuisance, df: float) -> tuple[Likelihoods, float]:
         rss, nobs = self.deviance(eta, nuisance), self.sample.nobs
         llf = self.log_likelihood(rss, nobs)
         return Likelihoods(llf, llf, 1), rss / max(nobs - df, 1)
 
-    def hessian_product(self, columns: Floats, eta: Floats, nuisance: Floats) -> Floats:
-        return self.metric(columns, nuisance)
+    def maximize(self, subspace: Subspace, start: Fit | None, method: Method, tests: bool) -> Maximum:
+        return self.least_squares(subspace, tests)
 
+
+class GaussianTests(Tests[Gaussian]):
     def working_residuals(self, fit: Fit) -> Floats:
-        return self.errors(self.sample.combine(fit.columns, fit.coefficients))
+        return self.likelihood.errors(self.likelihood.sample.combine(fit.columns, fit.coefficients))
+
+    def working_response(self, columns: Indices) -> Floats:
+        return self.likelihood.sample.y - self.likelihood.sample.offset
 
     def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
-        return self.whiten(columns, fit.nuisance), self.whiten(self.working_residuals(fit)[:, None], fit.nuisance)[:, 0]
-
-    def conjugate_gap(self, fit: Fit, factor: float) -> float:
-        return (1 - factor) ** 2 * fit.deviance / (2 * self.sample.n_rows * self.sample.weight_unit)
-
-    def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
-        total_weight = self.sample.n_rows * self.sample.weight_unit
-        rss, df = subspace.mean_square * total_weight, self.sample.nobs - subspace.rank
-        llf = self.log_likelihood(rss, self.sample.nobs)
-        variance = max(rss, self.rounding_rss) / df / total_weight
-        return Maximum(
-            subspace.least_squares,
-            np.empty(0),
-            rss,
-            Likelihoods(llf, llf, 1),
-            rss / df,
-            uncertainty=Uncertainty(variance * np.eye(subspace.rank), df, scale=variance * total_weight)
-            if tests
-            else None,
-        )
+        metric = self.likelihood.metric(fit.nuisance)
+        return metric.whiten(columns), metric.whiten(self.working_residuals(fit)[:, None])[:, 0]

@@ -73,7 +73,7 @@ class Boundary:
         if not touching.any():
             return predictor
         sample = self.sample
-        trials = sample.freq_weights * (sample.precision if self.family.name == "binomial" else 1)
+        trials = sample.freq_weights * (sample.precision if self.family.is_binomial else 1)
         if count := trials[touching & (self.sides > 0)].sum():
             limits[0] = self.family.predictor(1 / (2 * count + 1 / self.typical_mean))
         if count := trials[touching & (self.sides < 0)].sum():

@@ -5,72 +5,38 @@ events and, if it is binomial, h/2 non-events. Other links and mixed models are 
 """
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.engine.likelihood import Likelihood
-from hdstats.engine.records import Estimate
 from hdstats.families import Family
-from hdstats.likelihoods.glm.likelihood import Generalized
+
+if TYPE_CHECKING:
+    from hdstats.likelihoods.glm.likelihood import Generalized
 
 _MOST_STEPS, _PRECISION, _LONGEST_STEP = 500, 1e-7, 1.0
 _CANONICAL = {True: Family("binomial"), False: Family("poisson")}
 
 
-def augmented(likelihood: Generalized, columns: Indices) -> Generalized:
+def augmented(likelihood: "Generalized", columns: Indices) -> "Generalized":
     """The model on the augmented data of these columns."""
     sample = likelihood.sample
     added = _leverages(likelihood, columns) / sample.freq_weights
-    precision = sample.precision + added * likelihood.has_classes
+    precision = sample.precision + added * likelihood.family.is_binomial
     y = (sample.y * sample.precision + added / 2) / precision
-    return replace(
-        likelihood,
-        sample=replace(sample, y=y, precision=precision),
-        overdispersion=likelihood.overdispersion and not is_binary(likelihood),
-    )
+    overdispersion = likelihood.overdispersion and not sample.response.is_binary
+    return replace(likelihood, sample=sample.with_y(y, precision=precision), overdispersion=overdispersion)
 
 
-def is_binary(likelihood: Likelihood) -> bool:
-    y = likelihood.sample.y
-    return likelihood.has_classes and bool(np.all((y == 0) | (y == 1)))
-
-
-def is_unbounded(likelihood: Likelihood, estimate: Estimate) -> bool:
-    """Whether the likelihood rises for ever, as a coefficient or a variance grows."""
-    fit = estimate.fit
-    return fit.separated or (not fit.converged and likelihood.runs_away(fit.nuisance))
-
-
-def finite_estimate(likelihood: Likelihood, columns: Indices, reml: bool) -> Estimate | None:
-    """The ordinary fit with its uncertainty; or Firth's, if that is infinite."""
-    estimate = likelihood.estimate(columns, reml=reml, tests=True)
-    if estimate is None or not is_unbounded(likelihood, estimate):
-        return estimate
-    return firth_estimate(likelihood, columns, reml) or estimate
-
-
-def firth_estimate(likelihood: Likelihood, columns: Indices, reml: bool) -> Estimate | None:
-    """With the likelihoods of the real data. None if it fails."""
-    assert isinstance(likelihood, Generalized)
-    estimate = augmented(likelihood, columns).estimate(columns, reml=reml, tests=True)
-    if estimate is None or not estimate.fit.converged:
-        return None
-    fit = estimate.fit
-    eta = likelihood.sample.combine(fit.columns, fit.coefficients)
-    likelihoods, scale = likelihood.evaluate(eta, fit.nuisance, estimate.rank)
-    fit = replace(fit, deviance=likelihood.deviance(eta, fit.nuisance), firth=True)
-    return replace(estimate, fit=fit, likelihoods=likelihoods, scale=scale)
-
-
-def _leverages(likelihood: Generalized, columns: Indices) -> Floats:
+def _leverages(likelihood: "Generalized", columns: Indices) -> Floats:
     """Those at Firth's estimate, by scoring on the augmented data of the last step.
 
     They come from the canonical link where the model's own could take a mean out of its range.
     """
-    sample, binomial = likelihood.sample, likelihood.has_classes
+    sample, binomial = likelihood.sample, likelihood.family.is_binomial
     family = likelihood.family if likelihood.family.link in ("probit", "cloglog") else _CANONICAL[binomial]
-    basis, counts = likelihood.pool(columns).span(columns).basis, sample.precision * sample.freq_weights
+    basis, counts = likelihood.span(columns).basis, sample.precision * sample.freq_weights
     eta = sample.offset.copy()
     if sample.intercept and not binomial:
         eta += np.log((counts @ sample.y + 0.5) / (counts @ np.exp(eta)))

@@ -1,7 +1,8 @@
-"""Generalized linear models. Their one nuisance parameter is the negative binomial's alpha, else 0."""
+"""Generalized linear models."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -11,12 +12,13 @@ from hdstats._core.loss import Loss
 from hdstats._core.solver import Solver
 from hdstats._typing import Floats, Indices
 from hdstats.engine.likelihood import Likelihood, Maximum
-from hdstats.engine.records import Estimate, Fit, Likelihoods, Uncertainty
+from hdstats.engine.records import Fit, Likelihoods, Method, Nuisance, Uncertainty
 from hdstats.engine.subspace import Subspace
 from hdstats.engine.unpenalized import coordinates_of, unpenalized_solver
 from hdstats.families import Family
 from hdstats.likelihoods.glm import dispersion
 from hdstats.likelihoods.glm.boundary import Boundary
+from hdstats.likelihoods.glm.tests import GLMTests
 
 
 @dataclass(frozen=True)
@@ -30,16 +32,17 @@ class Generalized(Likelihood):
     overdispersion: bool = True
     alpha: float = 0.0
 
+    @property
+    def tests(self) -> GLMTests[Any]:
+        return GLMTests(self)
+
     @cached_property
     def _typical_mean(self) -> float:
         """The mean response, kept inside the family's range for a subset that holds one value."""
-        mean, margin = (
-            self.sample.mean(self.sample.y),
-            0.5 / (self.sample.n_rows * self.sample.weight_unit + 1),
-        )
+        mean, margin = self.sample.mean(self.sample.y), 0.5 / (self.sample.n_rows * self.sample.weight_unit + 1)
         if self.family.has_scale or 0 < mean < 1:
             return mean
-        return 1 - margin if mean and self.family.name == "binomial" else mean or margin
+        return 1 - margin if mean and self.family.is_binomial else mean or margin
 
     @cached_property
     def _boundary(self) -> Boundary | None:
@@ -51,7 +54,7 @@ class Generalized(Likelihood):
             return 0
         return round(self.sample.freq_weights[self._boundary.touching(eta + self.sample.offset)].sum())
 
-    def _moments(self, eta: Floats, alpha: float) -> tuple[Floats, Floats, Floats]:
+    def moments(self, eta: Floats, alpha: float) -> tuple[Floats, Floats, Floats]:
         """The family's, with a variance for the rows on the boundary too."""
         predictor = eta + self.sample.offset
         if self._boundary is None:
@@ -65,32 +68,17 @@ class Generalized(Likelihood):
             return 0.0
         offset, start = self.sample.offset, self.family.predictor(self._typical_mean)
         if self.family.link == "log":
-            binomial = self.family.name == "binomial"
+            binomial = self.family.is_binomial
             return start - float(
                 offset.max() if binomial else special.logsumexp(offset, b=self.sample.weights / len(offset))
             )
-        return start - (self.sample.mean(offset) if self.family.name == "binomial" else float(offset.min()))
-
-    @property
-    def response_scale(self) -> float:
-        return 1.0
+        return start - (self.sample.mean(offset) if self.family.is_binomial else float(offset.min()))
 
     @cached_property
     def typical_curvature(self) -> float:
-        return self._mean_curvature(np.full(self.sample.n_rows, self.shift), np.array([self.alpha]))
+        return self.mean_curvature(np.full(self.sample.n_rows, self.shift), Nuisance(alpha=self.alpha))
 
-    def mean_working_weight(self, fit: Fit) -> float:
-        return self._mean_curvature(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance)
-
-    def gradient_dispersion(self, estimate: Estimate, fit: Fit) -> float:
-        """Pearson's scale is too small where the excess variance grows with the mean, and a refit absorbs it."""
-        if not self._may_overdisperse:
-            return estimate.scale
-        sample = self.sample
-        observed = sample.mean(sample.precision * self.working_residuals(fit) ** 2) / self.mean_working_weight(fit)
-        return max(estimate.scale, observed * sample.nobs / (sample.nobs - estimate.rank))
-
-    def _mean_curvature(self, eta: Floats, nuisance: Floats) -> float:
+    def mean_curvature(self, eta: Floats, nuisance: Nuisance) -> float:
         return float(self.hessian_product(np.ones((len(eta), 1)), eta, nuisance).mean())
 
     def imputation_response(self, fit: Fit) -> Floats:
@@ -99,34 +87,13 @@ class Generalized(Likelihood):
         Their differences are log ratios, shrunk for small counts. They are orthogonalized, lest a ridge merge them.
         """
         y, offset = self.sample.y, self.sample.offset
-        if self.has_classes or self.family.link != "log" or not np.ptp(y):
+        if self.family.is_binomial or self.family.link != "log" or not np.ptp(y):
             return y
         counts = [np.abs(y), np.exp(offset + self.shift)]
         logs = [np.log(each + share * self._typical_mean) for share in (0.5, 4) for each in counts]
         basis, triangle = np.linalg.qr(np.column_stack([np.ones(len(y)), *(each for each in logs if np.ptp(each))]))
         sizes = np.diag(triangle)[1:]
         return (basis[:, 1:] * sizes)[:, np.abs(sizes) > 1e-8]
-
-    def _standardized(self, fit: Fit) -> tuple[Floats, Floats]:
-        """The root of each row's working weight, and its Pearson residual."""
-        mu, slope, variance = self._moments(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance[0])
-        return slope / np.sqrt(variance), (self.sample.y - mu) / np.sqrt(variance)
-
-    def working_residuals(self, fit: Fit) -> Floats:
-        return np.multiply(*self._standardized(fit))
-
-    def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
-        factors, residuals = self._standardized(fit)
-        return self.whiten(columns, fit.nuisance) * factors[:, None], residuals * np.sqrt(self.sample.weights)
-
-    def likelihood_ratio(self, null: Estimate, full: Estimate) -> float:
-        """Twice its log, over the dispersion."""
-        eta = self.sample.combine(null.fit.columns, null.fit.coefficients)
-        return max(self.deviance(eta, full.fit.nuisance) - full.fit.deviance, 0) / full.scale
-
-    def cov_type(self, power: float, searched: bool) -> float | None:
-        """The variance function may be wrong, unless the rows are binary; and so may a subject's covariance."""
-        return power if self.family.has_scale or self._may_overdisperse or self.sample.subjects is not None else None
 
     def conjugate_gap(self, fit: Fit, factor: float) -> float:
         """Under a canonical link it is a deviance. Under another the loss need not be convex, and this is NaN."""
@@ -136,29 +103,8 @@ class Generalized(Likelihood):
         eta = sample.combine(fit.columns, fit.coefficients) + sample.offset
         return sample.mean(family.deviances(sample.y - factor * (sample.y - family.mean(eta)), eta, 0)) / 2
 
-    @property
-    def has_classes(self) -> bool:
-        return self.family.name == "binomial"
-
-    def can_fit_full_model(self, columns: Indices) -> bool:
-        return len(columns) <= min(self.information / 10, self.n_independent / 2)
-
-    def screening_size(self) -> int:
-        return max(1, min(super().screening_size(), int(self.information / 5)))
-
-    @property
-    def information(self) -> float:
-        """Wald tests need several events, or rows if those are fewer, for each coefficient."""
-        sample = self.sample
-        if self.family.has_scale:
-            return sample.nobs
-        events = float(sample.freq_weights * sample.precision @ sample.y)
-        if self.family.name == "binomial":
-            events = min(events, float(sample.freq_weights @ sample.precision) - events)
-        return min(sample.nobs, events)
-
     @cached_property
-    def _may_overdisperse(self) -> bool:
+    def may_overdisperse(self) -> bool:
         """Responses of 0 and 1 cannot. Those of a Poisson model, such as deaths by interval, vary less than it says."""
         if not self.overdispersion or self.family.has_scale:
             return False
@@ -169,16 +115,18 @@ class Generalized(Likelihood):
         return bool(np.isfinite(self.shift)) and self._is_in_range(np.full(1, self.shift))
 
     def _is_in_range(self, eta: Floats) -> bool:
-        return bool(np.isfinite(self.deviance(eta, np.zeros(1))))
+        return bool(np.isfinite(self.deviance(eta, Nuisance())))
 
     def is_saturated(self, subspace: Subspace) -> bool:
         """A table of binomial counts may have a coefficient for each cell."""
-        cells = self.has_classes and self.sample.precision.min() > 1 and len(subspace.columns) <= self.sample.nobs
+        cells = (
+            self.family.is_binomial and self.sample.precision.min() > 1 and len(subspace.columns) <= self.sample.nobs
+        )
         return not cells and super().is_saturated(subspace)
 
     def can_separate(self) -> bool:
         y = self.sample.y
-        return not self.family.has_scale and bool(np.any((y == 0) | (y == 1) & self.has_classes))
+        return not self.family.has_scale and bool(np.any((y == 0) | (y == 1) & self.family.is_binomial))
 
     def diverging(self, columns: Indices) -> Indices:
         """An intercept alone is finite unless every row has the same extreme outcome."""
@@ -201,16 +149,16 @@ class Generalized(Likelihood):
         assert isinstance(loss, BoundedLoss)
         return self._boundary.solve(solver, loss, lam, tolerance)
 
-    def nuisance(self, loss: Loss) -> Floats:
-        return np.array([self.alpha])
+    def nuisance(self, loss: Loss) -> Nuisance:
+        return Nuisance(alpha=self.alpha)
 
-    def deviance(self, eta: Floats, nuisance: Floats) -> float:
+    def deviance(self, eta: Floats, nuisance: Nuisance) -> float:
         sample = self.sample
-        deviances = self.family.deviances(sample.y, eta + sample.offset, nuisance[0])
+        deviances = self.family.deviances(sample.y, eta + sample.offset, nuisance.alpha)
         return float(sample.weights @ deviances) * sample.weight_unit
 
     def held_out_loss(self, eta: Floats, fit: Fit, training_nobs: int) -> float:
-        if self.family.name == "binomial":  # one confident miss must not decide alone
+        if self.family.is_binomial:  # one confident miss must not decide alone
             low, high = (self.family.predictor(mean) for mean in (1e-5, 1 - 1e-5))
             eta = np.clip(eta + self.sample.offset, low, high) - self.sample.offset
         elif self.family.is_bounded:
@@ -219,7 +167,7 @@ class Generalized(Likelihood):
 
     def _count_likelihood(self, mu: Floats, rest: Floats, alpha: float) -> float:
         sample = self.sample
-        if self.family.name == "binomial":
+        if self.family.is_binomial:
             return float(sample.freq_weights @ dispersion.beta_binomial(sample.y, mu, rest, sample.precision, alpha))
         return float(sample.freq_weights * sample.precision @ dispersion.negative_binomial(sample.y, mu, alpha))
 
@@ -230,11 +178,11 @@ class Generalized(Likelihood):
 
     @property
     def _least_alpha(self) -> float:
-        return 1e-4 / (self.sample.precision if self.has_classes else self.sample.y + 1).max()
+        return 1e-4 / (self.sample.precision if self.family.is_binomial else self.sample.y + 1).max()
 
     def _excess(self, mu: Floats, alpha: float, wider: float) -> Floats:
         """Each row's variance under the negative binomial or beta-binomial law `wider`, over that under alpha."""
-        if self.has_classes:
+        if self.family.is_binomial:
             return (1 + wider * self.sample.precision) / (1 + wider)
         return (1 + wider * mu) / (1 + alpha * mu)
 
@@ -242,34 +190,34 @@ class Generalized(Likelihood):
         sample, family = self.sample, self.family
         mu, rest, _ = family.inverse(eta + sample.offset)
         if family.has_scale:
-            scale = max(self.deviance(eta, np.zeros(1)) / sample.nobs, 1e-24 * sample.weight_unit)
+            scale = max(self.deviance(eta, Nuisance()) / sample.nobs, 1e-24 * sample.weight_unit)
             if family.name == "gaussian":
                 llf = -float(sample.freq_weights @ (1 + np.log(2 * np.pi * scale / sample.precision))) / 2
             else:  # at the dispersion deviance / n, as in R
                 llf = float(sample.freq_weights @ dispersion.gamma(sample.y, mu, sample.precision / scale))
             return Likelihoods(llf, llf, 1)
         llf = self._count_likelihood(mu, rest, alpha)
-        if self._may_overdisperse and not family.estimates_alpha and (wider := self.best_alpha(eta)) > alpha:
+        if self.may_overdisperse and not family.estimates_alpha and (wider := self.best_alpha(eta)) > alpha:
             return Likelihoods(llf, self._count_likelihood(mu, rest, wider), 1)
         return Likelihoods(llf, llf, int(family.estimates_alpha))
 
     def _scale(self, eta: Floats, alpha: float, df: float) -> float:
         """Pearson's estimate, which for counts is never below 1."""
-        if not (self.family.has_scale or self._may_overdisperse) or self.family.estimates_alpha:
+        if not (self.family.has_scale or self.may_overdisperse) or self.family.estimates_alpha:
             return 1.0
         sample = self.sample
-        mu, _, variance = self._moments(eta, alpha)
+        mu, _, variance = self.moments(eta, alpha)
         squares = sample.precision * (sample.y - mu) ** 2 / variance
         if self.family.has_scale:
             return float(sample.freq_weights @ squares) / max(sample.nobs - df, 1)
-        of_counts = variance * sample.precision if self.has_classes else variance
+        of_counts = variance * sample.precision if self.family.is_binomial else variance
         return max(dispersion.pearson(squares, of_counts, sample.freq_weights, df), 1.0)
 
-    def evaluate(self, eta: Floats, nuisance: Floats, df: float) -> tuple[Likelihoods, float]:
-        return self._likelihoods(eta, nuisance[0]), self._scale(eta, nuisance[0], df)
+    def evaluate(self, eta: Floats, nuisance: Nuisance, df: float) -> tuple[Likelihoods, float]:
+        return self._likelihoods(eta, nuisance.alpha), self._scale(eta, nuisance.alpha, df)
 
-    def hessian_product(self, columns: Floats, eta: Floats, nuisance: Floats) -> Floats:
-        _, slope, variance = self._moments(eta, nuisance[0])
+    def hessian_product(self, columns: Floats, eta: Floats, nuisance: Nuisance) -> Floats:
+        _, slope, variance = self.moments(eta, nuisance.alpha)
         return columns * (self.sample.weights * slope**2 / variance)[:, None]
 
     def _solve(self, basis: Floats, start: Floats, alpha: float) -> tuple[Floats, bool, float]:
@@ -287,9 +235,9 @@ class Generalized(Likelihood):
         if self.family.has_scale:
             return np.inf
         mean = self._typical_mean
-        return mean * (1 - mean) if self.family.name == "binomial" else min(mean, 1)
+        return mean * (1 - mean) if self.family.is_binomial else min(mean, 1)
 
-    def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
+    def maximize(self, subspace: Subspace, start: Fit | None, method: Method, tests: bool) -> Maximum:
         sample, basis = self.sample, subspace.basis
         coordinates, alpha = np.zeros(subspace.rank), self.family.alpha or 0.0
         if start is not None and start.converged:
@@ -307,7 +255,7 @@ class Generalized(Likelihood):
                 break
         else:
             converged = False
-        nuisance = np.array([alpha])
+        nuisance = Nuisance(alpha=alpha)
         likelihoods, scale = self.evaluate(eta, nuisance, subspace.rank)
         uncertainty = self._uncertainty(basis, eta, alpha, scale) if tests else None
         deviance = self.deviance(eta, nuisance)
@@ -316,7 +264,7 @@ class Generalized(Likelihood):
     def _uncertainty(self, basis: Floats, eta: Floats, alpha: float, scale: float) -> Uncertainty:
         sample = self.sample
         total_weight, df = sample.n_rows * sample.weight_unit, sample.nobs - basis.shape[1]
-        curved = self.hessian_product(basis, eta, np.array([alpha]))
+        curved = self.hessian_product(basis, eta, Nuisance(alpha=alpha))
         if self._boundary is not None and self.n_on_boundary(eta):
             # Fisher's information trusts the rows that chance put near the edge. The observed one does not.
             free = ~self._boundary.touching(eta + sample.offset)
@@ -327,7 +275,7 @@ class Generalized(Likelihood):
         inverse = (directions[:, ~flat] / curvatures[~flat]) @ directions[:, ~flat].T
         covariance = scale * inverse / total_weight
         runaway = directions[:, flat] if flat.any() else None
-        if self.family.estimates_alpha or not self._may_overdisperse:
+        if self.family.estimates_alpha or not self.may_overdisperse:
             return Uncertainty(covariance, df if self.family.has_scale else np.inf, runaway=runaway)
         # One scale is too small where the excess variance grows with the mean. Where the sandwich under
         # that law says more, in whichever direction, it is used.

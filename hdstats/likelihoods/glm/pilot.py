@@ -24,7 +24,7 @@ def with_estimated_alpha(problem: Problem, from_all_columns: bool) -> Problem:
 
     def holding(source: Estimate | CriterionInputs | None) -> Problem:
         assert source is not None
-        return replace(problem, likelihood=replace(likelihood, alpha=float(source.fit.nuisance[0])))
+        return replace(problem, likelihood=replace(likelihood, alpha=float(source.fit.nuisance.alpha)))
 
     if from_all_columns:
         return holding(likelihood.estimate(np.arange(problem.sample.n_columns)))
@@ -33,4 +33,4 @@ def with_estimated_alpha(problem: Problem, from_all_columns: bool) -> Problem:
     )
     refits = RefitCache(pilot, solve_path(pilot, largest=EBIC().largest_support(pilot)).fits)
     best = int(np.argmin(EBIC().scores(refits)))
-    return holding(refits.criterion_inputs(range(best, best + 1))[0])
+    return holding(refits.at(best))

@@ -1,4 +1,4 @@
-"""Generalized linear mixed models. Their nuisance parameters are the negative binomial's alpha, else 0, and theta."""
+"""Generalized linear mixed models."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,24 +11,24 @@ from hdstats._core.laplace import Laplace, LaplaceLoss
 from hdstats._core.loss import Loss
 from hdstats._core.quadrature import Quadrature
 from hdstats._typing import Floats, Indices
+from hdstats.covariance.base import INDEPENDENT
 from hdstats.covariance.grouping import Grouping
-from hdstats.covariance.levels import effective_df, levels_behind
+from hdstats.covariance.posterior import Posterior
 from hdstats.engine.likelihood import Maximum
 from hdstats.engine.quasi_newton import QuasiNewton
-from hdstats.engine.records import Estimate, Fit, Likelihoods, Uncertainty
+from hdstats.engine.records import Estimate, Fit, Likelihoods, Method, Nuisance, Uncertainty
 from hdstats.engine.subspace import Subspace
 from hdstats.families import Family
 from hdstats.likelihoods.glm.likelihood import Generalized
 from hdstats.likelihoods.glmm.objective import RUNAWAY_THETA, LaplaceObjective
 from hdstats.likelihoods.glmm.quadrature import can_integrate, point_counts
-from hdstats.likelihoods.mixed import Posterior, WithEffects
-
-LINKS = {"binomial": ("logit", "probit", "cloglog"), "poisson": ("log",), "negative_binomial": ("log",)}
+from hdstats.likelihoods.glmm.tests import GLMMTests
+from hdstats.likelihoods.mixed import WithEffects
 
 
 @dataclass(frozen=True)
 class GeneralizedMixed(WithEffects, Generalized):
-    """Laplace's approximation; or for final fits, those asked for with `reml`, quadrature on so many `points`.
+    """Laplace's approximation; or by the method "quadrature", so many `points` of that.
 
     None takes as many as each fit needs to converge, if the random effects allow quadrature at all.
 
@@ -41,13 +41,21 @@ class GeneralizedMixed(WithEffects, Generalized):
     null_precision = 1e-8
 
     @property
+    def tests(self) -> GLMMTests:
+        return GLMMTests(self)
+
+    @property
+    def best_method(self) -> Method:
+        return "quadrature" if self.uses_quadrature else "ml"
+
+    @property
     def uses_quadrature(self) -> bool:
         """Whether final fits do. Their likelihoods cannot then be compared with those of other fits."""
-        return self.points != 1 and can_integrate(self.structure)
+        return self.points != 1 and can_integrate(self.effects)
 
     @property
     def _first_points(self) -> int:
-        return (self.points or point_counts(self.structure)[0]) if self.uses_quadrature else 1
+        return (self.points or point_counts(self.effects)[0]) if self.uses_quadrature else 1
 
     @cached_property
     def theta_unit(self) -> float:
@@ -56,7 +64,7 @@ class GeneralizedMixed(WithEffects, Generalized):
     @cached_property
     def plain(self) -> Generalized:
         """The same without random effects. It is separated by just the same columns."""
-        return Generalized(replace(self.sample, random=None), self.family, False, self.alpha)
+        return Generalized(replace(self.sample, covariance=INDEPENDENT), self.family, False, self.alpha)
 
     @cached_property
     def typical_curvature(self) -> float:
@@ -68,11 +76,11 @@ class GeneralizedMixed(WithEffects, Generalized):
 
     @property
     def has_own_variance(self) -> bool:
-        return self.family.estimates_alpha or (self.has_classes and self.sample.precision.max() <= 1)
+        return self.family.estimates_alpha or (self.family.is_binomial and self.sample.precision.max() <= 1)
 
     @property
     def few_clusters(self) -> bool:
-        return self.sample.n_columns >= self.structure.subjects.n_levels
+        return self.sample.n_columns >= self.effects.subject_factor.n_levels
 
     def attainable_gain(self, columns: Indices) -> float:
         """No fit beats the saturated one."""
@@ -80,44 +88,35 @@ class GeneralizedMixed(WithEffects, Generalized):
         return np.inf if null is None else 2 * (self.saturated_llf(0.0) - null.likelihoods.criterion_llf)
 
     def is_identified(self) -> bool:
-        return super().is_identified() and self.determined() is None
+        return self.effects.is_identified(self.sample, self.has_own_variance) and self.determined() is None
 
     def determined(self) -> int | None:
         """A factor within whose levels the outcome is always 0, or always 1: its variance has no upper limit."""
-        for position, grouping in enumerate(self.structure.groupings if self.has_classes else ()):
+        for position, grouping in enumerate(self.effects.groupings if self.family.is_binomial else ()):
             if not np.any(grouping.totals(self.sample.y) * grouping.totals(1 - self.sample.y)):
                 return position
         return None
 
-    def runs_away(self, nuisance: Floats) -> bool:
+    def runs_away(self, nuisance: Nuisance) -> bool:
         """The columns and the random effects together then separate the outcomes."""
-        return bool(np.abs(nuisance[1:]).max() >= RUNAWAY_THETA)
+        return bool(np.abs(nuisance.theta).max() >= RUNAWAY_THETA)
 
     def diverging(self, columns: Indices) -> Indices:
         return self.plain.diverging(columns)
 
-    def laplace(self, nuisance: Floats, shift: float = 0.0, points: int = 1) -> Laplace:
-        sample, family, blocking = self.sample, self.family, self.structure.blocking
+    def laplace(self, nuisance: Nuisance, shift: float = 0.0, points: int = 1) -> Laplace:
+        sample, family, blocking = self.sample, self.family, self.effects.blocking
+        rows = sample.y, self._weights, sample.offset + shift
         return (Laplace if points == 1 else Quadrature)(
-            blocking,
-            sample.y,
-            self._weights,
-            sample.offset + shift,
-            family.name,
-            family.link,
-            nuisance[0],
-            nuisance[1:],
+            blocking, *rows, family.name, family.link, nuisance.alpha, nuisance.theta
         )
 
-    def _solved(self, eta: Floats, nuisance: Floats) -> tuple[Laplace, float]:
+    def solved(self, eta: Floats, nuisance: Nuisance) -> tuple[Laplace, float]:
         laplace = self.laplace(nuisance)
-        return laplace, laplace.at(eta, nuisance[1:])[0]
-
-    def _at(self, fit: Fit) -> Laplace:
-        return self._solved(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance)[0]
+        return laplace, laplace.at(eta, nuisance.theta)[0]
 
     def loss(self) -> Loss:
-        structure, optimizer = self.structure, QuasiNewton(self.structure.pattern, RUNAWAY_THETA, 1e-4)
+        structure, optimizer = self.effects, QuasiNewton(self.effects.pattern, RUNAWAY_THETA, 1e-4)
 
         def retune(loss: LaplaceLoss, eta: Floats) -> tuple[bool, float]:
             before, laplace = loss.covariance.parameters, loss.laplace
@@ -126,127 +125,78 @@ class GeneralizedMixed(WithEffects, Generalized):
             loss.covariance.update(theta * self.theta_unit, self.sample.weights)
             return found, structure.retained(before, theta * self.theta_unit, self.sample.weights)
 
-        laplace = self.laplace(np.append(self.alpha, structure.start), self.shift)
+        laplace = self.laplace(Nuisance(structure.start, self.alpha), self.shift)
         return LaplaceLoss(laplace, structure.blocking, self.theta_unit, retune)
 
-    def nuisance(self, loss: Loss) -> Floats:
+    def nuisance(self, loss: Loss) -> Nuisance:
         assert isinstance(loss, LaplaceLoss)
-        return np.append(self.alpha, loss.laplace.factor.parameters)
+        return Nuisance(loss.laplace.factor.parameters, self.alpha)
 
-    def deviance(self, eta: Floats, nuisance: Floats) -> float:
-        return 2 * self._solved(eta, nuisance)[1]
+    def deviance(self, eta: Floats, nuisance: Nuisance) -> float:
+        return 2 * self.solved(eta, nuisance)[1]
 
-    def posterior(self, eta: Floats, nuisance: Floats) -> Posterior:
-        laplace = self._solved(eta, np.append(nuisance[0], self.cleaned(nuisance)[0]))[0]
-        return Posterior(self.structure, laplace.factor, np.array(laplace.modes))
+    def posterior(self, eta: Floats, nuisance: Nuisance) -> Posterior:
+        laplace = self.solved(eta, nuisance._replace(theta=self.cleaned(nuisance)[0]))[0]
+        return Posterior(self.effects, laplace.factor, np.array(laplace.modes))
 
-    def _metric(self, nuisance: Floats) -> EffectsFactor:
-        return EffectsFactor(self.structure.blocking, nuisance[1:] * self.theta_unit, self.sample.weights)
+    def metric(self, nuisance: Nuisance) -> EffectsFactor:
+        return EffectsFactor(self.effects.blocking, nuisance.theta * self.theta_unit, self.sample.weights)
 
-    def metric(self, columns: Floats, nuisance: Floats) -> Floats:
-        return self._metric(nuisance).solve(np.asfortranarray(columns))
-
-    def whiten(self, columns: Floats, nuisance: Floats) -> Floats:
-        return self._metric(nuisance).whiten(columns)
-
-    def whiten_transposed(self, columns: Floats, nuisance: Floats) -> Floats:
-        return self._metric(nuisance).whiten_transposed(columns)
-
-    def hessian_product(self, columns: Floats, eta: Floats, nuisance: Floats) -> Floats:
-        return self._solved(eta, nuisance)[0].factor.solve(np.asfortranarray(columns)) / self.sample.weight_unit
-
-    def mean_working_weight(self, fit: Fit) -> float:
-        """The curvature over the metric: the larger of that within subjects and that between them."""
-        laplace, ones = self._at(fit), np.ones((self.sample.n_rows, 1))
-        between = laplace.factor.solve(ones).sum() / self.metric(ones, fit.nuisance).sum()
-        return float(max(np.mean(laplace.information), between)) / self.sample.weight_unit
-
-    def gradient_dispersion(self, estimate: Estimate, fit: Fit) -> float:
-        return max(
-            estimate.scale, self.evaluate(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance, 0)[1]
-        )
+    def hessian_product(self, columns: Floats, eta: Floats, nuisance: Nuisance) -> Floats:
+        return self.solved(eta, nuisance)[0].factor.solve(columns) / self.sample.weight_unit
 
     def conjugate_gap(self, fit: Fit, factor: float) -> float:
         """Laplace's value need not be convex."""
         return np.nan
 
-    def working_residuals(self, fit: Fit) -> Floats:
-        residual = np.array(self._at(fit).residual) / self.sample.weight_unit
-        return residual / self.sample.weights + self._metric(fit.nuisance).between(residual)
-
-    def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
-        laplace = self._at(fit)
-        residual = np.array(laplace.residual)
-        working = residual / np.maximum(laplace.information, 1e-300) + laplace.factor.between(residual)
-        whitened = laplace.factor.whiten(np.column_stack([columns, working])) / self.sample.weight_unit**0.5
-        return whitened[:, :-1], whitened[:, -1]
-
-    def likelihood_ratio(self, null: Estimate, full: Estimate) -> float:
-        """The variances are estimated in both: held at the larger model's, they would make it Wald's statistic."""
-        assert null.reml == full.reml or not self.uses_quadrature, "Only one of the fits is by quadrature."
-        gain, tested = full.likelihoods.llf - null.likelihoods.llf, np.setdiff1d(full.fit.columns, null.fit.columns)
-        return 2 * max(gain, 0) * self._bartlett_factor(full.fit.columns, tested)
-
-    def _bartlett_factor(self, columns: Indices, tested: Indices) -> float:
-        """Maximum likelihood understates a variance by the share of its m levels that k columns take up.
-
-        (m - k - 1/2) / m corrects a linear model's ratio for that.
-        """
-        m, k = levels_behind(self.sample, columns)[:, np.isin(columns, tested)]
-        m, k = np.where(m <= self.sample.nobs, [m, k], [[self.sample.nobs], [len(columns)]])  # or else the rows
-        return float(np.min(np.maximum(m - k - 0.5, 0) / m, initial=1))
-
-    def level_df(self, columns: Indices) -> Floats:
-        return effective_df(self.sample, columns)
-
     def saturated_llf(self, alpha: float) -> float:
         return self._count_likelihood(self.sample.y, 1 - self.sample.y, alpha)
 
     @cached_property
-    def wider(self) -> "GeneralizedMixed | None":
+    def overdispersed_model(self) -> "GeneralizedMixed | None":
         """The model that lets counts vary more: the negative binomial, or for trials a random effect for each row."""
-        n, groupings = self.sample.n_rows, self.structure.groupings
-        if self.family.estimates_alpha or not self._may_overdisperse or any(each.n_levels == n for each in groupings):
+        n, groupings = self.sample.n_rows, self.effects.groupings
+        if self.family.estimates_alpha or not self.may_overdisperse or any(each.n_levels == n for each in groupings):
             return None
         if self.family.is_count:
             return replace(self, family=Family("negative_binomial"))
         rows = Grouping.build(np.arange(n), np.ones((n, 1)), [[0]], "diagonal")
-        sample = replace(self.sample, random=replace(self.structure, groupings=(*groupings, rows)))
+        sample = replace(self.sample, covariance=replace(self.effects, groupings=(*groupings, rows)))
         return replace(self, sample=sample, overdispersion=False, points=1)
 
     def _judge(self, objective: LaplaceObjective, x: Floats) -> tuple[Likelihoods, float, Floats]:
-        """The likelihoods at a point, and by what factor the `wider` model raises a typical row's variance, and each's.
+        """The likelihoods at a point; and how far overdispersion raises a typical row's variance, and each's.
 
-        That model is fitted in the same basis, if a little excess variance already raises the likelihood.
+        The `overdispersed_model` is fitted in the same basis, if a little excess variance already raises the likelihood.
         """
-        wider, llf, nuisance = self.wider, -objective(x)[0], objective.nuisance(x)
-        count = self.structure.n_parameters + self.family.estimates_alpha
+        model, llf, nuisance = self.overdispersed_model, -objective(x)[0], objective.nuisance(x)
+        count = self.effects.n_parameters + self.family.estimates_alpha
         plain = Likelihoods(llf, llf, count), 1.0, np.ones(self.sample.n_rows)
-        if wider is None or not np.isfinite(llf):
+        if model is None or not np.isfinite(llf):
             return plain
         information, mu = (
             np.array(objective.laplace.information),
             self.family.mean(np.array(objective.laplace.predictor)),
         )
-        nuisance = nuisance if self.family.is_count else np.append(nuisance, 0)
+        nuisance = nuisance if self.family.is_count else nuisance._replace(theta=np.append(nuisance.theta, 0))
         other = LaplaceObjective(
-            wider, objective.basis, objective.offset, nuisance, objective.points if self.family.is_count else 1
+            model, objective.basis, objective.offset, nuisance, objective.points if self.family.is_count else 1
         )
-        start, least = other.point(x[: objective.k], nuisance), nuisance[0] ** 0.5
+        start, least = other.point(x[: objective.k], nuisance), nuisance.alpha**0.5
         narrow, wide = (other(np.append(start[:-1], least + step))[0] for step in (0, 0.1 / information.max() ** 0.5))
         if wide >= narrow:
             return plain
         found = other.minimize(np.append(start[:-1], least + 0.3), 1e-4)[0]
         variance, overdispersed_llf = found[-1] ** 2, max(-other(found)[0], llf)
         excess = np.maximum(
-            self._excess(mu, nuisance[0], variance)
+            self._excess(mu, nuisance.alpha, variance)
             if self.family.is_count
             else 1 + variance * information / self.sample.freq_weights,
             1,
         )
         return Likelihoods(llf, overdispersed_llf, count + 1), float(np.average(excess, weights=information)), excess
 
-    def evaluate(self, eta: Floats, nuisance: Floats, df: float) -> tuple[Likelihoods, float]:
+    def evaluate(self, eta: Floats, nuisance: Nuisance, df: float) -> tuple[Likelihoods, float]:
         objective = LaplaceObjective(self, np.empty((len(eta), 0), order="F"), eta, nuisance)
         return self._judge(objective, objective.point(np.empty(0), nuisance))[:2]
 
@@ -262,10 +212,10 @@ class GeneralizedMixed(WithEffects, Generalized):
         regression[:, free], covariance = objective.variance_errors(x)
         return regression, covariance
 
-    def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
+    def maximize(self, subspace: Subspace, start: Fit | None, method: Method, tests: bool) -> Maximum:
         """Directions that separate the outcomes stay where the model without random effects leaves them."""
         sample, basis, runaway = self.sample, subspace.basis, None
-        nuisance, axes = np.append(self.family.alpha or 0.0, self.structure.start), np.eye(subspace.rank)
+        nuisance, axes = Nuisance(self.effects.start, self.family.alpha or 0.0), np.eye(subspace.rank)
         if start is not None and start.converged and not tests:
             eta = sample.combine(start.columns, start.coefficients)
             coordinates, nuisance = subspace.coordinates(eta - self.shift, sample.weights), start.nuisance
@@ -273,21 +223,21 @@ class GeneralizedMixed(WithEffects, Generalized):
             plain = replace(
                 self.plain, family=replace(self.family, alpha=0.0) if self.family.estimates_alpha else self.family
             )
-            first = plain.maximize(subspace, None, False, True)
+            first = plain.maximize(subspace, None, "ml", True)
             assert first.uncertainty is not None
             coordinates, runaway = first.coordinates, first.uncertainty.runaway
             axes = axes if runaway is None else scipy.linalg.null_space(runaway.T)
         held = coordinates - axes @ (coordinates @ axes)
-        points, precision = self._first_points if reml else 1, 1e-6 if tests else 1e-4
+        points, precision = self._first_points if method == "quadrature" else 1, 1e-6 if tests else 1e-4
         objective = LaplaceObjective(self, np.asfortranarray(basis @ axes), basis @ held + self.shift, nuisance, points)
-        x = objective.point(coordinates @ axes, np.append(nuisance[0] or 0.1, nuisance[1:]))
+        x = objective.point(coordinates @ axes, nuisance._replace(alpha=nuisance.alpha or 0.1))
         if points > 1 and self.points is None:
             x, converged = objective.minimize_integral(x, precision)
         else:
             x, converged = objective.minimize(x, precision)
         k, nuisance, gradient = axes.shape[1], objective.nuisance(x), objective(x)[1]
         likelihoods, scale, excess = self._judge(objective, x)
-        value, uncertainty = self.saturated_llf(nuisance[0]) - likelihoods.llf, None
+        value, uncertainty = self.saturated_llf(nuisance.alpha) - likelihoods.llf, None
         converged = converged and not self.runs_away(nuisance)
         if tests:
             covariance = objective.covariance(x, excess) if converged else np.full((k, k), np.nan)

@@ -8,6 +8,7 @@ import scipy.linalg
 from hdstats._core.quadrature import Quadrature
 from hdstats._typing import Floats
 from hdstats.engine.quasi_newton import QuasiNewton, differenced
+from hdstats.engine.records import Nuisance
 from hdstats.likelihoods.glmm.quadrature import point_counts, rule
 
 if TYPE_CHECKING:
@@ -26,12 +27,12 @@ class LaplaceObjective:
     """The negative log-likelihood at x: coordinates in a basis, then theta, then the root of any alpha to estimate."""
 
     def __init__(
-        self, model: "GeneralizedMixed", basis: Floats, offset: Floats, nuisance: Floats, points: int = 1
+        self, model: "GeneralizedMixed", basis: Floats, offset: Floats, nuisance: Nuisance, points: int = 1
     ) -> None:
         self.model, self.basis, self.offset = model, basis, offset
-        self.laplace, self.k, self.alpha = model.laplace(nuisance, points=points), basis.shape[1], float(nuisance[0])
-        self.free_alpha, self.d = model.family.estimates_alpha, model.structure.n_parameters
-        self.saturated, pattern = model.saturated_llf(self.alpha), model.structure.pattern
+        self.laplace, self.k, self.alpha = model.laplace(nuisance, points=points), basis.shape[1], float(nuisance.alpha)
+        self.free_alpha, self.d = model.family.estimates_alpha, model.effects.n_parameters
+        self.saturated, pattern = model.saturated_llf(self.alpha), model.effects.pattern
         if self.free_alpha:
             pattern = np.pad(pattern, (0, 1), constant_values=-1)
             pattern[-1, -1] = self.d
@@ -43,11 +44,11 @@ class LaplaceObjective:
         if isinstance(self.laplace, Quadrature):
             self.laplace.set_rule(*rule(points))
 
-    def point(self, coordinates: Floats, nuisance: Floats) -> Floats:
-        return np.concatenate([coordinates, nuisance[1:], [nuisance[0] ** 0.5] * self.free_alpha])
+    def point(self, coordinates: Floats, nuisance: Nuisance) -> Floats:
+        return np.concatenate([coordinates, nuisance.theta, [nuisance.alpha**0.5] * self.free_alpha])
 
-    def nuisance(self, x: Floats) -> Floats:
-        return np.append(x[-1] ** 2 if self.free_alpha else self.alpha, x[self.k : self.k + self.d])
+    def nuisance(self, x: Floats) -> Nuisance:
+        return Nuisance(x[self.k : self.k + self.d].copy(), x[-1] ** 2 if self.free_alpha else self.alpha)
 
     def minimize(self, x: Floats, precision: float) -> tuple[Floats, bool]:
         self.optimizer.precision = precision
@@ -55,7 +56,7 @@ class LaplaceObjective:
 
     def minimize_integral(self, x: Floats, precision: float) -> tuple[Floats, bool]:
         """The same, on the coarsest rule that has converged at the minimum."""
-        counts = point_counts(self.model.structure)
+        counts = point_counts(self.model.effects)
         self.refine(x)
         while True:
             points, (found, converged) = self.points, self.minimize(x, precision)
@@ -70,7 +71,7 @@ class LaplaceObjective:
 
     def refine(self, x: Floats) -> float:
         """Take finer rules until one has converged at x. Return the last change."""
-        current, counts = self.points, point_counts(self.model.structure)
+        current, counts = self.points, point_counts(self.model.effects)
         self._use(min(current, counts[-2]))
         coarse, error = self(x), np.inf
         for points in counts[counts.index(self.points) + 1 :]:

@@ -20,8 +20,8 @@ _LARGEST_THETA = 1e7  # beyond it the error variance is lost in the rounding of 
 @dataclass(frozen=True)
 class Crossed(Mixed):
     def covariance(self, theta: Floats | None) -> Any:
-        scaled = self.structure.start if theta is None else theta * self.theta_unit
-        return EffectsFactor(self.structure.blocking, scaled, self.sample.weights)
+        scaled = self.effects.start if theta is None else theta * self.theta_unit
+        return EffectsFactor(self.effects.blocking, scaled, self.sample.weights)
 
     def profile(self, covariance: Any, k: int, reml: bool) -> Any:
         return _Profile(self, covariance, self.sample.nobs - k * reml, reml)
@@ -30,7 +30,7 @@ class Crossed(Mixed):
         """A one-way analysis of variance for each effect. Each step of the search from there costs a factorization."""
         weights, variances = self.sample.weights, []
         total = weights @ residual**2 / len(residual)
-        for grouping in self.structure.groupings:
+        for grouping in self.effects.groupings:
             squares = np.array(
                 [
                     np.sum(grouping.totals(weights * z * residual) ** 2 / (grouping.totals(weights * z**2) + 1e-300))
@@ -42,7 +42,7 @@ class Crossed(Mixed):
             )
         error = max(total - sum(map(np.sum, variances)), total / 5)
         roots = [np.diag(np.sqrt(each / error)) for each in variances]
-        return np.concatenate(list(map(Grouping.parameters, self.structure.groupings, roots))) / self.theta_unit
+        return np.concatenate(list(map(Grouping.parameters, self.effects.groupings, roots))) / self.theta_unit
 
     def _restricted(self, covariance: Any, profile: Any, k: int) -> tuple[Any, Any]:
         """It goes on from the maximum likelihood, with that search's Hessian."""
@@ -50,7 +50,7 @@ class Crossed(Mixed):
         return covariance, profile
 
     def loss(self) -> Loss:
-        structure, weights = self.structure, self.sample.weights
+        structure, weights = self.effects, self.sample.weights
         optimizer = QuasiNewton(structure.pattern, _LARGEST_THETA, 1e-4)
 
         def retune(loss: CrossedLoss, eta: Floats) -> tuple[bool, float]:
@@ -64,10 +64,10 @@ class Crossed(Mixed):
 
     def leaves_no_error(self) -> bool:
         """Under huge variances, regressing on the effects again and again leaves what they cannot fit."""
-        covariance, rest = self.covariance(1e3 * self.structure.start / self.theta_unit), self.response[:, None]
+        covariance, rest = self.covariance(1e3 * self.effects.start / self.theta_unit), self.response[:, None]
         for _ in range(4):
             rest = covariance.split(rest)[1]
-        spare = self.sample.nobs > len(self.structure.blocking.cell)
+        spare = self.sample.nobs > len(self.effects.blocking.cell)
         return bool(spare and 1e-20 * (self.response @ self.response) > np.sum(rest**2))
 
 
@@ -76,7 +76,7 @@ class _Profile:
 
     def __init__(self, likelihood: Crossed, covariance: EffectsFactor, df: int, reml: bool) -> None:
         self.weights = likelihood.sample.weights
-        self.optimizer = QuasiNewton(likelihood.structure.pattern, _LARGEST_THETA, 1e-5)
+        self.optimizer = QuasiNewton(likelihood.effects.pattern, _LARGEST_THETA, 1e-5)
         self.covariance, self.df, self.reml = covariance, df, reml
 
     def fit(self, columns: Floats) -> bool:

@@ -1,4 +1,4 @@
-"""The linear mixed model. Its nuisance parameters are theta."""
+"""The linear mixed model."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,25 +13,41 @@ from hdstats._core.loss import Loss
 from hdstats._core.mixed import MixedLoss
 from hdstats._core.profile import ProfiledDeviance
 from hdstats._typing import Floats, Indices, Mask
+from hdstats.covariance.base import Stratum
 from hdstats.covariance.grouping import is_nested
+from hdstats.covariance.posterior import Posterior
 from hdstats.engine.likelihood import Maximum
-from hdstats.engine.records import Fit, Likelihoods, Uncertainty
+from hdstats.engine.records import Fit, Likelihoods, Method, Nuisance, Uncertainty
 from hdstats.engine.subspace import Subspace
-from hdstats.engine.support_cap import Stratum
-from hdstats.likelihoods.gaussian.likelihood import Linear
-from hdstats.likelihoods.mixed import Posterior, WithEffects
+from hdstats.likelihoods.gaussian.likelihood import Gaussian
+from hdstats.likelihoods.mixed import WithEffects
 
 
 @dataclass(frozen=True)
-class Mixed(WithEffects, Linear):
+class Mixed(WithEffects, Gaussian):
     """With one grouping factor. The core works with weights of mean 1, so its theta is ours times `theta_unit`."""
 
     @cached_property
     def theta_unit(self) -> float:
         return self.sample.weight_unit**0.5
 
+    @property
+    def best_method(self) -> Method:
+        return "reml"
+
+    @property
+    def held_out_weights(self) -> Floats:
+        return np.ones(self.sample.n_rows)
+
+    @cached_property
+    def subject_bases(self) -> tuple[Floats, Floats]:
+        return self.effects.subject_factor.orthogonalize(self.sample.weights)
+
+    def metric(self, nuisance: Nuisance) -> GroupedCovariance:
+        return self.covariance(nuisance.theta)
+
     def covariance(self, theta: Floats | None) -> GroupedCovariance:
-        subjects, scaled = self.structure.subjects, self.structure.start if theta is None else theta * self.theta_unit
+        subjects, scaled = self.effects.subject_factor, self.effects.start if theta is None else theta * self.theta_unit
         return GroupedCovariance(subjects.codes, self.sample.weights, *self.subject_bases, subjects.pattern, scaled)
 
     def profile(self, covariance: GroupedCovariance, k: int, reml: bool) -> ProfiledDeviance:
@@ -51,34 +67,35 @@ class Mixed(WithEffects, Linear):
         """Whether a response that varies is fitted exactly by the random effects, with rows to spare."""
         spare = self.sample.nobs > np.count_nonzero(np.diagonal(self.subject_bases[1], axis1=1, axis2=2))
         size = float(self.response @ self.response)
-        return bool(spare and size > 0 and np.sum(self.within(self.response) ** 2) <= 1e-20 * size)
+        within = self.effects.subject_factor.beyond(self.response, self.subject_bases[0], self.sample.weights)
+        return bool(spare and size > 0 and np.sum(within**2) <= 1e-20 * size)
 
     def strata(self) -> list[Stratum]:
         """The error variance has the dimensions that no random effect reaches, if there are any."""
-        subjects = self.structure.subjects
+        subjects = self.effects.subject_factor
         used = np.count_nonzero(np.diagonal(self.subject_bases[1], axis1=1, axis2=2))
-        for each in self.structure.groupings:
+        for each in self.effects.groupings:
             if not is_nested(subjects.codes, each.codes):
                 used += (each.n_levels - 1) * each.Z.shape[1]
         spare = self.sample.n_rows - int(used)
         return [*super().strata(), Stratum(spare, self._varies_within)] if spare > 0 else super().strata()
 
     def _varies_within(self, columns: Indices) -> Mask:
-        return ~self.subject_level(columns)
+        return ~self.sample.subject_level(columns)
 
     def loss(self) -> Loss:
         return MixedLoss(self.response, self.covariance(None), self.sample.nobs)
 
-    def nuisance(self, loss: Loss) -> Floats:
+    def nuisance(self, loss: Loss) -> Nuisance:
         assert isinstance(loss, MixedLoss | CrossedLoss)
-        return loss.covariance.parameters / self.theta_unit
+        return Nuisance(loss.covariance.parameters / self.theta_unit)
 
-    def _deviance_and_determinant(self, eta: Floats, theta: Floats) -> tuple[float, float]:
-        covariance, errors = self.covariance(theta), self.errors(eta)
+    def _deviance_and_determinant(self, eta: Floats, nuisance: Nuisance) -> tuple[float, float]:
+        covariance, errors = self.metric(nuisance), self.errors(eta)
         rss = float(errors @ covariance.solve(errors[:, None])[:, 0]) * self.sample.weight_unit
         return rss, covariance.log_determinant
 
-    def deviance(self, eta: Floats, nuisance: Floats) -> float:
+    def deviance(self, eta: Floats, nuisance: Nuisance) -> float:
         return self._deviance_and_determinant(eta, nuisance)[0]
 
     def held_out_loss(self, eta: Floats, fit: Fit, training_nobs: int) -> float:
@@ -88,39 +105,26 @@ class Mixed(WithEffects, Linear):
         total = log_determinant - self.log_precision + rss / variance
         return float(np.log(2 * np.pi * variance)) + total / self.sample.nobs
 
-    def evaluate(self, eta: Floats, nuisance: Floats, df: float) -> tuple[Likelihoods, float]:
+    def evaluate(self, eta: Floats, nuisance: Nuisance, df: float) -> tuple[Likelihoods, float]:
         rss, log_determinant = self._deviance_and_determinant(eta, nuisance)
         llf = self.log_likelihood(rss, self.sample.nobs, log_determinant)
-        return Likelihoods(llf, llf, len(nuisance) + 1), rss / self.sample.nobs
+        return Likelihoods(llf, llf, len(nuisance.theta) + 1), rss / self.sample.nobs
 
-    def metric(self, columns: Floats, nuisance: Floats) -> Floats:
-        return self.covariance(nuisance).solve(np.asfortranarray(columns))
-
-    def whiten(self, columns: Floats, nuisance: Floats) -> Floats:
-        return self.covariance(nuisance).whiten(np.asfortranarray(columns))
-
-    def whiten_transposed(self, columns: Floats, nuisance: Floats) -> Floats:
-        return self.covariance(nuisance).whiten_transposed(columns)
-
-    def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
+    def maximize(self, subspace: Subspace, start: Fit | None, method: Method, tests: bool) -> Maximum:
         sample, k = self.sample, subspace.rank
         if subspace.mean_square * sample.n_rows * sample.weight_unit <= self.rounding_rss:
-            exact = Linear.maximize(self, subspace, None, False, tests)
-            theta = np.zeros(self.structure.n_parameters)
+            exact, theta = self.least_squares(subspace, tests), np.zeros(self.effects.n_parameters)
             likelihoods = Likelihoods(exact.likelihoods.llf, exact.likelihoods.llf, len(theta) + 1)
-            return Maximum(exact.coordinates, theta, 0.0, likelihoods, 0.0, uncertainty=exact.uncertainty)
+            return Maximum(exact.coordinates, Nuisance(theta), 0.0, likelihoods, 0.0, uncertainty=exact.uncertainty)
         # The least-squares residual stands in for y, so that a good fit cancels no digits.
         columns = np.empty((sample.n_rows, k + 1), order="F")
-        columns[:, :k], columns[:, k] = (
-            subspace.basis,
-            self.response - subspace.basis @ subspace.least_squares,
-        )
-        covariance = self.covariance(self._ml_start(columns[:, k]) if start is None else start.nuisance)
+        columns[:, :k], columns[:, k] = subspace.basis, self.response - subspace.basis @ subspace.least_squares
+        covariance = self.covariance(self._ml_start(columns[:, k]) if start is None else start.nuisance.theta)
         profile = self.profile(covariance, k, False)
         converged = profile.fit(columns)
         rss, df = profile.rss * sample.weight_unit, sample.nobs
         llf = criterion_llf = self.log_likelihood(rss, df, covariance.log_determinant)
-        if reml:
+        if method == "reml":
             covariance, profile = self._restricted(covariance, profile, k)
             converged = profile.fit(columns)
             rss, df = profile.rss * sample.weight_unit, sample.nobs - k
@@ -136,7 +140,7 @@ class Mixed(WithEffects, Linear):
             residual = covariance.solve((self.response - subspace.basis @ coordinates)[:, None])
             violation = float(np.abs(subspace.basis.T @ residual).max(initial=0)) / sample.n_rows
         likelihoods = Likelihoods(llf, criterion_llf, len(theta) + 1)
-        return Maximum(coordinates, theta, rss, likelihoods, rss / df, converged, violation, uncertainty)
+        return Maximum(coordinates, Nuisance(theta), rss, likelihoods, rss / df, converged, violation, uncertainty)
 
     def _uncertainty(
         self, covariance: GroupedCovariance, profile: ProfiledDeviance, columns: Floats, df: int
@@ -160,9 +164,7 @@ class Mixed(WithEffects, Linear):
         spread = directions[:, curved] / sizes[:, None] * np.sqrt(2 / curvatures[curved])
         return Uncertainty(V, df, np.concatenate([np.tensordot(spread.T, gradients, 1), [V * np.sqrt(2 / df)]]))
 
-    def posterior(self, eta: Floats, nuisance: Floats) -> Posterior:
+    def posterior(self, eta: Floats, nuisance: Nuisance) -> Posterior:
         sample = self.sample
-        factor = EffectsFactor(
-            self.structure.blocking, self.cleaned(nuisance)[0], sample.precision * sample.freq_weights
-        )
-        return Posterior(self.structure, factor, factor.split(self.errors(eta)[:, None])[0][:, 0])
+        factor = EffectsFactor(self.effects.blocking, self.cleaned(nuisance)[0], sample.precision * sample.freq_weights)
+        return Posterior(self.effects, factor, factor.split(self.errors(eta)[:, None])[0][:, 0])

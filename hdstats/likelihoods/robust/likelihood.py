@@ -1,4 +1,4 @@
-"""What the linear models with a robust loss share. Their one nuisance parameter is the scale s."""
+"""What the linear models with a robust loss share."""
 
 from abc import abstractmethod
 from collections.abc import Hashable
@@ -10,10 +10,11 @@ import numpy as np
 from hdstats._core.loss import Loss
 from hdstats._core.robust import ScaledLoss
 from hdstats._order import mad, quantile
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats
 from hdstats.engine.likelihood import Likelihood, Maximum
-from hdstats.engine.records import Estimate, Fit, Likelihoods, Uncertainty
+from hdstats.engine.records import Estimate, Fit, Likelihoods, Nuisance, Uncertainty
 from hdstats.engine.subspace import Subspace
+from hdstats.likelihoods.robust.tests import RobustTests
 
 _MAD_EFFICIENCY = 0.37
 _FAR = 4.0  # scales, beyond which a residual is an outlier's
@@ -24,13 +25,13 @@ _ABSURD = 1e8  # scales of the response
 class PilotScale:
     """What a pilot fit says of the errors. All the models on a path are measured by it."""
 
-    pilot: Fit
+    fit: Fit
     slope_variance: float  # of psi(u)
     mean_curvature: float  # of psi'(u)
 
     @property
     def scale(self) -> float:
-        return float(self.pilot.nuisance[0])
+        return self.fit.nuisance.scale
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Robust(Likelihood):
     """The loss is the mean of s^2 rho(u), for the residuals u in units of each row's scale s / root."""
 
     pilot_scale: PilotScale | None
+
+    @property
+    def tests(self) -> RobustTests:
+        return RobustTests(self)
 
     @abstractmethod
     def scores(self, errors: Floats) -> Floats:
@@ -48,7 +53,7 @@ class Robust(Likelihood):
 
     @abstractmethod
     def own_llf(self, errors: Floats, scale: float) -> float:
-        """The quasi-likelihood of standardized residuals where there is no yardstick."""
+        """The quasi-likelihood of standardized residuals where there is no pilot scale."""
 
     @abstractmethod
     def covariance(self, basis: Floats, errors: Floats) -> Floats:
@@ -124,14 +129,16 @@ class Robust(Likelihood):
         return (self.response - (eta - self.shift)) * self.roots / scale
 
     def errors_of(self, fit: Fit) -> Floats:
-        return self.standardized(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance[0])
+        return self.standardized(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance.scale)
 
     def moments(self, errors: Floats, rank: int) -> tuple[float, float]:
         """The variance of psi, allowing for the coefficients fitted, and the mean of psi'."""
-        _, slopes, bends = self.scores(errors)
+        _, slopes, curvatures = self.scores(errors)
         variance = self._average(slopes**2) * self.sample.nobs / max(self.sample.nobs - rank, 1)
         # Neither vanishes unless the fit is exact, or has rejected nearly every row.
-        return max(variance, 1e-6 * self.typical_curvature**2), max(self._average(bends), 1e-3 * self.typical_curvature)
+        return max(variance, 1e-6 * self.typical_curvature**2), max(
+            self._average(curvatures), 1e-3 * self.typical_curvature
+        )
 
     def test_df(self, rank: int) -> float:
         """A scale as robust as the MAD has the precision of a standard deviation on 37% of the rows."""
@@ -145,78 +152,44 @@ class Robust(Likelihood):
         """That at which a path ends."""
         return self.least_scale if self.pilot_scale is None else self.pilot_scale.scale
 
+    def final_loss(self) -> ScaledLoss:
+        loss = self.loss()
+        loss.scale = self.held_scale
+        return loss
+
     @property
-    def _measure(self) -> PilotScale:
+    def pilot(self) -> PilotScale:
         assert self.pilot_scale is not None
         return self.pilot_scale
 
-    def mean_working_weight(self, fit: Fit) -> float:
-        return self._measure.slope_variance / self.lambda_unit**2
-
-    def gradient_dispersion(self, estimate: Estimate, fit: Fit) -> float:
-        return self._measure.scale**2
-
-    def working_variance(self, fit: Fit, scale: float) -> float:
-        variance, bend = self.moments(self.errors_of(fit), len(fit.columns))
-        return float(fit.nuisance[0]) ** 2 * variance / bend
-
-    def _curvatures(self, errors: Floats) -> Floats:
+    def curvatures(self, errors: Floats) -> Floats:
         """Positive row weights with the mean of psi'."""
-        bends = np.maximum(self.scores(errors)[2], 1e-6 * self.typical_curvature)
-        return bends * self.moments(errors, 0)[1] / self._average(bends)
+        curvatures = np.maximum(self.scores(errors)[2], 1e-6 * self.typical_curvature)
+        return curvatures * self.moments(errors, 0)[1] / self._average(curvatures)
 
-    def hessian_product(self, columns: Floats, eta: Floats, nuisance: Floats) -> Floats:
-        weights = self.counts * self.roots**2 * self._curvatures(self.standardized(eta, nuisance[0]))
+    def hessian_product(self, columns: Floats, eta: Floats, nuisance: Nuisance) -> Floats:
+        weights = self.counts * self.roots**2 * self.curvatures(self.standardized(eta, nuisance.scale))
         return columns * weights[:, None] / self.lambda_unit
 
-    def working_residuals(self, fit: Fit) -> Floats:
-        return fit.nuisance[0] * self.scores(self.errors_of(fit))[1] * self.roots / self.sample.precision
-
-    def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
-        errors = self.errors_of(fit)
-        factors = np.sqrt(self.counts * self._curvatures(errors))
-        residuals = fit.nuisance[0] * self.scores(errors)[1] * self.counts / factors
-        return columns * (factors * self.roots)[:, None], residuals
-
-    def cov_type(self, power: float, searched: bool) -> float | None:
-        return power
-
-    def can_fit_full_model(self, columns: Indices) -> bool:
-        """With more columns, a robust scale shrinks as the fit closes in on half of the rows."""
-        return len(columns) <= self.n_independent / 5
-
-    def screening_size(self) -> int:
-        return max(1, min(super().screening_size(), self.n_independent // 6))
-
-    def conjugate_gap(self, fit: Fit, factor: float) -> float:
-        return np.nan
-
-    def check_intervals(self, observation: bool) -> None:
-        if observation:
-            raise ValueError(
-                "A robust loss assumes no law for the errors, so it has no interval for a new observation. Use "
-                "kind='mean' for the fitted value, or fit hd.losses.Quantile at two levels."
-            )
-
-    def nuisance(self, loss: Loss) -> Floats:
+    def nuisance(self, loss: Loss) -> Nuisance:
         assert isinstance(loss, ScaledLoss)
-        return np.array([loss.scale])
+        return Nuisance(scale=loss.scale)
 
-    def deviance(self, eta: Floats, nuisance: Floats) -> float:
+    def deviance(self, eta: Floats, nuisance: Nuisance) -> float:
         return 2 * float(
-            nuisance[0] ** 2 * self.sample.freq_weights @ self.scores(self.standardized(eta, nuisance[0]))[0]
+            nuisance.scale**2 * self.sample.freq_weights @ self.scores(self.standardized(eta, nuisance.scale))[0]
         )
 
     def held_out_loss(self, eta: Floats, fit: Fit, training_nobs: int) -> float:
         """Less what outliers add to the pilot's loss: the same at every lambda, it would swamp the standard errors."""
-        scale, errors = self._measure.scale, self.errors_of(self._measure.pilot)
+        scale, errors = self.pilot.scale, self.errors_of(self.pilot.fit)
         excess = self.scores(errors)[0] - self.scores(np.clip(errors, -_FAR, _FAR))[0]
         losses = self.scores(self.standardized(eta, scale))[0] - excess
         return 2 * scale**2 * float(self.counts @ losses) / len(losses)
 
-    def evaluate(self, eta: Floats, nuisance: Floats, df: float) -> tuple[Likelihoods, float]:
+    def evaluate(self, eta: Floats, nuisance: Nuisance, df: float) -> tuple[Likelihoods, float]:
         """Times E psi' / E psi^2, twice the drop in the sum of rho is chi-squared for a column without effect."""
-        sample, measure, scale = self.sample, self.pilot_scale, float(nuisance[0])
+        sample, measure, scale = self.sample, self.pilot_scale, nuisance.scale
         if measure is None:
             llf = self.own_llf(self.standardized(eta, scale), scale)
         else:
@@ -229,7 +202,7 @@ class Robust(Likelihood):
     def _maximum(
         self, subspace: Subspace, coordinates: Floats, scale: float, converged: bool, violation: float, tests: bool
     ) -> Maximum:
-        eta, nuisance, uncertainty = subspace.basis @ coordinates + self.shift, np.array([scale]), None
+        eta, nuisance, uncertainty = subspace.basis @ coordinates + self.shift, Nuisance(scale=scale), None
         if tests:
             covariance = scale**2 * self.covariance(subspace.basis, self.standardized(eta, scale))
             uncertainty = Uncertainty(covariance, self.test_df(subspace.rank))

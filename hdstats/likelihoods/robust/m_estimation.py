@@ -13,7 +13,7 @@ from hdstats._core.solver import Solver
 from hdstats._order import mad
 from hdstats._typing import Floats
 from hdstats.engine.likelihood import Maximum
-from hdstats.engine.records import Fit
+from hdstats.engine.records import Fit, Method
 from hdstats.engine.subspace import Subspace
 from hdstats.engine.unpenalized import coordinates_of, unpenalized_solver
 from hdstats.likelihoods.robust.likelihood import Robust
@@ -31,7 +31,7 @@ class MEstimation(Robust):
     """At the errors' own scale, a fit that lacks the signals would take most rows for outliers.
 
     So a path starts above the scale of the response, and steps down with the MAD of its residuals as far as the
-    yardstick's scale. An ordinary fit solves for its own scale.
+    pilot's scale. An ordinary fit solves for its own scale.
     """
 
     shape: Smooth
@@ -71,16 +71,16 @@ class MEstimation(Robust):
             loss.scale = max(scale, self._rung(loss.scale / 4))
             solver.reevaluate()
 
-    def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
-        """Criteria refit a path's fits at the yardstick's scale. Without a start, a convex loss provides one."""
+    def maximize(self, subspace: Subspace, start: Fit | None, method: Method, tests: bool) -> Maximum:
+        """Criteria refit a path's fits at the pilot's scale. Without a start, a convex loss provides one."""
         sample, coordinates, scale = self.sample, np.zeros(subspace.rank), self.null_scale
         if start is not None:
             eta = sample.combine(start.columns, start.coefficients)
-            coordinates, scale = subspace.coordinates(eta - self.shift, sample.weights), start.nuisance[0]
+            coordinates, scale = subspace.coordinates(eta - self.shift, sample.weights), start.nuisance.scale
         elif not self.shape.convex:
-            coordinates, scale, _, _ = replace(self, shape=Huber(0.7))._with_scale(subspace, coordinates, scale, 0.05)
+            coordinates, scale, _, _ = replace(self, shape=Huber(0.7)).with_scale(subspace, coordinates, scale, 0.05)
         if start is None or self.pilot_scale is None:
-            found = self._with_scale(subspace, coordinates, scale, 1e-9 if start is None else 0.02)
+            found = self.with_scale(subspace, coordinates, scale, 1e-9 if start is None else 0.02)
         else:
             descent = _Descent(self, subspace, coordinates, scale)
             if scale > self.pilot_scale.scale:
@@ -88,7 +88,7 @@ class MEstimation(Robust):
             found = descent.solve(self.pilot_scale.scale, 1e-6)
         return self._maximum(subspace, *found, tests)
 
-    def _with_scale(
+    def with_scale(
         self, subspace: Subspace, coordinates: Floats, scale: float, precision: float
     ) -> tuple[Floats, float, bool, float]:
         """Alternate coefficients and scale. Where the scale swings, its steps are halved; where it creeps, doubled."""
@@ -120,9 +120,9 @@ class MEstimation(Robust):
     def covariance(self, basis: Floats, errors: Floats) -> Floats:
         """Huber's H1: the sandwich for errors of one law, with his correction for small samples."""
         sample, rank = self.sample, basis.shape[1]
-        variance, bend = self.moments(errors, rank)
-        correction = 1 + rank / sample.nobs * self._average((self.scores(errors)[2] - bend) ** 2) / bend**2
-        return correction**2 * variance / bend**2 / (sample.n_rows * sample.weight_unit) * np.eye(rank)
+        variance, curvature = self.moments(errors, rank)
+        correction = 1 + rank / sample.nobs * self._average((self.scores(errors)[2] - curvature) ** 2) / curvature**2
+        return correction**2 * variance / curvature**2 / (sample.n_rows * sample.weight_unit) * np.eye(rank)
 
 
 class _Descent:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hdstats._core.sorted_l1 import proximal_step
 from hdstats._typing import Floats
-from hdstats.engine.records import Fit
+from hdstats.engine.records import Fit, Nuisance
 from hdstats.likelihoods.robust.likelihood import PilotScale
 from hdstats.likelihoods.robust.m_estimation import MEstimation
 from hdstats.losses import Smooth
@@ -44,21 +44,21 @@ def shifted_fit(
     shape = Shifted(q)
 
     def residuals(fit: Fit) -> Floats:
-        return model.errors_of(fit) * fit.nuisance[0]
+        return model.errors_of(fit) * fit.nuisance.scale
 
     def spread(errors: Floats) -> float:
         variance = errors @ errors / max(len(errors) - df, 1) / _VARIANCE_WITHIN_CUT
         return max(float(np.sqrt(variance)), model.least_scale)
 
     def at(scale: float) -> Fit:
-        pilot_scale = PilotScale(replace(robust, nuisance=np.array([scale])), 1.0, 1.0)
+        pilot_scale = PilotScale(replace(robust, nuisance=Nuisance(scale=scale)), 1.0, 1.0)
         return solve(replace(model, shape=shape, pilot_scale=pilot_scale))
 
     if sigma is None:
-        errors, sigma = residuals(robust), float(robust.nuisance[0])
+        errors, sigma = residuals(robust), robust.nuisance.scale
         for _ in range(3):
             explained = np.abs(errors) <= _CUT * sigma
             sigma = spread(errors[explained])
         sigma = spread(residuals(at(sigma))[explained])
     fit = at(sigma)
-    return fit, shape.shifts(model.errors_of(fit)) * fit.nuisance[0] / model.roots
+    return fit, shape.shifts(model.errors_of(fit)) * fit.nuisance.scale / model.roots

@@ -13,7 +13,7 @@ from hdstats._core.solver import Solver
 from hdstats._order import mad, quantile
 from hdstats._typing import Floats
 from hdstats.engine.likelihood import Maximum
-from hdstats.engine.records import Fit
+from hdstats.engine.records import Fit, Method
 from hdstats.engine.subspace import Subspace
 from hdstats.likelihoods.robust.likelihood import Robust
 
@@ -26,7 +26,7 @@ _FIRST_SLACK, _GAP_SLACK = 0.3, 30  # the violation that an early round may leav
 class QuantileRegression(Robust):
     """rho is the check loss over the normal density at the quantile, which gives it a mean curvature near 1.
 
-    So the solver's objective is `lambda_unit` times the user's, and SCAD bends where it does under least squares.
+    So the solver's objective is `lambda_unit` times the user's, and SCAD curvatures where it does under least squares.
     """
 
     q: float
@@ -120,7 +120,7 @@ class QuantileRegression(Robust):
             slack = 0 if closed else min(slack, _GAP_SLACK * gap)
         return False, max(solver.violation, gap)
 
-    def maximize(self, subspace: Subspace, start: Fit | None, reml: bool, tests: bool) -> Maximum:
+    def maximize(self, subspace: Subspace, start: Fit | None, method: Method, tests: bool) -> Maximum:
         """A vertex, by the simplex method on the dual program: the most y'a with X'a = 0 and q - 1 <= a <= q."""
         from scipy.optimize import linprog  # slow to import
 

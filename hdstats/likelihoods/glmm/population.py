@@ -1,16 +1,10 @@
 """Means over the random effects of levels that a fit has not seen."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 from scipy import special
 
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats
 from hdstats.families import Family
-from hdstats.formula.encoder import FormulaEncoder
-from hdstats.likelihoods.specification import BoundModel
-from hdstats.missing.encoder import plain
 
 # With steps of 0.4, the trapezoid rule is exact to about 1e-9 for these smooth integrands.
 _NORMAL_NODES, _LATENT_NODES = np.linspace(-8.8, 8.8, 45), np.linspace(-36, 36, 181)
@@ -40,30 +34,3 @@ def shift_per_variance(family: Family, eta: Floats, variances: Floats) -> Floats
     below, at, above = (marginal_means(family, eta + move, variances) for move in (-step, 0, step))
     rise = above - below
     return np.divide(above - 2 * at + below, rise * step, out=np.zeros(len(eta)), where=rise > 1e-9 * at)
-
-
-def effect_columns(bound: BoundModel, data: Any, extras: dict[str, Any]) -> list[Floats]:
-    """Each factor's Z for some rows, which need no labels."""
-    design, encoder = bound.design, plain(bound.design.encoder)
-    if data is None:
-        return [random.Z for random in design.random]
-    if isinstance(encoder, FormulaEncoder):
-        encoders = [replace(encoder, recipes=bars.recipes) for bars in encoder.random]
-        return [each.new_rows(data, np.arange(len(each.recipes)), random=False, **extras).X for each in encoders]
-    if extras.get("exog_re") is not None:
-        return [encoder.new_rows(data, np.arange(0), random=True, **extras).random[0].Z]
-    slopes = np.any(design.random[0].Z != 1, axis=0)
-    X = encoder.new_rows(data, _equal_columns(bound, design.random[0].Z[:, slopes]), random=False, **extras).X
-    Z = np.ones((len(X), len(slopes)))
-    Z[:, slopes] = X
-    return [Z]
-
-
-def _equal_columns(bound: BoundModel, slopes: Floats) -> Indices:
-    """The fixed columns that are these random slopes."""
-    free = np.flatnonzero(bound.design.penalty_weights == 0)
-    equal = np.all(bound.likelihood.sample.gather(free)[:, :, None] == slopes[:, None], axis=0)
-    if not equal.any(axis=0).all():
-        names = list(bound.design.random[0].names)
-        raise ValueError(f"The answer for new subjects depends on the random effects' columns {names}: pass exog_re=.")
-    return free[np.nonzero(equal.T & (equal.T.cumsum(axis=1) == 1))[1]]

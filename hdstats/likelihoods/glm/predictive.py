@@ -19,7 +19,7 @@ def bounded_means(family: Family, eta: Floats, centre: Floats) -> Floats:
         mu = family.mean(eta.ravel()).reshape(eta.shape)
     if family.link == "inverse":
         mu = np.where(eta * centre <= 0, np.copysign(np.inf, centre), mu)
-    return mu if family.name == "gaussian" else np.clip(mu, 0, 1 if family.name == "binomial" else np.inf)
+    return mu if family.name == "gaussian" else np.clip(mu, 0, 1 if family.is_binomial else np.inf)
 
 
 def response_limits(
@@ -60,7 +60,7 @@ def _limits(
     def distribution(y: Floats) -> Floats:
         return _cdf(family.name, y[:, None], means, scale, dispersion, w[:, None], df[:, None]) @ masses
 
-    unit = w if family.name == "binomial" else 1
+    unit = w if family.is_binomial else 1
     return np.array(
         [
             _quantile(distribution, p, mu * unit, noise * unit, not family.has_scale) / unit

@@ -1,0 +1,58 @@
+"""The model of `hdstats.glm`."""
+
+from dataclasses import dataclass
+
+from hdstats.design import Design
+from hdstats.design.response import NUMERIC, ResponseCoding
+from hdstats.engine.problem import Problem
+from hdstats.engine.records import Fit
+from hdstats.engine.sample import Sample
+from hdstats.likelihoods.glm.likelihood import Generalized
+from hdstats.likelihoods.glm.pilot import with_estimated_alpha
+from hdstats.likelihoods.glm.response import BinomialCoding, CountCoding
+from hdstats.likelihoods.glm.tests import Kind
+from hdstats.likelihoods.specification import Description, Specification
+
+
+@dataclass(frozen=True, kw_only=True)
+class FamilySpecification(Specification[Kind]):
+    """What a family brings to a model, with or without random effects."""
+
+    overdispersion: bool = True
+
+    @property
+    def response_coding(self) -> ResponseCoding:
+        if self.family.is_binomial:
+            return BinomialCoding()
+        return CountCoding() if self.family.is_count else NUMERIC
+
+    def with_pilot(self, problem: Problem, from_all_columns: bool = False) -> Problem:
+        """The problem's family may be more dispersed than the model's."""
+        assert isinstance(problem.likelihood, Generalized)
+        return with_estimated_alpha(problem, from_all_columns) if problem.likelihood.family.estimates_alpha else problem
+
+    def describe(self, likelihood: Kind, fit: Fit, scale: float) -> Description:
+        family, variances, notes = self.family, [("Dispersion", scale)], []
+        if family.name == "negative_binomial":
+            variances.append(("Alpha", fit.nuisance.alpha))
+        if scale > 1 and not family.has_scale:
+            notes.append("The counts are overdispersed. Criteria and tests allow for it.")
+        if count := likelihood.n_on_boundary(likelihood.sample.combine(fit.columns, fit.coefficients)):
+            notes.append(
+                f"The fit is on the boundary: in {count} of the rows the mean is at the limit of its range. "
+                "Standard errors do not take those means as known."
+            )
+        facts = (("Family", f"{family.name}, {family.link} link"),)
+        units = f"Coefficients are in the data's own units, on the {family.link} scale."
+        return Description("Generalized linear model", facts, tuple(variances), tuple(notes), units=units)
+
+
+class GLMSpecification(FamilySpecification[Generalized]):
+    def likelihood(self, sample: Sample, design: Design) -> Generalized:
+        likelihood = Generalized(sample, self.family, self.overdispersion, self.family.alpha or 0.0)
+        if not likelihood.has_valid_start():
+            raise ValueError(
+                f"Under the {self.family.link} link, the model without predictors gives {design.response.name!r} "
+                "a mean outside its range. Keep the intercept, or use the family's default link."
+            )
+        return likelihood

@@ -1,0 +1,65 @@
+"""Tests in a generalized linear mixed model."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hdstats._core.laplace import Laplace
+from hdstats._typing import Floats, Indices
+from hdstats.covariance.levels import effective_df, levels_behind
+from hdstats.engine.records import Estimate, Fit
+from hdstats.likelihoods.glm.tests import GLMTests
+
+if TYPE_CHECKING:
+    from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
+
+
+class GLMMTests(GLMTests["GeneralizedMixed"]):
+    is_collapsible = True  # the random effects take up much of the signals that a fit leaves out
+
+    @property
+    def overdispersed_model(self) -> "GeneralizedMixed | None":
+        return self.likelihood.overdispersed_model
+
+    def _at(self, fit: Fit) -> Laplace:
+        return self.likelihood.solved(self.likelihood.sample.combine(fit.columns, fit.coefficients), fit.nuisance)[0]
+
+    def mean_working_weight(self, fit: Fit) -> float:
+        """The curvature over the metric: the larger of that within subjects and that between them."""
+        laplace, ones = self._at(fit), np.ones((self.likelihood.sample.n_rows, 1))
+        between = laplace.factor.solve(ones).sum() / self.likelihood.metric(fit.nuisance).solve(ones).sum()
+        return float(max(np.mean(laplace.information), between)) / self.likelihood.sample.weight_unit
+
+    def gradient_dispersion(self, estimate: Estimate, fit: Fit) -> float:
+        eta = self.likelihood.sample.combine(fit.columns, fit.coefficients)
+        return max(estimate.scale, self.likelihood.evaluate(eta, fit.nuisance, 0)[1])
+
+    def working_residuals(self, fit: Fit) -> Floats:
+        residual = np.array(self._at(fit).residual) / self.likelihood.sample.weight_unit
+        return residual / self.likelihood.sample.weights + self.likelihood.metric(fit.nuisance).between(residual)
+
+    def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
+        laplace = self._at(fit)
+        residual = np.array(laplace.residual)
+        working = residual / np.maximum(laplace.information, 1e-300) + laplace.factor.between(residual)
+        whitened = laplace.factor.whiten(np.column_stack([columns, working])) / self.likelihood.sample.weight_unit**0.5
+        return whitened[:, :-1], whitened[:, -1]
+
+    def likelihood_ratio(self, null: Estimate, full: Estimate) -> float:
+        """The variances are estimated in both: held at the larger model's, they would make it Wald's statistic."""
+        assert null.method == full.method, "Only one of the fits is by quadrature."
+        gain, tested = full.likelihoods.llf - null.likelihoods.llf, np.setdiff1d(full.fit.columns, null.fit.columns)
+        return 2 * max(gain, 0) * self._bartlett_factor(full.fit.columns, tested)
+
+    def _bartlett_factor(self, columns: Indices, tested: Indices) -> float:
+        """Maximum likelihood understates a variance by the share of its m levels that k columns take up.
+
+        (m - k - 1/2) / m corrects a linear model's ratio for that.
+        """
+        sample = self.likelihood.sample
+        m, k = levels_behind(self.likelihood.effects, sample, columns)[:, np.isin(columns, tested)]
+        m, k = np.where(m <= sample.nobs, [m, k], [[sample.nobs], [len(columns)]])  # or else the rows
+        return float(np.min(np.maximum(m - k - 0.5, 0) / m, initial=1))
+
+    def level_df(self, columns: Indices) -> Floats:
+        return effective_df(self.likelihood.effects, self.likelihood.sample, columns)

@@ -1,0 +1,93 @@
+"""What a fit needs in order to predict new rows. It holds none of the training rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hdstats._typing import Floats, Indices
+from hdstats.design import Encoder, NewRows
+from hdstats.design.labels import MISSING, UNSEEN
+from hdstats.families import Family
+from hdstats.formula.encoder import FormulaEncoder
+from hdstats.likelihoods.glmm.population import marginal_means
+from hdstats.missing.encoder import plain
+
+ONES, UNKNOWN = -1, -2
+
+
+@dataclass(frozen=True)
+class FactorEffects:
+    """The random effects of one grouping factor."""
+
+    factor: str
+    names: tuple[str, ...]
+    covariance: Floats
+    values: Floats | None  # by level; None if the levels were left out, so that every row is a new subject's
+    sources: Indices  # in a model from arrays, the fixed column that equals each effect's, or ONES, or UNKNOWN
+
+
+@dataclass(frozen=True)
+class Predictor:
+    encoder: Encoder
+    columns: Indices  # those in use, among the encoder's
+    coefficients: Floats
+    family: Family
+    effects: tuple[FactorEffects, ...] = ()
+    quantiles: tuple[Floats, Floats] | None = None  # in a fit on ranks: the ranks, and the responses that have them
+
+    def predict(self, data: Any, population: bool, linear: bool, extras: dict[str, Any]) -> pd.Series:
+        by_subject = not population and any(each.values is not None for each in self.effects)
+        rows = self.encoder.new_rows(data, self.columns, random=by_subject, **extras)
+        return self.finish(rows, rows.X @ self.coefficients, linear, lambda: self.effect_columns(data, extras))
+
+    def finish(self, rows: NewRows, eta: Floats, linear: bool, effect_columns: Callable[[], list[Floats]]) -> pd.Series:
+        """Predictions from the fixed part of the linear predictor. Rows without `random` get the population's."""
+        if self.quantiles is not None and not linear:
+            eta = np.where(np.isnan(eta), np.nan, np.interp(eta, *self.quantiles))
+        eta = eta + (0 if rows.offset is None else rows.offset)
+        unseen = np.ones((len(self.effects), len(eta)), dtype=bool)
+        for position, ((Z, codes), effects) in enumerate(zip(rows.random, self.effects, strict=False)):
+            assert effects.values is not None
+            known, unseen[position] = codes >= 0, codes == UNSEEN
+            eta[known] += np.sum(Z[known] * effects.values[codes[known]], axis=1)
+            eta[codes == MISSING] = np.nan
+        means = eta if linear else self.family.mean(eta)
+        if not (linear or self.family.is_linear) and (averaged := unseen.any(axis=0)).any():
+            variances = np.sum(self.effect_variances(effect_columns()), axis=0, where=unseen)
+            means[averaged] = marginal_means(self.family, eta[averaged], variances[averaged])
+        return pd.Series(means, index=rows.index)
+
+    def effect_variances(self, columns: list[Floats]) -> Floats:
+        """What each factor's random effects add to the variance of each row's linear predictor."""
+        pairs = zip(columns, self.effects, strict=True)
+        return np.maximum([np.sum(Z @ each.covariance * Z, axis=1) for Z, each in pairs], 0)
+
+    def effect_columns(self, data: Any, extras: dict[str, Any]) -> list[Floats]:
+        """Each factor's Z for new rows, which need no labels."""
+        encoder = plain(self.encoder)
+        if isinstance(encoder, FormulaEncoder):
+            encoders = [replace(encoder, recipes=bars.recipes) for bars in encoder.random]
+            return [each.new_rows(data, np.arange(len(each.recipes)), random=False, **extras).X for each in encoders]
+        if extras.get("exog_re") is not None:
+            return [encoder.new_rows(data, np.arange(0), random=True, **extras).random[0].Z]
+        names, sources = list(self.effects[0].names), self.effects[0].sources
+        if UNKNOWN in sources:
+            raise ValueError(
+                f"The answer for new subjects depends on the random effects' columns {names}: pass exog_re=."
+            )
+        X = encoder.new_rows(data, sources[sources >= 0], random=False, **extras).X
+        Z = np.ones((len(X), len(sources)))
+        Z[:, sources >= 0] = X
+        return [Z]
+
+    @property
+    def cov_re(self) -> dict[str, pd.DataFrame]:
+        if not self.effects:
+            raise AttributeError("Only a mixed model has random effects.")
+        return {
+            each.factor: pd.DataFrame(each.covariance.copy(), list(each.names), list(each.names))
+            for each in self.effects
+        }
