@@ -12,37 +12,80 @@ nav:
       - Repeated clinical visits: tutorials/clinical.md
       - Gene expression: tutorials/expression.md
       - False discovery rates: tutorials/fdr.md
-      - Coming from other packages: coming-from.md
-  - Guide:
-      - Models: models.md
-      - Mixed models: mixed.md
-      - Formulas: formulas.md
-      - Tables and arrays: tables.md
-      - Missing values: missing.md
-      - Adaptive Bayesian SLOPE: abslope.md
-      - Penalties: penalties.md
-      - Robust losses: robust.md
-      - Tuning: tuning.md
-      - Results: results.md
-      - Inference: inference.md
-      - Randomized treatments: randomized.md
-      - Discoveries: discoveries.md
-      - How adjusted tests work: adjusted-tests.md
-      - Planning a study: planning.md
-      - Beyond regression: beyond-regression.md
-      - Diagnostics: diagnostics.md
-      - Plots: plots.md
-      - Mixtures: mixtures.md
-      - Large data: large-data.md
-      - scikit-learn: sklearn.md
-      - Data sets and simulations: data.md
+  - How to:
+      - how-to/plan.md
+      - how-to/mixed-model.md
+      - how-to/counts.md
+      - how-to/subgroups.md
+      - how-to/choose-penalty.md
+      - how-to/choose-lambda.md
+      - how-to/whole-terms.md
+      - how-to/diagnose.md
+      - how-to/randomized-treatment.md
+      - how-to/exposure.md
+      - how-to/test-selected.md
+      - how-to/discoveries.md
+      - how-to/missing-values.md
+      - how-to/abslope.md
+      - how-to/outliers.md
+      - how-to/large-data.md
+      - how-to/genotypes.md
+      - how-to/predict.md
+      - how-to/report.md
+      - how-to/sklearn.md
+      - how-to/graph.md
+      - how-to/portfolio.md
   - Reference:
+      - reference/terms.md
+      - reference/models.md
+      - reference/families.md
+      - reference/mixed-models.md
+      - reference/formulas.md
+      - reference/tables.md
+      - reference/penalties.md
+      - reference/losses.md
+      - reference/rules.md
+      - reference/results.md
+      - reference/tests.md
+      - reference/prediction.md
+      - reference/plots.md
+      - reference/diagnostics.md
+      - reference/abslope.md
+      - reference/mixtures.md
+      - reference/beyond-regression.md
+      - reference/large-data.md
+      - reference/genotypes.md
+      - reference/sklearn.md
+      - reference/data.md
+      - reference/limits.md
+      - reference/coming-from.md
       - API: api.md
-      - Limits: limits.md
-      - Benchmarks: benchmarks.md
-      - Calibration: calibration.md
-      - Calibration of other methods: calibration-methods.md
-      - Published results: reproduction.md
+  - Methods:
+      - Algorithms:
+          - methods/objective.md
+          - methods/paths.md
+          - methods/glm.md
+          - methods/mixed-models.md
+          - methods/criteria.md
+          - methods/cross-validation.md
+          - methods/slope.md
+          - methods/adjusted-tests.md
+          - methods/fdr.md
+          - methods/imputation.md
+          - methods/robust.md
+          - methods/abslope.md
+          - methods/mixtures.md
+          - methods/beyond-regression.md
+      - Measurements:
+          - methods/benchmarks.md
+          - methods/calibration.md
+          - methods/calibration-methods.md
+          - methods/measured-robust.md
+          - methods/measured-abslope.md
+          - methods/measured-mixtures.md
+          - methods/measured-graphs.md
+          - methods/measured-diagnostics.md
+          - methods/reproduction.md
   - Contributing:
       - Architecture: architecture.md
       - Adding a penalty: adding-a-penalty.md

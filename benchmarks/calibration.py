@@ -22,7 +22,7 @@ import hdstats as hd
 
 ALPHA, Q, MOST_SELECTED, MOST_SHAM = 0.05, 0.1, 0.3, 0.07
 LEVELS = {"arm": ALPHA, "arm × time": ALPHA, "FDR": Q}
-MANUAL = Path(__file__).parents[1] / "docs" / "calibration.md"
+MANUAL = Path(__file__).parents[1] / "docs" / "methods" / "calibration.md"
 
 
 def analyse(cell: Trial | Sham, planted: bool, seed: int, run: int) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Reproduces the published figures, and rewrites the tables and plots of docs/reproduction.md.
+"""Reproduces the published figures, and rewrites the tables and plots of docs/methods/reproduction.md.
 
 Usage: reproduce.py [section ...]
 """
@@ -12,7 +12,7 @@ import pandas as pd
 import reproduce_mixed
 import reproduce_theory
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs" / "methods"
 SECTIONS = {
     "mixed_table": reproduce_mixed.mixed_table,
     "trial_analysis": reproduce_mixed.trial_analysis,

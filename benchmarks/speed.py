@@ -1,4 +1,4 @@
-"""Every speed benchmark beside its peers, in one run. It prints a Markdown table and draws docs/speed.svg.
+"""Every speed benchmark beside its peers, in one run. It prints a Markdown table and draws docs/methods/speed.svg.
 
 Times run from the array to the finished path, on the same lambdas. Each path's KKT violation is recomputed here,
 and hdstats is held to no more than its peer's. The peers are:
@@ -35,7 +35,7 @@ def draw(races: list[Race]) -> None:
     ax.set_xticks([0.5, 1, 2, 5, 10, 20, 50], ["0.5", "1", "2", "5", "10", "20", "50"])
     ax.tick_params(labelsize=8)
     ax.legend(frameon=False)
-    figure.savefig(Path(__file__).parents[1] / "docs" / "speed.svg", metadata={"Date": None})
+    figure.savefig(Path(__file__).parents[1] / "docs" / "methods" / "speed.svg", metadata={"Date": None})
 
 
 if __name__ == "__main__":

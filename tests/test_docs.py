@@ -47,8 +47,83 @@ def fdr(study, simulated, nothing, result, report, **_):
     assert {"albumin", "C(stage)[T.2]"} <= set(result.selected) - set(report.discoveries)
 
 
-# What each tutorial's prose says of its output.
-CLAIMS = {f"docs/tutorials/{check.__name__}.md": check for check in (clinical, expression, fdr)}
+def randomized_treatment(refit, **_):
+    assert refit.pvalues[["treatment[T.B]:time", "treatment[T.C]:time"]].max() < 0.05
+    assert list(refit.controls["treatment[T.B]"]) == ["gene_001", "gene_002"]
+
+
+def exposure(refit, **_):
+    assert refit.without_candidates().loc["x2", "P>|t|"] < 0.05 < refit.pvalues["x2"]
+    assert "x1" in refit.controls["x2"]
+
+
+def discoveries(study, report, **_):
+    assert set(report.discoveries) == set(study.signals)
+
+
+def mixed_model(result, **_):
+    assert result.selected == ["gene_001", "gene_002", "gene_003"]
+
+
+def counts(result, **_):
+    assert result.selected == ["x1", "x11", "x21"]
+    assert result.scale > 1
+
+
+def choose_penalty(fits, **_):
+    assert all(fit.selected == ["x1", "x67", "x134"] for fit in fits)
+    lasso, *others = ((fit.params[fit.selected] - [1, -1, 1]).abs() for fit in fits)
+    assert all((lasso > other).all() for other in others)
+
+
+def choose_lambda(study, by_ebic, by_cv, **_):
+    assert by_ebic.selected == study.signals
+    assert len(by_cv.selected) > 10
+
+
+def whole_terms(by_column, by_term, joined, **_):
+    assert by_column.selected == ["C(stage)[T.4]", "C(edema)[T.1.0]", "log(ast)"]
+    assert by_term.selected_groups == ["C(stage)", "C(edema)", "log(ast)"]
+    assert "enzymes" in joined.selected_groups
+
+
+def missing_values(visits, result, **_):
+    assert (visits["chol"].isna().sum(), result.nobs) == (28, 312)
+
+
+def abslope(predictors, result, **_):
+    assert predictors.dropna().empty
+    assert result.selected == ["x1", "x31", "x61", "x91", "x121"]
+
+
+def outliers(data, outliers, **_):
+    assert set(outliers.rows) == set(data.index[:10])
+
+
+# What each page's prose says of its output.
+TUTORIALS = (clinical, expression, fdr)
+GUIDES = (
+    randomized_treatment,
+    exposure,
+    discoveries,
+    mixed_model,
+    counts,
+    choose_penalty,
+    choose_lambda,
+    whole_terms,
+    missing_values,
+    abslope,
+    outliers,
+)
+CLAIMS = {
+    f"docs/{folder}/{check.__name__.replace('_', '-')}.md": check
+    for folder, checks in (("tutorials", TUTORIALS), ("how-to", GUIDES))
+    for check in checks
+}
+
+
+def test_every_claim_has_its_page():
+    assert set(CLAIMS) <= set(PAGES)
 
 
 @pytest.mark.filterwarnings("error")
