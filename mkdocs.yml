@@ -59,7 +59,7 @@ nav:
       - reference/data.md
       - reference/limits.md
       - reference/coming-from.md
-      - API: api.md
+      - API: reference/api.md
   - Methods:
       - Algorithms:
           - methods/objective.md
@@ -87,8 +87,8 @@ nav:
           - methods/measured-diagnostics.md
           - methods/reproduction.md
   - Contributing:
-      - Architecture: architecture.md
-      - Adding a penalty: adding-a-penalty.md
+      - Architecture: contributing/architecture.md
+      - Adding a penalty: contributing/adding-a-penalty.md
 
 validation:
   omitted_files: warn

@@ -114,7 +114,7 @@ def test_predictions_and_their_errors_are_hendersons(bars):
 )
 def test_folds_keep_the_outermost_factor_whole(bars, centres, whole, count):
     data = multicentre(centres=centres)
-    units = Units(model(data, bars)._bound.likelihood)
+    units = Units(model(data, bars)._bound.likelihood.sample)
     folds = units.deal(2, np.random.default_rng(0))
     assert units.count == count
     assert (pd.Series(folds(0)).groupby(data[whole]).nunique() == 1).all()

@@ -131,7 +131,7 @@ def test_a_non_convex_quantile_path_ends_once_it_passes_through_most_rows():
 
 def test_a_quantile_fit_that_stops_early_says_so(spoiled, monkeypatch):
     model = hd.LM(spoiled.y, spoiled.X, loss="quantile", penalty="lasso")
-    monkeypatch.setattr("hdstats.fitting.quantile._ROUNDS", 1)
+    monkeypatch.setattr("hdstats.likelihoods.robust.quantile._ROUNDS", 1)
     with pytest.warns(hd.ConvergenceWarning):
         result = model.fit(0.05)
     assert not result.converged

@@ -167,7 +167,7 @@ class GeneralizedMixed(WithEffects, Generalized):
     def _judge(self, objective: LaplaceObjective, x: Floats) -> tuple[Likelihoods, float, Floats]:
         """The likelihoods at a point; and how far overdispersion raises a typical row's variance, and each's.
 
-        The `overdispersed_model` is fitted in the same basis, if a little excess variance already raises the likelihood.
+        The `overdispersed_model` is fitted in the same basis, if a little excess variance raises the likelihood.
         """
         model, llf, nuisance = self.overdispersed_model, -objective(x)[0], objective.nuisance(x)
         count = self.effects.n_parameters + self.family.estimates_alpha

@@ -292,4 +292,4 @@ def test_identities_are_found_without_complete_rows_and_not_invented():
     filled = hd.LM(rng.normal(size=60), X, missing="impute").exog
     assert_allclose(filled[:, 2], filled[:, 0] + 0.05 * filled[:, 1] - filled[:, 299], atol=1e-9)
     repeated = np.repeat(X[:15, 3:40], 10, axis=0)
-    assert hd.LM(rng.normal(size=150), repeated, missing="impute")._bound.likelihood.sample.gaps.identities == ()
+    assert hd.LM(rng.normal(size=150), repeated, missing="impute")._bound.likelihood.sample.missing.identities == ()

@@ -11,7 +11,7 @@ from sorted_support import FRENCH, MARKET, PENALTIES, RETURNS, bh, check_record,
 from support import stored
 
 import hdstats as hd
-from hdstats.beyond import portfolio_solver
+from hdstats.beyond.portfolios import solver
 
 DECADE = RETURNS.iloc[:120]
 
@@ -90,7 +90,7 @@ def test_the_result_is_a_record():
 
 
 def test_an_unfinished_fit_says_so(monkeypatch):
-    monkeypatch.setattr(portfolio_solver, "MOST_ROUNDS", 1)
+    monkeypatch.setattr(solver, "MOST_ROUNDS", 1)
     with pytest.warns(hd.ConvergenceWarning, match="KKT"):
         assert not hd.portfolio(DECADE[:20]).fit(0.001).converged
 

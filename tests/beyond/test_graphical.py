@@ -11,7 +11,7 @@ from sorted_support import PENALTIES, RETURNS, bh, check_record, sorted_norm
 from support import stored
 
 import hdstats as hd
-from hdstats.beyond import graph_inference, graph_solver
+from hdstats.beyond.graphs import inference, solver
 
 
 def chain(n=300, p=12, seed=0):
@@ -93,8 +93,8 @@ def test_the_result_is_a_record():
 
 @pytest.mark.parametrize("penalty", PENALTIES.values())
 def test_an_unfinished_fit_says_so(penalty, monkeypatch):
-    monkeypatch.setattr(graph_solver, "MOST_SWEEPS", 1)
-    monkeypatch.setattr(graph_solver, "MOST_STEPS", 2)
+    monkeypatch.setattr(solver, "MOST_SWEEPS", 1)
+    monkeypatch.setattr(solver, "MOST_STEPS", 2)
     with pytest.warns(hd.ConvergenceWarning, match="KKT"):
         assert not hd.graphical(RETURNS, penalty=penalty).fit(0.02).converged
 
@@ -149,7 +149,7 @@ def test_each_pair_is_tested_from_both_ends(n):
         rest = np.setdiff1d(range(6), [i, j])
         controls = Z[:, rest]
         if n < 30:  # a few variables, and the one principal component that stands out, of the others alone
-            chosen = graph_inference._forward_selection(C, n, i, (), without=j)
+            chosen = inference._forward_selection(C, n, i, (), without=j)
             controls = np.column_stack([Z[:, chosen], controls @ np.linalg.eigh(C)[1][rest, -1]])
         expected[i, j] = least_squares_pvalues(Z[:, i], Z[:, j], controls)
     expected = np.maximum(expected, expected.transpose(1, 0, 2))[np.triu_indices(6, 1)]
