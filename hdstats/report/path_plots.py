@@ -58,8 +58,8 @@ def variances(frame: pd.DataFrame, marked: float | None, ax: Any) -> Any:
     return ax
 
 
-def tuning(frame: pd.DataFrame, rule: str, chosen: int, sizes: Sequence[int] | None, ax: Any) -> Any:
-    """Scores, with any standard errors. `sizes`, the numbers of columns selected, go along the top."""
+def tuning(frame: pd.DataFrame, rule: str, chosen: int, sizes: Sequence[int] | None, counted: str, ax: Any) -> Any:
+    """Scores, with any standard errors. `sizes`, the numbers of `counted` selected, go along the top."""
     ax, lambdas, scores = prepare(ax), frame.index.to_numpy(), frame["score"].to_numpy()
     shown = np.isfinite(scores)
     shown[chosen] = True
@@ -76,7 +76,7 @@ def tuning(frame: pd.DataFrame, rule: str, chosen: int, sizes: Sequence[int] | N
         ticks, top = positions[np.unique(nearest)], ax.secondary_xaxis("top")
         top.set_xticks(lambdas[ticks], [str(sizes[position]) for position in ticks])
         top.minorticks_off()
-        top.set_xlabel("columns selected")
+        top.set_xlabel(f"{counted} selected")
     return ax
 
 

@@ -1,18 +1,15 @@
-"""What every fitted model offers."""
+"""What every fitted regression offers."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from hdstats._parallel import serial_blas
-from hdstats._typing import Indices
 from hdstats.engine.problem import Problem
 from hdstats.engine.records import Fit
-from hdstats.exceptions import warn_not_converged
 from hdstats.families import Family
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Summary, Table, number
@@ -21,12 +18,16 @@ from hdstats.results.comparison import Scores
 from hdstats.results.descriptions import describe_effects, describe_failure
 from hdstats.results.fitted import FittedModel
 from hdstats.results.outliers import OutlierReport, outlier_report
-from hdstats.tuning import AIC, BIC, EBIC, HBIC
+from hdstats.results.protocol import LikelihoodResult
+from hdstats.tuning.criteria import LikelihoodCriterion
 from hdstats.tuning.refits import CriterionInputs
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(ABC):
+class Result(LikelihoodResult):
     """A fitted model. Coefficients are in the data's own units, on the link scale in a GLM."""
 
     _bound: BoundModel
@@ -51,14 +52,6 @@ class Result(ABC):
     def params(self) -> pd.Series:
         """The coefficients."""
 
-    @abstractmethod
-    def summary(self) -> Summary:
-        """A table to print, with `as_html()`, `as_latex()` and `as_markdown()`."""
-
-    @abstractmethod
-    def summary_frame(self) -> pd.DataFrame:
-        """The summary's coefficient table, unrounded."""
-
     @property
     def selected(self) -> list[str]:
         """The penalized columns whose coefficients are not zero."""
@@ -66,24 +59,9 @@ class Result(ABC):
         return self._names(fit.columns[(weights[fit.columns] > 0) & (fit.coefficients != 0)])
 
     @property
-    def lam(self) -> float:
-        """The penalty's level; 0 for an unpenalized fit."""
-        return self._fit.lam
-
-    @property
     def nobs(self) -> int:
         """The number of rows used, counting `freq_weights`."""
         return self._bound.likelihood.sample.nobs
-
-    @property
-    def converged(self) -> bool:
-        """Whether the fit met its tolerance, with finite estimates."""
-        return self._fit.converged
-
-    @property
-    def kkt_violation(self) -> float:
-        """The worst breach of the optimality conditions over all columns, on the scale of lambda."""
-        return self._fit.violation
 
     @property
     def family(self) -> Family:
@@ -95,32 +73,6 @@ class Result(ABC):
         if self.family.name != "negative_binomial":
             raise AttributeError("Only a negative binomial model has alpha.")
         return float(self._fit.nuisance.alpha)
-
-    @property
-    def aic(self) -> float:
-        return AIC().value(self._criterion_inputs, self.nobs)
-
-    @property
-    def bic(self) -> float:
-        return BIC().value(self._criterion_inputs, self.nobs)
-
-    @property
-    def ebic(self) -> float:
-        return EBIC().value(self._criterion_inputs, self.nobs)
-
-    @property
-    def hbic(self) -> float:
-        return HBIC().value(self._criterion_inputs, self.nobs)
-
-    @property
-    def fittedvalues(self) -> pd.Series:
-        """The fitted means, random effects included."""
-        return self.predict()
-
-    @property
-    def resid(self) -> pd.Series:
-        """The response less the fitted values."""
-        return self._bound.design.y - self.fittedvalues
 
     @property
     def cov_re(self) -> dict[str, pd.DataFrame]:
@@ -168,7 +120,7 @@ class Result(ABC):
         """
         return outlier_report(self._fitted, self.params.index, *self._tuned_on, q, sigma)
 
-    def plot_residuals(self, ax: Any = None, *, kind: str = "fitted") -> Any:
+    def plot_residuals(self, ax: "Axes | None" = None, *, kind: str = "fitted") -> "Axes":
         """Draw standardized residuals, and return the matplotlib axes.
 
         `kind` is "fitted", for a plot against the fitted values with binned means, or "qq", against normal quantiles.
@@ -176,8 +128,8 @@ class Result(ABC):
         return figures.residuals(self._fitted, self.scale, kind, ax)
 
     def plot_random_effects(
-        self, effect: str | None = None, *, factor: str | None = None, alpha: float = 0.05, ax: Any = None
-    ) -> Any:
+        self, effect: str | None = None, *, factor: str | None = None, alpha: float = 0.05, ax: "Axes | None" = None
+    ) -> "Axes":
         """Draw one random effect, by default the first, for each subject in order, and return the matplotlib axes.
 
         The intervals, at level 1 - alpha, take the coefficients and the variances as known. `factor` names a
@@ -185,7 +137,7 @@ class Result(ABC):
         """
         return figures.random_effects(self._fitted, effect, factor, alpha, ax)
 
-    def plot_trajectories(self, x: Any, subjects: Any = 6, *, ax: Any = None) -> Any:
+    def plot_trajectories(self, x: Any, subjects: Any = 6, *, ax: "Axes | None" = None) -> "Axes":
         """Draw subjects' observed and fitted responses, and return the matplotlib axes.
 
         Parameters
@@ -198,25 +150,19 @@ class Result(ABC):
         """
         return figures.trajectories(self._fitted, x, subjects, ax)
 
-    def warn_if_failed(self) -> Self:
-        """Every result passes through here as it is made, so that none fails quietly."""
-        if not self.converged:
-            warn_not_converged(describe_failure(self._bound, self._fit))
-        return self
-
     def scores(self, *, by_laplace: bool = False) -> Scores:
         """What `hdstats.compare` needs. With `by_laplace`, a fit by quadrature is scored as paths score theirs."""
         figures = {"n_selected": len(self.selected), "lam": self.lam, "llf": self._ml_llf}
-        figures |= {"aic": self.aic, "bic": self.bic, "ebic": self.ebic, "hbic": self.hbic, "converged": self.converged}
+        figures |= self._criteria | {"converged": self.converged}
         y, basis, n_units = self._bound.design.y, self._bound.likelihood.criterion_basis, self._criterion_inputs.n_units
         return Scores(self._label, figures, self.params, y, self.nobs, self.family.has_scale, basis, n_units)
 
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+    def _criterion(self, criterion: LikelihoodCriterion) -> float:
+        return criterion.value(self._criterion_inputs, self.nobs)
 
-    def __repr__(self) -> str:
-        status = "" if self.converged else ", NOT converged"
-        return f"<{type(self).__name__} for {self._bound.design.response.name}: {self.nobs} rows, {self._size}{status}>"
+    @property
+    def _failure(self) -> str:
+        return describe_failure(self._bound, self._fit)
 
     @property
     def _size(self) -> str:
@@ -230,14 +176,6 @@ class Result(ABC):
     @property
     def _ml_llf(self) -> float:
         return self.llf
-
-    def _names(self, columns: Indices) -> list[str]:
-        names = self._bound.design.names
-        return [names[column] for column in columns]
-
-    @property
-    def _n_penalized(self) -> int:
-        return int(np.count_nonzero(self._bound.design.penalty_weights))
 
     @cached_property
     def _fitted(self) -> FittedModel:
@@ -255,15 +193,10 @@ class Result(ABC):
         """Put a kind of result's own facts, tables and notes among those that all share."""
         fitted, design = self._fitted, self._bound.design
         model = self._bound.specification.describe(self._bound.likelihood, self._fit, self.scale)
-        data = [("Response", design.response.label), ("Rows used", str(self.nobs))]
-        data += [(f"Rows dropped ({reason})", str(count)) for reason, count in design.dropped.items()]
         levels, effects, singular = describe_effects(fitted) if design.random else ([], [], [])
-        scores = [("REML log-likelihood" if reml else model.llf_name, self.llf)]
-        scores += [("AIC", self.aic), ("BIC", self.bic), ("EBIC", self.ebic), ("HBIC", self.hbic)]
-        facts = [*data, *levels, *model.facts, *facts, ("Converged", "yes" if self.converged else "NO")]
-        facts.append(("KKT violation", f"{self.kkt_violation:.1e}"))
+        facts = [*self._data_facts, *levels, *model.facts, *facts, *self._convergence_facts]
         facts += [(name, number(value)) for name, value in model.variances]
-        facts += [(name, f"{value:.2f}") for name, value in scores]
-        failure = [] if self.converged else [describe_failure(self._bound, self._fit)]
+        facts += self._criterion_facts("REML log-likelihood" if reml else model.llf_name, self.llf)
+        failure = [] if self.converged else [self._failure]
         notes = [*failure, model.units, *notes, *singular, *model.notes, *design.notes]
         return Summary(f"{model.title}: {method}", facts, tables + effects, notes)

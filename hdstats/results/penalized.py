@@ -16,10 +16,11 @@ from hdstats.engine.records import Sorting
 from hdstats.inference.confirmation import confirmed_scores
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import Penalty
-from hdstats.report import Summary, frame_table, listing, number, path_plots
+from hdstats.report import Summary, frame_table, listing
 from hdstats.results.clusters import cluster_members, cluster_table, signed_ranks
 from hdstats.results.diagnosis import Diagnosis, diagnosis
 from hdstats.results.ordinary import FIRTH_NOTE
+from hdstats.results.protocol import TunedResult
 from hdstats.results.selection import Selection
 from hdstats.tuning import EBIC, Rule
 from hdstats.tuning.refits import CriterionInputs, RefitCache
@@ -35,7 +36,7 @@ _UNCONFIRMED = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PenalizedResult(Selection):
+class PenalizedResult(Selection, TunedResult):
     """A penalized fit. It has no p-values, because its data chose its columns: see `refit`.
 
     `aic`, `bic`, `ebic` and `hbic` score the maximum-likelihood refit of its columns, as the tuning rules do.
@@ -130,25 +131,6 @@ class PenalizedResult(Selection):
         fits = solve_down_to(self._problem, self.lam).fits
         return Path(self._bound, RefitCache(self._problem, fits), _marked=self.lam)
 
-    @property
-    def tuning(self) -> pd.DataFrame | None:
-        """The score that the rule gave each lambda, with its standard error under cross-validation."""
-        if self._choice is None or self._choice.scores is None:
-            return None
-        errors = {} if self._choice.standard_errors is None else {"std err": self._choice.standard_errors}
-        return pd.DataFrame({"score": self._choice.scores, **errors}, index=pd.Index(self.path.lambdas, name="lam"))
-
-    def plot_tuning(self, ax: Any = None) -> Any:
-        """Draw `tuning` against lambda, with the choice marked, and return the matplotlib axes."""
-        tuning, choice = self.tuning, self._choice
-        if tuning is None or choice is None:
-            raise ValueError(
-                f"Lambda was chosen by {choice.rule if choice else 'the user'}, which scores no path, so there is "
-                "no curve to draw. Use fit(select='ebic') or fit(select='cv')."
-            )
-        sizes = [len(support) for support in self._refits.supports] if self.penalty.selects else None
-        return path_plots.tuning(tuning, choice.rule, choice.position, sizes, ax)
-
     @serial_blas()
     def diagnose(self, *, alpha: float = 0.05, power: float = 0.8) -> Diagnosis:
         """Check the recovery conditions on this selection, and find its stand-ins and the detectable effects.
@@ -180,12 +162,7 @@ class PenalizedResult(Selection):
             frame_table("Unpenalized terms", frame.loc[~frame["penalized"], ["coef"]]),
             frame_table("Selected terms", selected.iloc[: check_count("max_rows", max_rows, 0)]),
         ]
-        facts = [
-            ("Penalty", repr(self.penalty).removesuffix("()")),
-            ("Lambda", number(self.lam)),
-            ("Chosen by", choice.rule if choice else "the user"),
-            ("Selected", f"{len(selected)} of {problem.n_penalized}"),
-        ]
+        facts = [*self._penalty_facts, ("Selected", f"{len(selected)} of {problem.n_penalized}")]
         notes = list(choice.notes) if choice else []
         if self._fit.firth:
             notes.append(FIRTH_NOTE)
@@ -209,8 +186,9 @@ class PenalizedResult(Selection):
     def _tuned_on(self) -> tuple[Problem, int]:
         return self._problem, self._seed
 
-    def _repr_html_(self) -> str:
-        return self.summary(max_rows=20).as_html()
+    @property
+    def _scored(self) -> tuple[Floats, list[int]]:
+        return self.path.lambdas, [len(support) for support in self._refits.supports]
 
     @property
     def _size(self) -> str:
