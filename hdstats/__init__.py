@@ -8,6 +8,7 @@ from hdstats.bayesian import ABSLOPE, abslope
 from hdstats.beyond import Dantzig, dantzig, graphical, portfolio
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.families import Family
+from hdstats.io import load
 from hdstats.mixtures import Mixture, mixture
 from hdstats.models import GLM, GLMM, LM, LMM, glm, glmm, lm, lmm
 from hdstats.planning import plan
@@ -36,6 +37,7 @@ __all__ = [
     "graphical",
     "lm",
     "lmm",
+    "load",
     "losses",
     "mixture",
     "penalties",

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from hdstats._typing import Floats, Mask
 from hdstats.models import GLM, LM, LMM
 from hdstats.penalties import as_penalty
-from hdstats.tuning import CrossValidation, as_rule
+from hdstats.tuning import CrossValidation, Rule, as_rule
 
 __all__ = ["PenalizedClassifier", "PenalizedRegressor"]
 
@@ -268,7 +268,7 @@ class PenalizedClassifier(ClassifierMixin, _Penalized):
             return expit(np.column_stack([-scores, scores]))
         return np.exp(log_softmax(log_expit(scores), axis=1))
 
-    def _grouped_rule(self, groups: np.ndarray) -> Any:
+    def _grouped_rule(self, groups: np.ndarray) -> str | Rule | None:
         if self.lam is not None or self.penalty is None:  # nothing is tuned
             return self.select
         rule = as_rule("cv" if self.select is None else self.select)

@@ -99,12 +99,14 @@ def check_shift(frame: pd.DataFrame) -> tuple[str, ...]:
         return ()
     if not frame.iloc[:, -1].isna().all() or 0 in index or headless([str(frame.columns[-1])]):
         return ()
+    is_note = index.is_unique and index.dtype.kind != "f"
+    held = "distinct labels" if is_note else quote(index.unique()[:3])  # a note is saved, so it names no row
     message = (
-        f"The last column, {str(frame.columns[-1])!r}, is empty and the index holds {quote(index.unique()[:3])}, "
+        f"The last column, {str(frame.columns[-1])!r}, is empty and the index holds {held}, "
         "as when rows end in an extra separator and every column is read under the wrong name. If so, read the "
         "file with index_col=False; if not, drop the empty column."
     )
-    if index.is_unique and index.dtype.kind != "f":
+    if is_note:
         return (message,)
     raise ValueError(message)
 

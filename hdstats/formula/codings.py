@@ -1,6 +1,7 @@
 """How one factor of a term becomes columns: learned from the training data, and then fixed."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, time, timedelta
 from typing import Any
@@ -13,14 +14,16 @@ from hdstats._typing import Floats, Indices
 from hdstats.design.cells import Cells, as_numbers, is_categorical, is_numeric
 from hdstats.design.labels import MISSING, UNSEEN, find_levels, level_codes, refuse_variant_spellings
 from hdstats.design.messages import in_formula, quote
+from hdstats.design.records import RandomDesign
 from hdstats.design.rows import never_observed
 from hdstats.design.table import Table
 from hdstats.design.text import refuse_missing_markers, refuse_numbers_as_text
-from hdstats.formula.expressions import Source
+from hdstats.formula.expressions import Source, variables_of
 from hdstats.formula.factors import Categorical
 from hdstats.formula.values import Basis, evaluate, evaluate_cells, is_missing
 
 _WRITTEN_DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})\b")
+_SUBJECT_NAME = re.compile(r"(u?subj(ect)?|patient|participant|person)[_. ]?(id)?|id", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -142,7 +145,7 @@ def _implied_levels(name: str, values: Cells, swept: bool) -> list[Any]:
         if isinstance(first, complex):
             raise ValueError(f"{name!r} holds complex numbers, such as {first}. Use their real parts or sizes.")
         refuse_numbers_as_text(name, levels, cells=values)
-    if swept and _is_identifier(len(levels), len(values), declared):
+    if swept and is_identifier(len(levels), len(values), declared):
         raise ValueError(
             f"{name!r} looks like an identifier: it has {len(levels):,} values in {len(values):,} rows "
             f"({quote(levels, 3)}). {remove}, or name it in the formula if it is a factor."
@@ -153,10 +156,19 @@ def _implied_levels(name: str, values: Cells, swept: bool) -> list[Any]:
     return levels
 
 
-def _is_identifier(levels: int, rows: int, declared: bool) -> bool:
+def is_identifier(levels: int, rows: int, declared: bool) -> bool:
     if levels == rows > 3:
         return True
     return not declared and (levels > max(5, rows / 2) or levels > max(20, rows / 20))
+
+
+def labels_subjects(coding: Coding, rows: int, random: Iterable[RandomDesign]) -> bool:
+    """Whether a factor's levels seem to be subjects: it also groups random effects, has a telling name, or has many."""
+    if not isinstance(coding, FactorCoding):
+        return False
+    count, columns = len(coding.levels), variables_of(coding.source)
+    groups = any(count == len(each.levels) and column in each.factor for each in random for column in columns)
+    return groups or any(map(_SUBJECT_NAME.fullmatch, columns)) or is_identifier(count, rows, declared=False)
 
 
 def _declared_factor(source: Source, marked: Categorical) -> FactorCoding:

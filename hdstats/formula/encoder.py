@@ -18,7 +18,7 @@ from hdstats.design.subjects import Labels, Subjects, random_design
 from hdstats.design.table import Table, as_table
 from hdstats.design.totals import refuse_totals
 from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors, read_again, refuse_unknown
-from hdstats.formula.codings import FactorCoding, NumericCoding
+from hdstats.formula.codings import FactorCoding, NumericCoding, labels_subjects
 from hdstats.formula.columns import Coded, Reader, Recipe, recipe_variables
 from hdstats.formula.compressed import compressed, is_mostly_zero
 from hdstats.formula.expressions import Source, variables_of
@@ -147,6 +147,7 @@ class FormulaEncoder:
             notes=notes,
             encoder=replace(self, response_coding=coding, vector_columns=vectors.columns, subjects=subjects),
             has_missing=has_missing,
+            identifiers=tuple(str(each.source) for each in reader.values if labels_subjects(each, len(rows), random)),
         )
 
     def _offset(self, reader: Reader, vectors: RowVectors) -> Floats | None:

@@ -35,7 +35,7 @@ _ALWAYS_OURS = {"C", "I", "cbind", "factor", "hashed", "is_element"}
 _OPTIONS = {"bins", "contrasts", "knots", "levels", "labels", "breaks"}  # never columns, even if as long as the data
 
 
-class _Input(NamedTuple):
+class Input(NamedTuple):
     column: str
     as_written: bool  # left in its own dtype and spelling, as inside C(); otherwise numbers are float64
 
@@ -57,13 +57,14 @@ class Expression:
 
     label: str
     python: str = ""
-    inputs: dict[str, _Input] = field(default_factory=dict)  # by the name that each has in `python`
+    inputs: dict[str, Input] = field(default_factory=dict)  # by the name that each has in `python`
     objects: dict[str, Any] = field(default_factory=dict)
     states: dict[str, dict] = field(default_factory=dict)  # of the stateful functions among `objects`
     was_numeric: dict[str, bool] = field(default_factory=dict)
     factor_of: str | None = None  # the column, if this is just C(column, ...)
     may_mix_rows: bool = False  # it calls a method or an unknown function, and is yet to be tried on parts of the data
     only_for: bytes | None = None  # if a row's value does depend on the other rows, the digest of the training inputs
+    written: dict[str, str] = field(default_factory=dict)  # what the formula calls each of the caller's `objects`
 
     def __str__(self) -> str:
         return self.label
@@ -79,7 +80,7 @@ class Expression:
     def unchecked(self) -> "Expression":
         """A copy that takes text as written: what looks like a slip in a few rows is none if all were accepted."""
         texts = {
-            name: _Input(column, True) for name, (column, _) in self.inputs.items() if not self.was_numeric.get(column)
+            name: Input(column, True) for name, (column, _) in self.inputs.items() if not self.was_numeric.get(column)
         }
         return replace(self, inputs=self.inputs | texts)
 
@@ -97,14 +98,16 @@ class Expression:
         self.python, summaries = hoist_summaries(self.python, self._scope(table, rows), set(self.inputs), len(rows))
         self.objects = self.objects | summaries
 
+    def loaded_objects(self) -> dict[str, Any]:
+        return {name: value.load() if isinstance(value, _Named) else value for name, value in self.objects.items()}
+
     def _scope(self, table: Table, rows: Indices) -> dict[str, Any]:
         scope = {name: self._read(source, table, rows) for name, source in self.inputs.items()}
-        for name, value in self.objects.items():
-            value = value.load() if isinstance(value, _Named) else value
+        for name, value in self.loaded_objects().items():
             scope[name] = partial(value, _state=self.states[name]) if name in self.states else value
         return scope
 
-    def _read(self, source: _Input, table: Table, rows: Indices) -> pd.Series:
+    def _read(self, source: Input, table: Table, rows: Indices) -> pd.Series:
         name = source.column
         values = observed(table[name], rows)
         if source.as_written:
@@ -250,7 +253,7 @@ class _Binder(ast.NodeTransformer):
         if name in self.scope.table or (node not in self.options and self.scope.adopt(name)):
             return self._column(name, node)
         if name in self.scope.context:
-            return self._object(self.scope.context[name])
+            return self._object(self.scope.context[name], name)
         if name in FUNCTIONS:
             return self._object(_Named(name))
         if name in ("T", "F") and node in self.keyword_values:  # raw=T; elsewhere it is a column that is missing
@@ -264,7 +267,7 @@ class _Binder(ast.NodeTransformer):
         if is_callers or name in SUMMARIES or name not in FUNCTIONS:
             self.expression.may_mix_rows = True
         if is_callers:
-            return self._object(self.scope.context[name])
+            return self._object(self.scope.context[name], name)
         if name in FUNCTIONS:
             return self._object(_Named(name))
         if name in ("cols", "offset"):
@@ -277,11 +280,13 @@ class _Binder(ast.NodeTransformer):
 
     def _column(self, column: str, node: ast.AST) -> ast.Name:
         name = f"_column_{len(self.expression.inputs)}"
-        self.expression.inputs[name] = _Input(column, node in self.as_written)
+        self.expression.inputs[name] = Input(column, node in self.as_written)
         return ast.Name(name)
 
-    def _object(self, value: Any) -> ast.Name:
+    def _object(self, value: Any, written: str | None = None) -> ast.Name:
         name = f"_object_{len(self.expression.objects)}"
+        if written is not None:
+            self.expression.written[name] = written
         if isinstance(value, ModuleType):
             value = _Named(value.__name__, is_module=True)
         elif isinstance(value, list | dict | set | np.ndarray | pd.Series):

@@ -120,7 +120,7 @@ def _response(text: str, tilde: int) -> Code | str:
 
 def _fail(text: str, problem: str, position: int) -> NoReturn:
     start, stop = max(0, position - 50), position + 50
-    excerpt = "…" * (start > 0) + text[start:stop] + "…" * (stop < len(text))
+    excerpt = ("…" if start > 0 else "") + text[start:stop] + ("…" if stop < len(text) else "")
     raise ValueError(f"Cannot read the formula {excerpt!r}: {problem}.")
 
 

@@ -1,7 +1,7 @@
 """A genome scan: screen, clump, then SLOPE (Brzyski et al. 2017)."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,17 +14,20 @@ from hdstats.engine.sample import Sample
 from hdstats.inference.wald import two_sided
 from hdstats.models import LM
 from hdstats.penalties import SLOPE, sequences
-from hdstats.report import Summary, Table, number
+from hdstats.report import Report, Summary, Table, number
 from hdstats.report.manhattan import plot_manhattan
 from hdstats.storage.genotypes import Genotypes
 from hdstats.tuning import FDRCalibration
 from hdstats.tuning.refits import RefitCache
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _BATCH = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scan:
+class Scan(Report):
     """A discovery is a clump of correlated markers, named by its most significant one."""
 
     q: float
@@ -53,7 +56,7 @@ class Scan:
         """Every marker's marginal p-value, beside the covariates."""
         return self._markers["p-value"].copy()
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """A Manhattan plot, with the discoveries' clumps marked. Returns the matplotlib axes."""
         return plot_manhattan(self._markers, self._clumps, ax)
 
@@ -74,10 +77,11 @@ class Scan:
         )
 
     def __repr__(self) -> str:
-        return self.summary().as_text()
+        return self.as_text()
 
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+    @property
+    def _contents(self) -> dict[str, Any]:
+        return {"markers": self._markers}
 
 
 @serial_blas()

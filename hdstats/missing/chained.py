@@ -80,7 +80,7 @@ class _Trend:
         return np.exp(self.slope * np.clip(w, self.low, self.high) - self.log_mean)
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     column: int
     predictors: Indices
     regression: BayesianRidge
@@ -110,7 +110,7 @@ class Chain:
         self.scales = np.sqrt(np.nansum((table - self.centres) ** 2, axis=0) / counts)
         self.varying = self.scales > 1e-12 * np.abs(self.centres)
         self._draws, self._rng = seed is not None, np.random.default_rng(seed or 0)
-        self._steps: list[_Step] = []
+        self.steps: list[Step] = []
         self._guide = None if log_counts is None or not self.varying[log_counts] else self.varying[:log_counts].sum()
         if np.count_nonzero(self.varying) > 1:
             repeats = complete_too or np.count_nonzero(~observed.all(axis=0)) > 1
@@ -118,7 +118,7 @@ class Chain:
 
     def fill(self, table: Floats) -> Floats:
         Z, missing = self._standardized(table)
-        for step in self._steps:
+        for step in self.steps:
             self._refill(Z, missing[step.column], step)
         guesses = np.tile(self.centres, (len(table), 1))
         guesses[:, self.varying] += Z * self.scales[self.varying]
@@ -157,10 +157,10 @@ class Chain:
                 weights = len(w) * special.softmax(w * self.scales[self.varying][self._guide])
                 regression = BayesianRidge.learn(X, y, weights)
                 trend = _Trend.learn(w, y - regression.means(X), weights)
-            self._steps.append(_Step(column, predictors, regression, trend))
-            self._refill(Z, missing[column], self._steps[-1])
+            self.steps.append(Step(column, predictors, regression, trend))
+            self._refill(Z, missing[column], self.steps[-1])
 
-    def _refill(self, Z: Floats, rows: Indices, step: _Step) -> None:
+    def _refill(self, Z: Floats, rows: Indices, step: Step) -> None:
         if rows.size:
             X, regression = Z[rows[:, None], step.predictors], step.regression
             factors = 1.0 if step.trend is None else step.trend.factors(Z[rows, self._guide])

@@ -96,8 +96,9 @@ def impute(design: Design) -> tuple[Design, MissingCells | None]:
         design.terms[column + first]: count for column, count in zip(missing.columns.tolist(), counts, strict=True)
     }
     listed = ", ".join(f"{term} ({count} rows)" for term, count in list(terms.items())[:8])
+    more = f" and {len(terms) - 8} more terms" if len(terms) > 8 else ""
     note = (
-        f"Imputed: {listed}{f' and {len(terms) - 8} more terms' * (len(terms) > 8)}. Selection and fitted values use "
+        f"Imputed: {listed}{more}. Selection and fitted values use "
         f"conditional means; tests pool {N_IMPUTATIONS} imputations by Rubin's rules, and assume missing at random."
     )
     encoder = ImputingEncoder(

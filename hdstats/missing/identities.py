@@ -103,23 +103,23 @@ class ConstrainedChain(Chain):
     """
 
     def __init__(self, table: Floats, constraints: Constraints, **options: Any) -> None:
-        self._constraints = constraints
+        self.constraints = constraints
         table = self._without_derived(constraints.deduced(table))
         super().__init__(table, **options)
         Z, terms = self._standardized(super().fill(table))[0], constraints.terms
         precision, width = np.zeros((table.shape[1],) * 2), Z.shape[1]
         precision[np.ix_(self.varying, self.varying)] = np.linalg.inv((Z.T @ Z + width * np.eye(width)) / len(Z))
-        self._precision = precision[np.ix_(terms, terms)]
+        self.precision = precision[np.ix_(terms, terms)]
 
     def fill(self, table: Floats) -> Floats:
-        table = self._constraints.deduced(table)
+        table = self.constraints.deduced(table)
         missing = np.isnan(table)
         guesses = np.where(missing, super().fill(self._without_derived(table)), table)
-        return self._constraints.projected(guesses, missing, self._precision)[0]
+        return self.constraints.projected(guesses, missing, self.precision)[0]
 
     def _without_derived(self, table: Floats) -> Floats:
         table = table.copy()
-        table[:, self._constraints.derived] = 0
+        table[:, self.constraints.derived] = 0
         return table
 
 

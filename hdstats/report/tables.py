@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from os import PathLike
+from typing import Any
 
 from hdstats.report import latex, markup, text
 from hdstats.report.layout import Layout, Table
@@ -77,7 +79,23 @@ class Summary:
         )
 
 
-class Report(ABC):
+class Savable:
+    def save(self, path: str | PathLike[str], include_subjects: bool = False) -> None:
+        """Write a file that `hdstats.load` reads, in this version and in later ones.
+
+        It holds no patient's row or label, unless `include_subjects` adds such things as the random effects.
+        """
+        from hdstats.io.files import save  # which knows every result in turn
+
+        save(self, self._contents, path, include_subjects)
+
+    @property
+    def _contents(self) -> dict[str, Any]:
+        """What a file needs beyond the public members."""
+        return {}
+
+
+class Report(Savable, ABC):
     """Something that prints as its summary, in each of that one's formats."""
 
     @abstractmethod

@@ -177,6 +177,15 @@ class Result(LikelihoodResult):
     def _ml_llf(self) -> float:
         return self.llf
 
+    @property
+    def _contents(self) -> dict[str, Any]:
+        design = self._bound.design
+        return {
+            "response": design.response.name,
+            "identifiers": design.identifiers,
+            "predictor": self._fitted.predictor,
+        }
+
     @cached_property
     def _fitted(self) -> FittedModel:
         has_error_variance = bool(self._bound.design.random) and self.family.is_linear

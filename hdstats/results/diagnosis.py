@@ -1,6 +1,7 @@
 """The report on whether a selection can be trusted."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,7 @@ class Diagnosis(Report):
     _columns: pd.DataFrame
     _facts: tuple[tuple[str, str], ...]
     _notes: tuple[str, ...]
+    _identifiers: tuple[str, ...] = ()
 
     @property
     def conditions(self) -> dict[str, Condition]:
@@ -83,8 +85,12 @@ class Diagnosis(Report):
             Table("Smallest detectable effect (median)", ["", "columns", "per unit", "per SD"], effects),
         ]
         cut = [f"Only the first {_MOST_ROWS} stand-ins are listed; stand_ins has them all."]
-        notes = [*self._notes, *cut * (len(self._stand_ins) > _MOST_ROWS)]
+        notes = [*self._notes, *cut] if len(self._stand_ins) > _MOST_ROWS else self._notes
         return Summary("Diagnosis of a selection", self._facts, tables if conditions else tables[2:], notes)
+
+    @property
+    def _contents(self) -> dict[str, Any]:
+        return {"notes": self._notes, "identifiers": self._identifiers}
 
     def __repr__(self) -> str:
         verdicts = listing([f"{each.name} {words.verdict(each)}" for each in self._conditions])
@@ -133,11 +139,11 @@ def diagnosis(
     )
     notes = [
         *words.on_selection(problem, fit, conditions),
-        *words.on_stand_ins(stand_ins) * bool(conditions),
+        *(words.on_stand_ins(stand_ins) if conditions else []),
         *words.on_detection(bound, alpha, power, weak),
         words.next_steps(problem, conditions, not stand_ins.empty),
     ]
-    return Diagnosis(alpha, power, tuple(conditions), stand_ins, columns, facts, tuple(notes))
+    return Diagnosis(alpha, power, tuple(conditions), stand_ins, columns, facts, tuple(notes), bound.design.identifiers)
 
 
 def _detectable(

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from hdstats.inference.double_selection import DoubleSelection
 from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Report, Summary, estimate_plots, frame_table, listing, number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class DiscoveryReport(Report):
@@ -70,12 +73,13 @@ class FDRReport(DiscoveryReport):
     _candidates: pd.DataFrame
     _response: str
     _estimated_by: str
+    _identifiers: tuple[str, ...] = ()
 
     @property
     def discoveries(self) -> list[str]:
         return list(self.table.index)
 
-    def plot(self, ax: Any = None, *, n_labels: int = 10) -> Any:
+    def plot(self, ax: "Axes | None" = None, *, n_labels: int = 10) -> "Axes":
         """Draw every candidate's evidence by rank, name the first `n_labels` discoveries, and return the axes."""
         return estimate_plots.discoveries(self._candidates, self.q, check_count("n_labels", n_labels, 0), ax)
 
@@ -93,11 +97,15 @@ class FDRReport(DiscoveryReport):
             notes.append(f"Only the {max_rows} strongest discoveries are listed; table has them all.")
         return Summary("False discovery rate report", facts, [frame_table("Discoveries", table)], notes)
 
+    @property
+    def _contents(self) -> dict[str, Any]:
+        return {"response": self._response, "estimated_by": self._estimated_by, "identifiers": self._identifiers}
+
     def __repr__(self) -> str:
         found = self.discoveries
         return (
             f"<FDRReport for {self._response}: {len(found)} of {len(self._candidates)} columns discovered "
-            f"at q={self.q:g} ({self.method}){': ' * bool(found)}{listing(found, 3)}>"
+            f"at q={self.q:g} ({self.method}){': ' if found else ''}{listing(found, 3)}>"
         )
 
 
@@ -138,4 +146,5 @@ def fdr_report(bound: BoundModel, controls: DoubleSelection, q: float, method: s
         frame.iloc[order],
         bound.design.response.name,
         estimated_by,
+        bound.design.identifiers,
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.engine.records import Estimate
+from hdstats.families import Family
 from hdstats.inference.wald import Wald, WaldTests
 from hdstats.likelihoods.mixed import refuse_spanned_effects
 from hdstats.likelihoods.specification import BoundModel
@@ -22,12 +23,27 @@ from hdstats.results.contrasts import read_contrasts
 from hdstats.results.intervals import predict_interval
 from hdstats.tuning.refits import CriterionInputs
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 FIRTH_NOTE = "The columns in use separate the outcomes, so the coefficients are Firth's, which stay finite."
 _RATIOS = {"binomial": "risk", "poisson": "rate", "negative_binomial": "rate"}
 
 
 def interval_labels(alpha: float) -> tuple[str, str]:
     return f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
+
+
+def ratio_table(
+    family: Family, params: pd.Series, limits: pd.DataFrame, pvalues: pd.Series, alpha: float
+) -> pd.DataFrame:
+    name = "odds" if family.link == "logit" else _RATIOS.get(family.name, "mean")
+    if family.link not in ("logit", "log"):
+        raise ValueError(f"Coefficients are logs of ratios only under a logit or log link, not {family.link}.")
+    with np.errstate(over="ignore"):
+        ratios = np.exp(pd.concat([params, limits], axis=1).to_numpy())
+    frame = pd.DataFrame(ratios, limits.index, [f"{name} ratio", *interval_labels(alpha)])
+    return frame.assign(**{"p-value": pvalues}).drop(index="Intercept", errors="ignore")
 
 
 def ordinary_estimate(
@@ -123,14 +139,7 @@ class OrdinaryResult(Result):
 
     def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
         """Odds ratios under the logit link, and rate, risk or mean ratios under the log, with `conf_int`."""
-        name = "odds" if self.family.link == "logit" else _RATIOS.get(self.family.name, "mean")
-        if self.family.link not in ("logit", "log"):
-            raise ValueError(f"Coefficients are logs of ratios only under a logit or log link, not {self.family.link}.")
-        limits = self.conf_int(alpha)
-        with np.errstate(over="ignore"):
-            ratios = np.exp(pd.concat([self.params, limits], axis=1).to_numpy())
-        frame = pd.DataFrame(ratios, limits.index, [f"{name} ratio", *interval_labels(alpha)])
-        return frame.assign(**{"p-value": self.pvalues}).drop(index="Intercept", errors="ignore")
+        return ratio_table(self.family, self.params, self.conf_int(alpha), self.pvalues, alpha)
 
     @serial_blas()
     def contrast(self, contrasts: Any, alpha: float = 0.05) -> pd.DataFrame:
@@ -196,8 +205,8 @@ class OrdinaryResult(Result):
         alpha: float = 0.05,
         ratios: bool | None = None,
         max_rows: int = 40,
-        ax: Any = None,
-    ) -> Any:
+        ax: "Axes | None" = None,
+    ) -> "Axes":
         """Draw the estimates with `conf_int(alpha)`, and return the matplotlib axes.
 
         Parameters

@@ -43,6 +43,7 @@ class OutlierReport(Report):
     _params: pd.Series
     _response: str
     _nobs: int
+    _identifiers: tuple[str, ...] = ()
 
     @property
     def table(self) -> pd.DataFrame:
@@ -76,11 +77,15 @@ class OutlierReport(Report):
         note = "The level assumes that the other rows have normal errors. Heavier tails are flagged as outliers."
         return Summary("Outliers by SLOPE", facts, [frame_table("Flagged rows", self._table.rename(index=str))], [note])
 
+    @property
+    def _contents(self) -> dict[str, Any]:
+        return {"response": self._response, "nobs": self._nobs, "identifiers": self._identifiers}
+
     def __repr__(self) -> str:
         found = list(map(str, self.rows))
         return (
             f"<OutlierReport for {self._response}: {len(found)} of {self._nobs} rows flagged at "
-            f"q={self.q:g}{': ' * bool(found)}{listing(found, 3)}>"
+            f"q={self.q:g}{': ' if found else ''}{listing(found, 3)}>"
         )
 
 
@@ -128,9 +133,8 @@ def outlier_report(
     flagged = np.argsort(-np.abs(shifts), kind="stable")[: np.count_nonzero(shifts)]
     table = pd.DataFrame({"shift": shifts, "residual": residuals}, index=design.index).iloc[flagged]
     params = pd.Series(fit.coefficients, fitted.names(fit.columns)).reindex(names, fill_value=0.0)
-    return OutlierReport(
-        q, fit.nuisance.scale, fit.lam, fit.converged, table, params, design.response.name, sample.nobs
-    )
+    described = design.response.name, sample.nobs, design.identifiers
+    return OutlierReport(q, fit.nuisance.scale, fit.lam, fit.converged, table, params, *described)
 
 
 def _tuned(problem: Problem, index: pd.Index, seed: int) -> tuple[RefitCache, Fit]:

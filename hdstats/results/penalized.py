@@ -168,7 +168,8 @@ class PenalizedResult(Selection, TunedResult):
             notes.append(FIRTH_NOTE)
         if problem.groups is not None:
             facts.append(("Groups selected", f"{len(self.selected_groups)} of {problem.n_candidates}"))
-            notes += [f"Selected groups: {listing(list(map(str, self.selected_groups)), 30)}."] * (len(selected) > 0)
+            if len(selected):
+                notes.append(f"Selected groups: {listing(list(map(str, self.selected_groups)), 30)}.")
         if (sorting := self._fit.sorting) is not None:
             facts.append(("Clusters", str(sorting.n_clusters)))
             tables.append(cluster_table(self.clusters[:max_rows], self.pattern, sorting.magnitudes.tolist()))

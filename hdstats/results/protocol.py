@@ -12,6 +12,7 @@ from hdstats.exceptions import warn_not_converged
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import Penalty
 from hdstats.report import Summary, number, path_plots
+from hdstats.report.tables import Savable
 from hdstats.tuning import AIC, BIC, EBIC, HBIC
 from hdstats.tuning.criteria import LikelihoodCriterion
 from hdstats.tuning.rule import Choice
@@ -31,7 +32,7 @@ class Solved(Protocol):
     def violation(self) -> float: ...
 
 
-class BaseResult(ABC):
+class BaseResult(Savable, ABC):
     """Any fit: a regression, a mixture, a graph or a portfolio."""
 
     _fit: Solved

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -127,6 +128,10 @@ class Refit(OrdinaryResult):
     @cached_property
     def _wald(self) -> Wald:
         return self._adjusted.own.wald
+
+    @property
+    def _contents(self) -> dict[str, Any]:
+        return super()._contents | {"adjusted": self._adjusted}
 
     @property
     def _label(self) -> str:
