@@ -141,7 +141,7 @@ def _bound(bindings: Record, functions: Functions) -> tuple[dict[str, Any], dict
 
 
 def portable(expression: Expression) -> tuple[str, Fields]:
-    """Its code and bindings, free of modules and of the caller's objects. This evaluates parts of it: trust it first."""
+    """Its code and bindings, free of modules and of the caller's objects. Parts are run, so it must be trusted."""
     tree = ast.parse(expression.python, mode="eval")
     binder = _Unbinder(expression, {*expression.inputs, *local_names(tree)})
     return ast.unparse(binder.visit(tree)), binder.bindings

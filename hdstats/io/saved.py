@@ -23,10 +23,10 @@ from hdstats.results.ordinary import ModelNames, interval_labels, ratio_table
 from hdstats.results.predictor import Predictor
 
 _NEED_DATA = """
-    clusters contrast controls diagnose duality_gap fdr fittedvalues imputed inclusion_probabilities labels n_missing
+    clusters contrast controls debiased diagnose duality_gap fdr fittedvalues imputed inclusion_probabilities labels
     outliers path pattern penalty penalty_weights plot plot_forest plot_random_effects plot_residuals plot_trajectories
     plot_tuning predict_interval refit resid row_weights scores selected_groups sequence stability test_terms tuning
-    without_candidates
+    n_missing without_candidates
 """
 
 
