@@ -31,6 +31,7 @@ nav:
       - how-to/large-data.md
       - how-to/genotypes.md
       - how-to/predict.md
+      - how-to/save.md
       - how-to/report.md
       - how-to/sklearn.md
       - how-to/graph.md
@@ -48,6 +49,7 @@ nav:
       - reference/results.md
       - reference/tests.md
       - reference/prediction.md
+      - reference/file-format.md
       - reference/plots.md
       - reference/diagnostics.md
       - reference/abslope.md

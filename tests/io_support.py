@@ -63,4 +63,6 @@ def traces(path, data):
     values = data.select_dtypes(float).to_numpy().ravel()
     values = np.unique(values[np.isfinite(values) & (values != values.round(3))])
     found = [label for label in ("PATIENT", "ROW") if label.encode() in text + raw]
-    return found + [value for value in values.tolist() if np.float64(value).tobytes() in raw or repr(value).encode() in text]
+    return found + [
+        value for value in values.tolist() if np.float64(value).tobytes() in raw or repr(value).encode() in text
+    ]

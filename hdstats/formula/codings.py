@@ -23,7 +23,7 @@ from hdstats.formula.factors import Categorical
 from hdstats.formula.values import Basis, evaluate, evaluate_cells, is_missing
 
 _WRITTEN_DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})\b")
-_SUBJECT_NAME = re.compile(r"(u?subj(ect)?|patient|participant|person)[_. ]?(id)?|id", re.IGNORECASE)
+SUBJECT_NAME = re.compile(r"(u?subj(ect)?|patient|participant|person)[_. ]?(id)?|id", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -168,7 +168,7 @@ def labels_subjects(coding: Coding, rows: int, random: Iterable[RandomDesign]) -
         return False
     count, columns = len(coding.levels), variables_of(coding.source)
     groups = any(count == len(each.levels) and column in each.factor for each in random for column in columns)
-    return groups or any(map(_SUBJECT_NAME.fullmatch, columns)) or is_identifier(count, rows, declared=False)
+    return groups or any(map(SUBJECT_NAME.fullmatch, columns)) or is_identifier(count, rows, declared=False)
 
 
 def _declared_factor(source: Source, marked: Categorical) -> FactorCoding:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from hdstats.formula.codings import is_identifier
+from hdstats.formula.codings import SUBJECT_NAME, is_identifier
 from hdstats.io.values import UnsavableError
 from hdstats.report import Summary
 
@@ -45,8 +45,8 @@ class Privacy:
     def check_lookup(self, label: str, columns: Sequence[str], value: object) -> None:
         """A term's constant may be a table by subject, or a column of some data."""
         size = sum(1 for _ in _entries(value))
-        by_subject = not self.grouping_columns.isdisjoint(columns) and not isinstance(value, int | float)
-        if by_subject or is_identifier(size, self.nobs, declared=False):
+        by_subject = any(column in self.grouping_columns or SUBJECT_NAME.fullmatch(column) for column in columns)
+        if (by_subject and not isinstance(value, int | float)) or is_identifier(size, self.nobs, declared=False):
             self.refuse(f"the term {label!r} holds labels or values that may be those of subjects")
 
     def summary(self, summary: Summary) -> Summary:

@@ -125,7 +125,9 @@ def test_foreign_files(path):
 def test_arrays_are_never_pickles_and_never_larger_than_they_are(path):
     contents = members(path)
     np.save(objects := io.BytesIO(), np.array([{}]), allow_pickle=True)
-    np.lib.format.write_array_header_1_0(huge := io.BytesIO(), {"descr": "<f8", "fortran_order": False, "shape": (10**12,)})
+    np.lib.format.write_array_header_1_0(
+        huge := io.BytesIO(), {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
+    )
     for member, cause in [(objects, "holds object"), (huge, "shape")]:
         write_members(path, contents | {"arrays/0.npy": member.getvalue()})
         with pytest.raises(ValueError, match=cause):

@@ -16,10 +16,11 @@ from scipy import special
 import hdstats as hd
 
 DATA, NEW = (
-    each.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(40 * each["time"], "D")) for each in (cohort(), cohort(1))
+    each.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(40 * each["time"], "D"))
+    for each in (cohort(), cohort(1))
 )
 CODES, KNOTS, START = {"north": 1.0, "south": 4.0, "west": 2.0}, np.array([2.0, 3.0]), pd.Timestamp("2019-05-05")
-SETTINGS, log1p = SimpleNamespace(cutoff=2.5), numpy.log1p
+SETTINGS, EARLIER, log1p = SimpleNamespace(cutoff=2.5), DATA.head(100), numpy.log1p
 
 TERMS = [
     "log(dose) + I(g0^2) + exp10(g1 / 9) + sqrt(age)",
@@ -38,7 +39,7 @@ TERMS = [
     "I(site.map(CODES.get)) + I(dose.apply(lambda v: max(v, 2))) + I([v * v for v in g0])",
     "I((day - START).dt.days) + I(day.dt.month == 2)",
     "I(dose > SETTINGS.cutoff) + numpy.cos(g0 * math.pi) + log1p(dose) + np.maximum.reduce([g1, g2])",
-    "I(age - DATA['age'].mean())",
+    "I(age - EARLIER['age'].mean())",
 ]
 
 
@@ -88,14 +89,14 @@ def test_the_callers_functions_are_passed_again(tmp_path):
     def unused(x):
         return x
 
-    formula = "y ~ bend(g0) + special.expit(g1) + unused(g7)"
-    result = hd.lm(formula, DATA, unpenalized=["bend(g0)", "special.expit(g1)"]).fit(lam=10)
+    formula = "y ~ bend(g0) + special.erf(g1) + unused(g7)"
+    result = hd.lm(formula, DATA, unpenalized=["bend(g0)", "special.erf(g1)"]).fit(lam=10)
     result.save(path := tmp_path / "fit")
-    with pytest.raises(ValueError, match=r"calls 'bend', 'special\.expit', and"):
+    with pytest.raises(ValueError, match=r"calls 'bend', 'special\.erf', and"):
         hd.load(path)
-    with pytest.raises(ValueError, match=r"calls 'special\.expit', and"):
+    with pytest.raises(ValueError, match=r"calls 'special\.erf', and"):
         hd.load(path, functions={"bend": bend, "special": special})
-    functions = {"bend": bend, "special.expit": special.expit}
+    functions = {"bend": bend, "special.erf": special.erf}
     loaded = reloaded(hd.load(path, functions=functions), tmp_path, functions=functions)
     assert_array_equal(loaded.predict(NEW), result.predict(NEW))
 
@@ -103,7 +104,11 @@ def test_the_callers_functions_are_passed_again(tmp_path):
 def test_what_could_not_be_loaded_is_not_saved(tmp_path):
     Colour = enum.Enum("Colour", "red green")
     data = DATA.assign(colour=[Colour.red, Colour.green] * 60)
-    for term, cause in [("I(dose.transform('sqrt'))", "'transform'"), ("C(colour)", "Colour"), ("I(eval('2') * g0)", "eval")]:
+    for term, cause in [
+        ("I(dose.transform('sqrt'))", "'transform'"),
+        ("C(colour)", "Colour"),
+        ("I(eval('2') * g0)", "eval"),
+    ]:
         with pytest.raises(ValueError, match=f"Cannot save.*{cause}"):
             hd.lm(f"y ~ {term}", data, penalty=None).fit().save(tmp_path / "fit")
     assert not list(tmp_path.iterdir())

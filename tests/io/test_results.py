@@ -259,7 +259,9 @@ def test_a_mixture(kind, tmp_path):
     data = data.assign(two=data["two"] + 500 * (data.index == "ROW0-007"))
     penalty = "scad" if kind in ("penalized", "refit") else None
     missing = "impute" if kind == "imputed" else "raise"
-    result = hd.mixture("two ~ g0 + g1 + offset(g2 / 9)", data.assign(g2=DATA["g2"]), 2, penalty=penalty, n_starts=10, missing=missing).fit()
+    result = hd.mixture(
+        "two ~ g0 + g1 + offset(g2 / 9)", data.assign(g2=DATA["g2"]), 2, penalty=penalty, n_starts=10, missing=missing
+    ).fit()
     result = result.refit() if kind == "refit" else result
     loaded = reloaded(result, tmp_path)
     assert not traces(tmp_path / "fit.hdstats", data)
