@@ -185,11 +185,11 @@ def _write_coding(coding: Coding, privacy: Privacy) -> Fields:
     source = write_source(coding.source, privacy)
     if isinstance(coding, NumericCoding):
         return {"kind": "numeric", "source": source, "suffixes": coding.suffixes, "redundant": coding.redundant}
-    contrasts = coding.contrasts and {
+    contrasts = {
         "reduced" if reduced else "full": {"names": names, "matrix": matrix}
-        for reduced, (names, matrix) in coding.contrasts.items()
+        for reduced, (names, matrix) in (coding.contrasts or {}).items()
     }
-    return {"kind": "factor", "source": source, "levels": coding.levels, "contrasts": contrasts}
+    return {"kind": "factor", "source": source, "levels": coding.levels, "contrasts": contrasts or None}
 
 
 def _read_coding(record: Record, functions: Functions) -> Coding:

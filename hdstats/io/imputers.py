@@ -127,9 +127,8 @@ def read_imputation(record: Record, inner: PlainEncoder) -> Encoder:
     model = record.record("model") if record.has("model") else None
     if method == "gaussian":
         first = int(inner.intercept)
-        return _StoredGaussian(
-            inner, first, np.empty((0, width - first)), model and _read_gaussian(model, width - first)
-        )
+        gaussian = None if model is None else _read_gaussian(model, width - first)
+        return _StoredGaussian(inner, first, np.empty((0, width - first)), gaussian)
     means = record.floats("means", width)
     if model is None:
         idle = Chain(np.empty((0, 0)))

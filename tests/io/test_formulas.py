@@ -2,7 +2,7 @@
 
 import datetime
 import enum
-import math  # noqa: F401
+import math
 from types import SimpleNamespace
 
 import numpy
