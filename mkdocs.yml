@@ -88,6 +88,9 @@ nav:
           - methods/reproduction.md
   - Contributing:
       - Architecture: contributing/architecture.md
+      - The solver: contributing/solver.md
+      - Checks: contributing/checks.md
+      - Adding a model: contributing/adding-a-model.md
       - Adding a penalty: contributing/adding-a-penalty.md
 
 validation:

@@ -62,7 +62,7 @@ class _Compiled(Smooth):
 
 @dataclass(frozen=True)
 class Huber(_Compiled):
-    """u^2 / 2 up to |u| = c, and straight beyond. It is convex, and an outlier's pull is bounded but not 0.
+    """u^2 / 2 up to |u| = c, and straight beyond. It is convex, and an outlier's influence is bounded but not 0.
 
     Parameters
     ----------
@@ -82,7 +82,7 @@ class Huber(_Compiled):
 
 @dataclass(frozen=True)
 class Tukey(_Compiled):
-    """The biweight c^2 (1 - (1 - u^2 / c^2)^3) / 6, constant beyond |u| = c: gross outliers have no pull.
+    """The biweight c^2 (1 - (1 - u^2 / c^2)^3) / 6, constant beyond |u| = c: gross outliers have no influence.
 
     Parameters
     ----------

@@ -19,6 +19,13 @@ PAGES = [
 ]
 
 
+def adding_a_model(exponential, patients, study, result, **_):
+    assert result.selected == sorted(result.fdr().discoveries) == study.signals
+    assert abs(result.refit().params[study.signals] - 1).max() < 0.2
+    hazard = exponential("cbind(time, event) ~ 1", patients, penalty=None).fit().predict().iloc[0]
+    assert hazard == pytest.approx(patients["event"].sum() / patients["time"].sum())
+
+
 def clinical(visits, result, refit, **_):
     assert visits["chol"].isna().sum() == 821
     assert len(result.selected_groups) == 8
@@ -117,7 +124,7 @@ GUIDES = (
 )
 CLAIMS = {
     f"docs/{folder}/{check.__name__.replace('_', '-')}.md": check
-    for folder, checks in (("tutorials", TUTORIALS), ("how-to", GUIDES))
+    for folder, checks in (("tutorials", TUTORIALS), ("how-to", GUIDES), ("contributing", [adding_a_model]))
     for check in checks
 }
 

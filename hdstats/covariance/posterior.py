@@ -17,7 +17,7 @@ class Posterior:
     Covariances are over the error variance in a linear model. Lists have an entry for each grouping factor.
     """
 
-    structure: RandomEffects
+    covariance: RandomEffects
     factor: EffectsFactor
     modes: Floats
 
@@ -45,4 +45,6 @@ class Posterior:
         return np.einsum("ra,rak->rk", loadings, responses[effects]), np.maximum(variances, 0) + unseen
 
     def _layout(self) -> list[tuple[Indices, Floats]]:
-        return list(zip(self.structure.blocking.numbers, self.structure.loadings(self.factor.parameters), strict=True))
+        return list(
+            zip(self.covariance.blocking.numbers, self.covariance.loadings(self.factor.parameters), strict=True)
+        )

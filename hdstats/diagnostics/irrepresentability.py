@@ -1,4 +1,4 @@
-"""Whether the penalty's pull on the true columns drags others in."""
+"""Whether shrinking the true columns' coefficients makes other columns enter."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -44,11 +44,11 @@ def stand_ins(local: LocalDesign, support: Indices) -> list[StandIn]:
     return found
 
 
-def detectable_effects(local: LocalDesign, subject_level: Mask, guarded: bool, alpha: float, power: float) -> Floats:
+def detectable_effects(local: LocalDesign, subject_level: Mask, robust: bool, alpha: float, power: float) -> Floats:
     """For each column, the coefficient at which its t-test beside the fit's columns has this power, at Bonferroni's
     level. It is infinite if those columns determine it.
 
-    `subject_level` covers all the model's columns. A `guarded` test takes the larger of the model's standard error
+    `subject_level` covers all the model's columns. A `robust` test takes the larger of the model's standard error
     and the jackknife's, which costs power.
     """
     sample, support = local.problem.sample, np.flatnonzero(local.coefficients(local.fit))
@@ -65,7 +65,7 @@ def detectable_effects(local: LocalDesign, subject_level: Mask, guarded: bool, a
         if (columns := np.flatnonzero(level & np.isfinite(effects))).size:
             df = max(units - spent - 1, 1)
             estimated = _mean_squares(df, 400)
-            if guarded:
+            if robust:
                 estimated = np.outer(estimated, np.maximum(_jackknife_ratios(local, columns, units, df), 1))
             effects[columns] *= _noncentrality(-special.stdtrit(df, alpha / len(effects) / 2) * estimated**0.5, power)
     return effects

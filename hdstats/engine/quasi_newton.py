@@ -43,7 +43,7 @@ class QuasiNewton:
             stop_if_abandoned()
             if not (np.isfinite(value) and np.abs(x[k:]).max() < self.largest):
                 break
-            escape, fresh = 0 * x, self.hessian is None
+            escape, fresh = np.zeros_like(x), self.hessian is None
             if self.hessian is None:
                 leading = leading_hessian()
                 self.hessian, escape = _definite(

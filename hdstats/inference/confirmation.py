@@ -50,12 +50,12 @@ def _corrected_gains(refits: RefitCache, position: int) -> tuple[Floats, Floats]
     if estimate is None or estimate.uncertainty is None or not estimate.fit.converged or estimate.scale == 0:
         return np.empty(0), np.empty(0)
     resemblance = SharedDirections(problem, estimate.fit.nuisance).of(columns)
-    guarded = WaldTests(likelihood, estimate, tests.cov_type("CR2"), resemblance=resemblance).each()
+    robust = WaldTests(likelihood, estimate, tests.cov_type("CR2"), resemblance=resemblance).each()
     covariance, own = estimate.uncertainty.covariance, refits.at(position)
     gains, sizes = [], []
     for at in held:
         added = np.isin(columns, support) & ~np.isin(columns, refits.supports[at])
-        added &= np.isfinite(guarded.standard_errors)
+        added &= np.isfinite(robust.standard_errors)
         if not added.any():
             continue
         if by_wald:
@@ -65,8 +65,8 @@ def _corrected_gains(refits: RefitCache, position: int) -> tuple[Floats, Floats]
         else:
             other = refits.at(at)
             gain = max(2 * (own.likelihoods.criterion_llf - other.likelihoods.criterion_llf), 0)
-        excess = np.mean(guarded.standard_errors[added] ** 2 / np.diag(covariance)[added]) - 1
-        k, df = added.sum(), 1 / max(float(np.mean(1 / guarded.df[added])), 1e-9)
+        excess = np.mean(robust.standard_errors[added] ** 2 / np.diag(covariance)[added]) - 1
+        k, df = added.sum(), 1 / max(float(np.mean(1 / robust.df[added])), 1e-9)
         if (
             likelihood.sample.response.is_binary
         ):  # near separation the likelihood ratio has a heavy tail, like t squared

@@ -83,13 +83,13 @@ class Debiased:
             return self.fit_of(columns, self.likelihood.tests.cov_type("CR3"))
         factors = controls.factors_for(tested)
         if (key := (columns.tobytes(), factors.tobytes(), bytes(planned))) not in self._fits:
-            self._fits[key] = self._guarded_fit(columns, factors, planned)
+            self._fits[key] = self._robust_fit(columns, factors, planned)
         fit, randomization = self._fits[key], controls.randomization
         if fit is not None and randomization is not None and randomization.by_row and controls.is_randomized(tested):
             return replace(fit, randomized_by_row=True)
         return fit
 
-    def _guarded_fit(self, columns: Indices, factors: Floats, planned: bool) -> WaldTests | None:
+    def _robust_fit(self, columns: Indices, factors: Floats, planned: bool) -> WaldTests | None:
         """Exact tests stand for the candidates of one full fit, or of a cohort, unless the data contradict them."""
         likelihood, fixed = self.likelihood, self.controls.fixed
         cov_type = None if self.sigma else likelihood.tests.cov_type("CR2")

@@ -37,7 +37,7 @@ class LeastSquaresForm:
 
     def path(self, penalty: Penalty, Z: Floats | None = None, largest: int | None = None) -> list[Fit]:
         Z, ones = self.Z if Z is None else np.asfortranarray(Z), np.ones(len(self.y))
-        sample = Sample(Dense(Z), False, Response("y", self.y), ones, ones, 0 * ones)
+        sample = Sample(Dense(Z), False, Response("y", self.y), ones, ones, np.zeros_like(ones))
         problem = Problem(self.least_squares(sample), penalty, np.ones(Z.shape[1]), False)
         largest = self.problem.largest_support if largest is None else largest
         return [fit for fit in solve_path(problem, largest=largest).fits if len(fit.columns) <= largest]

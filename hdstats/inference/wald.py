@@ -85,11 +85,9 @@ class WaldTests:
 
     @cached_property
     def _level_df(self) -> Floats:
-        freedom = np.full(len(self.estimate.aliased), np.inf)
-        freedom[~self.estimate.aliased] = self.likelihood.tests.level_df(
-            self.estimate.fit.columns[~self.estimate.aliased]
-        )
-        return freedom
+        df, kept = np.full(len(self.estimate.aliased), np.inf), ~self.estimate.aliased
+        df[kept] = self.likelihood.tests.level_df(self.estimate.fit.columns[kept])
+        return df
 
     def positions(self, columns: Indices) -> Floats:
         """The contrasts that pick these columns."""
@@ -105,13 +103,13 @@ class WaldTests:
         if usable.any():
             known = C @ uncertainty.covariance @ C.T
             if self.cov_type is not None or (self.likelihood.sample.clusters is not None and self.estimate.pooled):
-                known = self._guarded(known, C, separately)
+                known = self._with_sandwich(known, C, separately)
             elif self.likelihood.sample.clusters is not None:
                 known = self._sandwich.covariance(C)
             covariance[np.ix_(usable, usable)] = known
         return covariance
 
-    def _guarded(self, model: Floats, contrasts: Floats, separately: bool) -> Floats:
+    def _with_sandwich(self, model: Floats, contrasts: Floats, separately: bool) -> Floats:
         """CR2 restores what leverage h hides of a variance that is the same in all directions, a share h. Of an excess
         in some rows, or in one direction within subjects, it hides 1 - (1 - h)^2. So any excess is enlarged again.
         """
@@ -133,11 +131,11 @@ class WaldTests:
         if self.cov_type != "CR3":
             excess = np.fmax(excess, np.diag(sandwich) - own)
         growth = np.sqrt(1 + np.fmax(excess / np.maximum(own, 1e-300), 0) / unfitted)
-        guarded, by_row = larger(model * np.outer(growth, growth), sandwich), self._within_batches(contrasts)
+        robust, by_row = larger(model * np.outer(growth, growth), sandwich), self._within_batches(contrasts)
         if by_row.all() or (separately and by_row.any()):
             cells = np.ix_(by_row, by_row)
-            guarded[cells] = larger(model[cells], self._row_sandwich.covariance(contrasts[by_row]))
-        return guarded
+            robust[cells] = larger(model[cells], self._row_sandwich.covariance(contrasts[by_row]))
+        return robust
 
     def _within_batches(self, contrasts: Floats) -> Mask:
         """Those that rest on the rows, for want of levels: of a treatment that was assigned to rows, or of candidates
@@ -189,8 +187,8 @@ class WaldTests:
         contrasts = np.eye(len(variances))
         ratios = np.diag(self._sandwich.covariance(contrasts)) / variances
         beyond = ratios > 1
-        for freedom in (self._sandwich.largest_df, self._sandwich.degrees_of_freedom):
-            df = freedom(contrasts[beyond])
+        for df_of in (self._sandwich.largest_df, self._sandwich.degrees_of_freedom):
+            df = df_of(contrasts[beyond])
             beyond[beyond] = special.chdtrc(df, df * ratios[beyond]) < alpha / len(variances)
         return beyond
 

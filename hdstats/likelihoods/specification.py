@@ -91,7 +91,7 @@ class Specification(ABC, Generic[Kind]):
             response=design.response,
             precision=(ones if design.weights is None else design.weights) * (1 if trials is None else trials),
             freq_weights=ones if design.freq_weights is None else design.freq_weights,
-            offset=0 * ones if design.offset is None else design.offset,
+            offset=np.zeros_like(ones) if design.offset is None else design.offset,
             covariance=self.covariance(design),
             missing=missing,
         )

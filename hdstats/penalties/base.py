@@ -18,7 +18,7 @@ class Blocks:
     members: Indices
     block_of: Indices
     roots: Floats
-    gains: Floats  # bounds on the pull of a residual of root mean square 1; 0 for a column that cannot be used
+    gains: Floats  # bounds on the gradient norm of a residual of root mean square 1; 0 for a column that cannot be used
     weights: Floats  # 0 where unpenalized
     ranks: Indices
 

@@ -28,7 +28,7 @@ def for_columns(kind: str, q: float, p: int, n: int) -> Floats:
 
 
 def for_groups(kind: str, q: float, ranks: Indices, n: int) -> Floats:
-    """Quantiles of chi / sqrt(rank), the pull of noise on a group (Brzyski et al. 2019)."""
+    """Quantiles of chi / sqrt(rank), the norm of noise in a group's gradient (Brzyski et al. 2019)."""
     if len(ranks) == 0:
         return np.empty(0)
     distinct, counts = np.unique(ranks, return_counts=True)

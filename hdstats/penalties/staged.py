@@ -1,4 +1,4 @@
-"""Lassos with further stages. `fitting.routes` composes the stages from the one solver."""
+"""Lassos with further stages. `engine.strategies` composes the stages from the one solver."""
 
 from dataclasses import dataclass
 

@@ -180,11 +180,11 @@ class Generalized(Likelihood):
     def _least_alpha(self) -> float:
         return 1e-4 / (self.sample.precision if self.family.is_binomial else self.sample.y + 1).max()
 
-    def _excess(self, mu: Floats, alpha: float, wider: float) -> Floats:
-        """Each row's variance under the negative binomial or beta-binomial law `wider`, over that under alpha."""
+    def _excess(self, mu: Floats, alpha: float, free_alpha: float) -> Floats:
+        """Each row's variance by the negative binomial or beta-binomial law at `free_alpha`, over that at alpha."""
         if self.family.is_binomial:
-            return (1 + wider * self.sample.precision) / (1 + wider)
-        return (1 + wider * mu) / (1 + alpha * mu)
+            return (1 + free_alpha * self.sample.precision) / (1 + free_alpha)
+        return (1 + free_alpha * mu) / (1 + alpha * mu)
 
     def _likelihoods(self, eta: Floats, alpha: float) -> Likelihoods:
         sample, family = self.sample, self.family
@@ -197,8 +197,8 @@ class Generalized(Likelihood):
                 llf = float(sample.freq_weights @ dispersion.gamma(sample.y, mu, sample.precision / scale))
             return Likelihoods(llf, llf, 1)
         llf = self._count_likelihood(mu, rest, alpha)
-        if self.may_overdisperse and not family.estimates_alpha and (wider := self.best_alpha(eta)) > alpha:
-            return Likelihoods(llf, self._count_likelihood(mu, rest, wider), 1)
+        if self.may_overdisperse and not family.estimates_alpha and (free_alpha := self.best_alpha(eta)) > alpha:
+            return Likelihoods(llf, self._count_likelihood(mu, rest, free_alpha), 1)
         return Likelihoods(llf, llf, int(family.estimates_alpha))
 
     def _scale(self, eta: Floats, alpha: float, df: float) -> float:
@@ -279,11 +279,11 @@ class Generalized(Likelihood):
             return Uncertainty(covariance, df if self.family.has_scale else np.inf, runaway=runaway)
         # One scale is too small where the excess variance grows with the mean. Where the sandwich under
         # that law says more, in whichever direction, it is used.
-        wider = self.best_alpha(eta) * sample.nobs / max(df, 1)
-        if wider > alpha and not flat.all():
-            excess = self._excess(self.family.mean(eta + sample.offset), alpha, wider)
+        free_alpha = self.best_alpha(eta) * sample.nobs / max(df, 1)
+        if free_alpha > alpha and not flat.all():
+            excess = self._excess(self.family.mean(eta + sample.offset), alpha, free_alpha)
             root = directions[:, ~flat] / np.sqrt(curvatures[~flat])
             scales, axes = np.linalg.eigh(root.T @ (basis.T * excess) @ curved @ root / sample.n_rows)
             root = root @ axes
             covariance = (root * np.maximum(scales, scale)) @ root.T / total_weight
-        return Uncertainty(covariance, df if scale > 1 or wider > alpha else np.inf, runaway=runaway)
+        return Uncertainty(covariance, df if scale > 1 or free_alpha > alpha else np.inf, runaway=runaway)

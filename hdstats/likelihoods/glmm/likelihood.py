@@ -116,17 +116,17 @@ class GeneralizedMixed(WithEffects, Generalized):
         return laplace, laplace.at(eta, nuisance.theta)[0]
 
     def loss(self) -> Loss:
-        structure, optimizer = self.effects, QuasiNewton(self.effects.pattern, RUNAWAY_THETA, 1e-4)
+        effects, optimizer = self.effects, QuasiNewton(self.effects.pattern, RUNAWAY_THETA, 1e-4)
 
         def retune(loss: LaplaceLoss, eta: Floats) -> tuple[bool, float]:
             before, laplace = loss.covariance.parameters, loss.laplace
             theta, found = optimizer.minimize(lambda at: laplace.at(eta, at), laplace.factor.parameters)
             loss.move_to(theta)
             loss.covariance.update(theta * self.theta_unit, self.sample.weights)
-            return found, structure.retained(before, theta * self.theta_unit, self.sample.weights)
+            return found, effects.retained(before, theta * self.theta_unit, self.sample.weights)
 
-        laplace = self.laplace(Nuisance(structure.start, self.alpha), self.shift)
-        return LaplaceLoss(laplace, structure.blocking, self.theta_unit, retune)
+        laplace = self.laplace(Nuisance(effects.start, self.alpha), self.shift)
+        return LaplaceLoss(laplace, effects.blocking, self.theta_unit, retune)
 
     def nuisance(self, loss: Loss) -> Nuisance:
         assert isinstance(loss, LaplaceLoss)

@@ -13,14 +13,14 @@ _POINTS = (5, 7, 11, 15, 21, 31, 45, 67, 101, 151, 227)
 _MOST_NODES = 101**2
 
 
-def can_integrate(structure: RandomEffects) -> bool:
+def can_integrate(effects: RandomEffects) -> bool:
     """Several factors do not split into an integral for each subject, and three effects need too many nodes."""
-    return len(structure.groupings) == 1 and len(structure.pattern) <= 2
+    return len(effects.groupings) == 1 and len(effects.pattern) <= 2
 
 
-def point_counts(structure: RandomEffects) -> list[int]:
+def point_counts(effects: RandomEffects) -> list[int]:
     """The numbers of points for each effect to try in turn."""
-    return [points for points in _POINTS if points ** len(structure.pattern) <= _MOST_NODES]
+    return [points for points in _POINTS if points ** len(effects.pattern) <= _MOST_NODES]
 
 
 @cache

@@ -50,17 +50,17 @@ class Crossed(Mixed):
         return covariance, profile
 
     def loss(self) -> Loss:
-        structure, weights = self.effects, self.sample.weights
-        optimizer = QuasiNewton(structure.pattern, _LARGEST_THETA, 1e-4)
+        effects, weights = self.effects, self.sample.weights
+        optimizer = QuasiNewton(effects.pattern, _LARGEST_THETA, 1e-4)
 
         def retune(loss: CrossedLoss, eta: Floats) -> tuple[bool, float]:
             errors, before = self.response - eta, loss.covariance.parameters
             if weights @ errors**2 * self.sample.weight_unit <= self.rounding_rss:
                 return True, 1.0  # the residual is rounding error, which says nothing about theta
             found = self.profile(loss.covariance, 0, False).move(errors[:, None], optimizer)
-            return found, structure.retained(before, loss.covariance.parameters, weights)
+            return found, effects.retained(before, loss.covariance.parameters, weights)
 
-        return CrossedLoss(self.response, weights, structure.blocking, structure.start, retune)
+        return CrossedLoss(self.response, weights, effects.blocking, effects.start, retune)
 
     def leaves_no_error(self) -> bool:
         """Under huge variances, regressing on the effects again and again leaves what they cannot fit."""

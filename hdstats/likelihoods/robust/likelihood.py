@@ -77,7 +77,7 @@ class Robust(Likelihood):
 
     @cached_property
     def response(self) -> Floats:
-        """An absurd value is drawn in, lest its loss round the other rows' away. Its pull stays the same."""
+        """An absurd value is drawn in, lest its loss round the other rows' away. Its influence stays the same."""
         reach = _ABSURD * self.response_scale
         return np.clip(self.sample.y - self.sample.offset, self._centre - reach, self._centre + reach) - self.shift
 

@@ -39,7 +39,7 @@ def shifted_fit(
     """The joint fit of coefficients and shifts, and the shifts in the response's units.
 
     An unknown sigma comes from the rows that the robust fit explains. It is then measured again in the joint fit,
-    whose residuals include the pull that the outliers keep.
+    whose residuals include the influence that the outliers keep.
     """
     shape = Shifted(q)
 

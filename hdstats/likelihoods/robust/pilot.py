@@ -60,14 +60,14 @@ class _Search:
         wide, narrow = (replace(self.problem, likelihood=replace(self.likelihood, shape=Tukey(c))) for c in _WIDTHS)
         self._explore(narrow)
         response = self.likelihood.response * self.likelihood.roots
-        for oddness in (0 * response, response, -response):
+        for outlyingness in (np.zeros_like(response), response, -response):
             last = np.zeros(sample.n_rows, dtype=bool)
             for _ in range(_TRIMMINGS):
-                kept = oddness <= quantile(oddness, sample.freq_weights, _KEPT)
+                kept = outlyingness <= quantile(outlyingness, sample.freq_weights, _KEPT)
                 if np.array_equal(kept, last):
                     break
                 fit, last = self._explore(wide.on_part(sample.freq_weights * kept)), kept
-                oddness = np.abs(self.likelihood.errors_of(fit))
+                outlyingness = np.abs(self.likelihood.errors_of(fit))
         best = min(self.models.values(), key=lambda model: EBIC(_LENIENT_GAMMA).value(model, sample.nobs))
         return self.problem.with_unpenalized(self.problem.support(self._pruned(best).fit))
 
