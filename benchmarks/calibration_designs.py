@@ -62,7 +62,7 @@ class Trial:
     def draw(self, rng: np.random.Generator, planted: bool) -> Replicate:
         data = self._layout(rng)
         subject, time, arm = (data[name].to_numpy() for name in ("subject", "time", "arm"))
-        X, level = self._refits(rng, data), rng.normal(size=self.subjects)
+        X, level = self._candidates(rng, data), rng.normal(size=self.subjects)
         eta = time + self._random_effects(rng, data, level)
         if self.randomized:
             X["lab_0"] = 1.5 * arm + 0.8 * level[subject] + 0.5 * X["lab_0"]
@@ -95,7 +95,7 @@ class Trial:
             }
         )
 
-    def _refits(self, rng: np.random.Generator, data: pd.DataFrame) -> pd.DataFrame:
+    def _candidates(self, rng: np.random.Generator, data: pd.DataFrame) -> pd.DataFrame:
         blocks = {
             "gene": self._columns(rng, self.subjects, self.genes)[data["subject"]],
             "lab": self._labs(rng),
@@ -183,7 +183,7 @@ class Sham:
         return f"sham arm in {self.study}, ({self.random} | patient)".replace("|", "\\|")
 
     def draw(self, rng: np.random.Generator, planted: bool) -> Replicate:
-        data, response, candidates, family = _bound(self.study)
+        data, response, candidates, family = _study(self.study)
         patients = pd.factorize(data["patient"])[0]
         data = data.assign(sham=(rng.permutation(patients.max() + 1) % 2)[patients])
         formula = f"{response} ~ sham * time + {candidates} + ({self.random} | patient)"
@@ -213,7 +213,7 @@ def _courses(visits: int) -> np.ndarray:
 
 
 @cache
-def _bound(name: str) -> tuple[pd.DataFrame, str, str, str]:
+def _study(name: str) -> tuple[pd.DataFrame, str, str, str]:
     data = hd.datasets.load(name)
     if name == "pbcseq":
         labs = "age + sex + albumin + log(alk.phos) + log(ast) + log(platelet) + log(protime)"
