@@ -43,10 +43,10 @@ def shrink(z: Floats, sequence: Floats) -> Floats:
     return result
 
 
-def excess(x: Floats, pull: Floats, sequence: Floats) -> Floats:
-    """`pull` less the nearest subgradient of the norm at x.
+def excess(x: Floats, negative_gradient: Floats, sequence: Floats) -> Floats:
+    """`negative_gradient` less the nearest subgradient of the norm at x.
 
     That is how far a proximal step moves a point of x's pattern whose clusters are too far apart to meet.
     """
-    spread = 4 * (np.abs(pull).max() + sequence[0]) * pattern_of(x)
-    return shrink(spread + pull, sequence) - spread
+    spread = 4 * (np.abs(negative_gradient).max() + sequence[0]) * pattern_of(x)
+    return shrink(spread + negative_gradient, sequence) - spread

@@ -93,10 +93,8 @@ def posterior(errors: Floats, variances: Floats, proportions: Floats, precision:
 
 def refuse_few_rows(rows: float, n_coefficients: int) -> None:
     if not rows >= n_coefficients + SPARE_ROWS - 1e-9:
-        raise CollapseError(
-            f"a component has {rows:.1f} rows for its variance and {n_coefficients} coefficient"
-            + "s" * (n_coefficients != 1)
-        )
+        noun = "coefficient" if n_coefficients == 1 else "coefficients"
+        raise CollapseError(f"a component has {rows:.1f} rows for its variance and {n_coefficients} {noun}")
 
 
 def least_sd(likelihood: Likelihood) -> float:

@@ -22,9 +22,9 @@ class Deletions:
     blind: Mask  # no other row of the component informs a coefficient that this row needs, as for a rare level
 
 
-def deletions(refit: Refit, sample: Sample, shares: Floats, aside: Mask) -> Deletions:
-    """For all rows of a sample, those `aside` from the refit too. By their `shares`, equal rows count as one."""
-    memberships = refit.solution.components.expect(sample)[0] * ~aside
+def deletions(refit: Refit, sample: Sample, shares: Floats, excluded: Mask) -> Deletions:
+    """For all rows of a sample, those `excluded` from the refit too. By their `shares`, equal rows count as one."""
+    memberships = refit.solution.components.expect(sample)[0] * ~excluded
     errors, t, df, spread = np.swapaxes(
         [_from_line(sample, sample.gather(own), shares, memberships[k]) for k, own in enumerate(refit.model.columns)],
         0,

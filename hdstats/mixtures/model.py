@@ -3,17 +3,16 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack, overload
 
 import numpy as np
 import pandas as pd
 
-from hdstats._checks import check_count, check_flag, check_number
+from hdstats._checks import check_count, check_flag
 from hdstats._parallel import serial_blas
 from hdstats.design import Design, design_from_arrays
 from hdstats.engine.likelihood import Likelihood
 from hdstats.engine.problem import Problem
-from hdstats.exceptions import warn_not_converged
 from hdstats.formula import design_from_formula
 from hdstats.likelihoods.gaussian.specification import LinearSpecification
 from hdstats.mixtures.components import SPARE_ROWS, CollapseError
@@ -22,22 +21,23 @@ from hdstats.mixtures.ordinary import OrdinaryMixture
 from hdstats.mixtures.outliers import without_outliers
 from hdstats.mixtures.path import MixturePath, mixture_rule
 from hdstats.mixtures.path_solver import MixturePathSolver
+from hdstats.mixtures.penalized_result import PenalizedMixture
 from hdstats.mixtures.scoring import Comparison, Refit, Score
-from hdstats.mixtures.starts import Starts, first_sound
-from hdstats.models.base import Model, decreasing_lambdas
+from hdstats.mixtures.starts import Starts, first_without_collapse
+from hdstats.models.base import BaseModel, Penalized
 from hdstats.models.formulas import callers_variables
 from hdstats.models.options import DataOptions, checked
 from hdstats.models.units import refuse_shared_rows
 from hdstats.penalties import SCAD, Lasso
 from hdstats.penalties.staged import Staged
-from hdstats.tuning import EBIC
+from hdstats.tuning import EBIC, Rule
 
 Fitted = TypeVar("Fitted")
 
 _ALWAYS_TRIED, _MOST_TRIED = 3, 8  # numbers of components, by default
 
 
-class Mixture(Model):
+class Mixture(BaseModel[Penalized]):
     """A mixture of linear models from arrays. See `hdstats.LM` for the arrays and `mixture` for the keywords.
 
     Examples
@@ -56,7 +56,7 @@ class Mixture(Model):
         X: Any,
         n_components: Any = None,
         *,
-        penalty: Any = "scad",
+        penalty: Penalized = "scad",  # type: ignore[assignment]
         n_starts: int = 300,
         noise: bool = True,
         intercept: bool = True,
@@ -88,10 +88,18 @@ class Mixture(Model):
         self.problem = replace(self.problem, margins=None)
         self._check_rows(self._counts[0] if self._counts else 1)
 
+    @overload
+    def fit(self: "Mixture[None]", *, tol: float | None = ..., seed: int = ...) -> OrdinaryMixture: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def fit(
+        self, lam: float | None = ..., *, select: str | Rule | None = ..., tol: float | None = ..., seed: int = ...
+    ) -> PenalizedMixture: ...
+
     @serial_blas()
-    def fit(  # type: ignore[override]
-        self, lam: float | None = None, *, select: Any = None, tol: float | None = None, seed: int = 0
-    ) -> Any:
+    def fit(
+        self, lam: float | None = None, *, select: str | Rule | None = None, tol: float | None = None, seed: int = 0
+    ) -> OrdinaryMixture | PenalizedMixture:
         """Fit the mixture, choosing the number of components and lambda unless they are given.
 
         Parameters
@@ -115,25 +123,19 @@ class Mixture(Model):
         hdstats.mixtures.CollapseError
             A ValueError: from every start, some component closed in on a few rows.
         """
-        seed = check_count("seed", seed, 0)
-        if pd.api.types.is_list_like(lam):
-            raise TypeError("lam must be one number. For several, use fit_path(lambdas).")
+        seed, lam = check_count("seed", seed, 0), self._check_lam(lam, select)
         if self._penalty is None:
-            if select is not None or lam not in (None, 0):
-                raise ValueError("lam and select tune a penalty, but this model has penalty=None.")
             return self._fit_by_likelihood(self._problem(ML_TOLERANCE if tol is None else tol), seed)
-        if lam is None:
-            rule, path = mixture_rule(select, self._penalty), self._empty_path(self._problem(tol), seed)
-            return replace(path, _fits=tuple(path._path_solver.scouted)).select(rule)
-        if select is not None:
-            raise ValueError("Give lam or select, not both: select chooses lam.")
-        lam = check_number("lam", lam, at_least=0)
-        return self._empty_path(self._problem(tol, lam), seed).at(lam)
+        if lam is not None:
+            return MixturePath(self._bound, *self._path_solver(self._problem(tol, lam), seed), self._noise).at(lam)
+        rule = mixture_rule(select, self._penalty)
+        path_solver, comparison = self._path_solver(self._problem(tol), seed)
+        return MixturePath(self._bound, path_solver, comparison, self._noise, tuple(path_solver.rough_fits)).select(
+            rule
+        )
 
     @serial_blas()
-    def fit_path(  # type: ignore[override]
-        self, lambdas: Any = None, *, tol: float | None = None, seed: int = 0
-    ) -> MixturePath:
+    def fit_path(self, lambdas: Any = None, *, tol: float | None = None, seed: int = 0) -> MixturePath:
         """Fit at many lambdas, with the number of components that `fit` chooses.
 
         Parameters
@@ -144,18 +146,10 @@ class Mixture(Model):
         tol, seed
             As in `fit`.
         """
-        if self._penalty is None:
-            raise ValueError("A path needs a penalty, but this model has penalty=None. Use fit().")
-        grid = None if lambdas is None else decreasing_lambdas(lambdas).tolist()
-        path = self._empty_path(self._problem(tol, grid[-1] if grid else np.inf), check_count("seed", seed, 0))
-        path_solver = path._path_solver
-        fits = tuple(map(path_solver.solve, grid)) if grid else path_solver.finished(path_solver.scouted)
-        if failed := [fit.lam for fit in fits if not fit.converged]:
-            warn_not_converged(
-                f"EM did not converge at {len(failed)} of {len(fits)} lambdas, the largest being {failed[0]:.4g}. "
-                "See the path's criteria['converged']."
-            )
-        return replace(path, _fits=fits)
+        grid, seed = self._check_lambdas(lambdas), check_count("seed", seed, 0)
+        solver, comparison = self._path_solver(self._problem(tol, np.inf if grid is None else grid[-1]), seed)
+        fits = solver.finished(solver.rough_fits) if grid is None else tuple(map(solver.solve, grid.tolist()))
+        return MixturePath(self._bound, solver, comparison, self._noise, fits).warn_if_failed()
 
     def _check_rows(self, count: int) -> None:
         each = len(self.problem.unpenalized)
@@ -186,41 +180,41 @@ class Mixture(Model):
 
             def best(count: int) -> tuple[Refit, Score]:
                 refit = starts.refits(count)[0]
-                return refit, starts.scorer.judge(refit)
+                return refit, starts.scorer.eligible_score(refit)
 
             return starts, self._compare(best)[0]
 
         return without_outliers(self._bound, piloted) if self._noise else on(problem.likelihood)
 
-    def _empty_path(self, problem: Problem, seed: int) -> MixturePath:
+    def _path_solver(self, problem: Problem, seed: int) -> tuple[MixturePathSolver, Comparison | None]:
         """Numbers of components are compared where EBIC tunes lambda; under a ridge term alone, where it tunes SCAD."""
         starts = self._search(problem, seed)
-        problem, path = starts.problem, partial(MixturePath, self._bound, _fits=(), _noise=self._noise)
+        problem = starts.problem
         if len(self._counts) == 1:
-            return path(MixturePathSolver(problem, starts, self._counts[0]), None)
+            return MixturePathSolver(problem, starts, self._counts[0]), None
         pilot = problem if problem.penalty.selects else replace(problem, penalty=SCAD())
 
         def tuned(count: int) -> tuple[MixturePathSolver, Score]:
             path_solver = MixturePathSolver(pilot, starts, count)
-            return path_solver, path_solver.score(path_solver.choose(path_solver.scouted, EBIC(), seed, self._bound)[0])
+            return path_solver, path_solver.score(
+                path_solver.choose(path_solver.rough_fits, EBIC(), seed, self._bound)[0]
+            )
 
         path_solver, comparison = self._compare(tuned)
-        return path(
-            path_solver if pilot is problem else MixturePathSolver(problem, starts, comparison.best), comparison
-        )
+        return path_solver if pilot is problem else MixturePathSolver(problem, starts, comparison.best), comparison
 
     def _fit_by_likelihood(self, problem: Problem, seed: int) -> OrdinaryMixture:
         starts = self._search(problem, seed)
 
         def maximized(count: int) -> tuple[OrdinaryMixture, Score]:
             model, rivals = Ordinary(starts.problem.likelihood, [problem.unpenalized] * count), starts(count)
-            solution = first_sound(partial(model.fit, tolerance=problem.tol), rivals)
+            solution = first_without_collapse(partial(model.fit, tolerance=problem.tol), rivals)
             solution = replace(solution, components=solution.components.by_size())
             scored = starts.scorer(solution.components, solution, model.ranks)
             return OrdinaryMixture(self._bound, solution, scored, None, model, False, tuple(rivals)), scored
 
         result, comparison = self._compare(maximized)
-        return replace(result, _comparison=None if len(self._counts) == 1 else comparison)._warned()
+        return replace(result, _comparison=None if len(self._counts) == 1 else comparison).warn_if_failed()
 
     def _compare(self, fit: Callable[[int], tuple[Fitted, Score]]) -> tuple[Fitted, Comparison]:
         """By default, more components are tried for as long as the most so far are the best."""
@@ -249,12 +243,12 @@ def mixture(
     data: Any,
     n_components: Any = None,
     *,
-    penalty: Any = "scad",
+    penalty: Penalized = "scad",  # type: ignore[assignment]
     n_starts: int = 300,
     noise: bool = True,
     standardize: bool = True,
     **data_options: Unpack[DataOptions],
-) -> Mixture:
+) -> Mixture[Penalized]:
     """A mixture of linear models: each row follows one of several regressions, and it is not known which.
 
     It also takes the data keywords of `hdstats.lm`.
@@ -264,7 +258,7 @@ def mixture(
     formula : str
     data : DataFrame
     n_components : int or sequence of int, optional
-        BIC, extended for the selected columns and with a surcharge for small or narrow components, chooses among
+        BIC, extended for the selected columns and with a correction for small or narrow components, chooses among
         several. By default it tries 1, 2 and 3, and goes on up to 8 while the largest wins.
     penalty : str, hdstats.penalties.Penalty or None
         Any but the adaptive, relaxed and thresholded lassos. None gives the maximum-likelihood fit.
@@ -277,9 +271,7 @@ def mixture(
         Penalize coefficients of columns scaled to variance 1 within each component.
     """
     design = design_from_formula(formula, data, context=callers_variables(), **checked(data_options))
-    model = Mixture.__new__(Mixture)
-    model._set_up(design, n_components, penalty, n_starts, noise, standardize)
-    return model
+    return Mixture.from_design(design, n_components, penalty, n_starts, noise, standardize)
 
 
 def _read_counts(n_components: Any) -> tuple[int, ...]:

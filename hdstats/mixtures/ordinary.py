@@ -76,18 +76,18 @@ class OrdinaryMixture(MixtureResult):
         if self._bound.likelihood.sample.missing is not None:
             estimates = self._stacked({"coef": self.params}, self._model.columns)
             return self._summarize("maximum likelihood", [], estimates, ["Imputed predictors leave it without tests."])
-        notes = [
-            "Standard errors come from the observed information.",
-            *["Tests and intervals also allow for few rows, uneven errors and rival maxima."] * (self.n_components > 1),
-            *(
-                f"The data do not show that component {k} is needed (p = {spare:.2g}), so none of its coefficients "
-                "can be significant. Use fewer components."
-                for k, spare in enumerate(self._profile.spare[:, 0] if self._profile else [])
-                if spare >= alpha
-            ),
-            *["Tests and intervals are family-wise over the selected terms."] * self._family_wise,
-            *self._singularity_notes,
+        notes = ["Standard errors come from the observed information."]
+        if self.n_components > 1:
+            notes.append("Tests and intervals also allow for few rows, uneven errors and rival maxima.")
+        notes += [
+            f"The data do not show that component {k} is needed (p = {pvalue:.2g}), so none of its coefficients "
+            "can be significant. Use fewer components."
+            for k, pvalue in enumerate(self._profile.p_without[:, 0] if self._profile else [])
+            if pvalue >= alpha
         ]
+        if self._family_wise:
+            notes.append("Tests and intervals are family-wise over the selected terms.")
+        notes += self._singularity_notes
         return self._summarize("maximum likelihood", [], self.summary_frame(alpha), notes)
 
     @cached_property
@@ -100,7 +100,7 @@ class OrdinaryMixture(MixtureResult):
     @serial_blas()
     def _profile(self) -> Profile | None:
         errors = self._standard_errors
-        return None if errors is None else profile(self._model, self._solution, errors, self._rivals)
+        return None if errors is None else profile(self._model, self._fit, errors, self._rivals)
 
     @property
     def _sample(self) -> Sample:
@@ -109,7 +109,7 @@ class OrdinaryMixture(MixtureResult):
     @property
     def _singularity_notes(self) -> list[str]:
         note = "The information is singular, so there are no standard errors. Use fewer components."
-        return [note] * (self.converged and self._standard_errors is None)
+        return [note] if self.converged and self._standard_errors is None else []
 
     @property
     def _multiplicities(self) -> Floats:

@@ -18,11 +18,12 @@ from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures import penalized
 from hdstats.mixtures.components import CollapseError, Components
 from hdstats.mixtures.em import Solution
-from hdstats.mixtures.scoring import ROUGH_TOLERANCE, Score, is_crowded, supports
-from hdstats.mixtures.starts import Starts, first_sound
+from hdstats.mixtures.scoring import ROUGH_TOLERANCE, Score, has_too_few_rows, supports
+from hdstats.mixtures.starts import Starts, first_without_collapse
 from hdstats.tuning import CrossValidation
 from hdstats.tuning.criteria import LikelihoodCriterion
-from hdstats.tuning.rule import Choice
+from hdstats.tuning.cross_validation import mean_loss
+from hdstats.tuning.rule import Choice, last_minimum
 
 _REFIT_CYCLES, _FINISHING_CYCLES = 30, 200
 
@@ -36,15 +37,15 @@ class MixturePathSolver:
         self._refits: dict[tuple[bytes, ...], Score] = {}
 
     def solve(self, lam: float) -> Solution:
-        return first_sound(partial(penalized.solve, self.problem, lam), self.starts)
+        return first_without_collapse(partial(penalized.solve, self.problem, lam), self.starts)
 
     @cached_property
-    def scouted(self) -> list[Solution]:
+    def rough_fits(self) -> list[Solution]:
         """Rough fits on the default grid, from one that selects nothing to the first that selects too much."""
         problem, lambdas, fits = self.problem, penalized.default_lambdas(self.problem).tolist(), []
         for lam in lambdas:
             try:
-                fits.append(penalized.scout(problem, lam, self.starts[0]))
+                fits.append(penalized.solve_roughly(problem, lam, self.starts[0]))
             except CollapseError:
                 continue
             if problem.penalty.selects and self._is_last(fits[-1].components):
@@ -54,7 +55,7 @@ class MixturePathSolver:
         while problem.penalty.selects and lam < 1e16 * lambdas[0] and (not fits or self.size(fits[0])):
             lam *= 2
             try:
-                fits.insert(0, penalized.scout(problem, lam, self.starts[0]))
+                fits.insert(0, penalized.solve_roughly(problem, lam, self.starts[0]))
             except CollapseError:
                 break
         return fits or [self.solve(lambdas[0])]
@@ -72,8 +73,8 @@ class MixturePathSolver:
 
     def _is_last(self, components: Components) -> bool:
         sizes = list(map(len, supports(self.problem, components)))
-        crowded = is_crowded(self.problem, components) and sum(sizes) > self.problem.largest_support / 2
-        return crowded or min(sizes) == self.problem.n_penalized
+        too_few = has_too_few_rows(self.problem, components) and sum(sizes) > self.problem.largest_support / 2
+        return too_few or min(sizes) == self.problem.n_penalized
 
     def size(self, fit: Solution) -> int:
         return sum(map(len, supports(self.problem, fit.components)))
@@ -86,7 +87,9 @@ class MixturePathSolver:
         key = tuple(sorted(support.tobytes() for support in supports(problem, components)))
         if key not in self._refits:
             try:
-                self._refits[key] = self.scorer.judge(self.scorer.refit(components, ROUGH_TOLERANCE, _REFIT_CYCLES))
+                self._refits[key] = self.scorer.eligible_score(
+                    self.scorer.refit(components, ROUGH_TOLERANCE, _REFIT_CYCLES)
+                )
             except CollapseError:
                 self._refits[key] = replace(self._own_score(fit), llf=-np.inf)
         return self._refits[key]
@@ -111,8 +114,8 @@ class MixturePathSolver:
         return np.array(
             [
                 np.inf
-                if selects and is_crowded(self.problem, fit.components)
-                else self.score(fit, criterion.refit).charged(criterion)
+                if selects and has_too_few_rows(self.problem, fit.components)
+                else self.score(fit, criterion.refit).corrected(criterion)
                 for fit in fits
             ]
         )
@@ -124,14 +127,13 @@ class MixturePathSolver:
         fits, errors, settled = list(fits), None, set()
         if isinstance(rule, CrossValidation):
             n_folds, scores, errors = self._cross_validate([fit.lam for fit in fits], rule, seed, bound)
-            name = f"{n_folds}-fold CV" + ", one SE" * rule.one_se
+            name = rule.describe(n_folds, scores)
         else:
-            scores = self.scores(fits, rule)
-            name = f"{rule.name} of the {'refit' if rule.refit and self.problem.penalty.selects else 'penalized fit'}"
+            scores, name = self.scores(fits, rule), rule.describe(self.problem)
         while True:
-            position = len(scores) - 1 - int(np.argmin(scores[::-1])) if np.isfinite(scores).any() else 0
-            if errors is not None and isinstance(rule, CrossValidation) and rule.one_se:
-                position = int(np.argmax(scores <= scores[position] + errors[position]))
+            position = last_minimum(scores) if np.isfinite(scores).any() else 0
+            if errors is not None and isinstance(rule, CrossValidation):
+                position = rule.position(position, scores, errors)
             if fits[position].converged or position in settled:
                 return fits[position], Choice(position, name, scores, errors)
             settled.add(position)
@@ -157,7 +159,7 @@ class MixturePathSolver:
         problem = replace(self.problem, likelihood=bound.likelihood).clustered(
             "groups", None if rule.groups is None else row_codes("groups", rule.groups, index)
         )
-        n_folds, folds = rule._assign(problem, seed, index)
+        n_folds, folds = rule.assign(problem, seed, index)
         held_out = [fold if kept is None else fold[kept] for fold in map(folds, range(n_folds))]
         held_out = list(filter(np.any, held_out))
         if (n_folds := len(held_out)) == 1:
@@ -165,10 +167,7 @@ class MixturePathSolver:
         losses = np.array(map_fits(partial(self._held_out, lambdas), held_out, n_folds, 0))
         if not np.isfinite(losses).all(axis=0).any():
             raise CollapseError("at every lambda, it did so in some fold of the cross-validation")
-        shares = np.sum(held_out, axis=1)
-        means = np.average(losses, axis=0, weights=shares)
-        with np.errstate(invalid="ignore"):
-            return n_folds, means, np.sqrt(np.average((losses - means) ** 2, axis=0, weights=shares) / (n_folds - 1))
+        return n_folds, *mean_loss(losses, np.sum(held_out, axis=1))
 
     def _held_out(self, lambdas: list[float], held_out: Floats) -> Floats:
         """Each fold has its own search: a start from all the rows would have seen those held out."""
@@ -179,6 +178,6 @@ class MixturePathSolver:
             start = Starts(training, self.n_starts, self.seed)(self.n_components)[0]
             for position, lam in enumerate(lambdas):
                 with suppress(CollapseError):
-                    fit = penalized.scout(training, lam, start)
+                    fit = penalized.solve_roughly(training, lam, start)
                     losses[position] = -2 * fit.components.expect(testing)[1] / testing.nobs
         return losses

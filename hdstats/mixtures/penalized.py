@@ -22,8 +22,8 @@ from hdstats.mixtures.components import Components, assemble, refuse_exact_fit, 
 from hdstats.mixtures.em import MAX_CYCLES, Solution, iterate
 from hdstats.penalties import Sorted
 
-_SCOUTING_CYCLES = 8
-_GRID_RATIO = 0.9  # of successive pulls
+_ROUGH_CYCLES = 8
+_GRID_RATIO = 0.9  # of successive gradient thresholds
 
 
 def solve(problem: Problem, lam: float, start: Components, cycles: int = MAX_CYCLES) -> Solution:
@@ -37,9 +37,9 @@ def solve(problem: Problem, lam: float, start: Components, cycles: int = MAX_CYC
     return replace(solution, components=solution.components.by_size(), lam=lam)
 
 
-def scout(problem: Problem, lam: float, start: Components) -> Solution:
+def solve_roughly(problem: Problem, lam: float, start: Components) -> Solution:
     """A rough fit, good enough to learn its supports from. `solve` can finish it."""
-    return replace(solve(replace(problem, tol=1.0), lam, start, _SCOUTING_CYCLES), converged=False)
+    return replace(solve(replace(problem, tol=1.0), lam, start, _ROUGH_CYCLES), converged=False)
 
 
 def default_lambdas(problem: Problem) -> Floats:

@@ -1,8 +1,8 @@
 """What every fitted mixture offers."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -11,40 +11,33 @@ from hdstats._checks import check_flag
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine.sample import Sample
-from hdstats.exceptions import warn_not_converged
+from hdstats.families import Family
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures.components import Components, posterior
 from hdstats.mixtures.em import Solution
 from hdstats.mixtures.outliers import name_rows
-from hdstats.mixtures.scoring import CRITERIA, Comparison, Score
-from hdstats.report import Summary, Table, frame_table, number
+from hdstats.mixtures.scoring import Comparison, Score
+from hdstats.report import Summary, Table, data_plots, frame_table, number
+from hdstats.results.comparison import Scores
+from hdstats.results.protocol import LikelihoodResult
+from hdstats.tuning.criteria import CRITERIA, LikelihoodCriterion
 
-
-def _criterion(name: str) -> property:
-    return property(lambda result: result._score.value(CRITERIA[name]), doc=f"The {name.upper()}, with no surcharge.")
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MixtureResult(ABC):
-    """A fitted mixture. Components are numbered from 0, the largest first; coefficients are in the data's units."""
+class MixtureResult(LikelihoodResult):
+    """A fitted mixture. Components are numbered from 0, the largest first; coefficients are in the data's units.
+
+    `kkt_violation` is the solver's worst violation over all columns, plus how far a further EM step moves, in error
+    SDs. The criteria leave out the correction for small or narrow components, which `component_criteria` shows.
+    """
 
     _bound: BoundModel
-    _solution: Solution
+    _fit: Solution
     _score: Score
     _comparison: Comparison | None
-
-    aic = _criterion("aic")
-    bic = _criterion("bic")
-    ebic = _criterion("ebic")
-    hbic = _criterion("hbic")
-
-    @abstractmethod
-    def summary(self) -> Summary:
-        """A table to print, with `as_html()`, `as_latex()` and `as_markdown()`."""
-
-    @abstractmethod
-    def summary_frame(self) -> pd.DataFrame:
-        """The summary's coefficients, unrounded, by component and term."""
 
     @property
     @abstractmethod
@@ -81,14 +74,18 @@ class MixtureResult(ABC):
         return self._penalized(self._components.columns[self._components.coefficients.any(axis=0)])
 
     @property
-    def lam(self) -> float:
-        """The penalty's level; 0 for an unpenalized fit."""
-        return self._solution.lam
-
-    @property
     def llf(self) -> float:
         """The log-likelihood at these estimates."""
-        return self._solution.llf
+        return self._fit.llf
+
+    @property
+    def df_model(self) -> float:
+        """The number of coefficients in use, over all components; under a ridge term, the hats' traces."""
+        return self._score.n_parameters - (2 * self.n_components - 1)
+
+    @property
+    def family(self) -> Family:
+        return self._bound.specification.family
 
     @property
     def component_criteria(self) -> pd.DataFrame:
@@ -106,31 +103,18 @@ class MixtureResult(ABC):
         return self._bound.design.index[self._is_noise]
 
     @property
-    def converged(self) -> bool:
-        return self._solution.converged
-
-    @property
-    def kkt_violation(self) -> float:
-        """The solver's worst violation over all columns, plus how far a further EM step moves, in error SDs."""
-        return self._solution.violation
-
-    @property
-    def fittedvalues(self) -> pd.Series:
-        """The components' means, averaged by the mixing weights."""
-        return self.predict()
-
-    @property
-    def resid(self) -> pd.Series:
-        """The response less the fitted values."""
-        return self._bound.design.y - self.fittedvalues
-
-    @property
     def labels(self) -> pd.Series:
         """Each training row's most probable component; -1 for the `noise_rows`."""
         return self.memberships().idxmax(axis=1).mask(self._is_noise, -1)
 
+    @overload
+    def predict(self, data: Any = ..., *, by_component: Literal[False] = ..., **extras: Any) -> pd.Series: ...
+
+    @overload
+    def predict(self, data: Any = ..., *, by_component: bool, **extras: Any) -> pd.DataFrame: ...
+
     @serial_blas()
-    def predict(self, data: Any = None, *, by_component: bool = False, **extras: Any) -> Any:
+    def predict(self, data: Any = None, *, by_component: bool = False, **extras: Any) -> pd.Series | pd.DataFrame:
         """Predict the mean response of rows whose component is not known.
 
         Parameters
@@ -178,20 +162,42 @@ class MixtureResult(ABC):
         found = posterior(errors, components.variances, components.proportions, sample.precision)[0]
         return pd.DataFrame((found * ~self._is_noise if data is None else found).T, design.index, self._labels)
 
-    def __repr__(self) -> str:
-        return (
-            f"<{type(self).__name__} for {self._bound.design.response.name}: {self.nobs} rows, {self.n_components} "
-            f"component{'s' * (self.n_components > 1)}, {len(self._components.columns)} columns in use"
-            f"{f', {name_rows(self._bound, self._is_noise)} set aside' * bool(len(self.noise_rows))}"
-            f"{'' if self.converged else ', NOT converged'}>"
-        )
+    def plot_residuals(self, ax: "Axes | None" = None, *, kind: str = "fitted") -> "Axes":
+        """Draw each row's standardized residual in its most probable component, and return the matplotlib axes.
 
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+        `kind` is "fitted", for a plot against that component's mean, or "qq", against normal quantiles.
+        """
+        if kind not in ("fitted", "qq"):
+            raise ValueError(f"kind must be 'fitted' or 'qq', not {kind!r}.")
+        sample, rows = self._bound.likelihood.sample, np.flatnonzero(~self._is_noise)
+        labels = self.labels.to_numpy()[rows]
+        errors = self._components.errors(sample)[labels, rows]
+        values = errors * np.sqrt(sample.precision[rows] / self._components.variances[labels])
+        if kind == "qq":
+            values = np.repeat(values, sample.freq_weights[rows].astype(int))
+            return data_plots.normal_quantiles(values, "standardized residual", ax)
+        return data_plots.residuals(sample.y[rows] - errors, values, "standardized residual", ax)
+
+    def scores(self, *, by_laplace: bool = False) -> Scores:
+        """What `hdstats.compare` needs."""
+        figures = {"n_selected": len(self.selected), "lam": self.lam, "llf": self.llf}
+        figures |= self._criteria | {"converged": self.converged}
+        params = pd.concat([own.add_suffix(f" ({k})") for k, own in self.params.items()])
+        y, basis = self._bound.design.y[~self._is_noise], self._bound.likelihood.criterion_basis
+        return Scores(f"Mixture of {self.n_components}", figures, params, y, self.nobs, basis=basis)
+
+    def _criterion(self, criterion: LikelihoodCriterion) -> float:
+        return self._score.value(criterion)
+
+    @property
+    def _size(self) -> str:
+        components = "1 component" if self.n_components == 1 else f"{self.n_components} components"
+        outliers = f", {name_rows(self._bound, self._is_noise)} set aside" if len(self.noise_rows) else ""
+        return f"{components}, {len(self._components.columns)} columns in use{outliers}"
 
     @property
     def _components(self) -> Components:
-        return self._solution.components
+        return self._fit.components
 
     @property
     def _is_noise(self) -> Mask:
@@ -201,9 +207,6 @@ class MixtureResult(ABC):
     @property
     def _labels(self) -> pd.Index:
         return pd.RangeIndex(self.n_components, name="component")
-
-    def _names(self, columns: Indices) -> list[str]:
-        return [self._bound.design.names[column] for column in columns]
 
     def _penalized(self, columns: Indices) -> list[str]:
         return self._names(columns[self._bound.design.penalty_weights[columns] > 0])
@@ -219,13 +222,8 @@ class MixtureResult(ABC):
         }
         return pd.concat(parts, names=["component", "term"])
 
-    def _warned(self) -> Self:
-        if not self.converged:
-            warn_not_converged(self._convergence_problem)
-        return self
-
     @property
-    def _convergence_problem(self) -> str:
+    def _failure(self) -> str:
         return (
             f"EM did not converge (KKT violation {self.kkt_violation:.2g}), so these estimates cannot be trusted. "
             "The data may not tell so many components apart."
@@ -242,49 +240,29 @@ class MixtureResult(ABC):
         ]
         tables = [Table("Components", ["", "Mixing weight", "Error SD", "Rows assigned"], rows)]
         tables += [frame_table(f"Component {k}", part.droplevel(0)) for k, part in frame.groupby(level=0)]
-        notes = [
-            *[self._convergence_problem] * (not self.converged),
-            *[
+        data, first_notes = self._data_facts, [] if self.converged else [self._failure]
+        if n_noise:
+            data.append(("Rows set aside (outliers)", f"{n_noise:.0f}"))
+            first_notes.append(
                 f"No component explains the response in {name_rows(self._bound, self._is_noise)} (noise_rows). "
                 "Estimates, criteria and tests are those of the other rows. If these are a small subgroup, and not "
                 "errors, fit all rows with noise=False."
-            ]
-            * bool(n_noise),
-            "Coefficients are in the data's own units.",
-            *notes,
-        ]
-        if comparison is not None:
-            rows = [
-                [str(count), f"{score.llf:.2f}", f"{score.n_parameters:.0f}"]
-                + [f"{score.value(criterion):.2f}" for criterion in CRITERIA.values()]
-                + [f"{score.surcharge:.2f}"]
-                for count, score in comparison.scores.items()
-            ]
-            tables.append(
-                Table(
-                    "Number of components", ["", "Log-lik.", "Parameters", *map(str.upper, CRITERIA), "Surcharge"], rows
-                )
             )
-            notes += [f"With {count} components: {failure}" for count, failure in comparison.failures.items()]
-        chosen_by = "" if comparison is None else f", by {'E' * bool(self._score.candidates)}BIC + surcharge"
-        scores = [("Log-likelihood", self.llf), *((name.upper(), getattr(self, name)) for name in CRITERIA)]
-        return Summary(
-            f"Mixture of linear models: {method}",
-            [
-                ("Response", design.response.name),
-                ("Rows used", str(self.nobs)),
-                *((f"Rows dropped ({reason})", str(count)) for reason, count in design.dropped.items()),
-                *[("Rows set aside (outliers)", f"{n_noise:.0f}")] * bool(n_noise),
-                ("Components", f"{self.n_components}{chosen_by}"),
-                *facts,
-                ("Converged", "yes" if self.converged else "NO"),
-                ("KKT violation", f"{self.kkt_violation:.1e}"),
-                *((name, f"{value:.2f}") for name, value in scores),
-            ],
-            tables,
-            # A mixture pools no imputations.
-            [*notes, *(note.partition("; tests pool")[0].rstrip(".") + "." for note in design.notes)],
-        )
+        notes, count = [*first_notes, "Coefficients are in the data's own units.", *notes], str(self.n_components)
+        if comparison is not None:
+            count += f", by {'EBIC' if self._score.candidates else 'BIC'} + correction"
+            rows = [
+                [str(k), f"{llf:.2f}", f"{n_parameters:.0f}", *(f"{value:.2f}" for value in scores)]
+                for k, llf, n_parameters, *scores in comparison.frame().loc[list(comparison.scores)].itertuples()
+            ]
+            header = ["", "Log-lik.", "Parameters", *map(str.upper, CRITERIA), "Correction"]
+            tables.append(Table("Number of components", header, rows))
+            notes += [f"With {k} components: {failure}" for k, failure in comparison.failures.items()]
+        facts = [*data, ("Components", count), *facts, *self._convergence_facts]
+        facts += self._criterion_facts("Log-likelihood", self.llf)
+        # A mixture pools no imputations.
+        notes += [note.partition("; tests pool")[0].rstrip(".") + "." for note in design.notes]
+        return Summary(f"Mixture of linear models: {method}", facts, tables, notes)
 
 
 def refuse_extras(extras: dict[str, Any]) -> None:

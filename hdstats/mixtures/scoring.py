@@ -9,13 +9,11 @@ from hdstats._typing import Floats, Indices
 from hdstats.engine.problem import Problem
 from hdstats.engine.sample import Sample
 from hdstats.mixtures.components import Components
+from hdstats.mixtures.correction import correction_of, distinct_shares
 from hdstats.mixtures.em import MAX_CYCLES, ML_TOLERANCE, Ordinary, Solution
 from hdstats.mixtures.search import ROWS_PER_COLUMN
-from hdstats.mixtures.surcharge import distinct_shares, surcharge_of
-from hdstats.tuning import AIC, BIC, EBIC, HBIC
-from hdstats.tuning.criteria import LikelihoodCriterion
+from hdstats.tuning.criteria import CRITERIA, LikelihoodCriterion
 
-CRITERIA = {"aic": AIC(), "bic": BIC(), "ebic": EBIC(), "hbic": HBIC()}
 ROUGH_TOLERANCE = 1e-5  # for fits that are only compared
 
 
@@ -28,14 +26,14 @@ class Score:
     size: float
     candidates: int
     nobs: int
-    surcharge: float
+    correction: float
 
     def value(self, criterion: LikelihoodCriterion) -> float:
         return criterion.complexity(self.nobs, max(self.candidates, 1), self.size, self.n_parameters) - 2 * self.llf
 
-    def charged(self, criterion: LikelihoodCriterion) -> float:
+    def corrected(self, criterion: LikelihoodCriterion) -> float:
         """What mixtures are ranked by."""
-        return self.value(criterion) + self.surcharge
+        return self.value(criterion) + self.correction
 
 
 @dataclass(frozen=True)
@@ -47,14 +45,14 @@ class Comparison:
 
     @property
     def best(self) -> int:
-        """By BIC, extended for selected columns and surcharged: a spare component could otherwise live on noise."""
-        return min(self.scores, key=lambda count: self.scores[count].charged(CRITERIA["ebic"]))
+        """By BIC, extended for selected columns and corrected: a spare component could otherwise live on noise."""
+        return min(self.scores, key=lambda count: self.scores[count].corrected(CRITERIA["ebic"]))
 
     def frame(self) -> pd.DataFrame:
         rows = {
             count: {"llf": score.llf, "n_parameters": score.n_parameters}
             | {name: score.value(criterion) for name, criterion in CRITERIA.items()}
-            | {"surcharge": score.surcharge}
+            | {"correction": score.correction}
             for count, score in self.scores.items()
         }
         tried = pd.Index(sorted([*self.scores, *self.failures]), name="n_components")
@@ -74,7 +72,7 @@ def supports(problem: Problem, components: Components) -> list[Indices]:
     return [own[problem.penalty_weights[own] > 0] for own in components.nonzero()]
 
 
-def is_crowded(problem: Problem, components: Components) -> bool:
+def has_too_few_rows(problem: Problem, components: Components) -> bool:
     """Whether a component has too few rows for its likelihood to say anything of its selected columns."""
     rows = components.proportions * problem.sample.nobs - len(problem.unpenalized)
     return any(
@@ -93,7 +91,7 @@ class Scorer:
         """`chosen` has the supports, and `ranks` counts the coefficients of each component of their `fit`."""
         problem, sample, count = self.problem, self.sample, len(chosen)
         size = sum(map(problem.size, supports(problem, chosen)))
-        extra = surcharge_of(fit.components, ranks, sample, self.shares)
+        extra = correction_of(fit.components, ranks, sample, self.shares)
         n_parameters = ranks.sum().item() + 2 * count - 1
         return Score(fit.llf, n_parameters, size, count * problem.n_candidates, sample.nobs, extra)
 
@@ -104,6 +102,10 @@ class Scorer:
         solution = model.fit(start, tolerance, cycles)
         return Refit(model, solution, self(start, solution, model.ranks))
 
-    def judge(self, refit: Refit) -> Score:
-        """A crowded refit cannot win."""
-        return replace(refit.score, llf=-np.inf) if is_crowded(self.problem, refit.solution.components) else refit.score
+    def eligible_score(self, refit: Refit) -> Score:
+        """A refit with too few rows in a component cannot win."""
+        return (
+            replace(refit.score, llf=-np.inf)
+            if has_too_few_rows(self.problem, refit.solution.components)
+            else refit.score
+        )

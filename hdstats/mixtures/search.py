@@ -14,8 +14,8 @@ from hdstats._parallel import stop_if_abandoned
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine.problem import Problem
 from hdstats.mixtures.components import SPARE_ROWS, Components, assemble, least_sd, posterior
+from hdstats.mixtures.correction import correction, distinct_shares
 from hdstats.mixtures.directions import by_promise, evidence, sparse_directions
-from hdstats.mixtures.surcharge import distinct_shares, surcharge
 from hdstats.tuning.folds import Units
 
 _MOST_ROWS, _MOST_COLUMNS = 2000, 1000  # that the search looks at
@@ -27,7 +27,7 @@ ROWS_PER_COLUMN = 4  # with fewer, a component can pick the rows that suit its c
 
 
 @dataclass(frozen=True)
-class _Field:
+class _Batch:
     """Mixtures side by side. The axes are: mixture, component, and slot or row."""
 
     slots: Indices
@@ -35,12 +35,12 @@ class _Field:
     errors: Floats
     coefficients: Floats
     variances: Floats
-    scores: Floats  # EBIC, with the surcharge
+    scores: Floats  # EBIC, with the correction
 
-    def take(self, chosen: Indices | slice) -> "_Field":
-        return _Field(*(getattr(self, each.name)[chosen] for each in fields(self)))
+    def take(self, chosen: Indices | slice) -> "_Batch":
+        return _Batch(*(getattr(self, each.name)[chosen] for each in fields(self)))
 
-    def best(self, count: int) -> "_Field":
+    def best(self, count: int) -> "_Batch":
         """Mixtures whose scores agree are taken to be the same."""
         order = np.argsort(self.scores, kind="stable")
         with np.errstate(invalid="ignore"):
@@ -48,8 +48,8 @@ class _Field:
         return self.take(order[distinct][:count])
 
     @staticmethod
-    def join(parts: list["_Field"]) -> "_Field":
-        return _Field(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(_Field)))
+    def join(parts: list["_Batch"]) -> "_Batch":
+        return _Batch(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(_Batch)))
 
 
 class Search:
@@ -98,37 +98,37 @@ class Search:
         for base in (self.bare, self.single):
             directions = self._directions(base, share)
             for shared in (True, False):  # components that share their columns pool their evidence for them
-                field = self._scatter(base, directions, n_components, n_slots, rng)
-                field = self._advance(field, 8, _LENIENT, shared=shared, tied=True).best(-(-share // 3))
-                field = self._advance(field, 12, _LENIENT, shared=shared, tied=True).best(-(-share // 8))
-                finalists.append(self._settle(field, 6))
+                batch = self._scatter(base, directions, n_components, n_slots, rng)
+                batch = self._advance(batch, 8, _LENIENT, shared=shared, tied=True).best(-(-share // 3))
+                batch = self._advance(batch, 12, _LENIENT, shared=shared, tied=True).best(-(-share // 8))
+                finalists.append(self._settle(batch, 6))
         # Components may also differ in their spread, or need no penalized column.
-        field = self._advance(self._scatter(self.single, directions, n_components, n_slots, rng), 12, strict)
-        finalists.append(self._advance(field.best(-(-share // 4)), 25, strict))
-        field = _Field.join(finalists).best(2 * count)
+        batch = self._advance(self._scatter(self.single, directions, n_components, n_slots, rng), 12, strict)
+        finalists.append(self._advance(batch.best(-(-share // 4)), 25, strict))
+        batch = _Batch.join(finalists).best(2 * count)
         # One component is often right while another, with fewer rows, is stuck with noise.
         for _ in range(2 if n_slots else 0):
-            reopened = self._advance(self._reopen(field.best(3), -(-share // 2), rng), 4, _LENIENT, frozen=True)
+            reopened = self._advance(self._reopen(batch.best(3), -(-share // 2), rng), 4, _LENIENT, frozen=True)
             reopened = self._advance(reopened, 8, _LENIENT).best(-(-share // 6))
-            field = _Field.join([field, self._settle(reopened, 4)]).best(2 * count)
-        field = self._advance(field, 20, strict).best(count)
-        return [self._components(field, position) for position in range(len(field.scores))]
+            batch = _Batch.join([batch, self._settle(reopened, 4)]).best(2 * count)
+        batch = self._advance(batch, 20, strict).best(count)
+        return [self._components(batch, position) for position in range(len(batch.scores))]
 
-    def _settle(self, field: _Field, lenient_steps: int) -> _Field:
-        return self._advance(self._advance(field, lenient_steps, _LENIENT), 12, self.column_cost)
+    def _settle(self, batch: _Batch, lenient_steps: int) -> _Batch:
+        return self._advance(self._advance(batch, lenient_steps, _LENIENT), 12, self.column_cost)
 
     def _room(self, n_components: int, wanted: int) -> int:
         """The number of slots: one is always left free to try a column in."""
         most = max(self.sample.nobs // (n_components * ROWS_PER_COLUMN) - self.n_fixed, 1)
         return min(wanted, most, self.n_free) + 1 if wanted and self.n_free else 0
 
-    def _fit_single(self, n_slots: int) -> _Field:
+    def _fit_single(self, n_slots: int) -> _Batch:
         slots = np.append(np.arange(self.n_fixed), np.full(n_slots, _EMPTY))[None, None]
         ones = np.ones((1, 1, len(self.y)))
-        field = _Field(slots, ones, ones * self.y, np.zeros(slots.shape), np.ones((1, 1)), np.zeros(1))
-        return self._advance(self._advance(field, n_slots + 1, _LENIENT), n_slots, self.column_cost)
+        batch = _Batch(slots, ones, ones * self.y, np.zeros(slots.shape), np.ones((1, 1)), np.zeros(1))
+        return self._advance(self._advance(batch, n_slots + 1, _LENIENT), n_slots, self.column_cost)
 
-    def _directions(self, base: _Field, count: int) -> Floats:
+    def _directions(self, base: _Batch, count: int) -> Floats:
         """Rows of slopes on Z: sets of columns, and for a third of the rows single ones."""
         first, errors, weights = int(self.sample.intercept), base.errors[0, 0], self.sample.weights
         Z, directions = self.Z[first:-1], np.zeros((count, len(self.Z)))
@@ -142,8 +142,8 @@ class Search:
         return directions
 
     def _scatter(
-        self, base: _Field, directions: Floats, n_components: int, n_slots: int, rng: np.random.Generator
-    ) -> _Field:
+        self, base: _Batch, directions: Floats, n_components: int, n_slots: int, rng: np.random.Generator
+    ) -> _Batch:
         """Random lines about a one-component fit: a mixture for each direction, along which it tilts them."""
         count, shape = len(directions), (len(directions), n_components)
         levels = rng.normal(size=shape) * rng.choice([0, 0.2, 0.7], size=(count, 1))
@@ -161,13 +161,13 @@ class Search:
             held = np.append(inherited, np.setdiff1d(np.flatnonzero(direction), inherited))
             held = held[: self.n_fixed + max(n_slots - 1, 0)]
             own[:, : len(held)] = held
-        return _Field(slots, memberships, errors, np.zeros(slots.shape), variances, np.zeros(count))
+        return _Batch(slots, memberships, errors, np.zeros(slots.shape), variances, np.zeros(count))
 
-    def _reopen(self, field: _Field, count: int, rng: np.random.Generator) -> _Field:
+    def _reopen(self, batch: _Batch, count: int, rng: np.random.Generator) -> _Batch:
         """Copies in which one component keeps its rows but chooses anew, from a few promising columns at random."""
-        field = field.take(np.arange(count) % len(field.scores))
+        batch = batch.take(np.arange(count) % len(batch.scores))
         for slots, memberships, errors, variances in zip(
-            field.slots, field.memberships, field.errors, field.variances, strict=True
+            batch.slots, batch.memberships, batch.errors, batch.variances, strict=True
         ):
             k = np.argmax(variances * rng.uniform(0.3, 1, len(variances)))
             weights = memberships[k] * self.sample.weights
@@ -177,36 +177,36 @@ class Search:
             chosen = self.n_fixed + np.argsort(-gradients * rng.uniform(0.5, 1, len(gradients)))[:size]
             slots[k, self.n_fixed :] = _EMPTY
             slots[k, self.n_fixed : self.n_fixed + size], errors[k] = chosen, centred
-        return field
+        return batch
 
     def _advance(
         self,
-        field: _Field,
+        batch: _Batch,
         steps: int,
         threshold: float,
         shared: bool = False,
         tied: bool = False,
         frozen: bool = False,
-    ) -> _Field:
+    ) -> _Batch:
         """EM steps, or M steps if the memberships are `frozen`. With variances `tied`, none can collapse alone."""
-        size, parts = max(1, _CELLS_AT_ONCE // (max(field.slots[0].size, 1) * len(self.y))), []
-        for first in range(0, len(field.scores), size):
+        size, parts = max(1, _CELLS_AT_ONCE // (max(batch.slots[0].size, 1) * len(self.y))), []
+        for first in range(0, len(batch.scores), size):
             stop_if_abandoned()
-            part = field.take(slice(first, first + size))
+            part = batch.take(slice(first, first + size))
             for _ in range(steps):
                 stepped = self._step(part, threshold, shared, tied)
                 part = replace(stepped, memberships=part.memberships) if frozen else stepped
             parts.append(part)
-        return _Field.join(parts)
+        return _Batch.join(parts)
 
-    def _step(self, field: _Field, threshold: float, shared: bool, tied: bool) -> _Field:
+    def _step(self, batch: _Batch, threshold: float, shared: bool, tied: bool) -> _Batch:
         """Each component tries the column with the largest gradient, and drops its weakest if that is weak."""
-        freq_weights, slots, n = self.sample.freq_weights, field.slots.copy(), self.sample.nobs
-        weights, rows = field.memberships * (freq_weights * self.precision), field.memberships @ freq_weights
+        freq_weights, slots, n = self.sample.freq_weights, batch.slots.copy(), self.sample.nobs
+        weights, rows = batch.memberships * (freq_weights * self.precision), batch.memberships @ freq_weights
         stepwise = slots.shape[-1] > self.n_fixed
         if stepwise:
-            gradients = (weights * field.errors).reshape(-1, len(self.y)) @ self.Z.T
-            gains = _pooled(gradients.reshape(*rows.shape, -1) ** 2 / (rows * field.variances)[..., None], shared)
+            gradients = (weights * batch.errors).reshape(-1, len(self.y)) @ self.Z.T
+            gains = _pooled(gradients.reshape(*rows.shape, -1) ** 2 / (rows * batch.variances)[..., None], shared)
             gains[..., _EMPTY] = 0
             np.put_along_axis(gains, slots, 0, axis=-1)
             entering = np.where(gains.max(axis=-1) > 0, gains.argmax(axis=-1), _EMPTY)
@@ -216,7 +216,7 @@ class Search:
         inverse = np.linalg.inv(weighted @ X.swapaxes(-1, -2) + 1e-12 * n * np.eye(slots.shape[-1]))
         coefficients = (inverse @ (weighted @ self.y)[..., None])[..., 0]
         if stepwise:
-            self._drop_weakest(slots, coefficients, inverse, field.variances, threshold, shared)
+            self._drop_weakest(slots, coefficients, inverse, batch.variances, threshold, shared)
         errors = self.y - (coefficients[..., None, :] @ X)[..., 0, :]
         squares, sizes = np.sum(weights * errors**2, axis=-1), np.count_nonzero(slots != _EMPTY, axis=-1)
         variances = squares.sum(axis=-1, keepdims=True) / n + 0 * rows if tied else squares / rows
@@ -226,9 +226,9 @@ class Search:
         variances = np.maximum(variances, self.least_variance)
         memberships, densities = posterior(errors, variances, rows / n, self.precision)
         scores = self.column_cost * selected.sum(axis=-1) - 2 * densities @ freq_weights
-        scores += surcharge(rows, field.memberships @ self.shares, sizes, variances)
+        scores += correction(rows, batch.memberships @ self.shares, sizes, variances)
         scores += 100 * n * (thin.any(axis=-1) + 2 * collapsed.any(axis=-1))  # more than any fit can gain
-        return _Field(slots, memberships, errors, coefficients, variances, scores)
+        return _Batch(slots, memberships, errors, coefficients, variances, scores)
 
     def _drop_weakest(
         self, slots: Indices, coefficients: Floats, inverse: Floats, variances: Floats, threshold: float, shared: bool
@@ -248,14 +248,14 @@ class Search:
             inverse -= direction[..., None] * inverse[weakest][..., None, :]
             slots[weakest] = np.where(leaves, _EMPTY, slots[weakest])
 
-    def _components(self, field: _Field, position: int) -> Components:
+    def _components(self, batch: _Batch, position: int) -> Components:
         scale, lines = self.likelihood.response_scale, []
-        for slots, coefficients in zip(field.slots[position], field.coefficients[position], strict=True):
+        for slots, coefficients in zip(batch.slots[position], batch.coefficients[position], strict=True):
             columns, values = self.columns[slots[slots != _EMPTY]], scale * coefficients[slots != _EMPTY]
             self.matrix.restore(columns, values, self.likelihood.shift)
             lines.append((columns, values))
-        proportions = field.memberships[position] @ self.sample.freq_weights / self.sample.nobs
-        return assemble(lines, field.variances[position] * scale**2 * self.mean_precision, proportions)
+        proportions = batch.memberships[position] @ self.sample.freq_weights / self.sample.nobs
+        return assemble(lines, batch.variances[position] * scale**2 * self.mean_precision, proportions)
 
 
 def _pooled(statistics: Floats, shared: bool) -> Floats:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from hdstats.engine.problem import Problem
 from hdstats.mixtures.components import CollapseError, Components
 from hdstats.mixtures.em import Solution
-from hdstats.mixtures.scoring import ROUGH_TOLERANCE, Refit, Scorer, is_crowded
+from hdstats.mixtures.scoring import ROUGH_TOLERANCE, Refit, Scorer, has_too_few_rows
 from hdstats.mixtures.search import Search
 from hdstats.tuning import EBIC
 
@@ -25,7 +25,7 @@ class Starts:
         return [refit.solution.components for refit in self.refits(n_components)]
 
     def refits(self, n_components: int) -> list[Refit]:
-        """Those that do not collapse, in the order of their charged EBIC."""
+        """Those that do not collapse, in the order of their corrected EBIC."""
         if n_components not in self._found:
             refits, failures = [], []
             for start in self.search.starts(n_components, self.n_starts, _FINALISTS):
@@ -40,10 +40,10 @@ class Starts:
         return refits
 
     def _rank(self, refit: Refit) -> tuple[bool, float]:
-        return is_crowded(self.problem, refit.solution.components), refit.score.charged(EBIC())
+        return has_too_few_rows(self.problem, refit.solution.components), refit.score.corrected(EBIC())
 
 
-def first_sound(fit: Callable[[Components], Solution], starts: list[Components]) -> Solution:
+def first_without_collapse(fit: Callable[[Components], Solution], starts: list[Components]) -> Solution:
     """The fit from the first start that does not collapse."""
     for start in starts[:-1]:
         with suppress(CollapseError):

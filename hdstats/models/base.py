@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Generic, Self, overload
 
 import numpy as np
+import pandas as pd
 from typing_extensions import TypeVar
 
 from hdstats._checks import check_count, check_flag, check_number
@@ -14,7 +15,6 @@ from hdstats.design import Design, interactions
 from hdstats.design.groups import find_groups
 from hdstats.engine.path import SolutionPath, solve_all, solve_path
 from hdstats.engine.problem import Problem
-from hdstats.exceptions import warn_not_converged
 from hdstats.likelihoods.mixed import refuse_spanned_effects
 from hdstats.likelihoods.specification import BoundModel, Specification
 from hdstats.models.units import with_shared_rows
@@ -30,8 +30,8 @@ from hdstats.tuning.refits import RefitCache
 Penalized = TypeVar("Penalized", bound=str | Penalty | None, default=str)
 
 
-class Model(Generic[Penalized]):
-    """Checked data, a response distribution and a penalty. Fitting never changes it."""
+class BaseModel(Generic[Penalized]):
+    """What regressions, mixtures and Dantzig selectors share. Each kind has its own `fit`."""
 
     def __init__(
         self, design: Design, specification: Specification[Any], penalty: Any, standardize: bool, hierarchy: bool
@@ -60,9 +60,13 @@ class Model(Generic[Penalized]):
 
     @classmethod
     def from_design(cls, *arguments: Any) -> Self:
+        """How a formula makes a model: `__init__` reads arrays."""
         model = cls.__new__(cls)
-        Model.__init__(model, *arguments)
+        cls._set_up(model, *arguments)
         return model
+
+    def _set_up(self, *arguments: Any, **keywords: Any) -> None:
+        BaseModel.__init__(self, *arguments, **keywords)
 
     @property
     def penalty(self) -> Penalty | None:
@@ -88,6 +92,43 @@ class Model(Generic[Penalized]):
     @property
     def nobs(self) -> int:
         return self._bound.likelihood.sample.nobs
+
+    def __repr__(self) -> str:
+        design = self._bound.design
+        return (
+            f"<{type(self).__name__} for {design.response.name}: {self.nobs} rows, {len(design.names)} coefficients, "
+            f"penalty={self._penalty}>"
+        )
+
+    def _check_lam(self, lam: float | None, select: str | Rule | None) -> float | None:
+        if self._penalty is None:
+            if select is not None or np.ndim(lam) or lam not in (None, 0):
+                raise ValueError("lam and select tune a penalty, but this model has penalty=None.")
+        elif lam is not None:
+            if select is not None:
+                raise ValueError("Give lam or select, not both: select chooses lam.")
+            if pd.api.types.is_list_like(lam):
+                raise TypeError("lam must be one number. For several, use fit_path(lambdas).")
+            return check_number("lam", lam, at_least=0)
+        return None
+
+    def _check_lambdas(self, lambdas: Any) -> Floats | None:
+        if self._penalty is None:
+            raise ValueError("A path needs a penalty, but this model has penalty=None. Use fit().")
+        return None if lambdas is None else decreasing_lambdas(lambdas)
+
+    @cached_property
+    def _piloted_problem(self) -> Problem:
+        return self._bound.specification.with_pilot(self.problem)
+
+    def _problem(self, tol: float | None, smallest_lambda: float = np.inf) -> Problem:
+        check_solvable(self.problem, smallest_lambda)
+        problem = self._piloted_problem if smallest_lambda else self._bound.specification.with_pilot(self.problem, True)
+        return problem if tol is None else replace(problem, tol=check_number("tol", tol, above=0, below=1))
+
+
+class Model(BaseModel[Penalized]):
+    """A regression: checked data, a response distribution and a penalty. Fitting never changes it."""
 
     @overload
     def fit(  # type: ignore[overload-overlap]
@@ -152,9 +193,8 @@ class Model(Generic[Penalized]):
         PenalizedResult, or OrdinaryResult with ``penalty=None``
         """
         bound, seed = self._bound.with_reml(reml), check_count("seed", seed, 0)
+        lam = self._check_lam(lam, select)
         if self._penalty is None:
-            if select is not None or lam not in (None, 0):
-                raise ValueError("lam and select tune a penalty, but this model has penalty=None.")
             return self._fit_ordinary(bound.clustered(cluster), check_flag("use_t", use_t), sigma)
         if cluster is not None:
             raise ValueError(
@@ -175,11 +215,6 @@ class Model(Generic[Penalized]):
                 return chosen_result(bound.on(problem), RefitCache(problem, ()), rule, seed, None)
             path = solve_path(problem, largest=rule.largest_support(problem))
             return self._path(bound, problem, path).select(rule, seed=seed)
-        if select is not None:
-            raise ValueError("Give lam or select, not both: select chooses lam.")
-        if np.ndim(lam):
-            raise TypeError("lam must be one number. For several, use fit_path(lambdas).")
-        lam = check_number("lam", lam, at_least=0)
         problem = self._problem(tol, lam)
         return penalized_result(
             bound.on(problem), RefitCache(problem, solve_all(problem, np.array([lam])).fits), 0, seed, None
@@ -198,21 +233,12 @@ class Model(Generic[Penalized]):
         tol : float, optional
             As in `fit`.
         """
-        if self._penalty is None:
-            raise ValueError("A path needs a penalty, but this model has penalty=None. Use fit().")
-        if lambdas is None:
+        grid = self._check_lambdas(lambdas)
+        if grid is None:
             problem = self._problem(tol)
             return self._path(self._bound, problem, solve_path(problem))
-        grid = decreasing_lambdas(lambdas)
         problem = self._problem(tol, grid[-1])
         return self._path(self._bound, problem, solve_all(problem, grid))
-
-    def __repr__(self) -> str:
-        design = self._bound.design
-        return (
-            f"<{type(self).__name__} for {design.response.name}: {self.nobs} rows, {len(design.names)} coefficients, "
-            f"penalty={self._penalty}>"
-        )
 
     @staticmethod
     def _fit_ordinary(bound: BoundModel, use_t: bool, sigma: float | None) -> OrdinaryResult:
@@ -220,25 +246,10 @@ class Model(Generic[Penalized]):
         estimate = ordinary_estimate(bound, columns, "Use a penalty.", sigma)
         return OrdinaryResult(bound, estimate.fit, estimate, use_t).warn_if_failed()
 
-    @cached_property
-    def _piloted_problem(self) -> Problem:
-        return self._bound.specification.with_pilot(self.problem)
-
-    def _problem(self, tol: float | None, smallest_lambda: float = np.inf) -> Problem:
-        check_solvable(self.problem, smallest_lambda)
-        problem = self._piloted_problem if smallest_lambda else self._bound.specification.with_pilot(self.problem, True)
-        return problem if tol is None else replace(problem, tol=check_number("tol", tol, above=0, below=1))
-
     @staticmethod
     def _path(bound: BoundModel, problem: Problem, path: SolutionPath) -> Path:
-        # Separation is a natural end of a default path, and is reported as its stop_reason.
-        failed = [fit.lam for fit in path.fits if not (fit.converged or (fit.separated and path.stop_reason))]
-        if failed:
-            warn_not_converged(
-                f"The fit did not converge, or has no finite solution, at {len(failed)} of {len(path.fits)} "
-                f"lambdas, the largest being {failed[0]:.4g}. See the path's criteria['converged']."
-            )
-        return Path(bound.on(problem), RefitCache(problem, path.fits, path.on_default_grid), path.stop_reason)
+        refits = RefitCache(problem, path.fits, path.on_default_grid)
+        return Path(bound.on(problem), refits, path.stop_reason).warn_if_failed()
 
 
 def decreasing_lambdas(lambdas: Any) -> Floats:

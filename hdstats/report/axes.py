@@ -3,7 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby, zip_longest
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 GREY, FAINT = "0.45", "0.8"
 MANY_POINTS = 2000  # more are rasterized, which keeps a PDF small
@@ -13,7 +16,7 @@ _CONTEXT = 8  # characters shown on each side of a difference
 _DASHES = ("-", "--", ":", "-.")
 
 
-def prepare(ax: Any, width: float = 6.4, height: float = 4.0) -> Any:
+def prepare(ax: "Axes | None", width: float = 6.4, height: float = 4.0) -> "Axes":
     """The user's axes as they are, or a new figure's."""
     if ax is not None:
         if not hasattr(ax, "plot") or not hasattr(ax, "figure"):
@@ -63,7 +66,7 @@ def style(position: int) -> dict[str, str]:
     return {"color": f"C{position % 10}", "linestyle": _DASHES[position // 10 % len(_DASHES)]}
 
 
-def key(ax: Any, handles: Sequence[Any], labels: Sequence[str], *, outside: bool = True, **options: Any) -> None:
+def key(ax: "Axes", handles: Sequence[Any], labels: Sequence[str], *, outside: bool = True, **options: Any) -> None:
     """A legend that also shows labels with a leading underscore, which matplotlib may hide."""
     if not handles:
         return

@@ -1,7 +1,7 @@
 """Plots of the rows against the fit."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
@@ -9,10 +9,13 @@ from scipy import special
 from hdstats._typing import Floats, Indices
 from hdstats.report.axes import FAINT, GREY, MANY_POINTS, key, literal, literals, prepare, style
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _MOST_IN_BACKGROUND = 300
 
 
-def residuals(fitted: Floats, values: Floats, label: str, ax: Any) -> Any:
+def residuals(fitted: Floats, values: Floats, label: str, ax: "Axes | None") -> "Axes":
     ax = prepare(ax, width=5.6)
     _points(ax, fitted, values)
     ax.axhline(0, color=GREY, linewidth=0.8, linestyle="--")
@@ -26,7 +29,7 @@ def residuals(fitted: Floats, values: Floats, label: str, ax: Any) -> Any:
     return ax
 
 
-def normal_quantiles(values: Floats, label: str, ax: Any) -> Any:
+def normal_quantiles(values: Floats, label: str, ax: "Axes | None") -> "Axes":
     ax = prepare(ax, width=4.6)
     expected = special.ndtri((np.arange(len(values)) + 0.5) / len(values))
     _points(ax, expected, np.sort(values))
@@ -49,8 +52,8 @@ def trajectories(
     codes: Indices,
     highlighted: Mapping[int, object],
     names: tuple[str, str, str],
-    ax: Any,
-) -> Any:
+    ax: "Axes | None",
+) -> "Axes":
     """`highlighted` maps subjects' codes to their labels; `names` are those of x, the response and the factor."""
     from matplotlib.collections import LineCollection
 
@@ -77,7 +80,7 @@ def trajectories(
     return ax
 
 
-def _points(ax: Any, x: Floats, y: Floats) -> None:
+def _points(ax: "Axes", x: Floats, y: Floats) -> None:
     many = len(x) > MANY_POINTS
     size, alpha = (2, 0.25) if many else (4, 0.6)
     ax.plot(x, y, "o", color="C0", markersize=size, alpha=alpha, markeredgewidth=0, rasterized=many)

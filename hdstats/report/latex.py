@@ -84,7 +84,7 @@ def render(layout: Layout) -> str:
     for table in layout.tables:
         alignment = "".join("l" if is_text else "r" for is_text in table.is_text)
         for page, rows in enumerate(_pages(table)):
-            lines += _tabular(table.title + " (continued)" * (page > 0), alignment, [table.header], rows)
+            lines += _tabular(f"{table.title} (continued)" if page else table.title, alignment, [table.header], rows)
     lines += [rf"{{\small\raggedright\noindent{{}}{_breakable(note)}\par}}" for note in layout.notes]
     return "\n".join(lines)
 
@@ -134,7 +134,9 @@ def _breakable(text: str) -> str:
     """Let long names break after their separators, and within long runs of letters and digits."""
 
     def loosen(word: re.Match[str]) -> str:
-        return re.sub(r"\\[a-zA-Z]+|(\\_|[:.]|[^\W_]{12})", lambda m: m[0] + r"\allowbreak{}" * bool(m[1]), word[0])
+        return re.sub(
+            r"\\[a-zA-Z]+|(\\_|[:.]|[^\W_]{12})", lambda m: m[0] + r"\allowbreak{}" if m[1] else m[0], word[0]
+        )
 
     return re.sub(r"\S+", lambda word: loosen(word) if _length(word[0]) > 24 else word[0], text)
 

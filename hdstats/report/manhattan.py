@@ -1,14 +1,17 @@
 """The Manhattan plot."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _LABELLED = 12
 
 
-def plot_manhattan(markers: pd.DataFrame, clumps: dict[str, list[str]], ax: Any = None) -> Any:
+def plot_manhattan(markers: pd.DataFrame, clumps: dict[str, list[str]], ax: "Axes | None" = None) -> "Axes":
     """Each marker's -log10 p along the chromosomes, which lie end to end in the order of the file."""
     import matplotlib.pyplot as plt
 

@@ -38,7 +38,7 @@ def render_html(layout: Layout) -> str:
 
 
 def _cells(cells: Sequence[str], is_text: Sequence[bool], tag: str = "td") -> str:
-    weight = "; font-weight: normal" * (tag == "td")
+    weight = "; font-weight: normal" if tag == "td" else ""
     values = (
         f'<{tag} style="{_TEXT if text else _NUMBER}">{cell}</{tag}>'
         for cell, text in zip(cells[1:], is_text[1:], strict=True)

@@ -1,7 +1,7 @@
 """Plots against lambda, which falls from left to right."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,19 +9,23 @@ import pandas as pd
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.report.axes import FAINT, GREY, key, literals, plain_log_ticks, prepare, style
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _MOST_LINES = 200  # the other coefficients are drawn as the band that holds them
 
 
+class Estimates(NamedTuple):
+    fits: Sequence[tuple[Indices, Floats]]  # for each lambda, positions in `names` and their values
+    names: Sequence[str]
+    penalized: Mask
+
+
 def coefficients(
-    lambdas: Floats,
-    fits: Sequence[tuple[Indices, Floats]],
-    names: Sequence[str],
-    penalized: Mask,
-    n_labels: int,
-    marked: float | None,
-    ax: Any,
-) -> Any:
-    """`fits` holds each lambda's columns and their coefficients. Only the lines drawn are made dense."""
+    lambdas: Floats, path: Estimates, label: str, n_labels: int, marked: float | None, ax: "Axes | None"
+) -> "Axes":
+    """Only the lines drawn are made dense."""
+    fits, names, penalized = path
     ax = prepare(ax, width=7.2)
     order = _prominence(fits, penalized, None if marked is None else int(np.argmin(np.abs(lambdas - marked))))
     drawn, rest = np.split(order, [max(_MOST_LINES, n_labels)])
@@ -44,12 +48,12 @@ def coefficients(
         handles.append(ax.fill_between(lambdas, *band.T, color="0.88", linewidth=0))
         labels.append(f"range of {len(rest):,} more")
     ax.axhline(0, color="black", linewidth=0.6)
-    ax.set_ylabel("coefficient")
+    ax.set_ylabel(label)
     _finish(ax, lambdas, marked, handles, labels)
     return ax
 
 
-def variances(frame: pd.DataFrame, marked: float | None, ax: Any) -> Any:
+def variances(frame: pd.DataFrame, marked: float | None, ax: "Axes | None") -> "Axes":
     ax, lambdas = prepare(ax), frame.index.to_numpy()
     marker = "o" if len(lambdas) == 1 else None
     handles = [ax.plot(lambdas, line, marker=marker, **style(k))[0] for k, line in enumerate(frame.to_numpy().T)]
@@ -58,7 +62,9 @@ def variances(frame: pd.DataFrame, marked: float | None, ax: Any) -> Any:
     return ax
 
 
-def tuning(frame: pd.DataFrame, rule: str, chosen: int, sizes: Sequence[int] | None, counted: str, ax: Any) -> Any:
+def tuning(
+    frame: pd.DataFrame, rule: str, chosen: int, sizes: Sequence[int] | None, counted: str, ax: "Axes | None"
+) -> "Axes":
     """Scores, with any standard errors. `sizes`, the numbers of `counted` selected, go along the top."""
     ax, lambdas, scores = prepare(ax), frame.index.to_numpy(), frame["score"].to_numpy()
     shown = np.isfinite(scores)
@@ -92,7 +98,7 @@ def _prominence(fits: Sequence[tuple[Indices, Floats]], penalized: Mask, marked:
 
 
 def _finish(
-    ax: Any, lambdas: Floats, marked: float | None, handles: list[Any], labels: list[str], outside: bool = True
+    ax: "Axes", lambdas: Floats, marked: float | None, handles: list[Any], labels: list[str], outside: bool = True
 ) -> None:
     if marked is not None:
         handles = [*handles, ax.axvline(marked, color=GREY, linestyle="--", linewidth=1)]

@@ -1,13 +1,16 @@
 """The curves of a study plan."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from hdstats.report.axes import GREY, key, literal, prepare
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def curves(table: pd.DataFrame, q: float, ax: Any) -> Any:
+
+def curves(table: pd.DataFrame, q: float, ax: "Axes | None") -> "Axes":
     ax, sizes, handles = prepare(ax), table.index.to_numpy(), []
     for name, colour in (("power", "C0"), ("FDR", "C3")):
         means, margins = table[name].to_numpy(), 2 * table[f"{name} SE"].to_numpy()

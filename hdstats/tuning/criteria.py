@@ -47,7 +47,6 @@ class Criterion(Rule):
         return self.choose_by(refits, self.scores(refits))
 
     def choose_by(self, refits: RefitCache, scores: Floats) -> Choice:
-        problem = refits.problem
         if refits.n_eligible == 0:
             raise ValueError(
                 f"Every lambda selects at least {min(map(len, refits.supports))} columns, too many for {self.name} "
@@ -61,8 +60,10 @@ class Criterion(Rule):
             )
         if scores.min() < scores[position]:
             notes.append(f"A fit that did not converge had a better {self.name}, and was passed over.")
-        scored = "refit" if self.refit and problem.penalty.selects else "penalized fit"
-        return Choice(position, f"{self.name} of the {scored}", scores, notes=tuple(notes))
+        return Choice(position, self.describe(refits.problem), scores, notes=tuple(notes))
+
+    def describe(self, problem: Problem) -> str:
+        return f"{self.name} of the {'refit' if self.refit and problem.penalty.selects else 'penalized fit'}"
 
 
 class LikelihoodCriterion(Criterion):
@@ -138,6 +139,9 @@ class HBIC(LikelihoodCriterion):
 
     def complexity(self, n: int, p: int, k: float, d: float) -> float:
         return k * math.log(math.log(max(n, 3))) * math.log(p)
+
+
+CRITERIA = {"aic": AIC(), "bic": BIC(), "ebic": EBIC(), "hbic": HBIC()}
 
 
 @dataclass(frozen=True)

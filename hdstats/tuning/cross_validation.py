@@ -49,24 +49,28 @@ class CrossValidation(Rule):
         clusters = None if self.groups is None else row_codes("groups", self.groups, index)
         problem = refits.problem.clustered("groups", clusters)
         sample, lambdas = problem.sample, np.array([fit.lam for fit in refits.fits])
-        n_folds, folds = self._assign(problem, seed, index)
+        n_folds, folds = self.assign(problem, seed, index)
         outcomes = map_fits(partial(_held_out, problem, lambdas), map(folds, range(n_folds)), n_folds, sample.X.cells)
         losses = np.array([loss for loss, _ in outcomes])
         for fold, (_, failure) in enumerate(outcomes, start=1):
             if failure is not None:
                 warn_not_converged(f"Fold {fold} of {n_folds} {failure}")
-        shares = [folds(fold) @ problem.likelihood.held_out_weights for fold in range(n_folds)]
-        means = np.average(losses, axis=0, weights=shares)
-        with np.errstate(invalid="ignore"):
-            errors = np.sqrt(np.average((losses - means) ** 2, axis=0, weights=shares) / (n_folds - 1))
-        position, rule = best_position(refits, means), f"{n_folds}-fold CV"
-        if self.one_se and np.isfinite(means[position]):
-            position, rule = int(np.argmax(means <= means[position] + errors[position])), rule + ", one SE"
-        falling = position == len(means) - 1 > 0 and sample.n_columns >= sample.nobs
-        notes = ("Cross-validation chose the smallest lambda tried. fit_path(lambdas) can try smaller ones.",) * falling
-        return Choice(position, rule, means, errors, notes, clusters=clusters)
+        shares = np.array([folds(fold) @ problem.likelihood.held_out_weights for fold in range(n_folds)])
+        means, errors = mean_loss(losses, shares)
+        position = self.position(best_position(refits, means), means, errors)
+        notes: tuple[str, ...] = ()
+        if position == len(means) - 1 > 0 and sample.n_columns >= sample.nobs:
+            notes = ("Cross-validation chose the smallest lambda tried. fit_path(lambdas) can try smaller ones.",)
+        return Choice(position, self.describe(n_folds, means), means, errors, notes, clusters=clusters)
 
-    def _assign(self, problem: Problem, seed: int, index: pd.Index) -> tuple[int, Folds]:
+    def position(self, best: int, means: Floats, errors: Floats) -> int:
+        """The best, or by the one-SE rule the largest lambda that is nearly as good."""
+        return int(np.argmax(means <= means[best] + errors[best])) if self.one_se and np.isfinite(means[best]) else best
+
+    def describe(self, n_folds: int, means: Floats) -> str:
+        return f"{n_folds}-fold CV, one SE" if self.one_se and np.isfinite(means).any() else f"{n_folds}-fold CV"
+
+    def assign(self, problem: Problem, seed: int, index: pd.Index) -> tuple[int, Folds]:
         sample, units = problem.sample, Units(problem.sample)
         if np.ndim(self.folds) == 0:
             n_folds = min(self.folds, units.count)
@@ -79,6 +83,13 @@ class CrossValidation(Rule):
             raise ValueError("Cross-validation needs at least two folds, but all rows are in one.")
         sample.response.check_folds(map(folds, range(n_folds)))
         return n_folds, folds
+
+
+def mean_loss(losses: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """Over the folds, which are the rows, weighted by their shares of the data; and its standard error."""
+    means = np.average(losses, axis=0, weights=shares)
+    with np.errstate(invalid="ignore"):
+        return means, np.sqrt(np.average((losses - means) ** 2, axis=0, weights=shares) / (len(losses) - 1))
 
 
 def _held_out(problem: Problem, lambdas: Floats, held_out: Floats) -> tuple[Floats, str | None]:

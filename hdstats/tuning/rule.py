@@ -38,15 +38,16 @@ class Rule(ABC):
         """Pick one of the candidates. `index` labels their rows."""
 
 
+def last_minimum(scores: Floats) -> int:
+    """Of tied lambdas, the smallest shrinks least."""
+    return len(scores) - 1 - int(np.argmin(scores[::-1]))
+
+
 def best_position(refits: RefitCache, scores: Floats) -> int:
     """The smallest lambda with the best score, among the fits that converged or that separate the outcomes.
 
     Any other is taken only over an empty model: it would be wrong to report that nothing matters.
     """
-
-    def last_minimum(values: Floats) -> int:
-        return len(values) - 1 - int(np.argmin(values[::-1]))
-
     if not np.isfinite(scores).any():
         return 0
     trusted = np.where([fit.converged or fit.separated for fit in refits.fits], scores, np.inf)

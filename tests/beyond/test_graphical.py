@@ -77,7 +77,7 @@ def test_the_path_starts_empty_and_scores_refits():
     data = chain()
     model = hd.graphical(data)
     path = model.fit_path()
-    assert path.criteria["edges"].iloc[0] == 0 < path.criteria["edges"].iloc[1]
+    assert path.criteria["n_selected"].iloc[0] == 0 < path.criteria["n_selected"].iloc[1]
     np.testing.assert_allclose(path.at(path.lambdas[9]).precision, model.fit(path.lambdas[9]).precision, atol=1e-6)
     assert path.select().lam == model.fit().lam
     deviance = 300 * (12 + np.log(1 - np.diag(data.corr(), 1) ** 2).sum())  # a tree's refit has a closed form

@@ -4,25 +4,27 @@ from typing import Any
 
 import numpy as np
 
-from hdstats._checks import check_flag, check_number
+from hdstats._checks import check_count, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.beyond.certified import warn_of_failures
 from hdstats.beyond.dantzig import solver
 from hdstats.beyond.dantzig.results import DantzigResult
 from hdstats.beyond.inputs import ROUNDING, check_missing, check_tol
 from hdstats.beyond.norms import sequence_of, sorted_penalty
 from hdstats.design import Design, design_from_arrays
+from hdstats.engine.records import Fit, Nuisance
 from hdstats.formula import design_from_formula
 from hdstats.models import LM, options
+from hdstats.models.base import BaseModel
 from hdstats.models.formulas import callers_variables
 from hdstats.penalties import SLOPE
-from hdstats.storage import Storage
+from hdstats.tuning.refits import RefitCache
+from hdstats.tuning.rule import Choice
 
 MOST_CELLS = 100_000_000
 
 
-class Dantzig:
+class Dantzig(BaseModel):
     """The Dantzig selector from arrays. The keywords are those of `hdstats.dantzig`.
 
     Parameters
@@ -45,27 +47,29 @@ class Dantzig:
         missing: str = "raise",
     ) -> None:
         design = design_from_arrays(y, X, intercept=intercept, unpenalized=unpenalized, missing=check_missing(missing))
-        self._prepare(design, penalty, standardize)
+        self._set_up(design, penalty, standardize)
 
     @serial_blas()
-    def _prepare(self, design: Design, penalty: Any, standardize: bool) -> None:
-        self._design, self._penalty = design, sorted_penalty(penalty)
+    def _set_up(self, design: Design, penalty: Any, standardize: bool) -> None:
+        self._design, self._norm = design, sorted_penalty(penalty)
         n, p = design.X.shape
         if n * p > MOST_CELLS:
             raise ValueError(f"The design has {n:,} x {p:,} cells, and the limit is {MOST_CELLS:,}. Use hd.lm.")
-        X = design.X.take(None, np.arange(p)) if isinstance(design.X, Storage) else design.X
+        # The lasso's problem serves the result's refits and tests.
+        super().__init__(design, options.linear("squared"), "lasso", standardize, False)
+        self._penalty = self._norm
         self._penalized = design.penalty_weights[design.intercept :] > 0
-        self._sequence = sequence_of(self._penalty, int(self._penalized.sum()), "penalized columns", n)
+        self._sequence = sequence_of(self._norm, int(self._penalized.sum()), "penalized columns", n)
         y = design.y - (0 if design.offset is None else design.offset)
         # The response rides along as the last column.
-        columns, self._means = np.column_stack([X, y]), np.zeros(p + 1)
+        columns, self._means = np.column_stack([self.exog, y]), np.zeros(p + 1)
         if design.intercept:
             self._means = columns[0] + (columns - columns[0]).mean(axis=0)  # exact for a constant
             columns -= self._means
         scales = np.sqrt(np.einsum("ij,ij->j", columns, columns) / n)
         varying = scales[:-1][self._penalized & (scales[:-1] > 0)]
         self._column_unit = 1.0
-        if not check_flag("standardize", standardize) and len(varying):
+        if not standardize and len(varying):
             scales[:-1][self._penalized] = self._column_unit = float(np.sqrt(np.mean(varying**2)))
         self._scales = np.where(scales > 0, scales, 1)
         columns /= self._scales
@@ -82,7 +86,9 @@ class Dantzig:
         self._X, self._y = rest[:, :-1], rest[:, -1] / self._unit
 
     @serial_blas()
-    def fit(self, lam: float | None = None, *, sigma: float | None = None, tol: float = 1e-7) -> DantzigResult:
+    def fit(
+        self, lam: float | None = None, *, sigma: float | None = None, tol: float = 1e-7, seed: int = 0
+    ) -> DantzigResult:
         """Fit the selector, choosing lambda unless it is given.
 
         Parameters
@@ -94,32 +100,31 @@ class Dantzig:
             The error's standard deviation. By default it comes from the refit of `hdstats.lm`'s selection.
         tol : float
             The relative duality gap allowed, and the constraint's violation over the lambda that selects nothing.
+        seed : int
+            For the result's splits, resamples and knockoffs.
         """
         tol, (n, p), response_unit = check_tol(tol), self._X.shape, self._unit * self._scales[-1]
         if lam is None:
             source = "estimated" if sigma is None else "given"
             sigma = response_unit * self._noise() if sigma is None else check_number("sigma", sigma, above=0)
-            quantile = 1 if isinstance(self._penalty, SLOPE) else np.sqrt(2 * np.log(2 * max(p, 1)))
-            lam, chosen_by = float(sigma * self._column_unit * quantile / np.sqrt(n)), f"sigma {sigma:.4g} ({source})"
+            quantile = 1 if isinstance(self._norm, SLOPE) else np.sqrt(2 * np.log(2 * max(p, 1)))
+            lam = float(sigma * self._column_unit * quantile / np.sqrt(n))
+            choice = Choice(0, f"sigma {sigma:.4g} ({source})")
         elif sigma is not None:
             raise ValueError("Give lam or sigma, not both: sigma sets lam.")
         else:
-            lam, chosen_by = check_number("lam", lam, at_least=0), "the user"
+            lam, choice = check_number("lam", lam, at_least=0), None
             if lam == 0 and (p > self._spare_rows or np.linalg.matrix_rank(self._X) < p):
                 raise ValueError("X'X is singular, so lam=0 has no least-squares fit. Use a positive lambda.")
         found = solver.solve(self._X, self._y, self._sequence, lam / (response_unit * self._column_unit))
-        fitted = self._design.y - response_unit * (self._y - self._X @ found.coefficients)
-        certificate = (self._penalty, lam, chosen_by, n, max(found.gap, found.infeasibility), tol)
-        result = DantzigResult(*certificate, found.gap, self._design, self._params(found.coefficients), fitted)
-        warn_of_failures([result])
-        return result
-
-    def __repr__(self) -> str:
-        design = self._design
-        return (
-            f"<Dantzig for {design.response.name}: {len(design.y)} rows, {len(design.names)} coefficients, "
-            f"penalty={self._penalty}>"
-        )
+        params, violation = self._params(found.coefficients), max(found.gap, found.infeasibility)
+        columns, free = np.union1d(np.flatnonzero(params), self.problem.unpenalized), self.problem.unpenalized
+        rss = float(np.sum((response_unit * (self._y - self._X @ found.coefficients)) ** 2))
+        fit = Fit(lam, columns, params[columns], Nuisance(), rss, bool(violation <= tol), violation, free)
+        refits, seed = RefitCache(self.problem, (fit,)), check_count("seed", seed, 0)
+        return DantzigResult(
+            self._bound, fit, refits, 0, seed, choice, None, tol, self._norm, found.gap
+        ).warn_if_failed()
 
     def _noise(self) -> float:
         """The error's standard deviation, in the units of `_y`."""
@@ -177,6 +182,4 @@ def dantzig(
     design = design_from_formula(
         formula, data, context=context, unpenalized=unpenalized, missing=check_missing(missing)
     )
-    model = Dantzig.__new__(Dantzig)
-    model._prepare(design, penalty, standardize)
-    return model
+    return Dantzig.from_design(design, penalty, standardize)

@@ -34,10 +34,14 @@ def solve(X: Floats, y: Floats, sequence: Floats, lam: float) -> Selection:
         return Selection(primal, 0.0, 0.0)
     while True:
         block = X[:, working]
-        pull, prices = scores - X.T @ (block @ primal[working]) / n, X.T @ (block @ dual[working]) / n
+        correlations, dual_correlations = (
+            scores - X.T @ (block @ primal[working]) / n,
+            X.T @ (block @ dual[working]) / n,
+        )
         room = max(10, len(working) // 3)
         entering = np.union1d(
-            _violators(pull, lam * sequence, working)[:room], _violators(prices, sequence, working)[:room]
+            _violators(correlations, lam * sequence, working)[:room],
+            _violators(dual_correlations, sequence, working)[:room],
         )
         if len(entering) == 0:
             break
@@ -51,10 +55,10 @@ def solve(X: Floats, y: Floats, sequence: Floats, lam: float) -> Selection:
         if (found := _program(block.T @ block / n, scores[working], sequence[: len(working)], lam)) is None:
             break
         primal[working], dual[working] = found
-    dual /= max(1, dual_norm(prices, sequence))
+    dual /= max(1, dual_norm(dual_correlations, sequence))
     value = norm(primal, sequence)
     gap = abs(value - scores @ dual + lam * norm(dual, sequence)) / max(1, value)
-    return Selection(primal, float(gap), max(0, dual_norm(pull, sequence) - lam) / top)
+    return Selection(primal, float(gap), max(0, dual_norm(correlations, sequence) - lam) / top)
 
 
 def _violators(x: Floats, limits: Floats, working: Indices) -> Indices:

@@ -1,6 +1,6 @@
 """The plot of a network."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,11 @@ import pandas as pd
 from hdstats._typing import Floats, Indices
 from hdstats.report.axes import GREY, MANY_POINTS, key, literals, prepare
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def network(edges: pd.DataFrame, n_variables: int, n_labels: int, ax: Any) -> Any:
+
+def network(edges: pd.DataFrame, n_variables: int, n_labels: int, ax: "Axes | None") -> "Axes":
     """Variables without an edge are counted, not drawn."""
     ax = prepare(ax, width=7.2, height=5.6)
     from matplotlib.collections import LineCollection
@@ -30,7 +33,7 @@ def network(edges: pd.DataFrame, n_variables: int, n_labels: int, ax: Any) -> An
         key(ax, handles, ["positive", "negative"], title="partial correlation")
     ax.set(xticks=[], yticks=[])
     hidden = n_variables - len(names)
-    ax.set_xlabel(f"{len(edges):,} edges" + f"; {hidden:,} variables without one are not shown" * (hidden > 0))
+    ax.set_xlabel(f"{len(edges):,} edges" + (f"; {hidden:,} variables without one are not shown" if hidden else ""))
     ax.spines[:].set_visible(False)
     return ax
 

@@ -10,10 +10,10 @@ from hdstats._checks import check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.beyond import inputs
-from hdstats.beyond.certified import warn_of_failures
-from hdstats.beyond.graphs.results import GraphPath, GraphResult
+from hdstats.beyond.base import CovarianceModel, Solution
+from hdstats.beyond.graphs.results import Graph, GraphPath, GraphResult, choose, count_edges
 from hdstats.beyond.graphs.solver import GraphProblem
-from hdstats.beyond.norms import BH_SLOPE, sequence_of, sorted_penalty
+from hdstats.beyond.norms import BH_SLOPE, sorted_penalty
 from hdstats.design.messages import quote
 from hdstats.diagnostics.patterns import dual_norm
 from hdstats.models.base import decreasing_lambdas
@@ -24,20 +24,19 @@ _GRID = np.geomspace(1, 0.01, 50)
 _PATIENCE = 3  # the search for lambda ends after so many graphs that are much denser than the best
 
 
-class Graphical:
+class Graphical(CovarianceModel[sparse.csr_array]):
     """A Gaussian graphical model, which `hdstats.graphical` makes. Fitting never changes it."""
 
     def __init__(self, moments: inputs.Moments, penalty: Any, standardize: bool) -> None:
-        self._moments, self._names, self._nobs = moments, moments.names, moments.nobs
+        self._names = moments.names
         variances, p = np.diag(moments.covariance), len(moments.names)
         if (variances <= 0).any():
             constant = quote(np.array(self._names)[variances <= 0])
             raise ValueError(f"A constant has no precision, but these have no variance: {constant}. Leave them out.")
-        self._penalty = sorted_penalty(penalty)
-        self._sequence = sequence_of(self._penalty, p * (p - 1) // 2, "pairs of variables", self._nobs)
+        super().__init__(moments, penalty, p * (p - 1) // 2, "pairs of variables")
         self._unit = 1.0 if check_flag("standardize", standardize) else float(np.exp(np.log(variances).mean()))
-        self._scales = np.sqrt(variances if standardize else np.full(p, self._unit))
-        self._problem = GraphProblem(moments.covariance / np.outer(self._scales, self._scales))
+        self.scales = np.sqrt(variances if standardize else np.full(p, self._unit))
+        self._problem = GraphProblem(moments.covariance / np.outer(self.scales, self.scales))
 
     @serial_blas()
     def fit(self, lam: float | None = None, *, tol: float = 1e-8) -> GraphResult:
@@ -52,15 +51,15 @@ class Graphical:
         """
         tol = inputs.check_tol(tol)
         if lam is not None:
-            result = next(self._walk([check_number("lam", lam, at_least=0)], tol))
-        elif self._nobs is None:
+            return GraphResult(self, next(self.solutions([check_number("lam", lam, at_least=0)], tol))).warn_if_failed()
+        if self.nobs is None:
             raise ValueError("Choosing lambda needs the number of rows. Give nobs= with covariance=, or give lam.")
-        else:  # the search needs only each graph's edges, which a rough fit gives
-            self._refuse_twins()
-            rough = self._path(None, max(tol, 1e-5), _PATIENCE).select()
-            result = next(self._walk([rough.lam], tol, rough._scaled.toarray(), rough.chosen_by))
-        warn_of_failures([result])
-        return result
+        self._refuse_duplicates()
+        rough, scores, _ = self._path(None, max(tol, 1e-5), _PATIENCE)  # the search needs only each graph's edges
+        choice = choose(scores)
+        best = rough[choice.position]
+        fit = next(self.solutions([best.lam], tol, best.estimate.toarray()))
+        return GraphResult(self, fit, choice, tuple(each.lam for each in rough)).warn_if_failed()
 
     @serial_blas()
     def fit_path(self, lambdas: Any = None, *, tol: float = 1e-8) -> GraphPath:
@@ -75,73 +74,73 @@ class Graphical:
         tol : float
             As in `fit`.
         """
-        path = self._path(None if lambdas is None else decreasing_lambdas(lambdas), inputs.check_tol(tol), None)
-        warn_of_failures(path._results)
-        return path
+        grid = None if lambdas is None else decreasing_lambdas(lambdas)
+        return GraphPath(self, *self._path(grid, inputs.check_tol(tol), None)).warn_if_failed()
 
     def __repr__(self) -> str:
-        return f"<Graphical: {len(self._names)} variables, penalty={self._penalty}>"
+        return f"<Graphical: {len(self._names)} variables, penalty={self.penalty}>"
 
-    def _refuse_twins(self) -> None:
-        twins = np.argwhere((np.abs(self._problem.correlations) > 1 - inputs.ROUNDING) & self._problem.upper)
-        if len(twins):
+    def _refuse_duplicates(self) -> None:
+        pairs = np.argwhere((np.abs(self._problem.correlations) > 1 - inputs.ROUNDING) & self._problem.upper)
+        if len(pairs):
             raise ValueError(
-                f"{self._names[twins[0, 0]]!r} and {self._names[twins[0, 1]]!r} are perfectly correlated, so no graph "
+                f"{self._names[pairs[0, 0]]!r} and {self._names[pairs[0, 1]]!r} are perfectly correlated, so no graph "
                 "that links them has a refit to choose lambda by. Leave one out, or give lam."
             )
 
-    def _path(self, lambdas: Floats | None, tol: float, patience: int | None) -> GraphPath:
-        n, p, most_edges = self._nobs, len(self._names), np.inf
+    def _path(self, lambdas: Floats | None, tol: float, patience: int | None) -> tuple[list[Graph], Floats, str | None]:
+        """The graphs, their EBICs, and why there are no more."""
+        n, p, most_edges = self.nobs, len(self._names), np.inf
         if lambdas is not None:
-            walk = self._walk(lambdas, tol)
+            graphs = self.solutions(lambdas, tol)
         else:
-            top = dual_norm(self._problem.S[self._problem.upper], self._sequence)
-            walk = self._filled(self._walk(self._unit * (1 + 1e-9) * (top or 1.0) * _GRID, tol))
+            top = dual_norm(self._problem.S[self._problem.upper], self.sequence)
+            graphs = self._refined(self.solutions(self._unit * (1 + 1e-9) * (top or 1.0) * _GRID, tol))
             most_edges = np.inf if n is None else p * n / np.log(n) / 2
-        results, scores, by_graph = [], [], {}
-        for result in walk:
-            graph = result._scaled.indptr.tobytes() + result._scaled.indices.tobytes()
-            if graph not in by_graph:
-                by_graph[graph] = self._ebic(result)
-            results.append(result)
-            scores.append(by_graph[graph])
+        fits, scores, by_edges = [], [], {}
+        for fit in graphs:
+            edges = fit.estimate.indptr.tobytes() + fit.estimate.indices.tobytes()
+            if edges not in by_edges:
+                by_edges[edges] = self.ebic(fit)
+            fits.append(fit)
+            scores.append(by_edges[edges])
             best = int(np.argmin(scores))
-            denser = sum(later.n_edges > 1.5 * results[best].n_edges + 5 for later in results[best:])
-            if result.n_edges > most_edges or denser == patience:
-                break
-        return GraphPath(tuple(results), tuple(scores))
+            denser = sum(count_edges(later) > 1.5 * count_edges(fits[best]) + 5 for later in fits[best:])
+            if count_edges(fit) > most_edges or denser == patience:
+                return fits, np.array(scores), "the graph became too dense to judge"
+        return fits, np.array(scores), None
 
-    def _filled(self, walk: Iterator[GraphResult]) -> Iterator[GraphResult]:
+    def _refined(self, graphs: Iterator[Graph]) -> Iterator[Graph]:
         """Halve the steps in which many edges enter, as SLOPE's do where many correlations are alike."""
-        last = next(walk)
+        last = next(graphs)
         yield last
-        for result in walk:
-            ahead = [result]
+        for fit in graphs:
+            ahead = [fit]
             while ahead:
-                if ahead[-1].n_edges > 1.5 * last.n_edges + len(self._names) / 4 and last.lam > 1.005 * ahead[-1].lam:
-                    ahead += self._walk([np.sqrt(last.lam * ahead[-1].lam)], last.tol, last._scaled.toarray())
+                jumps = count_edges(ahead[-1]) > 1.5 * count_edges(last) + len(self._names) / 4
+                if jumps and last.lam > 1.005 * ahead[-1].lam:
+                    ahead += self.solutions([np.sqrt(last.lam * ahead[-1].lam)], last.tol, last.estimate.toarray())
                 else:
                     last = ahead.pop()
                     yield last
 
-    def _ebic(self, result: GraphResult) -> float:
-        if self._nobs is None:
+    def ebic(self, fit: Graph) -> float:
+        if self.nobs is None:
             return np.nan
-        price = np.log(self._nobs) + 2 * np.log(len(self._sequence))
-        return float(self._nobs * self._problem.refit_deviance(result._scaled.toarray() != 0) + price * result.n_edges)
+        per_edge = np.log(self.nobs) + 2 * np.log(len(self.sequence))
+        return float(
+            self.nobs * self._problem.refit_deviance(fit.estimate.toarray() != 0) + per_edge * count_edges(fit)
+        )
 
-    def _walk(
-        self, lambdas: Iterable[float], tol: float, start: Floats | None = None, chosen_by: str = "the user"
-    ) -> Iterator[GraphResult]:
+    def solutions(self, lambdas: Iterable[float], tol: float, start: Floats | None = None) -> Iterator[Graph]:
         lambdas, precision = list(map(float, lambdas)), self._problem.empty_graph if start is None else start
         if lambdas[-1] == 0 and not inputs.exceeds(self._problem.correlations, inputs.ROUNDING):
             raise ValueError(
                 "The covariance matrix is singular, so at lam=0 there is no precision matrix. Use a positive lambda."
             )
         for lam in lambdas:
-            precision, violation = self._problem.solve(lam / self._unit * self._sequence, precision, tol)
-            certificate = (self._penalty, lam, chosen_by, self._nobs, violation, tol)
-            yield GraphResult(*certificate, self._moments, sparse.csr_array(precision), self._scales)
+            precision, violation = self._problem.solve(lam / self._unit * self.sequence, precision, tol)
+            yield Solution(lam, sparse.csr_array(precision), violation, tol)
 
 
 @serial_blas()

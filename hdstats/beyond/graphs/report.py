@@ -1,19 +1,22 @@
 """The report of edges at a false discovery rate."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_count, check_number
-from hdstats.beyond.certified import first_rows
+from hdstats.beyond.base import first_rows
 from hdstats.beyond.graphs import drawing
 from hdstats.beyond.graphs.inference import pair_tests
 from hdstats.beyond.inputs import Moments
 from hdstats.inference.discoveries import benjamini_hochberg
 from hdstats.report import Summary, frame_table
 from hdstats.results.fdr import DiscoveryReport
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _GUARDED_BELOW = 0.25  # the costly sandwich is spared the p-values that no one would call significant
 
@@ -44,7 +47,7 @@ class EdgeReport(DiscoveryReport):
         table = self.table
         return list(zip(table["source"], table["target"], strict=True))
 
-    def plot(self, ax: Any = None, *, n_labels: int = 40) -> Any:
+    def plot(self, ax: "Axes | None" = None, *, n_labels: int = 40) -> "Axes":
         """Draw the network of discoveries, name the `n_labels` variables with most edges, and return the axes."""
         return drawing.network(self.table, self._n_variables, check_count("n_labels", n_labels, 0), ax)
 
@@ -83,7 +86,7 @@ def edge_report(moments: Moments, q: float) -> EdgeReport:
             "q-value": qvalues,
         }
     )
-    assumes = "the rows are independent" + " and normal" * (moments.rows is None)
+    assumes = "the rows are independent and normal" if moments.rows is None else "the rows are independent"
     if not tests.uses_all_variables:
         assumes += "; and that a few variables explain one end of each pair"
     ordered = frame.iloc[np.lexsort((-np.abs(partials), pvalues))].reset_index(drop=True)

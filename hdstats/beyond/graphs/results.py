@@ -1,39 +1,50 @@
 """A fitted graph, and a path of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.beyond.certified import Certified, first_rows, position_on
+from hdstats.beyond.base import CovarianceResult, Solution, check_only_rule, first_rows
 from hdstats.beyond.graphs import drawing
 from hdstats.beyond.graphs.report import EdgeReport, edge_report
-from hdstats.beyond.inputs import Moments
-from hdstats.report import Summary, Table, number, path_plots
+from hdstats.report import Summary, Table, number
+from hdstats.report.path_plots import Estimates
+from hdstats.results.path_protocol import BasePath
+from hdstats.tuning import Rule
+from hdstats.tuning.rule import Choice, last_minimum
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from hdstats.beyond.graphs.model import Graphical
+
+Graph = Solution[sparse.csr_array]  # the precision matrix of the variables divided by the model's `scales`
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GraphResult(Certified):
-    """A sparse precision matrix. It also has `lam`, `chosen_by`, `nobs`, `converged` and `kkt_violation`."""
+class GraphResult(CovarianceResult["Graphical", sparse.csr_array]):
+    """A sparse precision matrix."""
 
-    _moments: Moments
-    _scaled: sparse.csr_array  # the precision matrix of the variables divided by `_scales`
-    _scales: Floats
+    _path: "GraphPath | None" = None
 
     @property
     def precision(self) -> pd.DataFrame:
         """In the data's own units, with exact zeros where there is no edge."""
-        return self._labelled(self._scaled.toarray() / np.outer(self._scales, self._scales))
+        return self._labelled(self._scaled.toarray() / np.outer(self._model.scales, self._model.scales))
 
     @property
     def covariance(self) -> pd.DataFrame:
         """The inverse of `precision`."""
-        return self._labelled(np.linalg.inv(self._scaled.toarray()) * np.outer(self._scales, self._scales))
+        return self._labelled(np.linalg.inv(self._scaled.toarray()) * np.outer(self._model.scales, self._model.scales))
 
     @property
     def partial_correlations(self) -> pd.DataFrame:
@@ -45,7 +56,7 @@ class GraphResult(Certified):
 
     @property
     def n_edges(self) -> int:
-        return (self._scaled.nnz - len(self._names)) // 2
+        return count_edges(self._fit)
 
     @property
     def edges(self) -> pd.DataFrame:
@@ -56,11 +67,32 @@ class GraphResult(Certified):
             "source": names[i],
             "target": names[j],
             "partial_correlation": -upper.data / (roots[i] * roots[j]),
-            "precision": upper.data / (self._scales[i] * self._scales[j]),
+            "precision": upper.data / (self._model.scales[i] * self._model.scales[j]),
         }
         return pd.DataFrame(columns).sort_values(
             "partial_correlation", key=np.abs, ascending=False, kind="stable", ignore_index=True
         )
+
+    @property
+    def selected(self) -> list[tuple[str, str]]:
+        """The pairs of variables that have an edge, the strongest first."""
+        return list(self.edges[["source", "target"]].itertuples(index=False, name=None))
+
+    @property
+    def params(self) -> pd.Series:
+        """The edges' partial correlations, labelled as in the path's `params`."""
+        return self.edges["partial_correlation"].set_axis([f"{one} – {other}" for one, other in self.selected])
+
+    @property
+    @serial_blas()
+    def ebic(self) -> float:
+        """That of the maximum-likelihood refit of these edges; NaN without `nobs`."""
+        return self._model.ebic(self._fit)
+
+    @cached_property
+    def path(self) -> "GraphPath":
+        """The path that this graph was taken from, or else the default one. Its plot marks `lam`."""
+        return replace(self._path or self._model.fit_path(tol=self.tol), _marked=self.lam)
 
     @serial_blas()
     def fdr(self, q: float = 0.1) -> EdgeReport:
@@ -71,11 +103,14 @@ class GraphResult(Certified):
         q : float
             The expected share of the discoveries that may be false.
         """
-        return edge_report(self._moments, q)
+        return edge_report(self._model.moments, q)
 
-    def plot(self, ax: Any = None, *, n_labels: int = 40) -> Any:
+    def plot(self, ax: "Axes | None" = None, *, n_labels: int = 40) -> "Axes":
         """Draw the network, name the `n_labels` variables with most edges, and return the axes."""
         return drawing.network(self.edges, len(self._names), check_count("n_labels", n_labels, 0), ax)
+
+    def summary_frame(self) -> pd.DataFrame:
+        return self.edges
 
     def summary(self, *, max_rows: int = 100) -> Summary:
         """A table to print, or to export. It lists the `max_rows` strongest edges."""
@@ -84,63 +119,63 @@ class GraphResult(Certified):
         table = Table("Edges", ["source", "target", "partial correlation", "precision"], rows, text_columns=(1,))
         notes.append("Estimates are shrunk towards 0. For edges at a false discovery rate, use fdr().")
         facts = [("Variables", str(len(self._names))), ("Edges", str(self.n_edges))]
-        return self._summarize("Gaussian graphical model", self._moments.dropped, facts, [table], notes)
+        return self._summarize("Gaussian graphical model", facts, table, notes)
 
     @property
-    def _size(self) -> str:
-        return f"{self.n_edges} edges among {len(self._names)} variables"
+    def _description(self) -> str:
+        return f": {self.n_edges} edges among {len(self._names)} variables at lambda {self.lam:.4g}"
 
     @property
-    def _names(self) -> tuple[str, ...]:
-        return self._moments.names
+    def _scaled(self) -> sparse.csr_array:
+        return self._fit.estimate
 
     def _labelled(self, matrix: Floats) -> pd.DataFrame:
         return pd.DataFrame(matrix, index=list(self._names), columns=list(self._names))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GraphPath:
-    """Graphs from the largest lambda to the smallest."""
+class GraphPath(BasePath[GraphResult]):
+    """Graphs at decreasing lambdas. `params` has the partial correlations of the pairs that ever have an edge."""
 
-    _results: tuple[GraphResult, ...]
-    _scores: tuple[float, ...]
+    _model: "Graphical"
+    _fits: Sequence[Graph]
+    _scores: Floats
+    stop_reason: str | None = None
+    _marked: float | None = None
+    _ESTIMATE = "partial correlation"
 
-    @property
-    def lambdas(self) -> Floats:
-        return np.array([result.lam for result in self._results])
-
-    @property
-    def criteria(self) -> pd.DataFrame:
-        """Each lambda's number of edges, the EBIC of their refit (NaN without ``nobs``), and certificate."""
-        rows = [
-            (result.n_edges, score, result.converged, result.kkt_violation)
-            for result, score in zip(self._results, self._scores, strict=True)
-        ]
-        return pd.DataFrame(rows, pd.Index(self.lambdas, name="lam"), ["edges", "ebic", "converged", "kkt_violation"])
-
-    def at(self, lam: float) -> GraphResult:
-        """The graph at one of `lambdas`."""
-        return self._results[position_on(self._results, lam)]
-
-    def select(self) -> GraphResult:
-        """The graph with the least EBIC, at the smallest lambda that gives it."""
-        if self._results[0].nobs is None:
+    def select(self, rule: str | Rule | None = None) -> GraphResult:
+        """The graph with the least EBIC, which is the only rule, at the smallest lambda that gives it."""
+        check_only_rule(rule, "ebic", "A graph")
+        if self._model.nobs is None:
             raise ValueError("The EBIC needs the number of rows. Give nobs= with covariance=.")
-        if not np.isfinite(self._scores).any():
-            raise ValueError("No graph on this path is sparse enough to be refitted. Use larger lambdas.")
-        return replace(self._results[-1 - int(np.argmin(self._scores[::-1]))], chosen_by="EBIC of the refit")
+        choice = choose(self._scores)
+        return GraphResult(self._model, self._fits[choice.position], choice, tuple(self.lambdas), self).warn_if_failed()
 
-    def plot(self, ax: Any = None, *, n_labels: int = 10) -> Any:
-        """Draw the partial correlations against lambda, name `n_labels` edges, and return the axes."""
-        tables = [result.edges for result in self._results]
-        every = pd.concat(tables)
-        codes, pairs = pd.MultiIndex.from_frame(every[["source", "target"]]).factorize()
-        positions = np.split(codes, np.cumsum([len(table) for table in tables])[:-1])
-        fits = [(at, table["partial_correlation"].to_numpy()) for at, table in zip(positions, tables, strict=True)]
-        names, n_labels = [f"{source} – {target}" for source, target in pairs], check_count("n_labels", n_labels, 0)
-        ax = path_plots.coefficients(self.lambdas, fits, names, np.ones(len(names), dtype=bool), n_labels, None, ax)
-        ax.set_ylabel("partial correlation")
-        return ax
+    def _at(self, lam: float, position: int | None) -> GraphResult:
+        fit = next(self._model.solutions([lam], self._fits[0].tol)) if position is None else self._fits[position]
+        return GraphResult(self._model, fit, _path=self).warn_if_failed()
 
-    def __repr__(self) -> str:
-        return f"<GraphPath: {len(self._results)} lambdas, up to {self._results[-1]._size}>"
+    def _criteria(self) -> dict[str, ArrayLike]:
+        return {"ebic": self._scores}
+
+    @cached_property
+    def _estimates(self) -> Estimates:
+        edges = [GraphResult(self._model, fit).params for fit in self._fits]
+        names = pd.concat(edges).index.unique()
+        fits = [(names.get_indexer(each.index), each.to_numpy()) for each in edges]
+        return Estimates(fits, list(names), np.ones(len(names), dtype=bool))
+
+    @property
+    def _facts(self) -> list[tuple[str, str]]:
+        return self._model.describe("Variables")
+
+
+def count_edges(fit: Graph) -> int:
+    return (fit.estimate.nnz - fit.estimate.shape[0]) // 2
+
+
+def choose(scores: Floats) -> Choice:
+    if not np.isfinite(scores).any():
+        raise ValueError("No graph on this path is sparse enough to be refitted. Use larger lambdas.")
+    return Choice(last_minimum(scores), "EBIC of the refit", scores)

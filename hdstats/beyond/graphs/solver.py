@@ -68,7 +68,7 @@ class GraphProblem:
         precision, worst = self.empty_graph, 0.0
         for members in components(np.abs(self.S) > sequence[0]):
             block = np.ix_(members, members)
-            precision[block], violation = GraphProblem(self.S[block])._ascend(sequence[0], start[block], tol)
+            precision[block], violation = GraphProblem(self.S[block]).solve_lasso(sequence[0], start[block], tol)
             worst = max(worst, violation)
         return precision, worst
 
@@ -76,9 +76,9 @@ class GraphProblem:
         """The gradient's largest departure from the penalty's subdifferential, in units of correlation."""
         if (fitted := inverse(precision)) is None:
             return np.inf
-        pull = fitted - self.S
-        edges = excess(precision[self.upper], pull[self.upper], sequence) / self._units[self.upper]
-        return float(max(np.abs(edges).max(), np.abs(np.diag(pull) / np.diag(self.S)).max()))
+        residual = fitted - self.S
+        edges = excess(precision[self.upper], residual[self.upper], sequence) / self._units[self.upper]
+        return float(max(np.abs(edges).max(), np.abs(np.diag(residual) / np.diag(self.S)).max()))
 
     def refit_deviance(self, linked: Mask) -> float:
         """The least -log det R + tr(C R), for the correlations C and R on this graph. Infinite if there is none."""
@@ -96,7 +96,7 @@ class GraphProblem:
             total += 2 * np.log(np.diag(factor)).sum()  # at the optimum the trace is the size
         return total
 
-    def _ascend(self, lam: float, start: Floats, tol: float) -> tuple[Floats, float]:
+    def solve_lasso(self, lam: float, start: Floats, tol: float) -> tuple[Floats, float]:
         """The graphical lasso, by block coordinate ascent on its dual (Friedman, Hastie and Tibshirani 2008)."""
         sequence, units = np.full(len(self.S) * (len(self.S) - 1) // 2, lam), self._units
         if lam == 0 and (exact := inverse(self.S)) is not None:

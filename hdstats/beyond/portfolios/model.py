@@ -12,8 +12,8 @@ from hdstats._checks import check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.beyond import inputs
-from hdstats.beyond.certified import warn_of_failures
-from hdstats.beyond.norms import BH_SLOPE, sequence_of, sorted_penalty
+from hdstats.beyond.base import CovarianceModel, Solution
+from hdstats.beyond.norms import BH_SLOPE
 from hdstats.beyond.portfolios.results import PortfolioPath, PortfolioResult
 from hdstats.beyond.portfolios.solver import Allocation, Constraints, PortfolioProblem
 from hdstats.design.cells import as_numbers
@@ -24,6 +24,8 @@ from hdstats.exceptions import warn_not_converged
 from hdstats.models.base import decreasing_lambdas
 from hdstats.storage import Dense
 from hdstats.storage.ordering import row_order
+from hdstats.tuning.cross_validation import mean_loss
+from hdstats.tuning.rule import Choice
 
 MOST_ASSETS = 2000
 _GRID = np.geomspace(1, 1e-4, 33)
@@ -31,7 +33,7 @@ _FOLDS, _FOLD_TOL = 5, 1e-6
 _PATIENCE = 8  # cross-validation ends after so many lambdas, a factor of 10, that are worse than the best
 
 
-class Portfolio:
+class Portfolio(CovarianceModel[Floats]):
     """Checked returns and constraints, which `hdstats.portfolio` makes. Fitting never changes it."""
 
     def __init__(
@@ -40,9 +42,8 @@ class Portfolio:
         constraints.check_feasible(moments.names)
         if not moments.covariance.any():
             raise ValueError("No asset has any variance, so there is no risk to minimize.")
-        self._moments, self._constraints, self._tracks, self._by_name = moments, constraints, tracks, by_name
-        self._penalty = sorted_penalty(penalty)
-        self._sequence = sequence_of(self._penalty, len(moments.names), "assets", moments.nobs)
+        super().__init__(moments, penalty, len(moments.names), "assets")
+        self.constraints, self.tracks, self.by_name = constraints, tracks, by_name
 
     @serial_blas()
     def fit(self, lam: float | None = None, *, tol: float = 1e-10) -> PortfolioResult:
@@ -57,9 +58,13 @@ class Portfolio:
             lambda and the assets' mean variance.
         """
         tol = inputs.check_tol(tol)
-        if lam is None:
-            return self._results([self._cross_validate()], tol, f"{_FOLDS}-fold cross-validation")[0]
-        return self._results([check_number("lam", lam, at_least=0)], tol, "the user")[0]
+        if lam is not None:
+            fit = next(self.solutions([check_number("lam", lam, at_least=0)], tol))
+            return PortfolioResult(self, fit).warn_if_failed()
+        choice, scored = self.cross_validate(self._default_lambdas())
+        return PortfolioResult(
+            self, next(self.solutions([scored[choice.position]], tol)), choice, scored
+        ).warn_if_failed()
 
     @serial_blas()
     def fit_path(self, lambdas: Any = None, *, tol: float = 1e-10) -> PortfolioPath:
@@ -73,22 +78,23 @@ class Portfolio:
             As in `fit`.
         """
         grid = self._default_lambdas() if lambdas is None else decreasing_lambdas(lambdas)
-        return PortfolioPath(self._results(grid.tolist(), inputs.check_tol(tol), "the user"))
+        return PortfolioPath(self, tuple(self.solutions(grid.tolist(), inputs.check_tol(tol)))).warn_if_failed()
 
     def __repr__(self) -> str:
-        return f"<Portfolio: {len(self._moments.names)} assets, penalty={self._penalty}>"
+        return f"<Portfolio: {len(self.moments.names)} assets, penalty={self.penalty}>"
 
     def _default_lambdas(self) -> Floats:
-        covariance, sequence = self._moments.covariance, self._sequence
+        covariance, sequence = self.moments.covariance, self.sequence
         top = np.diag(covariance).max() / sequence[0]  # beyond it the lasso sells nothing short
-        # Equal weights are optimal once the centred sequence, times lambda, majorizes the centred pull.
-        pull = np.sort(-2 * covariance.mean(axis=1))[::-1]
-        if sequence[0] > sequence[-1] and np.ptp(pull) > inputs.ROUNDING * np.diag(covariance).max():
-            top = (np.cumsum(pull - pull.mean())[:-1] / np.cumsum(sequence - sequence.mean())[:-1]).max()
+        # Equal weights are optimal once the centred sequence, times lambda, majorizes the centred negative gradient.
+        descent = np.sort(-2 * covariance.mean(axis=1))[::-1]
+        if sequence[0] > sequence[-1] and np.ptp(descent) > inputs.ROUNDING * np.diag(covariance).max():
+            top = (np.cumsum(descent - descent.mean())[:-1] / np.cumsum(sequence - sequence.mean())[:-1]).max()
         return (1 + 1e-6) * top * _GRID
 
-    def _cross_validate(self) -> float:
-        rows = self._moments.rows
+    def cross_validate(self, lambdas: Floats) -> tuple[Choice, tuple[float, ...]]:
+        """The choice by the variance of held-out rows, and the lambdas that were scored before it was clear."""
+        rows = self.moments.rows
         if rows is None:
             raise ValueError("Choosing lambda needs the returns themselves. With covariance=, give lam.")
         if len(rows) < 2 * _FOLDS:
@@ -96,45 +102,36 @@ class Portfolio:
         # Dealing the rows out by size balances calm and wild periods, and makes their order irrelevant.
         sizes = np.einsum("ij,ij->i", rows, rows)
         order = row_order([np.round(sizes / sizes.max(), 12)], Dense(np.ascontiguousarray(rows)))
-        rows, lambdas = rows[order], self._default_lambdas()
-        walks, tests = [], []
+        rows, paths, tests = rows[order], [], []
         for fold in range(_FOLDS):
             held_out = np.arange(len(rows)) % _FOLDS == fold
-            problem = PortfolioProblem(inputs.covariance_of(rows[~held_out]), self._sequence, self._constraints)
-            walks.append(_walk(problem, lambdas, _FOLD_TOL))
+            problem = PortfolioProblem(inputs.covariance_of(rows[~held_out]), self.sequence, self.constraints)
+            paths.append(_solve_path(problem, lambdas, _FOLD_TOL))
             tests.append(rows[held_out] - rows[~held_out].mean(axis=0))
-        losses, worst = np.empty(0), 0.0
-        for fits in zip(*walks, strict=True):
-            loss = sum(np.sum((test @ fit.weights) ** 2) for test, fit in zip(tests, fits, strict=True))
-            losses, worst = np.append(losses, loss), max(worst, *(fit.violation for fit in fits))
+        squares, worst = [], 0.0
+        for fits in zip(*paths, strict=True):
+            squares.append([np.sum((test @ fit.weights) ** 2) for test, fit in zip(tests, fits, strict=True)])
+            losses, worst = np.sum(squares, axis=1), max(worst, *(fit.violation for fit in fits))
             if losses[-_PATIENCE:].min() > 1.01 * losses.min():
                 break
         if worst > _FOLD_TOL:
             warn_not_converged(f"A fit in cross-validation did not converge: its KKT violation is {worst:.1e}.")
-        return float(lambdas[np.argmax(losses <= (1 + 1e-4) * losses.min())])  # near ties go to the largest
+        position = int(np.argmax(losses <= (1 + 1e-4) * losses.min()))  # near ties go to the largest
+        counts = np.array([len(test) for test in tests], dtype=float)
+        choice = Choice(position, f"{_FOLDS}-fold cross-validation", *mean_loss((np.array(squares) / counts).T, counts))
+        return choice, tuple(lambdas[: len(losses)].tolist())
 
-    def _results(self, lambdas: list[float], tol: float, chosen_by: str) -> tuple[PortfolioResult, ...]:
-        moments, means = self._moments, self._constraints.means
-        problem = PortfolioProblem(moments.covariance, self._sequence, self._constraints)
+    def solutions(self, lambdas: Iterable[float], tol: float) -> Iterator[Solution[Floats]]:
+        lambdas, problem = list(lambdas), PortfolioProblem(self.moments.covariance, self.sequence, self.constraints)
         if lambdas[-1] == 0 and problem.is_singular:
             raise ValueError(
                 "The covariance matrix is singular, so at lam=0 the variance does not determine the weights. "
                 "Use a positive lambda."
             )
-        results = tuple(
-            PortfolioResult(
-                *(self._penalty, fit.lam, chosen_by, moments.nobs, fit.violation, tol),
-                float(np.sqrt(max(float(fit.weights @ moments.covariance @ fit.weights), 0))),
-                np.nan if means is None else float(means @ fit.weights),
-                *(moments.names, fit.weights, self._tracks, self._by_name, moments.dropped),
-            )
-            for fit in _walk(problem, lambdas, tol)
-        )
-        warn_of_failures(results)
-        return results
+        return (Solution(fit.lam, fit.weights, fit.violation, tol) for fit in _solve_path(problem, lambdas, tol))
 
 
-def _walk(problem: PortfolioProblem, lambdas: Iterable[float], tol: float) -> Iterator[Allocation]:
+def _solve_path(problem: PortfolioProblem, lambdas: Iterable[float], tol: float) -> Iterator[Allocation]:
     fit = None
     for lam in lambdas:
         fit = problem.solve(lam, fit, tol)

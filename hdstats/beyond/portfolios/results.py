@@ -1,44 +1,60 @@
 """A fitted portfolio, and a path of them."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from hdstats._checks import check_count
+from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.beyond.certified import Certified, first_rows, position_on
+from hdstats.beyond.base import CovarianceResult, Solution, check_only_rule, first_rows
 from hdstats.design.matrices import array_matrix, frame_or_array, table_matrix
 from hdstats.design.table import Table
 from hdstats.diagnostics.patterns import pattern_of
-from hdstats.report import Summary, listing, number, path_plots
+from hdstats.report import Summary, listing, number
 from hdstats.report import Table as ReportTable
+from hdstats.report.path_plots import Estimates
+from hdstats.results.path_protocol import BasePath
+from hdstats.tuning import Rule
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from hdstats.beyond.portfolios.model import Portfolio
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PortfolioResult(Certified):
-    """Weights that sum to 1. It also has `lam`, `chosen_by`, `nobs`, `converged` and `kkt_violation`.
+class PortfolioResult(CovarianceResult["Portfolio", Floats]):
+    """Weights that sum to 1."""
 
-    Attributes
-    ----------
-    risk : float
-        The standard deviation of the return, or of its difference from the benchmark's, in the data fitted.
-    mean_return : float
-        NaN for a covariance matrix that came without means.
-    """
-
-    risk: float
-    mean_return: float
-    _names: tuple[str, ...]
-    _weights: Floats
-    _tracks: bool
-    _by_name: bool
-    _dropped: int
+    _path: "PortfolioPath | None" = None
 
     @property
     def weights(self) -> pd.Series:
+        """Each asset's weight. It is also called `params`."""
         return pd.Series(self._weights, index=list(self._names), name="weight", copy=True)
+
+    params = weights
+
+    @property
+    def risk(self) -> float:
+        """The standard deviation of the return, or of its difference from the benchmark's, in the data fitted."""
+        return float(np.sqrt(max(float(self._weights @ self._model.moments.covariance @ self._weights), 0)))
+
+    @property
+    def mean_return(self) -> float:
+        """NaN for a covariance matrix that came without means."""
+        means = self._model.constraints.means
+        return np.nan if means is None else float(means @ self._weights)
+
+    @cached_property
+    def path(self) -> "PortfolioPath":
+        """The path that this portfolio was taken from, or else the default one. Its plot marks `lam`."""
+        return replace(self._path or self._model.fit_path(tol=self.tol), _marked=self.lam)
 
     @property
     def selected(self) -> list[str]:
@@ -60,16 +76,20 @@ class PortfolioResult(Certified):
         """The portfolio's return in each row. A gap in an asset that is held gives NaN."""
         source, held = frame_or_array("returns", returns), np.flatnonzero(self._weights)
         index = source.index if isinstance(source, Table) else None
-        if isinstance(source, Table) and self._by_name:
+        if isinstance(source, Table) and self._model.by_name:
             return pd.Series(table_matrix(source, self.selected) @ self._weights[held], index=index)
         array = source.frame.to_numpy() if isinstance(source, Table) else np.atleast_2d(source)
         if array.shape[1] != len(self._names):
             raise ValueError(f"returns has {array.shape[1]} columns, but the portfolio has {len(self._names)} assets.")
         return pd.Series(array_matrix(array[:, held], self.selected) @ self._weights[held], index=index)
 
+    def summary_frame(self) -> pd.DataFrame:
+        """The weights of the assets held, the largest first."""
+        return self.weights[self.selected].sort_values(key=np.abs, ascending=False, kind="stable").to_frame()
+
     def summary(self, *, max_rows: int = 100) -> Summary:
         """A table to print, or to export. It lists the `max_rows` largest distinct weights."""
-        held = self.weights[self.selected].sort_values(key=np.abs, ascending=False, kind="stable")
+        held = self.summary_frame()["weight"]
         groups = pd.Series({weight: list(same.index) for weight, same in held.groupby(held, sort=False)})
         groups, notes = first_rows(groups, max_rows, "weights")
         rows = [[listing(assets, 6), str(len(assets)), number(weight)] for weight, assets in groups.items()]
@@ -77,69 +97,78 @@ class PortfolioResult(Certified):
             ("Assets held", f"{len(held)} of {len(self._names)}"),
             ("Clusters", str(held.abs().nunique())),
             ("Short positions", number(-held[held < 0].sum())),
-            ("Tracking error" if self._tracks else "SD of return", number(self.risk)),
-            *[("Mean return", number(self.mean_return))] * bool(np.isfinite(self.mean_return)),
+            ("Tracking error" if self._model.tracks else "SD of return", number(self.risk)),
         ]
+        if np.isfinite(self.mean_return):
+            facts.append(("Mean return", number(self.mean_return)))
         notes.append("Risk and return are per row, in the data fitted. Expect more risk in new data.")
-        title = "Index-tracking portfolio" if self._tracks else "Minimum-variance portfolio"
+        title = "Index-tracking portfolio" if self._model.tracks else "Minimum-variance portfolio"
         table = ReportTable("Holdings", ["assets", "count", "weight of each"], rows)
-        return self._summarize(title, self._dropped, facts, [table], notes)
+        return self._summarize(title, facts, table, notes)
 
     @property
-    def _size(self) -> str:
-        return f"{len(self.selected)} of {len(self._names)} assets"
+    def _description(self) -> str:
+        return f": {len(self.selected)} of {len(self._names)} assets at lambda {self.lam:.4g}"
+
+    @property
+    def _weights(self) -> Floats:
+        return self._fit.estimate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PortfolioPath:
-    """Portfolios from the largest lambda to the smallest."""
+class PortfolioPath(BasePath[PortfolioResult]):
+    """Portfolios at decreasing lambdas. `criteria` has their numbers of clusters, risks and mean returns."""
 
-    _results: tuple[PortfolioResult, ...]
-
-    @property
-    def lambdas(self) -> Floats:
-        return np.array([result.lam for result in self._results])
+    _model: "Portfolio"
+    _fits: Sequence[Solution[Floats]]
+    _marked: float | None = None
+    _ESTIMATE = "weight"
 
     @property
     def weights(self) -> pd.DataFrame:
-        """A row for each lambda, and a column for each asset."""
-        return self._by_lambda([result.weights for result in self._results])
+        """A row for each lambda, and a column for each asset: the same as `params`."""
+        return self.params
 
     @property
     def patterns(self) -> pd.DataFrame:
         """Each lambda's `PortfolioResult.pattern`: assets of equal magnitude in a row are a cluster."""
-        return self._by_lambda([result.pattern for result in self._results])
+        patterns = [pattern_of(fit.estimate) for fit in self._fits]
+        return pd.DataFrame(patterns, self._index, list(self._model.moments.names))
 
-    @property
-    def criteria(self) -> pd.DataFrame:
-        """Each lambda's numbers of assets and clusters, risk, mean return and certificate."""
-        fields = ("risk", "mean_return", "converged", "kkt_violation")
-        return self._by_lambda(
-            [
-                {"assets": len(result.selected), "clusters": result.pattern.abs().max()}
-                | {field: getattr(result, field) for field in fields}
-                for result in self._results
-            ]
-        )
+    @serial_blas()
+    def select(self, rule: str | Rule | None = None) -> PortfolioResult:
+        """The portfolio that five-fold cross-validation, which is the only rule, chooses among these lambdas."""
+        check_only_rule(rule, "cv", "A portfolio")
+        choice, scored = self._model.cross_validate(self.lambdas)
+        return PortfolioResult(self._model, self._fits[choice.position], choice, scored, self).warn_if_failed()
 
-    def at(self, lam: float) -> PortfolioResult:
-        """The portfolio at one of `lambdas`."""
-        return self._results[position_on(self._results, lam)]
-
-    def plot(self, ax: Any = None, *, n_labels: int = 10) -> Any:
+    def plot(self, ax: "Axes | None" = None, *, n_labels: int = 10) -> "Axes":
         """Draw the weights against lambda, with the numbers of clusters along the top, and return the axes."""
-        names, lambdas, n_labels = self._results[0]._names, self.lambdas, check_count("n_labels", n_labels, 0)
-        fits = [(np.arange(len(names)), result._weights) for result in self._results]
-        ax = path_plots.coefficients(lambdas, fits, names, np.ones(len(names), dtype=bool), n_labels, None, ax)
-        ax.set_ylabel("weight")
-        marked, top = self.criteria["clusters"].iloc[:: 1 + len(lambdas) // 10], ax.secondary_xaxis("top")
+        ax = super().plot(ax, n_labels=n_labels)
+        marked, top = self.criteria["clusters"].iloc[:: 1 + len(self) // 10], ax.secondary_xaxis("top")
         top.set_xticks(marked.index, list(map(str, marked)))
         top.minorticks_off()
         top.set_xlabel("clusters")
         return ax
 
-    def __repr__(self) -> str:
-        return f"<PortfolioPath: {len(self._results)} lambdas, {len(self._results[0]._names)} assets>"
+    def _at(self, lam: float, position: int | None) -> PortfolioResult:
+        fit = next(self._model.solutions([lam], self._fits[0].tol)) if position is None else self._fits[position]
+        return PortfolioResult(self._model, fit, _path=self).warn_if_failed()
 
-    def _by_lambda(self, rows: list[Any]) -> pd.DataFrame:
-        return pd.DataFrame(rows, index=pd.Index(self.lambdas, name="lam"))
+    def _criteria(self) -> dict[str, ArrayLike]:
+        results = [PortfolioResult(self._model, fit) for fit in self._fits]
+        return {
+            "clusters": [result.pattern.abs().max() for result in results],
+            "risk": [result.risk for result in results],
+            "mean_return": [result.mean_return for result in results],
+        }
+
+    @property
+    def _estimates(self) -> Estimates:
+        names = self._model.moments.names
+        assets = np.arange(len(names))
+        return Estimates([(assets, fit.estimate) for fit in self._fits], names, np.ones(len(names), dtype=bool))
+
+    @property
+    def _facts(self) -> list[tuple[str, str]]:
+        return self._model.describe("Assets")
