@@ -1,7 +1,7 @@
 """What graphs and portfolios share: each is a sorted-L1 problem on a covariance matrix."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -14,6 +14,7 @@ from hdstats.beyond.inputs import Moments
 from hdstats.beyond.norms import sequence_of, sorted_penalty
 from hdstats.penalties import Penalty
 from hdstats.report import Summary, Table
+from hdstats.results.path_protocol import BasePath, Tuned
 from hdstats.results.protocol import TunedResult
 from hdstats.tuning import Rule, as_rule
 from hdstats.tuning.rule import Choice
@@ -40,19 +41,13 @@ class CovarianceModel(ABC, Generic[Estimate]):
         self.moments, self.nobs, self.penalty = moments, moments.nobs, sorted_penalty(penalty)
         self.sequence = sequence_of(self.penalty, count, what, moments.nobs)
 
-    def describe(self, columns: str) -> list[tuple[str, str]]:
-        return [(columns, str(len(self.moments.names))), ("Penalty", repr(self.penalty).removesuffix("()"))]
-
     @abstractmethod
     def solutions(self, lambdas: Iterable[float], tol: float) -> Iterator[Solution[Estimate]]: ...
 
 
-Model = TypeVar("Model", bound=CovarianceModel[Any])
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class CovarianceResult(TunedResult, Generic[Model, Estimate]):
-    _model: Model
+class CovarianceResult(TunedResult, Generic[Estimate]):
+    _model: CovarianceModel[Estimate]
     _fit: Solution[Estimate]
     _choice: Choice | None = None
     _scored_lambdas: tuple[float, ...] = ()
@@ -98,6 +93,24 @@ class CovarianceResult(TunedResult, Generic[Model, Estimate]):
         if dropped := self._model.moments.dropped:
             rows.append(("Rows dropped", str(dropped)))
         return Summary(title, [*rows, *self._penalty_facts, *facts, *self._convergence_facts], [table], notes)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CovariancePath(BasePath[Tuned], Generic[Tuned, Estimate]):
+    _model: CovarianceModel[Estimate]
+    _fits: Sequence[Solution[Estimate]]
+    stop_reason: str | None = None
+    _marked: float | None = None
+
+    def _solution(self, lam: float, position: int | None) -> Solution[Estimate]:
+        return next(self._model.solutions([lam], self._fits[0].tol)) if position is None else self._fits[position]
+
+    @property
+    def _facts(self) -> list[tuple[str, str]]:
+        return [
+            ("Columns", str(len(self._model.moments.names))),
+            ("Penalty", repr(self._model.penalty).removesuffix("()")),
+        ]
 
 
 def check_only_rule(rule: str | Rule | None, name: str, what: str) -> None:

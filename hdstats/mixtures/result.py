@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -18,12 +18,10 @@ from hdstats.mixtures.em import Solution
 from hdstats.mixtures.outliers import name_rows
 from hdstats.mixtures.scoring import Comparison, Score
 from hdstats.report import Summary, Table, data_plots, frame_table, number
+from hdstats.report.axes import Axes
 from hdstats.results.comparison import Scores
 from hdstats.results.protocol import LikelihoodResult
 from hdstats.tuning.criteria import CRITERIA, LikelihoodCriterion
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -162,7 +160,7 @@ class MixtureResult(LikelihoodResult):
         found = posterior(errors, components.variances, components.proportions, sample.precision)[0]
         return pd.DataFrame((found * ~self._is_noise if data is None else found).T, design.index, self._labels)
 
-    def plot_residuals(self, ax: "Axes | None" = None, *, kind: str = "fitted") -> "Axes":
+    def plot_residuals(self, ax: Axes | None = None, *, kind: str = "fitted") -> Axes:
         """Draw each row's standardized residual in its most probable component, and return the matplotlib axes.
 
         `kind` is "fitted", for a plot against that component's mean, or "qq", against normal quantiles.

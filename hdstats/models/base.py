@@ -102,7 +102,7 @@ class BaseModel(Generic[Penalized]):
 
     def _check_lam(self, lam: float | None, select: str | Rule | None) -> float | None:
         if self._penalty is None:
-            if select is not None or np.ndim(lam) or lam not in (None, 0):
+            if select is not None or pd.api.types.is_list_like(lam) or lam not in (None, 0):
                 raise ValueError("lam and select tune a penalty, but this model has penalty=None.")
         elif lam is not None:
             if select is not None:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+else:
+    Axes = Any  # annotations name it without importing matplotlib
 
 GREY, FAINT = "0.45", "0.8"
 MANY_POINTS = 2000  # more are rasterized, which keeps a PDF small
@@ -16,7 +18,7 @@ _CONTEXT = 8  # characters shown on each side of a difference
 _DASHES = ("-", "--", ":", "-.")
 
 
-def prepare(ax: "Axes | None", width: float = 6.4, height: float = 4.0) -> "Axes":
+def prepare(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
     """The user's axes as they are, or a new figure's."""
     if ax is not None:
         if not hasattr(ax, "plot") or not hasattr(ax, "figure"):
@@ -61,25 +63,20 @@ def _elided(text: str, kept: set[int]) -> str:
     return "".join("".join(text[at] for at in run) if is_kept else "…" for is_kept, run in runs)
 
 
-def style(position: int) -> dict[str, str]:
+def style(position: int) -> dict[str, Any]:
     """Distinct colours, and then dashes."""
     return {"color": f"C{position % 10}", "linestyle": _DASHES[position // 10 % len(_DASHES)]}
 
 
-def key(ax: "Axes", handles: Sequence[Any], labels: Sequence[str], *, outside: bool = True, **options: Any) -> None:
+def key(ax: Axes, handles: Sequence[Any], labels: Sequence[str], *, outside: bool = True, **options: Any) -> None:
     """A legend that also shows labels with a leading underscore, which matplotlib may hide."""
     if not handles:
         return
-    place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + (len(handles) - 1) // 18} if outside else {}
+    if outside:
+        options |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + (len(handles) - 1) // 18}
+    blanks = ["-"] * len(handles)
     legend = ax.legend(
-        handles,
-        ["-"] * len(handles),
-        frameon=not outside,
-        edgecolor="none",
-        framealpha=0.9,
-        fontsize="small",
-        **place,
-        **options,
+        handles, blanks, frameon=not outside, edgecolor="none", framealpha=0.9, fontsize="small", **options
     )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label)

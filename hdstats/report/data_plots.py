@@ -1,21 +1,17 @@
 """Plots of the rows against the fit."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from hdstats._typing import Floats, Indices
-from hdstats.report.axes import FAINT, GREY, MANY_POINTS, key, literal, literals, prepare, style
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from hdstats.report.axes import FAINT, GREY, MANY_POINTS, Axes, key, literal, literals, prepare, style
 
 _MOST_IN_BACKGROUND = 300
 
 
-def residuals(fitted: Floats, values: Floats, label: str, ax: "Axes | None") -> "Axes":
+def residuals(fitted: Floats, values: Floats, label: str, ax: Axes | None) -> Axes:
     ax = prepare(ax, width=5.6)
     _points(ax, fitted, values)
     ax.axhline(0, color=GREY, linewidth=0.8, linestyle="--")
@@ -29,18 +25,13 @@ def residuals(fitted: Floats, values: Floats, label: str, ax: "Axes | None") -> 
     return ax
 
 
-def normal_quantiles(values: Floats, label: str, ax: "Axes | None") -> "Axes":
+def normal_quantiles(values: Floats, label: str, ax: Axes | None) -> Axes:
     ax = prepare(ax, width=4.6)
     expected = special.ndtri((np.arange(len(values)) + 0.5) / len(values))
     _points(ax, expected, np.sort(values))
     # The line goes through the quartiles, as R's does.
-    ax.axline(
-        (special.ndtri(0.25), np.quantile(values, 0.25)),
-        (special.ndtri(0.75), np.quantile(values, 0.75)),
-        color=GREY,
-        linewidth=0.8,
-        linestyle="--",
-    )
+    lower, upper = ((special.ndtri(share), np.quantile(values, share)) for share in (0.25, 0.75))
+    ax.axline(lower, upper, color=GREY, linewidth=0.8, linestyle="--")
     ax.set(xlabel="normal quantile", ylabel=label)
     return ax
 
@@ -52,8 +43,8 @@ def trajectories(
     codes: Indices,
     highlighted: Mapping[int, object],
     names: tuple[str, str, str],
-    ax: "Axes | None",
-) -> "Axes":
+    ax: Axes | None,
+) -> Axes:
     """`highlighted` maps subjects' codes to their labels; `names` are those of x, the response and the factor."""
     from matplotlib.collections import LineCollection
 
@@ -63,7 +54,7 @@ def trajectories(
     background = others[:: 1 + (len(others) - 1) // _MOST_IN_BACKGROUND] if others else []
     lines = [np.column_stack([x[own], observed[own]]) for own in background]
     ax.add_collection(LineCollection(lines, colors=FAINT, linewidths=0.5, alpha=0.7, zorder=1))
-    handles = []
+    handles: list[object] = []
     for position, code in enumerate(highlighted):
         own = rows[code]
         dots = ax.plot(x[own], observed[own], "o", markersize=4, color=style(position)["color"])
@@ -80,7 +71,7 @@ def trajectories(
     return ax
 
 
-def _points(ax: "Axes", x: Floats, y: Floats) -> None:
+def _points(ax: Axes, x: Floats, y: Floats) -> None:
     many = len(x) > MANY_POINTS
     size, alpha = (2, 0.25) if many else (4, 0.6)
     ax.plot(x, y, "o", color="C0", markersize=size, alpha=alpha, markeredgewidth=0, rasterized=many)

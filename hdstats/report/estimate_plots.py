@@ -1,21 +1,16 @@
 """Plots of estimates and of the evidence for them."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats
-from hdstats.report.axes import GREY, MANY_POINTS, key, literal, literals, plain_log_ticks, prepare
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from hdstats.report.axes import GREY, MANY_POINTS, Axes, key, literal, literals, plain_log_ticks, prepare
 
 _MOST_NAMED_SUBJECTS = 60
 _LARGEST_LOG = 25.0  # a ratio beyond its exponential is as good as infinite
 
 
-def forest(frame: pd.DataFrame, label: str, ratios: bool, ax: "Axes | None") -> "Axes":
+def forest(frame: pd.DataFrame, label: str, ratios: bool, ax: Axes | None) -> Axes:
     """The columns are estimates and their two limits; `ratios` shows their exponentials."""
     names = literals(frame.index)
     ax = prepare(ax, 5.6 + 0.075 * max(map(len, names)), 0.9 + 0.27 * max(len(frame), 3))
@@ -46,7 +41,7 @@ def forest(frame: pd.DataFrame, label: str, ratios: bool, ax: "Axes | None") -> 
     return ax
 
 
-def discoveries(candidates: pd.DataFrame, q: float, n_labels: int, ax: "Axes | None") -> "Axes":
+def discoveries(candidates: pd.DataFrame, q: float, n_labels: int, ax: Axes | None) -> Axes:
     """`candidates` holds estimates, evidence and q-values, the strongest first."""
     ax, name = prepare(ax, width=7.2), candidates.columns[1]
     evidence, found = candidates[name].to_numpy(), candidates["q-value"].to_numpy() <= q
@@ -70,7 +65,7 @@ def discoveries(candidates: pd.DataFrame, q: float, n_labels: int, ax: "Axes | N
     return ax
 
 
-def caterpillar(effects: pd.Series, margins: Floats, label: str, factor: str, ax: "Axes | None") -> "Axes":
+def caterpillar(effects: pd.Series, margins: Floats, label: str, factor: str, ax: Axes | None) -> Axes:
     """Subjects' effects in increasing order, each with its margin on both sides."""
     order, named = np.argsort(effects.to_numpy(), kind="stable"), len(effects) <= _MOST_NAMED_SUBJECTS
     ax = prepare(ax, 5.2, max(3.2, 0.8 + 0.125 * len(effects)) if named else 4.4)

@@ -1,21 +1,16 @@
 """The Manhattan plot."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from hdstats.report.axes import Axes, prepare
 
 _LABELLED = 12
 
 
-def plot_manhattan(markers: pd.DataFrame, clumps: dict[str, list[str]], ax: "Axes | None" = None) -> "Axes":
+def plot_manhattan(markers: pd.DataFrame, clumps: dict[str, list[str]], ax: Axes | None = None) -> Axes:
     """Each marker's -log10 p along the chromosomes, which lie end to end in the order of the file."""
-    import matplotlib.pyplot as plt
-
-    ax = ax or plt.subplots(figsize=(10, 3.6), layout="constrained")[1]
+    ax = prepare(ax, 10, 3.6)
     codes, chromosomes = pd.factorize(markers["chromosome"])
     # A file without positions is drawn in its own order.
     places = markers["position"] if markers["position"].nunique() > 1 else markers.groupby(codes).cumcount()

@@ -1,16 +1,13 @@
 """Plots against lambda, which falls from left to right."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.report.axes import FAINT, GREY, key, literals, plain_log_ticks, prepare, style
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from hdstats.report.axes import FAINT, GREY, Axes, key, literals, plain_log_ticks, prepare, style
 
 _MOST_LINES = 200  # the other coefficients are drawn as the band that holds them
 
@@ -22,8 +19,8 @@ class Estimates(NamedTuple):
 
 
 def coefficients(
-    lambdas: Floats, path: Estimates, label: str, n_labels: int, marked: float | None, ax: "Axes | None"
-) -> "Axes":
+    lambdas: Floats, path: Estimates, label: str, n_labels: int, marked: float | None, ax: Axes | None
+) -> Axes:
     """Only the lines drawn are made dense."""
     fits, names, penalized = path
     ax = prepare(ax, width=7.2)
@@ -36,7 +33,7 @@ def coefficients(
         values[position], band[position] = row[drawn], (row[rest].min(initial=0), row[rest].max(initial=0))
 
     marker = "o" if len(lambdas) == 1 else None
-    handles = [
+    handles: list[Any] = [
         ax.plot(lambdas, line, linewidth=1.4, zorder=3, marker=marker, **style(position))[0]
         for position, line in enumerate(values.T[:n_labels])
     ]
@@ -53,7 +50,7 @@ def coefficients(
     return ax
 
 
-def variances(frame: pd.DataFrame, marked: float | None, ax: "Axes | None") -> "Axes":
+def variances(frame: pd.DataFrame, marked: float | None, ax: Axes | None) -> Axes:
     ax, lambdas = prepare(ax), frame.index.to_numpy()
     marker = "o" if len(lambdas) == 1 else None
     handles = [ax.plot(lambdas, line, marker=marker, **style(k))[0] for k, line in enumerate(frame.to_numpy().T)]
@@ -63,8 +60,8 @@ def variances(frame: pd.DataFrame, marked: float | None, ax: "Axes | None") -> "
 
 
 def tuning(
-    frame: pd.DataFrame, rule: str, chosen: int, sizes: Sequence[int] | None, counted: str, ax: "Axes | None"
-) -> "Axes":
+    frame: pd.DataFrame, rule: str, chosen: int, sizes: Sequence[int] | None, counted: str, ax: Axes | None
+) -> Axes:
     """Scores, with any standard errors. `sizes`, the numbers of `counted` selected, go along the top."""
     ax, lambdas, scores = prepare(ax), frame.index.to_numpy(), frame["score"].to_numpy()
     shown = np.isfinite(scores)
@@ -98,7 +95,7 @@ def _prominence(fits: Sequence[tuple[Indices, Floats]], penalized: Mask, marked:
 
 
 def _finish(
-    ax: "Axes", lambdas: Floats, marked: float | None, handles: list[Any], labels: list[str], outside: bool = True
+    ax: Axes, lambdas: Floats, marked: float | None, handles: list[Any], labels: list[str], outside: bool = True
 ) -> None:
     if marked is not None:
         handles = [*handles, ax.axvline(marked, color=GREY, linestyle="--", linewidth=1)]

@@ -1,20 +1,14 @@
 """Plots of penalties' shapes."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from hdstats._typing import Floats
-from hdstats.report.axes import FAINT, key, literals, prepare
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from hdstats.report.axes import FAINT, Axes, key, literals, prepare
 
 _DASHES = ("-", "--", "-.", ":")  # the curves often coincide
 
 
-def shapes(
-    grid: Floats, curves: Sequence[Floats], names: Sequence[str], thresholding: bool, ax: "Axes | None"
-) -> "Axes":
+def shapes(grid: Floats, curves: Sequence[Floats], names: Sequence[str], thresholding: bool, ax: Axes | None) -> Axes:
     ax = prepare(ax)
     if thresholding:
         ax.plot(grid[[0, -1]], grid[[0, -1]], color=FAINT, linewidth=0.8)

@@ -1,16 +1,11 @@
 """The curves of a study plan."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
-from hdstats.report.axes import GREY, key, literal, prepare
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from hdstats.report.axes import GREY, Axes, key, literal, prepare
 
 
-def curves(table: pd.DataFrame, q: float, ax: "Axes | None") -> "Axes":
+def curves(table: pd.DataFrame, q: float, ax: Axes | None) -> Axes:
     ax, sizes, handles = prepare(ax), table.index.to_numpy(), []
     for name, colour in (("power", "C0"), ("FDR", "C3")):
         means, margins = table[name].to_numpy(), 2 * table[f"{name} SE"].to_numpy()

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -18,15 +16,13 @@ from hdstats.engine.records import Fit
 from hdstats.likelihoods.mixed import WithEffects
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import path_plots
+from hdstats.report.axes import Axes
 from hdstats.report.path_plots import Estimates
 from hdstats.results.path_protocol import BasePath
 from hdstats.results.penalized import PenalizedResult, check_solvable, chosen_result, penalized_result
 from hdstats.tuning import Cp, LeaveOneOut, Rule, as_rule
 from hdstats.tuning.criteria import CRITERIA
 from hdstats.tuning.refits import RefitCache
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,7 +58,7 @@ class Path(BasePath[PenalizedResult]):
             names.append("Residual")
         return pd.DataFrame(rows, index=self._index, columns=names)
 
-    def plot_variances(self, ax: "Axes | None" = None) -> "Axes":
+    def plot_variances(self, ax: Axes | None = None) -> Axes:
         """Draw a mixed model's `variances` against lambda, and return the matplotlib axes."""
         return path_plots.variances(self.variances, self._marked, ax)
 
@@ -80,8 +76,8 @@ class Path(BasePath[PenalizedResult]):
             **({"loo": LeaveOneOut().scores(self._refits)[0]} if self._refits.df.spectrum else {}),
         }
 
-    @cached_property
-    def _fits(self) -> Sequence[Fit]:
+    @property
+    def _fits(self) -> Sequence[Fit]:  # type: ignore[override]  # it is only ever read
         return self._refits.fits
 
     @property

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Generic, Self, TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,10 @@ from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.exceptions import warn_not_converged
 from hdstats.report import Summary, Table, listing, number, path_plots
+from hdstats.report.axes import Axes
 from hdstats.report.path_plots import Estimates
 from hdstats.results.protocol import Solved, TunedResult
 from hdstats.tuning import Rule
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Tuned = TypeVar("Tuned", bound=TunedResult)
 
@@ -67,7 +65,7 @@ class BasePath(ABC, Generic[Tuned]):
     def select(self, rule: str | Rule | None = None) -> Tuned:
         """The fit that a rule chooses."""
 
-    def plot(self, ax: "Axes | None" = None, *, n_labels: int = 10) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, n_labels: int = 10) -> Axes:
         """Draw the penalized estimates against lambda, and return the matplotlib axes.
 
         The first `n_labels` to leave zero are named. A result's `path` also marks that result's lambda.

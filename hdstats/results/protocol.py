@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,10 @@ from hdstats.exceptions import warn_not_converged
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import Penalty
 from hdstats.report import Summary, number, path_plots
+from hdstats.report.axes import Axes
 from hdstats.tuning import AIC, BIC, EBIC, HBIC
 from hdstats.tuning.criteria import LikelihoodCriterion
 from hdstats.tuning.rule import Choice
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class Solved(Protocol):
@@ -182,7 +180,7 @@ class TunedResult(BaseResult):
         errors = {} if self._choice.standard_errors is None else {"std err": self._choice.standard_errors}
         return pd.DataFrame({"score": self._choice.scores, **errors}, index=pd.Index(self._scored[0], name="lam"))
 
-    def plot_tuning(self, ax: "Axes | None" = None) -> "Axes":
+    def plot_tuning(self, ax: Axes | None = None) -> Axes:
         """Draw `tuning` against lambda, with the choice marked, and return the matplotlib axes."""
         tuning, choice = self.tuning, self._choice
         if tuning is None or choice is None:

@@ -51,7 +51,7 @@ class Dantzig(BaseModel):
 
     @serial_blas()
     def _set_up(self, design: Design, penalty: Any, standardize: bool) -> None:
-        self._design, self._norm = design, sorted_penalty(penalty)
+        self._norm = sorted_penalty(penalty)
         n, p = design.X.shape
         if n * p > MOST_CELLS:
             raise ValueError(f"The design has {n:,} x {p:,} cells, and the limit is {MOST_CELLS:,}. Use hd.lm.")
@@ -128,7 +128,7 @@ class Dantzig(BaseModel):
 
     def _noise(self) -> float:
         """The error's standard deviation, in the units of `_y`."""
-        design = self._design
+        design = self._bound.design
         pilot = LM.from_design(design, options.linear("squared"), "scad", True, False).fit()
         chosen = self._X[:, pilot.params.to_numpy()[design.penalty_weights > 0] != 0]
         coefficients, _, rank, _ = np.linalg.lstsq(chosen, self._y)
@@ -140,7 +140,9 @@ class Dantzig(BaseModel):
         slopes[self._penalized] = self._unit * coefficients
         slopes[~self._penalized] = self._explained @ np.append(-slopes[self._penalized], 1)
         slopes *= self._scales[-1] / self._scales[:-1]
-        return np.append(self._means[-1] - self._means[:-1] @ slopes, slopes) if self._design.intercept else slopes
+        return (
+            np.append(self._means[-1] - self._means[:-1] @ slopes, slopes) if self._bound.design.intercept else slopes
+        )
 
 
 def dantzig(

@@ -1,18 +1,13 @@
 """The plot of a network."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
-from hdstats.report.axes import GREY, MANY_POINTS, key, literals, prepare
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from hdstats.report.axes import GREY, MANY_POINTS, Axes, key, literals, prepare
 
 
-def network(edges: pd.DataFrame, n_variables: int, n_labels: int, ax: "Axes | None") -> "Axes":
+def network(edges: pd.DataFrame, n_variables: int, n_labels: int, ax: Axes | None) -> Axes:
     """Variables without an edge are counted, not drawn."""
     ax = prepare(ax, width=7.2, height=5.6)
     from matplotlib.collections import LineCollection
@@ -25,7 +20,7 @@ def network(edges: pd.DataFrame, n_variables: int, n_labels: int, ax: "Axes | No
         widths = 0.4 + 2.6 * np.abs(strengths) / np.abs(strengths).max()
         colours, many = np.where(strengths > 0, "C0", "C3").tolist(), len(edges) > MANY_POINTS
         ax.add_collection(LineCollection(list(places[ends]), colors=colours, linewidths=widths, rasterized=many))
-        ax.scatter(*places.T, s=np.clip(2000 / len(names), 4, 40), color=GREY, zorder=3)
+        ax.scatter(places[:, 0], places[:, 1], s=np.clip(2000 / len(names), 4, 40), color=GREY, zorder=3)
         hubs = np.argsort(-degrees, kind="stable")[:n_labels]
         for node, label in zip(hubs, literals(names[hubs]), strict=True):
             ax.annotate(label, places[node], (4, 4), textcoords="offset points", fontsize="small")

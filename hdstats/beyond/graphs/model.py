@@ -75,7 +75,8 @@ class Graphical(CovarianceModel[sparse.csr_array]):
             As in `fit`.
         """
         grid = None if lambdas is None else decreasing_lambdas(lambdas)
-        return GraphPath(self, *self._path(grid, inputs.check_tol(tol), None)).warn_if_failed()
+        fits, scores, stop_reason = self._path(grid, inputs.check_tol(tol), None)
+        return GraphPath(self, fits, stop_reason, _scores=scores).warn_if_failed()
 
     def __repr__(self) -> str:
         return f"<Graphical: {len(self._names)} variables, penalty={self.penalty}>"

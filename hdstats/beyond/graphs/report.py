@@ -1,7 +1,6 @@
 """The report of edges at a false discovery rate."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,10 +12,8 @@ from hdstats.beyond.graphs.inference import pair_tests
 from hdstats.beyond.inputs import Moments
 from hdstats.inference.discoveries import benjamini_hochberg
 from hdstats.report import Summary, frame_table
+from hdstats.report.axes import Axes
 from hdstats.results.fdr import DiscoveryReport
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _GUARDED_BELOW = 0.25  # the costly sandwich is spared the p-values that no one would call significant
 
@@ -47,7 +44,7 @@ class EdgeReport(DiscoveryReport):
         table = self.table
         return list(zip(table["source"], table["target"], strict=True))
 
-    def plot(self, ax: "Axes | None" = None, *, n_labels: int = 40) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, n_labels: int = 40) -> Axes:
         """Draw the network of discoveries, name the `n_labels` variables with most edges, and return the axes."""
         return drawing.network(self.table, self._n_variables, check_count("n_labels", n_labels, 0), ax)
 

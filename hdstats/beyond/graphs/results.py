@@ -1,7 +1,6 @@
 """A fitted graph, and a path of them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,27 +12,26 @@ from scipy import sparse
 from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.beyond.base import CovarianceResult, Solution, check_only_rule, first_rows
+from hdstats.beyond.base import CovariancePath, CovarianceResult, Solution, check_only_rule, first_rows
 from hdstats.beyond.graphs import drawing
 from hdstats.beyond.graphs.report import EdgeReport, edge_report
 from hdstats.report import Summary, Table, number
+from hdstats.report.axes import Axes
 from hdstats.report.path_plots import Estimates
-from hdstats.results.path_protocol import BasePath
 from hdstats.tuning import Rule
 from hdstats.tuning.rule import Choice, last_minimum
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from hdstats.beyond.graphs.model import Graphical
 
 Graph = Solution[sparse.csr_array]  # the precision matrix of the variables divided by the model's `scales`
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GraphResult(CovarianceResult["Graphical", sparse.csr_array]):
+class GraphResult(CovarianceResult[sparse.csr_array]):
     """A sparse precision matrix."""
 
+    _model: "Graphical"
     _path: "GraphPath | None" = None
 
     @property
@@ -105,7 +103,7 @@ class GraphResult(CovarianceResult["Graphical", sparse.csr_array]):
         """
         return edge_report(self._model.moments, q)
 
-    def plot(self, ax: "Axes | None" = None, *, n_labels: int = 40) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, n_labels: int = 40) -> Axes:
         """Draw the network, name the `n_labels` variables with most edges, and return the axes."""
         return drawing.network(self.edges, len(self._names), check_count("n_labels", n_labels, 0), ax)
 
@@ -134,14 +132,11 @@ class GraphResult(CovarianceResult["Graphical", sparse.csr_array]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GraphPath(BasePath[GraphResult]):
+class GraphPath(CovariancePath[GraphResult, sparse.csr_array]):
     """Graphs at decreasing lambdas. `params` has the partial correlations of the pairs that ever have an edge."""
 
+    _scores: Floats = field(kw_only=True)
     _model: "Graphical"
-    _fits: Sequence[Graph]
-    _scores: Floats
-    stop_reason: str | None = None
-    _marked: float | None = None
     _ESTIMATE = "partial correlation"
 
     def select(self, rule: str | Rule | None = None) -> GraphResult:
@@ -153,8 +148,7 @@ class GraphPath(BasePath[GraphResult]):
         return GraphResult(self._model, self._fits[choice.position], choice, tuple(self.lambdas), self).warn_if_failed()
 
     def _at(self, lam: float, position: int | None) -> GraphResult:
-        fit = next(self._model.solutions([lam], self._fits[0].tol)) if position is None else self._fits[position]
-        return GraphResult(self._model, fit, _path=self).warn_if_failed()
+        return GraphResult(self._model, self._solution(lam, position), _path=self).warn_if_failed()
 
     def _criteria(self) -> dict[str, ArrayLike]:
         return {"ebic": self._scores}
@@ -165,10 +159,6 @@ class GraphPath(BasePath[GraphResult]):
         names = pd.concat(edges).index.unique()
         fits = [(names.get_indexer(each.index), each.to_numpy()) for each in edges]
         return Estimates(fits, list(names), np.ones(len(names), dtype=bool))
-
-    @property
-    def _facts(self) -> list[tuple[str, str]]:
-        return self._model.describe("Variables")
 
 
 def count_edges(fit: Graph) -> int:

@@ -1,6 +1,5 @@
 """A fitted portfolio, and a path of them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,26 +10,25 @@ from numpy.typing import ArrayLike
 
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.beyond.base import CovarianceResult, Solution, check_only_rule, first_rows
+from hdstats.beyond.base import CovariancePath, CovarianceResult, check_only_rule, first_rows
 from hdstats.design.matrices import array_matrix, frame_or_array, table_matrix
 from hdstats.design.table import Table
 from hdstats.diagnostics.patterns import pattern_of
 from hdstats.report import Summary, listing, number
 from hdstats.report import Table as ReportTable
+from hdstats.report.axes import Axes
 from hdstats.report.path_plots import Estimates
-from hdstats.results.path_protocol import BasePath
 from hdstats.tuning import Rule
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from hdstats.beyond.portfolios.model import Portfolio
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PortfolioResult(CovarianceResult["Portfolio", Floats]):
+class PortfolioResult(CovarianceResult[Floats]):
     """Weights that sum to 1."""
 
+    _model: "Portfolio"
     _path: "PortfolioPath | None" = None
 
     @property
@@ -116,12 +114,10 @@ class PortfolioResult(CovarianceResult["Portfolio", Floats]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PortfolioPath(BasePath[PortfolioResult]):
+class PortfolioPath(CovariancePath[PortfolioResult, Floats]):
     """Portfolios at decreasing lambdas. `criteria` has their numbers of clusters, risks and mean returns."""
 
     _model: "Portfolio"
-    _fits: Sequence[Solution[Floats]]
-    _marked: float | None = None
     _ESTIMATE = "weight"
 
     @property
@@ -142,7 +138,7 @@ class PortfolioPath(BasePath[PortfolioResult]):
         choice, scored = self._model.cross_validate(self.lambdas)
         return PortfolioResult(self._model, self._fits[choice.position], choice, scored, self).warn_if_failed()
 
-    def plot(self, ax: "Axes | None" = None, *, n_labels: int = 10) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, n_labels: int = 10) -> Axes:
         """Draw the weights against lambda, with the numbers of clusters along the top, and return the axes."""
         ax = super().plot(ax, n_labels=n_labels)
         marked, top = self.criteria["clusters"].iloc[:: 1 + len(self) // 10], ax.secondary_xaxis("top")
@@ -152,8 +148,7 @@ class PortfolioPath(BasePath[PortfolioResult]):
         return ax
 
     def _at(self, lam: float, position: int | None) -> PortfolioResult:
-        fit = next(self._model.solutions([lam], self._fits[0].tol)) if position is None else self._fits[position]
-        return PortfolioResult(self._model, fit, _path=self).warn_if_failed()
+        return PortfolioResult(self._model, self._solution(lam, position), _path=self).warn_if_failed()
 
     def _criteria(self) -> dict[str, ArrayLike]:
         results = [PortfolioResult(self._model, fit) for fit in self._fits]
@@ -168,7 +163,3 @@ class PortfolioPath(BasePath[PortfolioResult]):
         names = self._model.moments.names
         assets = np.arange(len(names))
         return Estimates([(assets, fit.estimate) for fit in self._fits], names, np.ones(len(names), dtype=bool))
-
-    @property
-    def _facts(self) -> list[tuple[str, str]]:
-        return self._model.describe("Assets")
