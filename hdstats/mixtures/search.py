@@ -1,4 +1,4 @@
-"""Finds where to start EM, by racing many small stepwise mixtures.
+"""Finds where to start EM, by iterating many small stepwise mixtures and keeping the best.
 
 A random split of the rows seldom leads anywhere when p > n: each component fits its own rows with noise columns,
 and keeps them. So a start here is a few lines that differ in their level or along a few promising columns, and it may
@@ -76,7 +76,7 @@ class Search:
         self.Z = np.vstack([self.matrix.take(self.columns).T, np.zeros(sample.n_rows)])
         self.column_cost = np.log(sample.nobs) + 2 * np.log(max(problem.n_penalized, 1))
         self._sets: dict[tuple[bytes, int], Floats] = {}
-        self.bare, self.single = self._fit_single(0), self._fit_single(self._room(1, _MOST_SLOTS))
+        self.null, self.single = self._fit_single(0), self._fit_single(self._room(1, _MOST_SLOTS))
 
     def _by_promise(self, columns: Indices) -> Indices:
         pieces = np.array_split(columns, max(len(columns) // _MOST_COLUMNS, 1))
@@ -95,26 +95,26 @@ class Search:
         rng, strict = np.random.default_rng([self.seed, n_components]), self.column_cost
         n_slots = self._room(n_components, int(np.sum(self.single.slots != _EMPTY)) - self.n_fixed + _SPARE_SLOTS)
         share, finalists = -(-n_starts // 5), []
-        for base in (self.bare, self.single):
+        for base in (self.null, self.single):
             directions = self._directions(base, share)
             for shared in (True, False):  # components that share their columns pool their evidence for them
-                batch = self._scatter(base, directions, n_components, n_slots, rng)
+                batch = self._random_starts(base, directions, n_components, n_slots, rng)
                 batch = self._advance(batch, 8, _LENIENT, shared=shared, tied=True).best(-(-share // 3))
                 batch = self._advance(batch, 12, _LENIENT, shared=shared, tied=True).best(-(-share // 8))
-                finalists.append(self._settle(batch, 6))
+                finalists.append(self._tighten(batch, 6))
         # Components may also differ in their spread, or need no penalized column.
-        batch = self._advance(self._scatter(self.single, directions, n_components, n_slots, rng), 12, strict)
+        batch = self._advance(self._random_starts(self.single, directions, n_components, n_slots, rng), 12, strict)
         finalists.append(self._advance(batch.best(-(-share // 4)), 25, strict))
         batch = _Batch.join(finalists).best(2 * count)
         # One component is often right while another, with fewer rows, is stuck with noise.
         for _ in range(2 if n_slots else 0):
             reopened = self._advance(self._reopen(batch.best(3), -(-share // 2), rng), 4, _LENIENT, frozen=True)
             reopened = self._advance(reopened, 8, _LENIENT).best(-(-share // 6))
-            batch = _Batch.join([batch, self._settle(reopened, 4)]).best(2 * count)
+            batch = _Batch.join([batch, self._tighten(reopened, 4)]).best(2 * count)
         batch = self._advance(batch, 20, strict).best(count)
         return [self._components(batch, position) for position in range(len(batch.scores))]
 
-    def _settle(self, batch: _Batch, lenient_steps: int) -> _Batch:
+    def _tighten(self, batch: _Batch, lenient_steps: int) -> _Batch:
         return self._advance(self._advance(batch, lenient_steps, _LENIENT), 12, self.column_cost)
 
     def _room(self, n_components: int, wanted: int) -> int:
@@ -141,7 +141,7 @@ class Search:
             directions[singles, first + np.resize(by_promise(evidence(Z, errors, weights)), len(singles))] = 1
         return directions
 
-    def _scatter(
+    def _random_starts(
         self, base: _Batch, directions: Floats, n_components: int, n_slots: int, rng: np.random.Generator
     ) -> _Batch:
         """Random lines about a one-component fit: a mixture for each direction, along which it tilts them."""

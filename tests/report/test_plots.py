@@ -83,7 +83,7 @@ def test_odd_grids_are_within_the_axis(lambdas):
 def test_a_wide_ridge_path_is_a_few_lines_and_a_band(monkeypatch):
     rng = np.random.default_rng(0)
     path = hd.LM(rng.normal(size=30), rng.normal(size=(30, 3000)), penalty="ridge").fit_path([10, 1, 0.1])
-    monkeypatch.delattr(type(path), "params")
+    monkeypatch.setattr(type(path), "params", None)
     ax = path.plot()
     assert len(ax.lines) == 201
     assert legend(ax)[-1] == "range of 2,800 more"

@@ -34,10 +34,8 @@ def solve(X: Floats, y: Floats, sequence: Floats, lam: float) -> Selection:
         return Selection(primal, 0.0, 0.0)
     while True:
         block = X[:, working]
-        correlations, dual_correlations = (
-            scores - X.T @ (block @ primal[working]) / n,
-            X.T @ (block @ dual[working]) / n,
-        )
+        correlations = scores - X.T @ (block @ primal[working]) / n
+        dual_correlations = X.T @ (block @ dual[working]) / n
         room = max(10, len(working) // 3)
         entering = np.union1d(
             _violators(correlations, lam * sequence, working)[:room],

@@ -63,7 +63,7 @@ class GraphProblem:
     def solve(self, sequence: Floats, start: Floats, tol: float) -> tuple[Floats, float]:
         """The precision matrix, and its KKT violation."""
         if sequence[0] != sequence[-1]:
-            return self._split(sequence, start, tol)
+            return self._douglas_rachford(sequence, start, tol)
         # The lasso's solution is block diagonal, on the components of the graph of |S| > lambda.
         precision, worst = self.empty_graph, 0.0
         for members in components(np.abs(self.S) > sequence[0]):
@@ -122,7 +122,7 @@ class GraphProblem:
                 wanted = change * max(0.01, 0.5 * tol / violation)
         return (precision, violation) if np.isfinite(violation) else (start, self.violation(start, sequence))
 
-    def _split(self, sequence: Floats, start: Floats, tol: float) -> tuple[Floats, float]:
+    def _douglas_rachford(self, sequence: Floats, start: Floats, tol: float) -> tuple[Floats, float]:
         """Douglas-Rachford splitting between the likelihood and the penalty, with Anderson's extrapolation.
 
         Its state is T + (inverse(T) - S) / rho, packed so that its length is proportional to Frobenius' norm.
