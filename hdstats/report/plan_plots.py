@@ -1,13 +1,11 @@
 """The curves of a study plan."""
 
-from typing import Any
-
 import pandas as pd
 
-from hdstats.report.axes import GREY, key, literal, prepare
+from hdstats.report.axes import GREY, Axes, key, literal, prepare
 
 
-def curves(table: pd.DataFrame, q: float, ax: Any) -> Any:
+def curves(table: pd.DataFrame, q: float, ax: Axes | None) -> Axes:
     ax, sizes, handles = prepare(ax), table.index.to_numpy(), []
     for name, colour in (("power", "C0"), ("FDR", "C3")):
         means, margins = table[name].to_numpy(), 2 * table[f"{name} SE"].to_numpy()

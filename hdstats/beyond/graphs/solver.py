@@ -63,12 +63,12 @@ class GraphProblem:
     def solve(self, sequence: Floats, start: Floats, tol: float) -> tuple[Floats, float]:
         """The precision matrix, and its KKT violation."""
         if sequence[0] != sequence[-1]:
-            return self._split(sequence, start, tol)
+            return self._douglas_rachford(sequence, start, tol)
         # The lasso's solution is block diagonal, on the components of the graph of |S| > lambda.
         precision, worst = self.empty_graph, 0.0
         for members in components(np.abs(self.S) > sequence[0]):
             block = np.ix_(members, members)
-            precision[block], violation = GraphProblem(self.S[block])._ascend(sequence[0], start[block], tol)
+            precision[block], violation = GraphProblem(self.S[block]).solve_lasso(sequence[0], start[block], tol)
             worst = max(worst, violation)
         return precision, worst
 
@@ -76,9 +76,9 @@ class GraphProblem:
         """The gradient's largest departure from the penalty's subdifferential, in units of correlation."""
         if (fitted := inverse(precision)) is None:
             return np.inf
-        pull = fitted - self.S
-        edges = excess(precision[self.upper], pull[self.upper], sequence) / self._units[self.upper]
-        return float(max(np.abs(edges).max(), np.abs(np.diag(pull) / np.diag(self.S)).max()))
+        residual = fitted - self.S
+        edges = excess(precision[self.upper], residual[self.upper], sequence) / self._units[self.upper]
+        return float(max(np.abs(edges).max(), np.abs(np.diag(residual) / np.diag(self.S)).max()))
 
     def refit_deviance(self, linked: Mask) -> float:
         """The least -log det R + tr(C R), for the correlations C and R on this graph. Infinite if there is none."""
@@ -96,7 +96,7 @@ class GraphProblem:
             total += 2 * np.log(np.diag(factor)).sum()  # at the optimum the trace is the size
         return total
 
-    def _ascend(self, lam: float, start: Floats, tol: float) -> tuple[Floats, float]:
+    def solve_lasso(self, lam: float, start: Floats, tol: float) -> tuple[Floats, float]:
         """The graphical lasso, by block coordinate ascent on its dual (Friedman, Hastie and Tibshirani 2008)."""
         sequence, units = np.full(len(self.S) * (len(self.S) - 1) // 2, lam), self._units
         if lam == 0 and (exact := inverse(self.S)) is not None:
@@ -122,7 +122,7 @@ class GraphProblem:
                 wanted = change * max(0.01, 0.5 * tol / violation)
         return (precision, violation) if np.isfinite(violation) else (start, self.violation(start, sequence))
 
-    def _split(self, sequence: Floats, start: Floats, tol: float) -> tuple[Floats, float]:
+    def _douglas_rachford(self, sequence: Floats, start: Floats, tol: float) -> tuple[Floats, float]:
         """Douglas-Rachford splitting between the likelihood and the penalty, with Anderson's extrapolation.
 
         Its state is T + (inverse(T) - S) / rho, packed so that its length is proportional to Frobenius' norm.
