@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,8 @@ from hdstats._parallel import map_fits
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.models import glm, glmm
 from hdstats.report import Report, Summary, frame_table, plan_plots
+from hdstats.report.axes import Axes
 from hdstats.simulate import Simulation, from_design
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _FIGURES = ("power", "FDR", "selection power", "selection FDR", "failed")
 
@@ -60,7 +58,7 @@ class Plan(Report):
         segment = curve.iloc[short[-1] : short[-1] + 2]
         return float(np.interp(power, segment, segment.index))
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the power and FDR with bands of two standard errors, and return the matplotlib axes."""
         return plan_plots.curves(self._table, self.q, ax)
 

@@ -1,7 +1,7 @@
 """A genome scan: screen, clump, then SLOPE (Brzyski et al. 2017)."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,11 @@ from hdstats.inference.wald import two_sided
 from hdstats.models import LM
 from hdstats.penalties import SLOPE, sequences
 from hdstats.report import Report, Summary, Table, number
+from hdstats.report.axes import Axes
 from hdstats.report.manhattan import plot_manhattan
 from hdstats.storage.genotypes import Genotypes
 from hdstats.tuning import FDRCalibration
 from hdstats.tuning.refits import RefitCache
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _BATCH = 256
 
@@ -56,7 +54,7 @@ class Scan(Report):
         """Every marker's marginal p-value, beside the covariates."""
         return self._markers["p-value"].copy()
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """A Manhattan plot, with the discoveries' clumps marked. Returns the matplotlib axes."""
         return plot_manhattan(self._markers, self._clumps, ax)
 

@@ -8,7 +8,6 @@ from typing import IO, Any, TypeAlias
 
 import hdstats
 from hdstats._checks import check_flag
-from hdstats.beyond.dantzig.results import DantzigResult
 from hdstats.beyond.graphs.report import EdgeReport
 from hdstats.genetics.scan import Scan
 from hdstats.io import fits, reports
@@ -39,7 +38,7 @@ Loaded: TypeAlias = (
 )
 
 _WRITERS: dict[str, tuple[tuple[type, ...], Callable[[Any, Fields, Privacy], Fields]]] = {  # the first that fits
-    "regression": ((Result, DantzigResult, SavedResult), fits.write_regression),
+    "regression": ((Result, SavedResult), fits.write_regression),
     "mixture": ((MixtureResult, SavedMixture), fits.write_mixture),
     "fdr": ((FDRReport,), reports.write_fdr),
     "edges": ((EdgeReport,), reports.write_edges),
@@ -73,9 +72,11 @@ def save(result: object, contents: Fields, path: str | PathLike[str], include_su
         fields = _WRITERS[kind][1](result, contents, privacy)
         header = {"written_by": hdstats.__version__, "kind": kind, "withheld": privacy.withheld}
         content = to_bytes(header | {"identifiers": identifiers} | fields)
+        _read(BytesIO(content), Functions(None))  # a file that would not load must fail now, and not in years to come
     except UnsavableError as error:
         raise ValueError(f"Cannot save this {type(result).__name__}: {error}.") from None
-    _read(BytesIO(content), Functions(None))  # a file that would not load must fail now, and not in years to come
+    except RefusedFileError as error:
+        raise ValueError(f"Cannot save this {type(result).__name__}, as its file would not load: it {error}") from error
     write_atomically(path, content)
 
 

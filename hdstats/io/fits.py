@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,13 +19,18 @@ from hdstats.io.summaries import read_summary, write_summary
 from hdstats.mixtures.profile import Profile
 from hdstats.mixtures.result import MixtureResult
 from hdstats.report import Summary
-from hdstats.results import OrdinaryResult, Refit
+from hdstats.results import OrdinaryResult, Refit, Result
 
 _FIGURES = ("kkt_violation", "llf", "aic", "bic", "ebic", "hbic")
 _MIXTURE_TABLES = ("component_criteria", "bse", "pvalues", "pvalues_nominal")
 
 
-def _write_shared(result: Any, contents: Fields, privacy: Privacy, figures: tuple[str, ...]) -> Fields:
+def _write_shared(
+    result: Result | MixtureResult | SavedResult | SavedMixture,
+    contents: Fields,
+    privacy: Privacy,
+    figures: tuple[str, ...],
+) -> Fields:
     privacy.nobs = result.nobs
     return {
         "response": contents["response"],
@@ -58,8 +62,7 @@ def _read_shared(record: Record, functions: Functions, components: int | None = 
     }
 
 
-def write_regression(result: Any, contents: Fields, privacy: Privacy) -> Fields:
-    """`result` is a regression of any kind, or a `SavedResult`."""
+def write_regression(result: Result | SavedResult, contents: Fields, privacy: Privacy) -> Fields:
     fields = _write_shared(result, contents, privacy, (*_FIGURES, "scale", "alpha", "df_model"))
     fields |= _write_estimates(result, privacy) | {"adjusted": None}
     if isinstance(result, Refit | SavedRefit):
@@ -74,7 +77,7 @@ def write_regression(result: Any, contents: Fields, privacy: Privacy) -> Fields:
     return fields
 
 
-def _write_estimates(result: Any, privacy: Privacy) -> Fields:
+def _write_estimates(result: Result | SavedResult, privacy: Privacy) -> Fields:
     frame, tests = result.summary_frame(), None
     privacy.check_names(frame.index)
     if isinstance(result, OrdinaryResult | SavedOrdinary):
@@ -118,7 +121,7 @@ def _read_estimates(record: Record) -> Fields:
 
 
 def write_mixture(result: MixtureResult | SavedMixture, contents: Fields, privacy: Privacy) -> Fields:
-    fields, summary, tables = _write_shared(result, contents, privacy, _FIGURES), result.summary(), {}
+    fields, summary, tables = _write_shared(result, contents, privacy, (*_FIGURES, "df_model")), result.summary(), {}
     # A penalized mixture has no tests, and nor has one with imputed predictors.
     for name in _MIXTURE_TABLES:
         with suppress(AttributeError, ValueError):
@@ -178,11 +181,11 @@ def read_mixture(record: Record, functions: Functions) -> SavedMixture:
 
 def _write_profile(profile: Profile) -> Fields:
     fields = {"centres": profile.centres, "errors": profile.errors, "df": profile.df, "at_zero": profile.at_zero}
-    return fields | {"heights": np.ravel(profile.heights), "spare": np.ravel(profile.spare)}
+    return fields | {"heights": np.ravel(profile.heights), "p_without": np.ravel(profile.p_without)}
 
 
 def _read_profile(record: Record, shape: tuple[int, int]) -> Profile:
     heights = record.floats("heights", None)
     centres, errors, df = (record.floats(name, len(heights), *shape) for name in ("centres", "errors", "df"))
-    spare, at_zero = record.floats("spare", shape[0]), record.floats("at_zero", *shape)
-    return Profile(centres, errors, df, heights[:, None, None], spare[:, None], at_zero)
+    p_without, at_zero = record.floats("p_without", shape[0]), record.floats("at_zero", *shape)
+    return Profile(centres, errors, df, heights[:, None, None], p_without[:, None], at_zero)

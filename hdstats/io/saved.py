@@ -23,10 +23,10 @@ from hdstats.results.ordinary import ModelNames, interval_labels, ratio_table
 from hdstats.results.predictor import Predictor
 
 _NEED_DATA = """
-    clusters contrast controls debiased diagnose duality_gap fdr fittedvalues imputed inclusion_probabilities labels
+    clusters contrast controls debiased diagnose duality_gap fdr fittedvalues imputed inclusion_probabilities
     outliers path pattern penalty penalty_weights plot plot_forest plot_random_effects plot_residuals plot_trajectories
     plot_tuning predict_interval refit resid row_weights scores selected_groups sequence stability test_terms tuning
-    n_missing without_candidates
+    labels n_missing without_candidates
 """
 
 
@@ -146,6 +146,10 @@ class _SavedFit(Saved):
         return self._figure("llf")
 
     @property
+    def df_model(self) -> float:
+        return self._figure("df_model")
+
+    @property
     def aic(self) -> float:
         return self._figure("aic")
 
@@ -196,11 +200,6 @@ class SavedResult(_SavedFit):
     def alpha(self) -> float:
         """A negative binomial's dispersion."""
         return self._figure("alpha")
-
-    @property
-    def df_model(self) -> float:
-        """A penalized fit's degrees of freedom."""
-        return self._figure("df_model")
 
     @property
     def cov_re(self) -> dict[str, pd.DataFrame]:
@@ -333,7 +332,7 @@ class SavedMixture(_SavedFit):
 
     @property
     def params(self) -> pd.DataFrame:
-        """The coefficients, with one column for each component."""
+        """The coefficients in use, with one column for each component."""
         return self._by_component(self._predictor.coefficients)
 
     @property

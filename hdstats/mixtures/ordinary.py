@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -105,6 +106,12 @@ class OrdinaryMixture(MixtureResult):
     @property
     def _sample(self) -> Sample:
         return self._model.likelihood.sample
+
+    @property
+    def _contents(self) -> dict[str, Any]:
+        if self._bound.likelihood.sample.missing is not None or isinstance(self, MixtureRefit):  # it has no intervals
+            return super()._contents
+        return super()._contents | {"profile": self._profile, "multiplicities": self._multiplicities}
 
     @property
     def _singularity_notes(self) -> list[str]:

@@ -137,6 +137,7 @@ class PenalizedMixture(MixtureResult, TunedResult):
             pd.DataFrame(table, self._names(columns)),
             self._bound.design.response.name,
             "the component of the penalized fit in which each is largest",
+            self._bound.design.identifiers,
         )
 
     def summary_frame(self) -> pd.DataFrame:

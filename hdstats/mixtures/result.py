@@ -20,6 +20,7 @@ from hdstats.mixtures.scoring import Comparison, Score
 from hdstats.report import Summary, Table, data_plots, frame_table, number
 from hdstats.report.axes import Axes
 from hdstats.results.comparison import Scores
+from hdstats.results.predictor import Predictor
 from hdstats.results.protocol import LikelihoodResult
 from hdstats.tuning.criteria import CRITERIA, LikelihoodCriterion
 
@@ -192,6 +193,12 @@ class MixtureResult(LikelihoodResult):
         components = "1 component" if self.n_components == 1 else f"{self.n_components} components"
         outliers = f", {name_rows(self._bound, self._is_noise)} set aside" if len(self.noise_rows) else ""
         return f"{components}, {len(self._components.columns)} columns in use{outliers}"
+
+    @property
+    def _contents(self) -> dict[str, Any]:
+        components = self._components
+        predictor = Predictor(self._bound.design.encoder, components.columns, components.coefficients, self.family)
+        return super()._contents | {"predictor": predictor}
 
     @property
     def _components(self) -> Components:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -13,6 +13,7 @@ from hdstats.engine.records import Fit
 from hdstats.families import Family
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Summary, Table, number
+from hdstats.report.axes import Axes
 from hdstats.results import figures
 from hdstats.results.comparison import Scores
 from hdstats.results.descriptions import describe_effects, describe_failure
@@ -21,9 +22,6 @@ from hdstats.results.outliers import OutlierReport, outlier_report
 from hdstats.results.protocol import LikelihoodResult
 from hdstats.tuning.criteria import LikelihoodCriterion
 from hdstats.tuning.refits import CriterionInputs
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,7 +118,7 @@ class Result(LikelihoodResult):
         """
         return outlier_report(self._fitted, self.params.index, *self._tuned_on, q, sigma)
 
-    def plot_residuals(self, ax: "Axes | None" = None, *, kind: str = "fitted") -> "Axes":
+    def plot_residuals(self, ax: Axes | None = None, *, kind: str = "fitted") -> Axes:
         """Draw standardized residuals, and return the matplotlib axes.
 
         `kind` is "fitted", for a plot against the fitted values with binned means, or "qq", against normal quantiles.
@@ -128,8 +126,8 @@ class Result(LikelihoodResult):
         return figures.residuals(self._fitted, self.scale, kind, ax)
 
     def plot_random_effects(
-        self, effect: str | None = None, *, factor: str | None = None, alpha: float = 0.05, ax: "Axes | None" = None
-    ) -> "Axes":
+        self, effect: str | None = None, *, factor: str | None = None, alpha: float = 0.05, ax: Axes | None = None
+    ) -> Axes:
         """Draw one random effect, by default the first, for each subject in order, and return the matplotlib axes.
 
         The intervals, at level 1 - alpha, take the coefficients and the variances as known. `factor` names a
@@ -137,7 +135,7 @@ class Result(LikelihoodResult):
         """
         return figures.random_effects(self._fitted, effect, factor, alpha, ax)
 
-    def plot_trajectories(self, x: Any, subjects: Any = 6, *, ax: "Axes | None" = None) -> "Axes":
+    def plot_trajectories(self, x: Any, subjects: Any = 6, *, ax: Axes | None = None) -> Axes:
         """Draw subjects' observed and fitted responses, and return the matplotlib axes.
 
         Parameters
@@ -179,12 +177,7 @@ class Result(LikelihoodResult):
 
     @property
     def _contents(self) -> dict[str, Any]:
-        design = self._bound.design
-        return {
-            "response": design.response.name,
-            "identifiers": design.identifiers,
-            "predictor": self._fitted.predictor,
-        }
+        return super()._contents | {"predictor": self._fitted.predictor}
 
     @cached_property
     def _fitted(self) -> FittedModel:

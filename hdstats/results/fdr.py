@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,7 @@ from hdstats.inference.double_selection import DoubleSelection
 from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Report, Summary, estimate_plots, frame_table, listing, number
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from hdstats.report.axes import Axes
 
 
 class DiscoveryReport(Report):
@@ -79,7 +77,7 @@ class FDRReport(DiscoveryReport):
     def discoveries(self) -> list[str]:
         return list(self.table.index)
 
-    def plot(self, ax: "Axes | None" = None, *, n_labels: int = 10) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, n_labels: int = 10) -> Axes:
         """Draw every candidate's evidence by rank, name the first `n_labels` discoveries, and return the axes."""
         return estimate_plots.discoveries(self._candidates, self.q, check_count("n_labels", n_labels, 0), ax)
 

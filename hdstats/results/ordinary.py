@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,15 +16,13 @@ from hdstats.inference.wald import Wald, WaldTests
 from hdstats.likelihoods.mixed import refuse_spanned_effects
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Summary, estimate_plots, frame_table, listing
+from hdstats.report.axes import Axes
 from hdstats.results import figures
 from hdstats.results.base import Result
 from hdstats.results.comparison import Scores
 from hdstats.results.contrasts import read_contrasts
 from hdstats.results.intervals import predict_interval
 from hdstats.tuning.refits import CriterionInputs
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 FIRTH_NOTE = "The columns in use separate the outcomes, so the coefficients are Firth's, which stay finite."
 _RATIOS = {"binomial": "risk", "poisson": "rate", "negative_binomial": "rate"}
@@ -205,8 +203,8 @@ class OrdinaryResult(Result):
         alpha: float = 0.05,
         ratios: bool | None = None,
         max_rows: int = 40,
-        ax: "Axes | None" = None,
-    ) -> "Axes":
+        ax: Axes | None = None,
+    ) -> Axes:
         """Draw the estimates with `conf_int(alpha)`, and return the matplotlib axes.
 
         Parameters

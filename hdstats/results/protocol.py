@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -133,6 +133,10 @@ class LikelihoodResult(BaseResult):
     @property
     def _description(self) -> str:
         return f" for {self._bound.design.response.name}: {self.nobs} rows, {self._size}"
+
+    @property
+    def _contents(self) -> dict[str, Any]:
+        return {"response": self._bound.design.response.name, "identifiers": self._bound.design.identifiers}
 
     @property
     def _criteria(self) -> dict[str, float]:

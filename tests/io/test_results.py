@@ -70,7 +70,7 @@ def test_a_regression(name, tmp_path):
     assert not result.params.drop(loaded.params.index).any()
     for figure in FIGURES.split():
         assert not hasattr(result, figure) or getattr(loaded, figure) == getattr(result, figure), figure
-    for options in [{}] if name == "dantzig" else [{}, {"linear": True}]:
+    for options in ({}, {"linear": True}):
         expected = result.predict(NEW, **options, **({"population": True} if mixed else {}))
         assert_series_equal(loaded.predict(NEW.drop(columns="subject"), **options), expected, rtol=1e-12, atol=1e-13)
     assert_series_equal(pickle.loads(pickle.dumps(loaded)).predict(NEW), loaded.predict(NEW))
@@ -266,7 +266,7 @@ def test_a_mixture(kind, tmp_path):
     loaded = reloaded(result, tmp_path)
     assert not traces(tmp_path / "fit.hdstats", data)
     saves_alike(loaded, tmp_path)
-    assert_frame_equal(loaded.params, result.params)
+    assert_frame_equal(loaded.params, result.params[result.params.any(axis=1)])
     assert_series_equal(loaded.scale, result.scale)
     assert (loaded.supports, loaded.bic, loaded.lam) == (result.supports, result.bic, result.lam)
     assert_series_equal(loaded.predict(NEW), result.predict(NEW))

@@ -1,6 +1,7 @@
 """The report of edges at a false discovery rate."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -60,6 +61,10 @@ class EdgeReport(DiscoveryReport):
             "Estimates are from each pair's own test. Having been singled out, they tend to be too large.",
         ]
         return Summary("False discovery rate report", facts, [frame_table("Edges", frame)], notes)
+
+    @property
+    def _contents(self) -> dict[str, Any]:
+        return {"n_variables": self._n_variables}
 
     def __repr__(self) -> str:
         return f"<EdgeReport: {len(self.table)} of {len(self._candidates)} pairs discovered at q={self.q:g}>"

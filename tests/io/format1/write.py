@@ -32,7 +32,6 @@ if __name__ == "__main__":
     for name, result in fits.items():
         result.save(here / f"{name}.hdstats", include_subjects=name == "subjects")
     plain.fdr().save(here / "fdr.hdstats")
-    print(plain.fdr().discoveries, plain.refit().pvalues["g0"], plain.refit().conf_int(0.1).loc["g0"].tolist())
     new.to_csv(here / "new.csv")
     expected = {
         name: each.predict(new, **{"population": True} if name == "glmm" else {}) for name, each in fits.items()
