@@ -258,7 +258,7 @@ def mixture(
     formula : str
     data : DataFrame
     n_components : int or sequence of int, optional
-        BIC, extended for the selected columns and with a correction for small or narrow components, chooses among
+        BIC, extended for the selected columns and with a surcharge for small or narrow components, chooses among
         several. By default it tries 1, 2 and 3, and goes on up to 8 while the largest wins.
     penalty : str, hdstats.penalties.Penalty or None
         Any but the adaptive, relaxed and thresholded lassos. None gives the maximum-likelihood fit.

@@ -17,9 +17,9 @@ from hdstats.design.messages import quote
 from hdstats.engine.likelihood import Likelihood
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures.components import CollapseError
-from hdstats.mixtures.correction import distinct_shares
 from hdstats.mixtures.deletion import deletions
 from hdstats.mixtures.scoring import Refit, Score
+from hdstats.mixtures.surcharge import distinct_shares
 from hdstats.tuning import EBIC
 
 Fitted = TypeVar("Fitted")

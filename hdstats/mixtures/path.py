@@ -71,9 +71,9 @@ class MixturePath(BasePath[PenalizedMixture]):
 
     def _criteria(self) -> dict[str, ArrayLike]:
         path_solver, fits = self._path_solver, list(self._fits)
-        corrections = np.array([path_solver.score(fit).correction for fit in fits])
-        scores = {name: path_solver.scores(fits, criterion) - corrections for name, criterion in CRITERIA.items()}
-        return {**scores, "correction": corrections}
+        surcharges = np.array([path_solver.score(fit).surcharge for fit in fits])
+        scores = {name: path_solver.scores(fits, criterion) - surcharges for name, criterion in CRITERIA.items()}
+        return {**scores, "surcharge": surcharges}
 
     @property
     def _estimates(self) -> Estimates:

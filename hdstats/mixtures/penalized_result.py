@@ -37,7 +37,7 @@ class PenalizedMixture(MixtureResult, TunedResult):
     """A penalized mixture. It has no p-values, because its data chose its columns: see `refit` and `fdr`.
 
     `aic`, `bic`, `ebic` and `hbic` score the maximum-likelihood refit of its supports, as the tuning rules do.
-    `tuning` adds the correction for small or narrow components.
+    `tuning` adds the surcharge for small or narrow components.
     """
 
     _path_solver: MixturePathSolver

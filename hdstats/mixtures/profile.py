@@ -13,10 +13,10 @@ from scipy import optimize, special
 
 from hdstats._typing import Floats
 from hdstats.mixtures.components import CollapseError, Components
-from hdstats.mixtures.correction import correction_of, distinct_shares
 from hdstats.mixtures.em import Ordinary, Solution
 from hdstats.mixtures.information import Errors, standard_errors
 from hdstats.mixtures.scoring import ROUGH_TOLERANCE
+from hdstats.mixtures.surcharge import distinct_shares, surcharge_of
 
 _CYCLES = 100  # for fits that are only compared
 _FEW_DF = 5  # a coefficient that rests on so few rows can gain them all from another component
@@ -56,7 +56,7 @@ def profile(model: Ordinary, fit: Solution, errors: Errors, rivals: tuple[Compon
     shares, memberships = distinct_shares(sample), components.expect(sample)[0]
 
     def height(of: Ordinary, solution: Solution) -> float:
-        return correction_of(solution.components, of.ranks, sample, shares) - 2 * solution.llf
+        return surcharge_of(solution.components, of.ranks, sample, shares) - 2 * solution.llf
 
     lowest, parabolas, heights = height(model, fit), [[components.coefficients, errors.corrected, errors.df]], [0.0]
     for start in rivals:

@@ -29,7 +29,7 @@ class MixtureResult(LikelihoodResult):
     """A fitted mixture. Components are numbered from 0, the largest first; coefficients are in the data's units.
 
     `kkt_violation` is the solver's worst violation over all columns, plus how far a further EM step moves, in error
-    SDs. The criteria leave out the correction for small or narrow components, which `component_criteria` shows.
+    SDs. The criteria leave out the surcharge for small or narrow components, which `component_criteria` shows.
     """
 
     _bound: BoundModel
@@ -248,12 +248,12 @@ class MixtureResult(LikelihoodResult):
             )
         notes, count = [*first_notes, "Coefficients are in the data's own units.", *notes], str(self.n_components)
         if comparison is not None:
-            count += f", by {'EBIC' if self._score.candidates else 'BIC'} + correction"
+            count += f", by {'EBIC' if self._score.candidates else 'BIC'} + surcharge"
             rows = [
                 [str(k), f"{llf:.2f}", f"{n_parameters:.0f}", *(f"{value:.2f}" for value in scores)]
                 for k, llf, n_parameters, *scores in comparison.frame().loc[list(comparison.scores)].itertuples()
             ]
-            header = ["", "Log-lik.", "Parameters", *map(str.upper, CRITERIA), "Correction"]
+            header = ["", "Log-lik.", "Parameters", *map(str.upper, CRITERIA), "Surcharge"]
             tables.append(Table("Number of components", header, rows))
             notes += [f"With {k} components: {failure}" for k, failure in comparison.failures.items()]
         facts = [*data, ("Components", count), *facts, *self._convergence_facts]

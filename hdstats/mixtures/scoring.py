@@ -9,9 +9,9 @@ from hdstats._typing import Floats, Indices
 from hdstats.engine.problem import Problem
 from hdstats.engine.sample import Sample
 from hdstats.mixtures.components import Components
-from hdstats.mixtures.correction import correction_of, distinct_shares
 from hdstats.mixtures.em import MAX_CYCLES, ML_TOLERANCE, Ordinary, Solution
 from hdstats.mixtures.search import ROWS_PER_COLUMN
+from hdstats.mixtures.surcharge import distinct_shares, surcharge_of
 from hdstats.tuning.criteria import CRITERIA, LikelihoodCriterion
 
 ROUGH_TOLERANCE = 1e-5  # for fits that are only compared
@@ -26,14 +26,14 @@ class Score:
     size: float
     candidates: int
     nobs: int
-    correction: float
+    surcharge: float
 
     def value(self, criterion: LikelihoodCriterion) -> float:
         return criterion.complexity(self.nobs, max(self.candidates, 1), self.size, self.n_parameters) - 2 * self.llf
 
     def corrected(self, criterion: LikelihoodCriterion) -> float:
         """What mixtures are ranked by."""
-        return self.value(criterion) + self.correction
+        return self.value(criterion) + self.surcharge
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Comparison:
         rows = {
             count: {"llf": score.llf, "n_parameters": score.n_parameters}
             | {name: score.value(criterion) for name, criterion in CRITERIA.items()}
-            | {"correction": score.correction}
+            | {"surcharge": score.surcharge}
             for count, score in self.scores.items()
         }
         tried = pd.Index(sorted([*self.scores, *self.failures]), name="n_components")
@@ -91,7 +91,7 @@ class Scorer:
         """`chosen` has the supports, and `ranks` counts the coefficients of each component of their `fit`."""
         problem, sample, count = self.problem, self.sample, len(chosen)
         size = sum(map(problem.size, supports(problem, chosen)))
-        extra = correction_of(fit.components, ranks, sample, self.shares)
+        extra = surcharge_of(fit.components, ranks, sample, self.shares)
         n_parameters = ranks.sum().item() + 2 * count - 1
         return Score(fit.llf, n_parameters, size, count * problem.n_candidates, sample.nobs, extra)
 

@@ -14,8 +14,8 @@ from hdstats._parallel import stop_if_abandoned
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine.problem import Problem
 from hdstats.mixtures.components import SPARE_ROWS, Components, assemble, least_sd, posterior
-from hdstats.mixtures.correction import correction, distinct_shares
 from hdstats.mixtures.directions import by_promise, evidence, sparse_directions
+from hdstats.mixtures.surcharge import distinct_shares, surcharge
 from hdstats.tuning.folds import Units
 
 _MOST_ROWS, _MOST_COLUMNS = 2000, 1000  # that the search looks at
@@ -35,7 +35,7 @@ class _Batch:
     errors: Floats
     coefficients: Floats
     variances: Floats
-    scores: Floats  # EBIC, with the correction
+    scores: Floats  # EBIC, with the surcharge
 
     def take(self, chosen: Indices | slice) -> "_Batch":
         return _Batch(*(getattr(self, each.name)[chosen] for each in fields(self)))
@@ -226,7 +226,7 @@ class Search:
         variances = np.maximum(variances, self.least_variance)
         memberships, densities = posterior(errors, variances, rows / n, self.precision)
         scores = self.column_cost * selected.sum(axis=-1) - 2 * densities @ freq_weights
-        scores += correction(rows, batch.memberships @ self.shares, sizes, variances)
+        scores += surcharge(rows, batch.memberships @ self.shares, sizes, variances)
         scores += 100 * n * (thin.any(axis=-1) + 2 * collapsed.any(axis=-1))  # more than any fit can gain
         return _Batch(slots, memberships, errors, coefficients, variances, scores)
 

@@ -13,7 +13,7 @@ from scipy import special, stats
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import hdstats as hd
-from hdstats.mixtures.correction import distinct_shares
+from hdstats.mixtures.surcharge import distinct_shares
 
 FLEXMIX = json.loads((Path(__file__).parents[1] / "reference/flexmix.json").read_text())["fits"]
 

@@ -133,7 +133,7 @@ def test_criteria_score_the_refit(result):
     assert result.bic == pytest.approx(9 * np.log(150) - 2 * result.refit().llf)
     assert result.ebic == pytest.approx(result.bic + 2 * 4 * np.log(2 * 20))
     assert result.ebic == result.component_criteria["ebic"].min()
-    assert result.tuning["score"].min() == result.ebic + result.component_criteria["correction"][2]
+    assert result.tuning["score"].min() == result.ebic + result.component_criteria["surcharge"][2]
 
 
 def test_path(result):

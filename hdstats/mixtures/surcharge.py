@@ -2,7 +2,7 @@
 
 Among n rows, some few always lie close to a plane. Such spurious maxima are often the highest, and BIC's charge for
 each parameter does not grow as they close in. So maxima, supports and numbers of components are all ranked with this
-correction on -2 log-likelihood. It only ranks: no estimate is moved by it.
+surcharge on -2 log-likelihood. It only ranks: no estimate is moved by it.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ from hdstats.engine.sample import Sample
 from hdstats.mixtures.components import Components
 
 _COLUMNS_AT_ONCE = 64
-_LEAST_SPARE = 0.1  # rows; it keeps the correction finite, so that even poor fits have an order
+_LEAST_SPARE = 0.1  # rows; it keeps the surcharge finite, so that even poor fits have an order
 
 
 def distinct_shares(sample: Sample) -> Floats:
@@ -26,7 +26,7 @@ def distinct_shares(sample: Sample) -> Floats:
     return sample.freq_weights / np.bincount(codes, sample.freq_weights)[codes]
 
 
-def correction(rows: Floats, distinct: Floats, sizes: Floats, variances: Floats) -> Floats:
+def surcharge(rows: Floats, distinct: Floats, sizes: Floats, variances: Floats) -> Floats:
     """From each component's rows, distinct rows m, coefficients d and variance. Any leading axes count mixtures.
 
     A line that is r times more precise than the pooled variance fills r^(-d/2) of the room that its coefficients
@@ -41,7 +41,7 @@ def correction(rows: Floats, distinct: Floats, sizes: Floats, variances: Floats)
     return np.sum(rows / distinct * (narrow + few), axis=-1)
 
 
-def correction_of(components: Components, sizes: Floats, sample: Sample, shares: Floats) -> float:
+def surcharge_of(components: Components, sizes: Floats, sample: Sample, shares: Floats) -> float:
     """`shares` are the sample's `distinct_shares`."""
     memberships = components.expect(sample)[0]
-    return float(correction(memberships @ sample.freq_weights, memberships @ shares, sizes, components.variances))
+    return float(surcharge(memberships @ sample.freq_weights, memberships @ shares, sizes, components.variances))
