@@ -102,7 +102,7 @@ class Reader:
     def _coded(self, coding: Coding, reduced: bool, position: int) -> Floats:
         return coding.column(self.read(coding), reduced, position)
 
-    def read(self, coding: Coding) -> Any:
+    def read(self, coding: Coding) -> np.ndarray:
         if coding not in self.values:
             self.values[coding] = coding.read(self.table, self.rows)
         return self.values[coding]

@@ -132,7 +132,7 @@ def is_element(values: Any, labels: Any) -> np.ndarray:
 @stateful_transform
 def cut(
     x: Any, breaks: Any, labels: Any = None, include_lowest: bool = False, right: bool = True, *, _state: Any = None
-) -> Any:
+) -> pd.Categorical | np.ndarray:
     """R's ``cut``. A single number asks for so many intervals of equal length."""
     if not _state and np.ndim(breaks) == 0:
         _state["breaks"] = pd.cut(x, int(breaks), retbins=True)[1]

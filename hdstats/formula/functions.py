@@ -1,5 +1,6 @@
 """The functions that a formula can call: formulaic's, and R's. A dot in R's name is an underscore here."""
 
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
@@ -23,7 +24,7 @@ def seq(start: float, to: float, by: float = 1) -> np.ndarray:
     return start + step * np.arange(int((to - start) / step + 1e-10) + 1)
 
 
-def log(x: Any, base: float | None = None) -> Any:
+def log(x: Any, base: float | None = None) -> np.ndarray:
     return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
@@ -31,7 +32,7 @@ def ifelse(test: Any, yes: Any, no: Any) -> np.ndarray:
     return np.where(test, yes, no)
 
 
-def _summary(function: Any) -> Any:
+def _summary(function: Callable[..., Any]) -> Callable[..., np.ndarray | float]:
     """R's ``na.rm`` changes nothing, since rows with gaps never reach a function."""
     return lambda x, *arguments, na_rm=True, **options: function(np.asarray(x), *arguments, **options)
 

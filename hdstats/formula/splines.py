@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
+from formulaic.materializers import FactorValues
 from formulaic.transforms import TRANSFORMS, stateful_transform
 
 from hdstats._typing import Floats
 
 
 @stateful_transform
-def poly(x: Any, degree: int = 1, raw: bool = False, *, _state: Any = None) -> Any:
+def poly(x: Any, degree: int = 1, raw: bool = False, *, _state: Any = None) -> FactorValues:
     """formulaic's ``poly``, which on too few distinct values would scale rounding errors up to a column."""
     if not (_state or raw) and degree >= (distinct := len(np.unique(x))):
         raise ValueError(f"the degree must be less than the number of distinct values, {distinct}")
@@ -30,7 +31,7 @@ def bs(
     intercept: bool = False,
     Boundary_knots: Any = None,
     _state: Any = None,
-) -> Any:
+) -> FactorValues:
     """formulaic's ``bs``, which as in R continues its end pieces: new data seldom stay within the old range."""
     if Boundary_knots is not None:
         lower_bound, upper_bound = sorted(Boundary_knots)

@@ -41,7 +41,8 @@ def to_bytes(document: dict[str, Any]) -> bytes:
     """The same document always gives the same bytes."""
     packer, buffer = Packer(), BytesIO()
     packed = packer.pack({"format": FORMAT, "version": VERSION, **document})
-    members = {DOCUMENT: json.dumps(packed, allow_nan=False, separators=(",", ":")).encode()}
+    text = json.dumps(packed, allow_nan=False, separators=(",", ":"))
+    members = {DOCUMENT: f"{text}\n".encode()}  # from a zip, R drops a line that has no end
     for name, array in packer.arrays.items():
         npy.write_array(member := BytesIO(), array, version=(1, 0), allow_pickle=False)
         members[name] = member.getvalue()

@@ -245,7 +245,7 @@ def _write_genotypes(coding: genotypes.Coding, names: list[str], privacy: Privac
     lines = coding.markers.index.get_indexer(names)
     lines = lines[lines >= 0]
     for name, levels in coding.levels.items():
-        privacy.check_lookup(name, [], levels)
+        privacy.check_lookup(name, [name], levels)
     return {
         "markers": coding.markers.iloc[lines],
         "means": None if coding.means is None else np.asarray(coding.means[lines]),
