@@ -10,7 +10,7 @@ class ConvergenceWarning(UserWarning):
 
 def warn_not_converged(message: str) -> None:
     """Warn, pointing at the first caller outside the package."""
-    frame, level = sys._getframe(), 1
+    frame, level = sys._getframe(), 1  # noqa: SLF001
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("hdstats.", "functools", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, ConvergenceWarning, stacklevel=level)

@@ -10,7 +10,7 @@ from scipy import special
 
 from hdstats._typing import Floats, Indices
 from hdstats.bayesian.tails import normal_score
-from hdstats.engine.problem import Problem
+from hdstats.engine import Problem
 from hdstats.inference.sandwich import Sandwich
 
 _MOST_RIVALS = 4

@@ -8,9 +8,8 @@ from hdstats._typing import Floats, Indices
 from hdstats.bayesian import prior
 from hdstats.bayesian.prior import Beliefs
 from hdstats.bayesian.regression import Regression, dense, reweighted
+from hdstats.engine import Fit, Problem
 from hdstats.engine.path_solver import PathSolver
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Fit
 from hdstats.penalties import SLOPE
 
 _BURN_IN, _AVERAGED = 20, 80

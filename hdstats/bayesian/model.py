@@ -13,7 +13,7 @@ from hdstats.bayesian.gaussian import MissingBlock
 from hdstats.bayesian.regression import Regression
 from hdstats.bayesian.result import METHODS, ABSLOPEResult, Settings
 from hdstats.design import Design, design_from_arrays
-from hdstats.engine.problem import Problem
+from hdstats.engine import Problem
 from hdstats.formula import design_from_formula
 from hdstats.likelihoods.gaussian.specification import LinearSpecification
 from hdstats.models.formulas import callers_variables

@@ -11,9 +11,7 @@ from scipy import optimize
 
 from hdstats._typing import Floats
 from hdstats.bayesian.gaussian import MissingBlock
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Fit
-from hdstats.engine.sample import Sample
+from hdstats.engine import Fit, Problem, Sample
 from hdstats.likelihoods.gaussian.likelihood import Linear
 
 _ROWS_PER_COEFFICIENT = 5

@@ -13,7 +13,7 @@ from hdstats._typing import Floats
 from hdstats.bayesian.estimator import Solution
 from hdstats.bayesian.regression import Regression, dense
 from hdstats.design import Design
-from hdstats.engine.problem import Problem
+from hdstats.engine import Problem
 from hdstats.likelihoods.gaussian.specification import LinearSpecification
 from hdstats.penalties import SLOPE
 from hdstats.report import Summary, Table, frame_table, listing, number

@@ -6,8 +6,7 @@ import numpy as np
 
 from hdstats._typing import Floats, Indices
 from hdstats.diagnostics.span import Span, squared_lengths
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Fit
+from hdstats.engine import Fit, Problem
 
 _CELLS_AT_ONCE, _MOST_CELLS = 2**17, 2**26
 

@@ -9,7 +9,7 @@ from hdstats.diagnostics.identifiability import CertificateSearch
 from hdstats.diagnostics.irrepresentability import group_condition, pattern_condition, sign_condition
 from hdstats.diagnostics.local import LocalDesign
 from hdstats.diagnostics.records import Condition
-from hdstats.engine.records import Fit
+from hdstats.engine import Fit
 
 # The searches get a number of passes over the design, and not a time, so that the report is reproducible.
 _STEPS, _ROUNDS = (25, 2000), (8, 60)

@@ -10,7 +10,7 @@ import scipy.linalg
 from hdstats._checks import check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
-from hdstats.engine.sample import Sample
+from hdstats.engine import Sample
 from hdstats.inference.wald import two_sided
 from hdstats.models import LM
 from hdstats.penalties import SLOPE, sequences

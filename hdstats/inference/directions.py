@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Nuisance
+from hdstats.engine import Nuisance, Problem
 from hdstats.inference.sandwich import summing
 
 _PROBES, _SAME = 64, 0.9

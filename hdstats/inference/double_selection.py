@@ -9,9 +9,7 @@ from scipy import special
 
 from hdstats._typing import Floats, Indices
 from hdstats.design.records import Randomization
-from hdstats.engine.path import solve_path
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Estimate
+from hdstats.engine import Estimate, Problem, solve_path
 from hdstats.inference.confirmation import confirmed_scores
 from hdstats.inference.directions import SharedDirections
 from hdstats.inference.factors import hidden_factors

@@ -4,7 +4,7 @@ import numpy as np
 
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.grouping import is_constant_within
-from hdstats.engine.problem import Problem
+from hdstats.engine import Problem
 from hdstats.inference.directions import spread_of_candidates
 
 _MOST_FACTORS, _MOST_CELLS, _MOST_OPERATIONS = 10, 2**23, 2**32

@@ -6,11 +6,7 @@ import numpy as np
 
 from hdstats._typing import Floats
 from hdstats.design.response import Response
-from hdstats.engine.likelihood import Likelihood
-from hdstats.engine.path import solve_path
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Fit
-from hdstats.engine.sample import Sample
+from hdstats.engine import Fit, Likelihood, Problem, Sample, solve_path
 from hdstats.inference.double_selection import DoubleSelection
 from hdstats.inference.sandwich import summing
 from hdstats.penalties import Penalty

@@ -8,8 +8,7 @@ import scipy.linalg
 
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Nuisance
+from hdstats.engine import Nuisance, Problem
 from hdstats.storage import Dense
 
 _CELLS_AT_ONCE = 2**20

@@ -7,9 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hdstats._typing import Floats, Indices
-from hdstats.engine.likelihood import Likelihood
-from hdstats.engine.records import Estimate
-from hdstats.engine.tests import Sandwiches
+from hdstats.engine import Estimate, Likelihood, Sandwiches
 
 _POWERS = {"CR2": 0.5, "CR3": 1.0}  # of (I - H)^-1
 _SLIGHT = 0.01  # of a typical subject's squared influence

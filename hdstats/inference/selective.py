@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.engine.records import Fit
-from hdstats.engine.sample import Sample
+from hdstats.engine import Fit, Sample
 from hdstats.inference.debiased import ColumnTests, Debiased
 from hdstats.inference.wald import Wald
 

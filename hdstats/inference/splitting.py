@@ -7,9 +7,7 @@ import numpy as np
 
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats, Indices
-from hdstats.engine.path import solve_path
-from hdstats.engine.problem import Problem
-from hdstats.engine.sample import Sample
+from hdstats.engine import Problem, Sample, solve_path
 from hdstats.exceptions import warn_not_converged
 from hdstats.inference.directions import SharedDirections
 from hdstats.inference.wald import WaldTests, qvalues

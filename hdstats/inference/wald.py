@@ -7,10 +7,8 @@ import numpy as np
 from scipy import special
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.engine.likelihood import Likelihood
+from hdstats.engine import Estimate, Likelihood, Sandwiches
 from hdstats.engine.pooling import Pooled
-from hdstats.engine.records import Estimate
-from hdstats.engine.tests import Sandwiches
 from hdstats.inference.directions import Resemblance
 from hdstats.inference.sandwich import Sandwich
 

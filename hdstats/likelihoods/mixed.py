@@ -10,9 +10,7 @@ from hdstats.covariance.posterior import Posterior
 from hdstats.covariance.random_effects import RandomEffects
 from hdstats.design import Design
 from hdstats.design.messages import quote
-from hdstats.engine.likelihood import Likelihood
-from hdstats.engine.records import Nuisance
-from hdstats.engine.subspace import Subspace
+from hdstats.engine import Likelihood, Nuisance, Subspace
 from hdstats.engine.tests import Kind
 from hdstats.likelihoods.specification import Specification
 

@@ -13,10 +13,7 @@ from hdstats.design import Design
 from hdstats.design.groups import Groups
 from hdstats.design.response import NUMERIC, ResponseCoding
 from hdstats.design.row_labels import read_clusters
-from hdstats.engine.likelihood import Likelihood
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Fit, Method
-from hdstats.engine.sample import Sample
+from hdstats.engine import Fit, Likelihood, Method, Problem, Sample
 from hdstats.engine.tests import Kind
 from hdstats.families import GAUSSIAN, Family
 from hdstats.missing.encoder import impute, wants_imputation

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.engine.likelihood import Likelihood
-from hdstats.engine.sample import Sample
+from hdstats.engine import Likelihood, Sample
 
 LEAST_SD = 1e-10  # of a component's error, over the response's: any less may be rounding error
 SPARE_ROWS = 2  # that a component needs beyond its coefficients

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from hdstats._typing import Floats, Mask
-from hdstats.engine.sample import Sample
+from hdstats.engine import Sample
 from hdstats.mixtures.scoring import Refit
 
 _BLIND = 1e4  # a prediction's variance, over the error's

@@ -9,8 +9,7 @@ import numpy as np
 
 from hdstats._parallel import stop_if_abandoned
 from hdstats._typing import Floats, Indices
-from hdstats.engine.likelihood import Likelihood
-from hdstats.engine.sample import Sample
+from hdstats.engine import Likelihood, Sample
 from hdstats.mixtures.components import (
     CollapseError,
     Components,

@@ -6,8 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from hdstats._typing import Floats
-from hdstats.engine.sample import Sample
-from hdstats.engine.subspace import Subspace
+from hdstats.engine import Sample, Subspace
 from hdstats.mixtures.components import Components
 from hdstats.mixtures.em import Ordinary
 

@@ -11,8 +11,7 @@ import pandas as pd
 from hdstats._checks import check_count, check_flag
 from hdstats._parallel import serial_blas
 from hdstats.design import Design, design_from_arrays
-from hdstats.engine.likelihood import Likelihood
-from hdstats.engine.problem import Problem
+from hdstats.engine import Likelihood, Problem
 from hdstats.formula import design_from_formula
 from hdstats.likelihoods.gaussian.specification import LinearSpecification
 from hdstats.mixtures.components import SPARE_ROWS, CollapseError

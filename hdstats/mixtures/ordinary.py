@@ -11,7 +11,7 @@ import pandas as pd
 from hdstats._checks import check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.engine.sample import Sample
+from hdstats.engine import Sample
 from hdstats.inference.wald import two_sided
 from hdstats.mixtures.components import Components
 from hdstats.mixtures.em import Ordinary

@@ -14,7 +14,7 @@ from scipy import special
 
 from hdstats._typing import Mask
 from hdstats.design.messages import quote
-from hdstats.engine.likelihood import Likelihood
+from hdstats.engine import Likelihood
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures.components import CollapseError
 from hdstats.mixtures.deletion import deletions

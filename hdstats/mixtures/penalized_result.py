@@ -11,8 +11,7 @@ import pandas as pd
 from hdstats._checks import check_count, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.engine.likelihood import Likelihood
-from hdstats.engine.sample import Sample
+from hdstats.engine import Likelihood, Sample
 from hdstats.inference.selective import refuse_reused_rows
 from hdstats.inference.splitting import split_qvalues
 from hdstats.mixtures.em import Ordinary, Solution

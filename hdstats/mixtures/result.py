@@ -10,7 +10,7 @@ import pandas as pd
 from hdstats._checks import check_flag
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.engine.sample import Sample
+from hdstats.engine import Sample
 from hdstats.families import Family
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures.components import Components, posterior

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
-from hdstats.engine.problem import Problem
-from hdstats.engine.sample import Sample
+from hdstats.engine import Problem, Sample
 from hdstats.mixtures.components import Components
 from hdstats.mixtures.em import MAX_CYCLES, ML_TOLERANCE, Ordinary, Solution
 from hdstats.mixtures.search import ROWS_PER_COLUMN

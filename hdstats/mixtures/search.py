@@ -12,7 +12,7 @@ import numpy as np
 
 from hdstats._parallel import stop_if_abandoned
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.engine.problem import Problem
+from hdstats.engine import Problem
 from hdstats.mixtures.components import SPARE_ROWS, Components, assemble, least_sd, posterior
 from hdstats.mixtures.directions import by_promise, evidence, sparse_directions
 from hdstats.mixtures.surcharge import distinct_shares, surcharge

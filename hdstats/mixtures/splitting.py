@@ -12,8 +12,7 @@ from scipy import special
 
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats, Indices
-from hdstats.engine.problem import Problem
-from hdstats.engine.sample import Sample
+from hdstats.engine import Problem, Sample
 from hdstats.inference.splitting import aggregated
 from hdstats.mixtures.components import Components, posterior
 from hdstats.mixtures.search import Search

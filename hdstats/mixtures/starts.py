@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from hdstats.engine.problem import Problem
+from hdstats.engine import Problem
 from hdstats.mixtures.components import CollapseError, Components
 from hdstats.mixtures.em import Solution
 from hdstats.mixtures.scoring import ROUGH_TOLERANCE, Refit, Scorer, has_too_few_rows

@@ -8,7 +8,7 @@ surcharge on -2 log-likelihood. It only ranks: no estimate is moved by it.
 import numpy as np
 
 from hdstats._typing import Floats
-from hdstats.engine.sample import Sample
+from hdstats.engine import Sample
 from hdstats.mixtures.components import Components
 
 _COLUMNS_AT_ONCE = 64

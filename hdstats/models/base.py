@@ -13,8 +13,8 @@ from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.design import Design, interactions
 from hdstats.design.groups import find_groups
-from hdstats.engine.path import SolutionPath, solve_all, solve_path
-from hdstats.engine.problem import Problem
+from hdstats.engine import Problem, solve_path
+from hdstats.engine.path import SolutionPath, solve_all
 from hdstats.likelihoods.mixed import refuse_spanned_effects
 from hdstats.likelihoods.specification import BoundModel, Specification
 from hdstats.models.units import with_shared_rows

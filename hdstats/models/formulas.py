@@ -14,7 +14,7 @@ from hdstats.models.options import DataOptions, checked
 
 def callers_variables() -> Mapping[str, Any]:
     """As in R, a formula may use the names that are in scope where the model is made."""
-    frame = sys._getframe(2)
+    frame = sys._getframe(2)  # noqa: SLF001
     return ChainMap(dict(frame.f_locals), frame.f_globals)
 
 

@@ -8,8 +8,7 @@ from typing import Any
 import pandas as pd
 
 from hdstats._parallel import serial_blas
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Fit
+from hdstats.engine import Fit, Problem
 from hdstats.families import Family
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Summary, Table, number

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from hdstats.engine.records import Fit, Sorting
+from hdstats.engine import Fit
+from hdstats.engine.records import Sorting
 from hdstats.report import Table, listing, number
 
 

@@ -4,7 +4,7 @@ from itertools import compress
 
 import numpy as np
 
-from hdstats.engine.records import Fit
+from hdstats.engine import Fit
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Table, listing, random_effects_table
 from hdstats.results.fitted import FittedModel

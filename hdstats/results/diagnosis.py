@@ -11,7 +11,7 @@ from hdstats.diagnostics import Condition, resolution
 from hdstats.diagnostics.irrepresentability import SingularSupportError
 from hdstats.diagnostics.local import LocalDesign, check_size
 from hdstats.diagnostics.selected import selection_conditions
-from hdstats.engine.records import Fit
+from hdstats.engine import Fit
 from hdstats.inference.double_selection import DoubleSelection
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Report, Summary, Table, listing, number

@@ -4,8 +4,7 @@ import pandas as pd
 
 from hdstats.diagnostics import Condition, PatternCondition
 from hdstats.diagnostics.resolution import LEAST_CORRELATION, LIKELIHOOD_RATIO
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Fit
+from hdstats.engine import Fit, Problem
 from hdstats.likelihoods.robust.ranks import Ranks
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import AdaptiveLasso, Lasso, RelaxedLasso, Sorted, ThresholdedLasso

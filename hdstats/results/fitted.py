@@ -13,8 +13,7 @@ from hdstats._typing import Floats, Indices
 from hdstats.covariance.posterior import Posterior
 from hdstats.design import Design, NewRows
 from hdstats.design.records import NewEffects
-from hdstats.engine.records import Fit
-from hdstats.engine.sample import Sample
+from hdstats.engine import Fit, Sample
 from hdstats.families import Family
 from hdstats.likelihoods.mixed import WithEffects
 from hdstats.likelihoods.robust.ranks import Ranks

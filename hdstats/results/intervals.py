@@ -13,7 +13,7 @@ from hdstats.design.labels import MISSING, UNSEEN
 from hdstats.design.records import NewEffects, NewRows
 from hdstats.design.table import Table, as_table
 from hdstats.design.vectors import RowVectors
-from hdstats.engine.records import Estimate
+from hdstats.engine import Estimate
 from hdstats.inference.wald import WaldTests
 from hdstats.likelihoods.glm.predictive import bounded_means, response_limits
 from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed

@@ -10,7 +10,7 @@ import pandas as pd
 from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
-from hdstats.engine.records import Estimate
+from hdstats.engine import Estimate
 from hdstats.families import Family
 from hdstats.inference.wald import Wald, WaldTests
 from hdstats.likelihoods.mixed import refuse_spanned_effects

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_number
-from hdstats.engine.path import solve_all, solve_path
-from hdstats.engine.problem import NEVER_ENTERS, Problem
-from hdstats.engine.records import Fit
+from hdstats.engine import Fit, Problem, solve_path
+from hdstats.engine.path import solve_all
+from hdstats.engine.problem import NEVER_ENTERS
 from hdstats.exceptions import warn_not_converged
 from hdstats.likelihoods.robust.m_estimation import MEstimation
 from hdstats.likelihoods.robust.outliers import shifted_fit

@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Indices
+from hdstats.engine import Fit, Problem
 from hdstats.engine.path import solve_all
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Fit
 from hdstats.likelihoods.mixed import WithEffects
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import path_plots

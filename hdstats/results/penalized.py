@@ -10,8 +10,8 @@ import pandas as pd
 from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
+from hdstats.engine import Problem
 from hdstats.engine.path import solve_down_to
-from hdstats.engine.problem import Problem
 from hdstats.engine.records import Sorting
 from hdstats.inference.confirmation import confirmed_scores
 from hdstats.likelihoods.specification import BoundModel

@@ -12,7 +12,7 @@ from hdstats._parallel import serial_blas
 from hdstats._typing import Mask
 from hdstats.design import interactions
 from hdstats.design.coefficients import Coefficients, NotInModelError
-from hdstats.engine.problem import Problem
+from hdstats.engine import Problem
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.double_selection import DoubleSelection
 from hdstats.inference.selective import refuse_reused_rows

@@ -12,7 +12,7 @@ import pandas as pd
 
 from hdstats._checks import check_flag, check_number
 from hdstats._typing import Floats
-from hdstats.engine.problem import Problem
+from hdstats.engine import Problem
 from hdstats.penalties import Sorted
 from hdstats.tuning.refits import CriterionInputs, RefitCache
 from hdstats.tuning.rule import Choice, Rule, best_position

@@ -11,8 +11,7 @@ from hdstats._checks import check_count, check_flag
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats
 from hdstats.design.row_labels import row_codes
-from hdstats.engine.path import solve_path
-from hdstats.engine.problem import Problem
+from hdstats.engine import Problem, solve_path
 from hdstats.exceptions import warn_not_converged
 from hdstats.tuning.folds import Folds, Units
 from hdstats.tuning.refits import RefitCache

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.engine.sample import Sample
+from hdstats.engine import Sample
 from hdstats.storage.ordering import row_order
 
 Folds = Callable[[int], Floats]  # how many times each row is in a given fold

@@ -8,9 +8,8 @@ import numpy as np
 from hdstats._parallel import stop_if_abandoned
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.grouping import is_constant_within
+from hdstats.engine import Estimate, Fit, Likelihoods, Problem
 from hdstats.engine.df import DegreesOfFreedom
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Estimate, Fit, Likelihoods
 from hdstats.engine.subspace import ColumnPool
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
-from hdstats.engine.problem import Problem
+from hdstats.engine import Problem
 from hdstats.tuning.refits import RefitCache
 
 

@@ -12,7 +12,7 @@ from hdstats.beyond.dantzig.results import DantzigResult
 from hdstats.beyond.inputs import ROUNDING, check_missing, check_tol
 from hdstats.beyond.norms import sequence_of, sorted_penalty
 from hdstats.design import Design, design_from_arrays
-from hdstats.engine.records import Fit, Nuisance
+from hdstats.engine import Fit, Nuisance
 from hdstats.formula import design_from_formula
 from hdstats.models import LM, options
 from hdstats.models.base import BaseModel

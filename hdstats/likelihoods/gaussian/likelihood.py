@@ -7,10 +7,7 @@ import numpy as np
 
 from hdstats._core.loss import Loss
 from hdstats._typing import Floats, Indices
-from hdstats.engine.likelihood import Likelihood, Maximum
-from hdstats.engine.records import Fit, Likelihoods, Method, Nuisance, Uncertainty
-from hdstats.engine.subspace import Subspace
-from hdstats.engine.tests import Tests
+from hdstats.engine import Fit, Likelihood, Likelihoods, Maximum, Method, Nuisance, Subspace, Tests, Uncertainty
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
 """The model of `hdstats.lm`."""
 
 from hdstats.design import Design
-from hdstats.engine.records import Fit
-from hdstats.engine.sample import Sample
+from hdstats.engine import Fit, Sample
 from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.likelihoods.specification import Description, Specification
 

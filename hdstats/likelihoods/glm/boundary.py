@@ -8,7 +8,7 @@ import numpy as np
 from hdstats._core.glm import BoundedLoss
 from hdstats._core.solver import Solver
 from hdstats._typing import Floats, Mask
-from hdstats.engine.sample import Sample
+from hdstats.engine import Sample
 from hdstats.families import Family
 
 _ROUNDS, _FIRST_STIFFNESS = 60, 100

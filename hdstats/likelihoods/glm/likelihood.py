@@ -11,9 +11,7 @@ from hdstats._core.glm import BoundedLoss, GLMLoss
 from hdstats._core.loss import Loss
 from hdstats._core.solver import Solver
 from hdstats._typing import Floats, Indices
-from hdstats.engine.likelihood import Likelihood, Maximum
-from hdstats.engine.records import Fit, Likelihoods, Method, Nuisance, Uncertainty
-from hdstats.engine.subspace import Subspace
+from hdstats.engine import Fit, Likelihood, Likelihoods, Maximum, Method, Nuisance, Subspace, Uncertainty
 from hdstats.engine.unpenalized import coordinates_of, unpenalized_solver
 from hdstats.families import Family
 from hdstats.likelihoods.glm import dispersion

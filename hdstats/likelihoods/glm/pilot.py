@@ -8,9 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hdstats.engine.path import solve_path
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Estimate
+from hdstats.engine import Estimate, Problem, solve_path
 from hdstats.likelihoods.glm.likelihood import Generalized
 from hdstats.penalties import Lasso
 from hdstats.tuning.criteria import EBIC

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 from hdstats.design import Design
 from hdstats.design.response import NUMERIC, ResponseCoding
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Fit
-from hdstats.engine.sample import Sample
+from hdstats.engine import Fit, Problem, Sample
 from hdstats.likelihoods.glm.likelihood import Generalized
 from hdstats.likelihoods.glm.pilot import with_estimated_alpha
 from hdstats.likelihoods.glm.response import BinomialCoding, CountCoding

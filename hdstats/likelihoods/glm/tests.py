@@ -5,9 +5,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.engine.likelihood import Likelihood
-from hdstats.engine.records import Estimate, Fit
-from hdstats.engine.tests import Sandwiches, Tests
+from hdstats.engine import Estimate, Fit, Likelihood, Sandwiches, Tests
 from hdstats.likelihoods.glm import firth
 
 if TYPE_CHECKING:

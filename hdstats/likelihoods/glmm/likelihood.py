@@ -14,10 +14,8 @@ from hdstats._typing import Floats, Indices
 from hdstats.covariance.base import INDEPENDENT
 from hdstats.covariance.grouping import Grouping
 from hdstats.covariance.posterior import Posterior
-from hdstats.engine.likelihood import Maximum
+from hdstats.engine import Estimate, Fit, Likelihoods, Maximum, Method, Nuisance, Subspace, Uncertainty
 from hdstats.engine.quasi_newton import QuasiNewton
-from hdstats.engine.records import Estimate, Fit, Likelihoods, Method, Nuisance, Uncertainty
-from hdstats.engine.subspace import Subspace
 from hdstats.families import Family
 from hdstats.likelihoods.glm.likelihood import Generalized
 from hdstats.likelihoods.glmm.objective import RUNAWAY_THETA, LaplaceObjective

@@ -7,8 +7,8 @@ import scipy.linalg
 
 from hdstats._core.quadrature import Quadrature
 from hdstats._typing import Floats
+from hdstats.engine import Nuisance
 from hdstats.engine.quasi_newton import QuasiNewton, differenced
-from hdstats.engine.records import Nuisance
 from hdstats.likelihoods.glmm.quadrature import point_counts, rule
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ import numpy as np
 from hdstats._checks import check_count
 from hdstats._typing import Floats
 from hdstats.design import Design
-from hdstats.engine.records import Fit, Method
-from hdstats.engine.sample import Sample
+from hdstats.engine import Fit, Method, Sample
 from hdstats.likelihoods.glm.specification import FamilySpecification
 from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
 from hdstats.likelihoods.glmm.quadrature import can_integrate

@@ -7,7 +7,7 @@ import numpy as np
 from hdstats._core.laplace import Laplace
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.levels import effective_df, levels_behind
-from hdstats.engine.records import Estimate, Fit
+from hdstats.engine import Estimate, Fit
 from hdstats.likelihoods.glm.tests import GLMTests
 
 if TYPE_CHECKING:

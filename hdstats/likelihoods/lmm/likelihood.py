@@ -16,9 +16,7 @@ from hdstats._typing import Floats, Indices, Mask
 from hdstats.covariance.base import Stratum
 from hdstats.covariance.grouping import is_nested
 from hdstats.covariance.posterior import Posterior
-from hdstats.engine.likelihood import Maximum
-from hdstats.engine.records import Fit, Likelihoods, Method, Nuisance, Uncertainty
-from hdstats.engine.subspace import Subspace
+from hdstats.engine import Fit, Likelihoods, Maximum, Method, Nuisance, Subspace, Uncertainty
 from hdstats.likelihoods.gaussian.likelihood import Gaussian
 from hdstats.likelihoods.mixed import WithEffects
 

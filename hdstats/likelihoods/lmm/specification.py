@@ -6,8 +6,7 @@ from typing import Self
 from hdstats._checks import check_flag
 from hdstats._typing import Floats
 from hdstats.design import Design
-from hdstats.engine.records import Fit, Method
-from hdstats.engine.sample import Sample
+from hdstats.engine import Fit, Method, Sample
 from hdstats.likelihoods.lmm.crossed import Crossed
 from hdstats.likelihoods.lmm.likelihood import Mixed
 from hdstats.likelihoods.mixed import MixedSpecification, factor_names, refuse_confounded, refuse_too_many_effects

@@ -11,9 +11,7 @@ from hdstats._core.loss import Loss
 from hdstats._core.robust import ScaledLoss
 from hdstats._order import mad, quantile
 from hdstats._typing import Floats
-from hdstats.engine.likelihood import Likelihood, Maximum
-from hdstats.engine.records import Estimate, Fit, Likelihoods, Nuisance, Uncertainty
-from hdstats.engine.subspace import Subspace
+from hdstats.engine import Estimate, Fit, Likelihood, Likelihoods, Maximum, Nuisance, Subspace, Uncertainty
 from hdstats.likelihoods.robust.tests import RobustTests
 
 _MAD_EFFICIENCY = 0.37

@@ -12,9 +12,7 @@ from hdstats._core.robust import ScaledLoss
 from hdstats._core.solver import Solver
 from hdstats._order import mad
 from hdstats._typing import Floats
-from hdstats.engine.likelihood import Maximum
-from hdstats.engine.records import Fit, Method
-from hdstats.engine.subspace import Subspace
+from hdstats.engine import Fit, Maximum, Method, Subspace
 from hdstats.engine.unpenalized import coordinates_of, unpenalized_solver
 from hdstats.likelihoods.robust.likelihood import Robust
 from hdstats.losses import Huber, Smooth

@@ -7,7 +7,7 @@ import numpy as np
 
 from hdstats._core.sorted_l1 import proximal_step
 from hdstats._typing import Floats
-from hdstats.engine.records import Fit, Nuisance
+from hdstats.engine import Fit, Nuisance
 from hdstats.likelihoods.robust.likelihood import PilotScale
 from hdstats.likelihoods.robust.m_estimation import MEstimation
 from hdstats.losses import Smooth

@@ -6,8 +6,7 @@ import numpy as np
 
 from hdstats._order import quantile
 from hdstats._typing import Indices
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Fit
+from hdstats.engine import Fit, Problem
 from hdstats.engine.strategies import path_strategy
 from hdstats.likelihoods.robust.likelihood import Robust
 from hdstats.likelihoods.robust.m_estimation import MEstimation

@@ -12,9 +12,7 @@ from hdstats._core.robust import CheckLoss
 from hdstats._core.solver import Solver
 from hdstats._order import mad, quantile
 from hdstats._typing import Floats
-from hdstats.engine.likelihood import Maximum
-from hdstats.engine.records import Fit, Method
-from hdstats.engine.subspace import Subspace
+from hdstats.engine import Fit, Maximum, Method, Subspace
 from hdstats.likelihoods.robust.likelihood import Robust
 
 _FIRST_WIDTH, _LEAST_WIDTH, _NARROWING, _ROUNDS = 0.03, 1e-5, 0.4, 200

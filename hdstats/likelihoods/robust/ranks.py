@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdstats._typing import Floats
-from hdstats.engine.sample import Sample
+from hdstats.engine import Sample
 from hdstats.likelihoods.gaussian.likelihood import GaussianTests, Linear
 
 

@@ -3,10 +3,7 @@
 from dataclasses import dataclass
 
 from hdstats.design import Design
-from hdstats.engine.likelihood import Likelihood
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Fit, Method
-from hdstats.engine.sample import Sample
+from hdstats.engine import Fit, Likelihood, Method, Problem, Sample
 from hdstats.likelihoods.robust.m_estimation import MEstimation
 from hdstats.likelihoods.robust.pilot import with_pilot_scale
 from hdstats.likelihoods.robust.quantile import QuantileRegression

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hdstats._typing import Floats
-from hdstats.engine.records import Estimate, Fit
-from hdstats.engine.tests import Sandwiches, Tests
+from hdstats.engine import Estimate, Fit, Sandwiches, Tests
 
 if TYPE_CHECKING:
     from hdstats.likelihoods.robust.likelihood import Robust  # noqa: F401
