@@ -26,12 +26,12 @@ class Functions:
     def __init__(self, given: Mapping[str, Callable[..., Any]] | None) -> None:
         if given is not None and not isinstance(given, Mapping):
             raise TypeError(f"functions must be a dict such as {{'name': function}}, not a {type(given).__name__}.")
-        self._given, self.missing = given or {}, dict[str, None]()
+        self.given, self.missing = given or {}, dict[str, None]()
 
     def get(self, name: str) -> Callable[..., Any]:
-        if not callable(self._given.get(name)):
+        if not callable(self.given.get(name)):
             self.missing[name] = None
-        return _Passed(self._given.get(name))
+        return _Passed(self.given.get(name))
 
     def check(self) -> None:
         if self.missing:

@@ -1,5 +1,6 @@
 """Saving and loading."""
 
+import gzip
 from collections.abc import Callable, Mapping
 from io import BytesIO
 from os import PathLike
@@ -10,7 +11,7 @@ import hdstats
 from hdstats._checks import check_flag
 from hdstats.beyond.graphs.report import EdgeReport
 from hdstats.genetics.scan import Scan
-from hdstats.io import fits, reports
+from hdstats.io import fits, release_0_1, reports
 from hdstats.io.archive import RefusedFileError, file_type, read_document, to_bytes, write_atomically
 from hdstats.io.expressions import Functions
 from hdstats.io.record import Fields, Record
@@ -80,15 +81,18 @@ def save(result: object, contents: Fields, path: str | PathLike[str], include_su
     write_atomically(path, content)
 
 
-def load(path: str | PathLike[str], *, functions: Mapping[str, Callable[..., Any]] | None = None) -> Loaded:
+def load(path: str | PathLike[str], *, functions: Mapping[str, Callable[..., Any]] | None = None) -> Loaded | Any:
     """Read a result or a report that `save` wrote. No code from the file is run, now or when it predicts.
+
+    It also opens a pickle that hdstats 0.1.0 wrote, gzipped or not. Its results come back whole, in whatever lists,
+    tuples and dicts held them.
 
     Parameters
     ----------
     path : str or path
     functions : dict, optional
         Your own functions that the terms in use call, by their names in the formula, such as ``"dose_of"`` or
-        ``"special.expit"``.
+        ``"special.erf"``. For a pickle, those of all terms, and the class or the functions of your own penalty or loss.
 
     Raises
     ------
@@ -110,8 +114,11 @@ def _read(file: IO[bytes], functions: Functions) -> Loaded:
         case "empty":
             raise RefusedFileError("is empty: it was truncated, or never written.")
         case "pickle":
-            raise RefusedFileError("is not an hdstats file, but looks like a pickle, which could run code.")
-        case "gzip" | "other":
+            return release_0_1.read(file, functions)
+        case "gzip":
+            with gzip.open(file) as unpacked:
+                return release_0_1.read(unpacked, functions)
+        case "other":
             raise RefusedFileError("is not an hdstats file, or its start is damaged.")
     try:
         document = read_document(file)
