@@ -119,6 +119,16 @@ def test_the_users_code_must_be_passed_again(load, name, missing):
         load(name, functions=None)
 
 
+def test_sliced_arrow_columns_and_regular_dates(load):
+    pytest.importorskip("pyarrow")
+    frame = pd.DataFrame(
+        {"text": ["a", None, "é", "d"], "whole": [1, 2, None, 4]}, pd.date_range("2020-01-01", periods=4)
+    )
+    frame = frame.convert_dtypes(dtype_backend="pyarrow")[1:]
+    found = load(pickle.dumps([hd.penalties.Lasso(), frame]))[1]
+    assert (found.to_csv(), found.index.freq) == (frame.to_csv(), frame.index.freq)
+
+
 class Call:
     def __init__(self, *reduced):
         self.reduced = reduced

@@ -9,6 +9,7 @@ import re
 from collections import OrderedDict
 from decimal import Decimal
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -20,6 +21,7 @@ from scipy import sparse
 from hdstats.io.release_0_1.stored import Builder, Builders, Stored, called, not_allowed, unchanged, within
 
 _TIME_UNITS = {7: "s", 8: "ms", 9: "us", 10: "ns"}  # by NumPy's codes
+_ARROW_TYPES = {"string": "<i4", "large_string": "<i8", "int32": "<i4", "int64": "<i8", "double": "<f8"}
 _OFFSETS = """
     Nano Micro Milli Second Minute Hour Day BusinessDay Week MonthBegin MonthEnd
     QuarterBegin QuarterEnd YearBegin YearEnd
@@ -114,16 +116,24 @@ def _text_dtype(build: Builder, old: Stored) -> Any:
     return pd.Index([""]).dtype if old.args and build(old.args[1]) is not pd.NA else pd.StringDtype()
 
 
-def _arrow_text(build: Builder, old: Stored) -> Any:
-    texts, chunks = [], old.state["_pa_array"]
-    for chunk in chunks.args[0] if chunks.kind == "pyarrow.chunked_array" else [chunks]:
-        kind, length, _, first, buffers = chunk.args[0][:5]
-        valid, ends, content = (each and bytes(build(each.args[0])) for each in buffers)
-        ends = np.frombuffer(ends, {"string": "<i4", "large_string": "<i8"}[kind.args[0]]).tolist()
-        for k in range(first, first + length):
-            is_valid = valid is None or valid[k // 8] >> k % 8 & 1
-            texts.append((content or b"")[ends[k] : ends[k + 1]].decode() if is_valid else np.nan)
-    return pd.Series(texts, dtype=_text_dtype(build, old.state["_dtype"])).values
+def _arrow_array(build: Builder, old: Stored) -> Any:
+    """Text or numbers, as pandas' own arrays, so that reading them needs no pyarrow."""
+    chunks, dtype = old.state["_pa_array"], old.state["_dtype"]
+    chunks = chunks.args[0] if chunks.kind == "pyarrow.chunked_array" else [chunks]
+    cells = [cell for chunk in chunks for cell in _arrow_cells(build, chunk)]
+    return pd.array(cells, _text_dtype(build, dtype) if dtype.kind == "pandas.StringDtype" else None)
+
+
+def _arrow_cells(build: Builder, chunk: Stored) -> list[Any]:
+    """The buffers hold a bit for each cell that is not null, then numbers: for text, where each cell starts."""
+    kind, length, _, first, buffers = chunk.args[0][:5]
+    if kind.kind != "pyarrow.type_for_alias" or kind.args[0] not in _ARROW_TYPES:
+        raise not_allowed(f"{kind.name}{build(kind.args)}")
+    valid, content, *text = (bytes(build(each.args[0])) if each else b"" for each in buffers)
+    cells = np.frombuffer(content, _ARROW_TYPES[kind.args[0]]).tolist()
+    if text:
+        cells = [text[0][start:end].decode() for start, end in pairwise(cells)]
+    return [cells[k] if not valid or valid[k // 8] >> k % 8 & 1 else None for k in range(first, first + length)]
 
 
 def _masked(cls: type, build: Builder, old: Stored) -> Any:
@@ -213,7 +223,8 @@ BUILDERS: Builders = {
     ),
     "numpy._reconstruct": _array,
     "numpy.dtype": _dtype,
-    "pandas.ArrowStringArray": _arrow_text,
+    "pandas.ArrowExtensionArray": _arrow_array,
+    "pandas.ArrowStringArray": _arrow_array,
     "pandas.DataFrame": _frame,
     "pandas.NA": lambda build, old: pd.NA,
     "pandas.Series": _series,
@@ -229,6 +240,6 @@ PARTS = {  # read by the builders above, or never
     *within("pandas", "Categorical DatetimeArray NumpyExtensionArray PeriodArray StringArray TimedeltaArray"),
     *within("pandas", "CategoricalIndex DatetimeIndex Index IntervalIndex MultiIndex PeriodIndex RangeIndex"),
     *within("pandas", "TimedeltaIndex BooleanDtype CategoricalDtype DatetimeTZDtype NumpyEADtype PeriodDtype"),
-    *within("pandas", "StringDtype Float32Dtype Float64Dtype"),
+    *within("pandas", "ArrowDtype StringDtype Float32Dtype Float64Dtype"),
     *(f"pandas.{sign}Int{bits}Dtype" for sign in ("", "U") for bits in (8, 16, 32, 64)),
 }

@@ -75,7 +75,8 @@ class _Binder(ast.NodeTransformer):
     def visit(self, node: ast.AST) -> ast.AST:
         root, attributes = node, list[str]()
         while isinstance(root, ast.Attribute):
-            root, attributes = root.value, [root.attr, *attributes]
+            attributes.insert(0, root.attr)
+            root = root.value
         if not isinstance(root, ast.Name) or root.id in self.varying:
             return self.generic_visit(node)
         if root.id in self.objects:
@@ -93,7 +94,8 @@ class _Binder(ast.NodeTransformer):
     def _binding(self, name: str, attributes: list[str]) -> tuple[Fields, list[str]]:
         """And the attributes that are still to be taken of it."""
         old, state = self.objects[name], self.build(self.states.get(name))
-        if not isinstance(old, Stored | type) or old.kind in data.BUILDERS:  # type: ignore[union-attr]
+        is_instance_of_data = isinstance(old, Stored) and old.kind in data.BUILDERS
+        if is_instance_of_data or not isinstance(old, Stored | type) or getattr(old, "kind", None) == "pandas.NA":
             return self._value(old, attributes)
         self.build.excuse(old)
         fallback = old.name.rpartition(".")[2]  # type: ignore[union-attr]

@@ -125,19 +125,15 @@ def _mixture_path(build: Builder, old: Stored) -> MixturePath:
 
 def _penalized_mixture(build: Builder, old: Stored) -> PenalizedMixture:
     study, path = _study(build, old), old.state["_path"]
-    return PenalizedMixture(
-        study.bound,
-        *build.get(old, "_solution", "_score", "_comparison"),
-        _path_solver(study, path.state["_course"]),
-        *build.get(path, "_fits", "_noise"),
-        study.choice(old.state["_choice"]),
-        build(old.state["_seed"]),
-    )
+    fit, score, comparison, seed = build.get(old, "_solution", "_score", "_comparison", "_seed")
+    fits, noise = build.get(path, "_fits", "_noise")
+    solver, choice = _path_solver(study, path.state["_course"]), study.choice(old.state["_choice"])
+    return PenalizedMixture(study.bound, fit, score, comparison, solver, fits, noise, choice, seed)
 
 
 def _ordinary_mixture(build: Builder, old: Stored) -> OrdinaryMixture:
     study, model = _study(build, old), old.state["_model"].state
-    fields = [
+    fields: list[Any] = [
         study.bound,
         *build.get(old, "_solution", "_score", "_comparison"),
         em.Ordinary(study.likelihood(model["likelihood"]), build(model["columns"])),
