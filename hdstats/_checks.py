@@ -1,6 +1,7 @@
 """Checks of scalar arguments."""
 
 import math
+from collections.abc import Mapping
 from numbers import Integral, Real
 
 
@@ -44,3 +45,8 @@ def check_flag(name: str, value: object) -> bool:
     if not (isinstance(value, bool) or getattr(value, "dtype", None) == "bool"):
         raise TypeError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
+
+
+def refuse_extras(extras: Mapping[str, object]) -> None:
+    if extras:
+        raise TypeError(f"{', '.join(extras)} can only be given with new data.")

@@ -138,9 +138,8 @@ class Gaussian:
     def _fill(self, X: Floats, blocks: Iterator[MissingBlock]) -> None:
         gradients = self.precision.times(_standardized(X, self.means, self.scales))
         for block in blocks:
-            X[block.cells] = self.means[block.columns] - self.scales[block.columns] * block.times(
-                gradients[block.cells]
-            )
+            step = block.times(gradients[block.cells])
+            X[block.cells] = self.means[block.columns] - self.scales[block.columns] * step
 
 
 def _standardized(X: Floats, centres: Floats, scales: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from hdstats._typing import Floats, Indices
 from hdstats.bayesian import prior
 from hdstats.bayesian.prior import Beliefs
-from hdstats.bayesian.regression import Regression, dense, reweighted
+from hdstats.bayesian.regression import Regression, reweighted
 from hdstats.engine import Fit, Problem
 from hdstats.engine.path_solver import PathSolver
 from hdstats.penalties import SLOPE
@@ -92,11 +92,11 @@ class Iteration:
         """Each candidate's |coefficient| times its weighted norm."""
         units = problem.sample.matrix().units[self.penalized]
         norms = problem.sample.precision.sum() ** 0.5 / np.where(units > 0, units, np.inf)
-        return np.abs(dense(fit, self.regression.sample.n_columns)[self.candidates]) * norms
+        return np.abs(fit.dense(self.regression.sample.n_columns)[self.candidates]) * norms
 
     def _between(self, old: State, new: State, step: float) -> State:
         width = self.regression.sample.n_columns
-        coefficients = (1 - step) * dense(old.fit, width) + step * dense(new.fit, width)
+        coefficients = (1 - step) * old.fit.dense(width) + step * new.fit.dense(width)
         return replace(
             new,
             fit=replace(new.fit, columns=np.flatnonzero(coefficients), coefficients=coefficients[coefficients != 0]),

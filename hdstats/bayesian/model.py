@@ -95,9 +95,8 @@ class ABSLOPE:
         settings = Settings(self.q, method, sigma, check_flag("confirm", confirm), check_count("seed", seed, 0))
         rng = np.random.default_rng([seed, *b"abslope"]) if method == "saem" else None
         solution = solve(self._regression, self.q, sigma, settings.confirm, rng)
-        return ABSLOPEResult(
-            self._bound, solution.fit, solution, self._regression, self._design, settings
-        ).warn_if_failed()
+        result = ABSLOPEResult(self._bound, solution.fit, solution, self._regression, self._design, settings)
+        return result.warn_if_failed()
 
     def __repr__(self) -> str:
         design = self._design

@@ -17,10 +17,6 @@ from hdstats.likelihoods.gaussian.likelihood import Linear
 _ROWS_PER_COEFFICIENT = 5
 
 
-def dense(fit: Fit, n_columns: int) -> Floats:
-    return np.bincount(fit.columns, fit.coefficients, n_columns).astype(float)
-
-
 @dataclass(frozen=True)
 class Regression:
     """`problem` has conditional means in its gaps. `blocks` are in units of `scales`."""
@@ -82,13 +78,12 @@ class Regression:
         slopes = self._slopes(fit)
         surprises = self.residuals(fit) / (variance / self.sample.precision + self.missing_variances(fit))
         for block in self.blocks:
-            X[block.cells] += (
-                self.scales[block.columns] * block.times(slopes[block.columns]) * surprises[block.rows, None]
-            )
+            covariances = self.scales[block.columns] * block.times(slopes[block.columns])
+            X[block.cells] += covariances * surprises[block.rows, None]
         return X
 
     def _slopes(self, fit: Fit) -> Floats:
-        return dense(fit, self.sample.n_columns)[int(self.sample.intercept) :] * self.scales
+        return fit.dense(self.sample.n_columns)[int(self.sample.intercept) :] * self.scales
 
 
 def reweighted(problem: Problem, row_weights: Floats) -> Problem:

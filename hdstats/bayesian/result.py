@@ -11,7 +11,7 @@ from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.bayesian.estimator import Solution
-from hdstats.bayesian.regression import Regression, dense
+from hdstats.bayesian.regression import Regression
 from hdstats.design import Design
 from hdstats.engine import Problem
 from hdstats.likelihoods.gaussian.specification import LinearSpecification
@@ -45,10 +45,6 @@ class ABSLOPEResult(Result):
     _regression: Regression
     _incomplete: Design  # as it was given, with its gaps
     _settings: Settings
-
-    @property
-    def params(self) -> pd.Series:
-        return self._by_coefficient(dense(self._fit, len(self._incomplete.names)))
 
     @property
     def inclusion_probabilities(self) -> pd.Series:
@@ -117,14 +113,9 @@ class ABSLOPEResult(Result):
 
     def summary_frame(self) -> pd.DataFrame:
         problem, first = self._regression.problem, int(self._incomplete.intercept)
-        frame = pd.DataFrame(
-            {
-                "coef": self.params,
-                "inclusion probability": self._solution.inclusion,
-                "missing": np.append(np.zeros(first, dtype=int), self.n_missing),
-                "penalized": problem.penalty_weights > 0,
-            }
-        )
+        missing = np.append(np.zeros(first, dtype=int), self.n_missing)
+        table = {"coef": self.params, "inclusion probability": self._solution.inclusion, "missing": missing}
+        frame = pd.DataFrame(table).assign(penalized=problem.penalty_weights > 0)
         return frame.iloc[problem.with_unpenalized(problem.support(self._fit))]
 
     def summary(self, *, max_rows: int = 100) -> Summary:
@@ -143,14 +134,12 @@ class ABSLOPEResult(Result):
             ("Lambda", number(self.lam)),
             ("Selected", f"{penalized.sum()} of {self._n_penalized}"),
         ]
+        level = "With confirm=False the false discovery rate can be well above its level."
+        if settings.confirm:
+            level = "The false discovery rate is calibrated by simulation, not guaranteed; see also fdr()."
         notes = [
             "Zeros are hidden. Criteria score the refit of these terms; refit() also tests them.",
-            "Inclusion probabilities are given the fitted coefficients, so they overstate the certainty. "
-            + (
-                "The false discovery rate is calibrated by simulation, not guaranteed; see also fdr()."
-                if settings.confirm
-                else "With confirm=False the false discovery rate can be well above its level."
-            ),
+            f"Inclusion probabilities are given the fitted coefficients, so they overstate the certainty. {level}",
         ]
         if penalized.sum() > max_rows:
             notes.append(f"Only the first {max_rows} selected terms are listed; summary_frame() has them all.")
@@ -166,16 +155,11 @@ class ABSLOPEResult(Result):
     def _size(self) -> str:
         return f"{len(self.selected)} of {self._n_penalized} columns in use at q={self._settings.q:g}"
 
-    @property
-    def _label(self) -> str:
-        return "ABSLOPE"
+    _label = "ABSLOPE"
 
     @property
     def _predictors(self) -> list[str]:
         return list(self._incomplete.names[int(self._incomplete.intercept) :])
-
-    def _by_coefficient(self, values: Floats) -> pd.Series:
-        return pd.Series(values, index=list(self._incomplete.names), copy=True)
 
     @cached_property
     @serial_blas()

@@ -45,6 +45,5 @@ class Posterior:
         return np.einsum("ra,rak->rk", loadings, responses[effects]), np.maximum(variances, 0) + unseen
 
     def _layout(self) -> list[tuple[Indices, Floats]]:
-        return list(
-            zip(self.covariance.blocking.numbers, self.covariance.loadings(self.factor.parameters), strict=True)
-        )
+        loadings = self.covariance.loadings(self.factor.parameters)
+        return list(zip(self.covariance.blocking.numbers, loadings, strict=True))

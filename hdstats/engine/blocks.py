@@ -34,9 +34,8 @@ def in_groups(
             continue
         whole = independent.all(axis=1)
         factors.append((members[whole], roots[whole]))
-        for columns, gram, root, kept in zip(
-            *(each[~whole] for each in (members, grams, roots, independent)), strict=True
-        ):
+        deficient = (each[~whole] for each in (members, grams, roots, independent))
+        for columns, gram, root, kept in zip(*deficient, strict=True):
             factors.append((columns[None, kept], root[np.ix_(kept, kept)][None]))
             redundancies.append((columns, np.linalg.eigh(gram)[1][:, : np.count_nonzero(~kept)]))
             usable[columns[~kept]] = grouped[columns[~kept]] = False

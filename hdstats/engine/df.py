@@ -33,19 +33,12 @@ class DegreesOfFreedom:
         if not (fit.lam and problem.penalty.ridge_part(np.ones(1), 1).any()):
             count = len(problem.support(fit)) + likelihood.span(problem.unpenalized).rank
             return float(count - (0 if fit.sorting is None else fit.sorting.n_tied(problem.groups)))
-        narrowed, eta = (
-            self._rotated or problem.on_columns(columns),
-            problem.sample.combine(fit.columns, fit.coefficients),
-        )
+        narrowed, eta = self._rotated or problem.on_columns(columns), problem.sample.eta(fit)
         matrix = narrowed.sample.matrix()
         seen = narrowed.describe_columns(matrix)
         X, shrunk = matrix.take(np.arange(matrix.n_columns)), (seen.weights > 0) & (matrix.units > 0)
         scales = narrowed.column_scales(np.flatnonzero(shrunk), fit.nuisance)
-        t = (
-            np.ones(1)
-            if self._rotated
-            else np.abs(fit.coefficients[np.searchsorted(fit.columns, columns[shrunk])]) * scales
-        )
+        t = np.ones(1) if self._rotated else np.abs(fit.dense(problem.sample.n_columns)[columns[shrunk]]) * scales
         bends = fit.lam * seen.weights[shrunk] * problem.penalty.ridge_part(t, seen.response_scale)
         scaled = X[:, shrunk] / (np.sqrt(bends) * scales * matrix.units[shrunk])
         if scaled.shape[1] > len(scaled):  # the same X X' from n columns

@@ -42,7 +42,6 @@ def solve_path(problem: Problem, lambdas: Floats | None = None, *, largest: floa
             if problem.size(support) > largest or problem.is_too_large(support):
                 reason = "more columns were selected than a criterion can judge"
         if reason or fit.separated:
-            return SolutionPath(
-                tuple(fits), reason or "the selected columns separate the outcomes perfectly", lambdas is None
-            )
+            reason = reason or "the selected columns separate the outcomes perfectly"
+            return SolutionPath(tuple(fits), reason, lambdas is None)
     return SolutionPath(tuple(fits), None, lambdas is None)

@@ -50,12 +50,8 @@ class PathSolver:
 
         # Solving again at the top would move a mixed model's variances within their tolerance, and let a column in.
         self._null_fit: Fit | None = None
-        if (
-            at_null
-            and not sample.covariance.is_diagonal
-            and problem.penalty.selects
-            and not isinstance(self.penalty, SortedPenalty)
-        ):
+        is_mixed = not sample.covariance.is_diagonal
+        if at_null and is_mixed and problem.penalty.selects and not isinstance(self.penalty, SortedPenalty):
             self._null_fit = self._read(self.top, True, problem.tol * self.gradient_top)
 
         # Least squares on a tall design runs from one Gram matrix, with no further pass over the rows.
@@ -116,10 +112,8 @@ class PathSolver:
     def solve(self, lam: float) -> Fit:
         stop_if_abandoned()
         level = lam * self.problem.likelihood.lambda_unit
-        tolerance = min(
-            self.problem.tol * self.gradient_top,
-            max(1e-3 * level * self.gradient_per_lambda, 1e-12 * self.gradient_top),
-        )
+        near_lambda = max(1e-3 * level * self.gradient_per_lambda, 1e-12 * self.gradient_top)
+        tolerance = min(self.problem.tol * self.gradient_top, near_lambda)
         if not self.problem.penalty.selects:  # lambda is no gradient here, and the last digits are cheap
             tolerance /= 100
         if self.problem.parents is not None:
@@ -149,13 +143,8 @@ class PathSolver:
         return converged
 
     def _converge(self, lam: float, tolerance: float) -> bool:
-        converged = self._run(lam, tolerance)
-        if (
-            converged
-            or self.problem.sample.covariance.is_diagonal
-            or self.problem.penalty.convex
-            or self._ran_away(converged)
-        ):
+        problem, converged = self.problem, self._run(lam, tolerance)
+        if converged or problem.sample.covariance.is_diagonal or problem.penalty.convex or self._ran_away(converged):
             return converged
         # Coefficients and variances may circle for ever. A neighbouring solution is another start.
         for detour in (1, -1, 3):
@@ -191,9 +180,8 @@ class PathSolver:
         assert self.columns.sequence is not None
         ranks, magnitudes = self.penalty.clusters()
         ranks = ranks[self.penalty.blocks_of(columns)]
-        sorting = Sorting(
-            self.columns.sequence, columns[ranks > 0], ranks[ranks > 0], magnitudes, *self.penalty.duality()
-        )
+        used = ranks > 0
+        sorting = Sorting(self.columns.sequence, columns[used], ranks[used], magnitudes, *self.penalty.duality())
         return replace(fit, sorting=sorting)
 
     def _shortest(self, columns: Indices, values: Floats) -> tuple[Indices, Floats]:
@@ -218,11 +206,10 @@ class PathSolver:
             return "the fit is saturated"
         if not problem.penalty.convex and problem.likelihood.fits_most_rows(len(fit.columns)):
             return "the fit passes through most of the rows"
-        if not sample.covariance.is_diagonal and (
-            sample.n_columns >= sample.nobs / 2 or problem.likelihood.few_clusters
-        ):
+        few_clusters = problem.likelihood.few_clusters
+        if not sample.covariance.is_diagonal and (sample.n_columns >= sample.nobs / 2 or few_clusters):
             size = len(support) if fit.sorting is None or problem.groups is not None else fit.sorting.n_clusters
-            most = problem.largest_support if problem.likelihood.few_clusters else sample.nobs / 2
+            most = problem.largest_support if few_clusters else sample.nobs / 2
             if size > most if problem.penalty.selects else wide and unexplained < 0.02:
                 return "too few rows are left to estimate the variances"
         return None

@@ -164,9 +164,8 @@ class Problem:
     def magnitudes(self, fit: Fit) -> Floats:
         """The standardized magnitude t of each coefficient in the support."""
         support = self.support(fit)
-        return np.abs(fit.coefficients[np.searchsorted(fit.columns, support)]) * self.column_scales(
-            support, fit.nuisance
-        )
+        coefficients = fit.coefficients[np.searchsorted(fit.columns, support)]
+        return np.abs(coefficients) * self.column_scales(support, fit.nuisance)
 
 
 def _support_cap(room: int, is_tall: bool, most_if_wide: float = np.inf) -> int:

@@ -46,9 +46,8 @@ class QuasiNewton:
             escape, fresh = np.zeros_like(x), self.hessian is None
             if self.hessian is None:
                 leading = leading_hessian()
-                self.hessian, escape = _definite(
-                    leading, differenced(objective, x, range(k, len(x)), gradient), gradient
-                )
+                measured = differenced(objective, x, range(k, len(x)), gradient)
+                self.hessian, escape = _definite(leading, measured, gradient)
                 if not np.isfinite(self.hessian).all():
                     break
             step = escape - np.linalg.solve(self.hessian, gradient)

@@ -55,6 +55,12 @@ class Fit:
     reweighting: tuple[Indices, Floats] | None = None  # the columns of an adaptive stage, and their weights
     firth: bool = False  # the coefficients are Firth's, since the likelihood has no finite maximum
 
+    def dense(self, n_columns: int) -> Floats:
+        """The coefficients of all columns."""
+        coefficients = np.zeros(n_columns)
+        coefficients[self.columns] = self.coefficients
+        return coefficients
+
 
 @dataclass(frozen=True)
 class Likelihoods:
@@ -79,11 +85,12 @@ class Uncertainty:
 
     def transformed(self, T: Floats) -> "Uncertainty":
         """That of T times the estimates."""
+        lengths = np.linalg.norm(T, axis=1, keepdims=True)
         return Uncertainty(
             T @ self.covariance @ T.T,
             self.df,
             None if self.sensitivities is None else T @ self.sensitivities @ T.T,
-            None if self.runaway is None else T @ self.runaway / _row_lengths(T)[:, None],
+            None if self.runaway is None else T @ self.runaway / np.where(lengths > 0, lengths, 1),
             self.scale,
         )
 
@@ -103,15 +110,9 @@ class Uncertainty:
         if self.sensitivities is None:
             return np.full(len(contrasts), self.df)
         variances = np.sum(contrasts @ self.covariance * contrasts, axis=1)
-        relative = np.sum(contrasts @ self.sensitivities * contrasts, axis=2) / np.where(
-            variances > 0, variances, np.nan
-        )
+        variances = np.where(variances > 0, variances, np.nan)
+        relative = np.sum(contrasts @ self.sensitivities * contrasts, axis=2) / variances
         return 2 / np.sum(relative**2, axis=0)
-
-
-def _row_lengths(T: Floats) -> Floats:
-    lengths = np.linalg.norm(T, axis=1)
-    return np.where(lengths > 0, lengths, 1)
 
 
 @dataclass(frozen=True)

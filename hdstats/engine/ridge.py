@@ -62,8 +62,7 @@ class Rotation:
 
     def restore(self, fit: Fit) -> Fit:
         """V = X' U / D."""
-        solved, matrix = np.zeros(self.reduced.sample.n_columns), self.matrix
-        solved[fit.columns] = fit.coefficients
+        solved, matrix = fit.dense(self.reduced.sample.n_columns), self.matrix
         products = matrix.products(self.to_dual @ solved[len(self.free) :])
         dense = np.zeros(matrix.n_columns)
         dense[self.shrunk] = products[self.shrunk] * matrix.n_rows * self.stretch**2 * matrix.units[self.shrunk]

@@ -13,6 +13,7 @@ from hdstats._typing import Floats, Indices, Mask
 from hdstats.covariance.base import INDEPENDENT, Covariance
 from hdstats.covariance.grouping import is_nested
 from hdstats.design.response import Response
+from hdstats.engine.records import Fit
 from hdstats.missing.cells import MissingCells
 from hdstats.storage import Dense, Storage
 from hdstats.storage.base import Moments
@@ -175,14 +176,13 @@ class Sample:
         taken = np.ones((self.n_rows, len(columns)), order="F")
         taken[:, stored] = self.X.take(self.rows, columns[stored] - self.intercept)
         if self.covariates is not None:
-            taken[:, columns >= self.n_columns] = self.covariates[
-                :, columns[columns >= self.n_columns] - self.n_columns
-            ]
+            further = columns >= self.n_columns
+            taken[:, further] = self.covariates[:, columns[further] - self.n_columns]
         return taken
 
-    def combine(self, columns: Indices, coefficients: Floats) -> Floats:
-        """X beta, without the offset."""
-        stored = self._is_stored(columns)
+    def eta(self, fit: Fit) -> Floats:
+        """The linear predictor X beta, without the offset."""
+        columns, coefficients, stored = fit.columns, fit.coefficients, self._is_stored(fit.columns)
         eta = self.X.combine(self.rows, columns[stored] - self.intercept, coefficients[stored])
         if self.covariates is None:
             return eta + coefficients[~stored].sum()

@@ -30,9 +30,8 @@ class PathStrategy:
 
     def descend(self, lambdas: Floats | None = None) -> Iterator[tuple[Fit, str | None]]:
         """Fits along the lambdas, or the default ones, each with the reason to go no further, if any."""
-        may_skip = (
-            lambdas is None and not self.problem.sample.covariance.is_diagonal and not self.problem.penalty.convex
-        )
+        is_mixed = not self.problem.sample.covariance.is_diagonal
+        may_skip = lambdas is None and is_mixed and not self.problem.penalty.convex
         skipped = False
         for lam in self.path_solver.default_lambdas() if lambdas is None else lambdas:
             fit = self.path_solver.advance_to(float(lam))
@@ -102,9 +101,8 @@ class _Relaxed(PathStrategy):
 
     def finish(self, fit: Fit) -> Fit:
         columns = self.problem.with_unpenalized(self.problem.support(fit))
-        return _after(
-            fit, _widened(PathSolver(self.problem.on_columns(columns)).advance_to(self.phi * fit.lam), columns)
-        )
+        relaxed = PathSolver(self.problem.on_columns(columns)).advance_to(self.phi * fit.lam)
+        return _after(fit, _widened(relaxed, columns))
 
 
 class _Thresholded(PathStrategy):
@@ -145,8 +143,7 @@ class _WithoutMargins(PathStrategy):
         super().__init__(problem, replace(problem.on_matrix(X), margins=None))
 
     def finish(self, fit: Fit) -> Fit:
-        solved = np.zeros(self.problem.sample.n_columns)
-        solved[fit.columns] = fit.coefficients
+        solved = fit.dense(self.problem.sample.n_columns)
         dense = solved.copy()
         for term, lower, slopes in self.regressions:
             if solved[term].any():

@@ -7,8 +7,13 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from hdstats._core.dense import DenseMatrix
+from hdstats._core.loss import Loss
+from hdstats._core.solver import Solver
+from hdstats._parallel import solver_threads
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine.sample import Sample
+from hdstats.penalties import Lasso
+from hdstats.penalties.base import Columns
 
 _ALIASED = 1e-7  # a normalized column this close to the span of earlier ones adds nothing, as in R
 
@@ -90,3 +95,13 @@ class Subspace:
     def coordinates(self, eta: Floats, weights: Floats) -> Floats:
         """Those of the projection of a linear predictor."""
         return (weights * eta) @ self.basis / len(eta)
+
+
+def unpenalized_solver(basis: Floats, weights: Floats, loss: Loss, start: Floats) -> Solver:
+    k = len(start)
+    matrix = DenseMatrix(basis, None, weights, False, solver_threads())
+    return Solver(matrix, loss, Lasso().compile(Columns(np.zeros(k), np.ones(k))), np.arange(k), start)
+
+
+def coordinates_of(solver: Solver, rank: int) -> Floats:
+    return np.bincount(*solver.coefficients(), rank).astype(float)

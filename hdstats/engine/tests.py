@@ -63,7 +63,7 @@ class Tests(ABC, Generic[Kind]):
 
     def likelihood_ratio(self, null: Estimate, full: Estimate) -> float:
         """Twice its log, over the dispersion."""
-        eta = self.likelihood.sample.combine(null.fit.columns, null.fit.coefficients)
+        eta = self.likelihood.sample.eta(null.fit)
         return max(self.likelihood.deviance(eta, full.fit.nuisance) - full.fit.deviance, 0) / full.scale
 
     def level_df(self, columns: Indices) -> Floats:
@@ -113,7 +113,7 @@ class Tests(ABC, Generic[Kind]):
         if estimate is None or not estimate.fit.converged:
             return None
         fit = estimate.fit
-        eta = likelihood.sample.combine(fit.columns, fit.coefficients)
+        eta = likelihood.sample.eta(fit)
         likelihoods, scale = likelihood.evaluate(eta, fit.nuisance, estimate.rank)
         fit = replace(fit, deviance=likelihood.deviance(eta, fit.nuisance), firth=True)
         return replace(estimate, fit=fit, likelihoods=likelihoods, scale=scale)

@@ -31,9 +31,8 @@ class WarmStartPathSolver(PathSolver):
         solver = Solver(matrix, loss, penalty, columns, start)
         gradients = solver.gradients() * (penalty.block_gains > 0) * (penalty.block_weights > 0)
         gradients[columns] = 0
-        self.handover = max(
-            solver.entry_level(gradients) / likelihood.lambda_unit / self.ratio**2, self.grid(2 * GRID_SIZE)
-        )
+        entry = solver.entry_level(gradients) / likelihood.lambda_unit
+        self.handover = max(entry / self.ratio**2, self.grid(2 * GRID_SIZE))
         solver.start_screening()
         self.warm_support, self.waiting = problem.support(warm_start), [(loss, penalty, solver)]
 

@@ -39,9 +39,8 @@ def _corrected_gains(refits: RefitCache, position: int) -> tuple[Floats, Floats]
     A group pays 2 for each column after its first, as under AIC.
     """
     problem, support = refits.problem, refits.supports[position]
-    smaller = {
-        each.tobytes(): at for at, each in enumerate(refits.supports[: refits.n_eligible]) if len(each) < len(support)
-    }
+    eligible = refits.supports[: refits.n_eligible]
+    smaller = {each.tobytes(): at for at, each in enumerate(eligible) if len(each) < len(support)}
     held = [at for at in smaller.values() if np.isin(refits.supports[at], support).all()]
     likelihood = problem.likelihood.singly_imputed()
     tests, columns = likelihood.tests, problem.with_unpenalized(support)
@@ -67,9 +66,7 @@ def _corrected_gains(refits: RefitCache, position: int) -> tuple[Floats, Floats]
             gain = max(2 * (own.likelihoods.criterion_llf - other.likelihoods.criterion_llf), 0)
         excess = np.mean(robust.standard_errors[added] ** 2 / np.diag(covariance)[added]) - 1
         k, df = added.sum(), 1 / max(float(np.mean(1 / robust.df[added])), 1e-9)
-        if (
-            likelihood.sample.response.is_binary
-        ):  # near separation the likelihood ratio has a heavy tail, like t squared
+        if problem.sample.response.is_binary:  # near separation the likelihood ratio has a heavy tail, like t squared
             df = min(df, max(problem.sample.nobs - estimate.rank, 1))
         design_effect = 1 + excess**3 / (excess**2 + 2 / df)  # shrunk by its own noise, as a right model has some
         # Bartlett's chi-squared for k times an F statistic on k and df degrees of freedom

@@ -93,12 +93,8 @@ class Debiased:
         likelihood, fixed = self.likelihood, self.controls.fixed
         cov_type = None if self.sigma else likelihood.tests.cov_type("CR2")
         tested = self.fit_of(columns, cov_type, factors)
-        if (
-            tested is None
-            or cov_type is None
-            or likelihood.sample.subjects is not None
-            or likelihood.tests.needs_sandwich
-        ):
+        always_robust = likelihood.sample.subjects is not None or likelihood.tests.needs_sandwich
+        if tested is None or cov_type is None or always_robust:
             return tested
         if not fixed and (planned or likelihood.tests.cov_type("CR2", searched=False) is not None):
             return replace(tested, planned=planned)
@@ -214,10 +210,8 @@ class Debiased:
         counts = np.array([len(each) for each in extra])
         add = None if sample.subjects is None else summing(sample.subjects)
         units = sample.nobs if add is None else add.shape[0]
-        variance = (
-            max(self.likelihood.tests.working_variance(base.fit, base.scale), (self.sigma or 0) ** 2)
-            / sample.weight_unit
-        )
+        variance = self.likelihood.tests.working_variance(base.fit, base.scale)
+        variance = max(variance, (self.sigma or 0) ** 2) / sample.weight_unit
 
         def beside_base(chunk: Indices) -> tuple[Floats, Floats]:
             X = self.likelihood.tests.linearize(matrix.take(chunk), base.fit)[0]
@@ -243,12 +237,8 @@ class Debiased:
                 spread = np.sqrt(np.maximum(variance, np.sum(scores**2, axis=0) * units / max(df, units / 2)))
                 unit = np.where(np.isfinite(lengths), matrix.units[columns[positions]] / lengths, np.nan)
                 df = max(df, units / 2)
-                results[:, positions] = (
-                    effects * unit,
-                    spread * unit,
-                    np.full(len(unit), df),
-                    two_sided(effects / spread, df),
-                )
+                pvalues = two_sided(effects / spread, df)
+                results[:, positions] = effects * unit, spread * unit, np.full(len(unit), df), pvalues
         return results
 
 

@@ -70,9 +70,8 @@ class NodewiseSelection:
             )
         Z = np.empty((n, p), order="F")
         for start in range(0, p, step := max(1, 4 * _CELLS_AT_ONCE // n)):
-            Z[:, start : start + step] = self.beside(
-                self.problem.unpenalized, self._matrix.take(self.candidates[start : start + step])
-            )
+            part = self._matrix.take(self.candidates[start : start + step])
+            Z[:, start : start + step] = self.beside(self.problem.unpenalized, part)
         return Z
 
     @cached_property
@@ -146,17 +145,12 @@ class NodewiseSelection:
         elif penalized.size:
             Z, step = self.standardized, max(16, _CELLS_AT_ONCE // len(self.candidates))
             chunks = [penalized[start : start + step] for start in range(0, len(penalized), step)]
-            results = map_fits(
-                lambda chunk: self._search(
-                    lambda vectors: vectors @ Z,
-                    lambda positions: Z[:, positions],
-                    Z[:, np.searchsorted(self.candidates, chunk)],
-                    chunk,
-                ),
-                chunks,
-                len(chunks),
-                Z.size * (len(chunks) > 1),
-            )
+
+            def search(chunk: Indices) -> list[Indices]:
+                targets = Z[:, np.searchsorted(self.candidates, chunk)]
+                return self._search(lambda vectors: vectors @ Z, lambda positions: Z[:, positions], targets, chunk)
+
+            results = map_fits(search, chunks, len(chunks), Z.size * (len(chunks) > 1))
             found |= dict(zip(penalized, (each for result in results for each in result), strict=True))
         return [found[column] for column in columns]
 
@@ -175,14 +169,10 @@ class NodewiseSelection:
             barred = np.hstack([[columns, columns], self.excluded[:, np.isin(self.excluded[1], columns)]])
             barred = barred[:, np.isin(barred[0], self.candidates)]
             order = np.argsort(columns)
-            lengths[order[np.searchsorted(columns[order], barred[1])], np.searchsorted(self.candidates, barred[0])] = (
-                np.inf
-            )
-            active, left, bases = (
-                np.arange(len(columns)),
-                np.ones(len(columns)),
-                np.empty((len(columns), 0, len(targets))),
-            )
+            of_target = order[np.searchsorted(columns[order], barred[1])]
+            lengths[of_target, np.searchsorted(self.candidates, barred[0])] = np.inf
+            active, left = np.arange(len(columns)), np.ones(len(columns))
+            bases = np.empty((len(columns), 0, len(targets)))
             for count in range(_MOST):
                 gains = products**2 / np.maximum(lengths, 1e-8)
                 best = gains.argmax(axis=1)

@@ -107,9 +107,8 @@ class SelectiveTests:
                 key = columns.tobytes() + (b"" if sample.covariates is None else sample.covariates.tobytes())
                 if key not in by_fit:
                     subspace = tested.likelihood.span(columns)
-                    by_fit[key] = subspace.to_coefficients @ np.linalg.pinv(
-                        likelihood.tests.linearize(subspace.basis, fit)[0]
-                    )
+                    design = likelihood.tests.linearize(subspace.basis, fit)[0]
+                    by_fit[key] = subspace.to_coefficients @ np.linalg.pinv(design)
                 influence[:] = by_fit[key][np.searchsorted(columns, column)]
         influences /= np.maximum(np.linalg.norm(influences, axis=0), 1e-300)
         return influences.T @ influences

@@ -25,9 +25,8 @@ def split_pvalues(problem: Problem, seed: int) -> Floats:
     """
     problem = replace(problem, penalty=Lasso(), standardize=True, groups=None, margins=None)
     if (missing := problem.sample.missing) is not None:  # the splits themselves average over many draws
-        problem = replace(
-            problem, likelihood=problem.likelihood.on(replace(problem.sample, missing=replace(missing, n_draws=3)))
-        )
+        sample = replace(problem.sample, missing=replace(missing, n_draws=3))
+        problem = replace(problem, likelihood=problem.likelihood.on(sample))
     units, rng = Units(problem.sample), np.random.default_rng(seed)
     halves = (units.deal(2, rng)(0) for _ in range(N_SPLITS))
     outcomes = map_fits(partial(_test_split, problem), halves, N_SPLITS, problem.sample.X.cells)

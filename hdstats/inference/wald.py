@@ -118,12 +118,8 @@ class WaldTests:
         if isinstance(uncertainty := self.estimate.uncertainty, Pooled):  # the sandwich sees one imputation
             sandwich = sandwich + contrasts @ uncertainty.between @ contrasts.T
         own, pooled = np.diag(model), self._pooled(contrasts)[0]
-        if (
-            sample.clusters is not None
-            and sample.covariance.is_diagonal
-            and np.isnan(pooled).all()
-            and not self.estimate.pooled
-        ):
+        unmodelled = sample.clusters is not None and sample.covariance.is_diagonal
+        if unmodelled and np.isnan(pooled).all() and not self.estimate.pooled:
             return sandwich  # a model of independent rows says nothing of clusters
         excess, unfitted = pooled - own, np.array([self._sandwich.informing(each)[1] for each in contrasts])
         if self.cov_type != "CR3":

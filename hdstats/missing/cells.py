@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.missing.chained import Chain
+from hdstats.missing.chained import Chain, observed_means
 from hdstats.missing.identities import Constraints, Identity, find_identities, learn_chain
 
 Products = dict[int, list[int]]  # the columns that an interaction multiplies
@@ -31,11 +31,6 @@ def _totals(table: Floats, subjects: Indices) -> tuple[Floats, Floats]:
     np.add.at(sums, subjects, np.nan_to_num(table))
     np.add.at(counts, subjects, ~np.isnan(table))
     return sums, counts
-
-
-def _observed_means(table: Floats) -> Floats:
-    """0 for a column that is never observed."""
-    return np.nansum(table, axis=0) / np.maximum(np.sum(~np.isnan(table), axis=0), 1)
 
 
 def _by_subject(table: Floats, subjects: Indices) -> Floats:
@@ -66,9 +61,8 @@ class Imputer:
         table = self.chain.fill(table)
         for column, factors in self.products.items():
             at = np.searchsorted(self.columns, column)
-            table[missing[:, at], at] = table[np.ix_(missing[:, at], np.searchsorted(self.columns, factors))].prod(
-                axis=1
-            )
+            rows = missing[:, at]
+            table[rows, at] = table[np.ix_(rows, np.searchsorted(self.columns, factors))].prod(axis=1)
         return table
 
 
@@ -102,9 +96,8 @@ class MissingCells:
         missing._share_within_subjects()
         terms, identities = missing._identities(X, columns[plain])
         if identities:
-            table[:, plain] = Constraints(identities, terms).deduced(missing._raw(X, terms, rows))[
-                :, np.isin(terms, columns)
-            ]
+            deduced = Constraints(identities, terms).deduced(missing._raw(X, terms, rows))
+            table[:, plain] = deduced[:, np.isin(terms, columns)]
             missing._share_within_subjects()
         for at in np.flatnonzero(~plain):
             factors = missing._raw(X, np.array(products[columns[at]]), rows)
@@ -145,7 +138,7 @@ class MissingCells:
             return complete[:0]
 
         def unit_length(table: Floats) -> Floats:
-            centred = np.nan_to_num(table - _observed_means(table))
+            centred = np.nan_to_num(table - observed_means(table))
             return centred / (np.linalg.norm(centred, axis=0) + 1e-300)
 
         known, step = unit_length(self._raw(X, targets, rows)), max(1, _CELLS_AT_ONCE // len(rows))

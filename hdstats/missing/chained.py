@@ -14,6 +14,11 @@ _MOST_UPDATES, _SETTLED = 300, 1e-3  # the sum of the standardized slopes' moves
 _VAGUE = 2e-6  # twice the shape and the rate of the gamma priors on both precisions
 
 
+def observed_means(table: Floats) -> Floats:
+    """0 for a column that is never observed."""
+    return np.nansum(table, axis=0) / np.maximum(np.sum(~np.isnan(table), axis=0), 1)
+
+
 @dataclass(frozen=True)
 class BayesianRidge:
     """A regression with a normal prior on its slopes."""
@@ -105,9 +110,8 @@ class Chain:
         log_counts: int | None = None,
     ) -> None:
         observed = ~np.isnan(table)
-        counts = np.maximum(observed.sum(axis=0), 1)
-        self.centres = np.nansum(table, axis=0) / counts
-        self.scales = np.sqrt(np.nansum((table - self.centres) ** 2, axis=0) / counts)
+        self.centres = observed_means(table)
+        self.scales = np.sqrt(observed_means((table - self.centres) ** 2))
         self.varying = self.scales > 1e-12 * np.abs(self.centres)
         self._draws, self._rng = seed is not None, np.random.default_rng(seed or 0)
         self.steps: list[Step] = []

@@ -92,18 +92,15 @@ def impute(design: Design) -> tuple[Design, MissingCells | None]:
     if subjects is not None:
         known = X[np.ix_(np.unique(subjects, return_index=True)[1], imputer.columns[imputer.between])]
     counts = np.isnan(design.X[:, missing.columns]).sum(axis=0)
-    terms = {
-        design.terms[column + first]: count for column, count in zip(missing.columns.tolist(), counts, strict=True)
-    }
+    terms = dict(zip((design.terms[column + first] for column in missing.columns), counts, strict=True))
     listed = ", ".join(f"{term} ({count} rows)" for term, count in list(terms.items())[:8])
     more = f" and {len(terms) - 8} more terms" if len(terms) > 8 else ""
     note = (
         f"Imputed: {listed}{more}. Selection and fitted values use "
         f"conditional means; tests pool {N_IMPUTATIONS} imputations by Rubin's rules, and assume missing at random."
     )
-    encoder = ImputingEncoder(
-        design.encoder, imputer, first, np.append([1.0] * first, X.mean(axis=0)), known, design.subject_position
-    )
+    means = np.append([1.0] * first, X.mean(axis=0))
+    encoder = ImputingEncoder(design.encoder, imputer, first, means, known, design.subject_position)
     if not design.has_missing:
         return replace(design, encoder=encoder), None
     return replace(design, X=X, notes=(*design.notes, note), encoder=encoder), replace(missing, ranks=_ranks(design, X))

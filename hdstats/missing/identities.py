@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.missing.chained import Chain
+from hdstats.missing.chained import Chain, observed_means
 from hdstats.storage.ordering import column_ranks
 
 _EXACT = 1e-7  # in standard deviations, as for aliased columns
@@ -33,9 +33,8 @@ def find_identities(table: Floats, columns: Indices) -> tuple[Identity, ...]:
     """Those that hold wherever their terms are observed, and bear on a gap. `table` holds these `columns` of X."""
     if not np.isnan(table).any():
         return ()
-    counts = np.maximum(np.sum(~np.isnan(table), axis=0), 1)
-    centres = np.nansum(table, axis=0) / counts
-    scales = np.sqrt(np.nansum((table - centres) ** 2, axis=0) / counts)
+    centres = observed_means(table)
+    scales = np.sqrt(observed_means((table - centres) ** 2))
     used = np.flatnonzero(scales > 1e-12 * np.abs(centres))
     if len(used) < 2:
         return ()

@@ -64,9 +64,8 @@ class Components:
     def take(self, chosen: Indices) -> "Components":
         """The mixture of just these components, in this order."""
         proportions = self.proportions[chosen]
-        return Components(
-            self.columns, self.coefficients[chosen], self.variances[chosen], proportions / proportions.sum()
-        )
+        shares = proportions / proportions.sum()
+        return Components(self.columns, self.coefficients[chosen], self.variances[chosen], shares)
 
 
 def assemble(lines: list[tuple[Indices, Floats]], variances: Floats, proportions: Floats) -> Components:

@@ -4,8 +4,6 @@ If slopes differ by v, the errors spread most where x'v is large. Opposite slope
 for each normalized column, and `weights` have mean 1.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
@@ -62,7 +60,7 @@ def sparse_directions(Z: Floats, errors: Floats, weights: Floats, count: int) ->
     return directions * directions[np.arange(len(directions)), np.abs(directions).argmax(axis=1), None]
 
 
-def _rows(members: Indices, signs: Floats, p: int) -> Any:
+def _rows(members: Indices, signs: Floats, p: int) -> sparse.csr_array:
     starts = np.arange(0, members.size + 1, members.shape[1])
     return sparse.csr_array((signs.ravel(), members.ravel(), starts), shape=(len(members), p))
 

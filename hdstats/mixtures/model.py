@@ -129,9 +129,8 @@ class Mixture(BaseModel[Penalized]):
             return MixturePath(self._bound, *self._path_solver(self._problem(tol, lam), seed), self._noise).at(lam)
         rule = mixture_rule(select, self._penalty)
         path_solver, comparison = self._path_solver(self._problem(tol), seed)
-        return MixturePath(self._bound, path_solver, comparison, self._noise, tuple(path_solver.rough_fits)).select(
-            rule
-        )
+        path = MixturePath(self._bound, path_solver, comparison, self._noise, tuple(path_solver.rough_fits))
+        return path.select(rule)
 
     @serial_blas()
     def fit_path(self, lambdas: Any = None, *, tol: float | None = None, seed: int = 0) -> MixturePath:
@@ -195,9 +194,8 @@ class Mixture(BaseModel[Penalized]):
 
         def tuned(count: int) -> tuple[MixturePathSolver, Score]:
             path_solver = MixturePathSolver(pilot, starts, count)
-            return path_solver, path_solver.score(
-                path_solver.choose(path_solver.rough_fits, EBIC(), seed, self._bound)[0]
-            )
+            best = path_solver.choose(path_solver.rough_fits, EBIC(), seed, self._bound)[0]
+            return path_solver, path_solver.score(best)
 
         path_solver, comparison = self._compare(tuned)
         return path_solver if pilot is problem else MixturePathSolver(problem, starts, comparison.best), comparison

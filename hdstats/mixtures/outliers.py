@@ -12,12 +12,11 @@ from typing import Generic, TypeVar
 import numpy as np
 from scipy import special
 
-from hdstats._typing import Mask
+from hdstats._typing import Floats, Mask
 from hdstats.design.messages import quote
-from hdstats.engine import Likelihood
+from hdstats.engine import Likelihood, Sample
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures.components import CollapseError
-from hdstats.mixtures.deletion import deletions
 from hdstats.mixtures.scoring import Refit, Score
 from hdstats.mixtures.surcharge import distinct_shares
 from hdstats.tuning import EBIC
@@ -30,6 +29,7 @@ _MOST_SHARE = 0.1  # of the distinct responses; more are a component
 _MISSED, _FAR, _REMOTE = 2.0, 3.5, 7.0  # in robust SDs of the response
 _TIER = 4.0  # a row this much nearer than the worst may only have been pushed out by it
 _CAREFUL_ROUNDS, _MOST_ROUNDS = 2, 6
+_BLIND = 1e4  # a prediction's variance, over the error's
 
 
 @dataclass(frozen=True)
@@ -97,17 +97,14 @@ class _Screen(Generic[Fitted]):
 
     def _is_few(self, excluded: Mask) -> bool:
         sample = self.sample
-        return (
-            len(np.unique(self.response[excluded])) <= self.most
-            and sample.freq_weights[excluded].sum() < sample.nobs / 2
-        )
+        is_minority = sample.freq_weights[excluded].sum() < sample.nobs / 2
+        return len(np.unique(self.response[excluded])) <= self.most and is_minority
 
     def _try(self, excluded: Mask) -> _Trial[Fitted]:
         likelihood, sample = self.likelihood, self.sample
         try:
-            outcome, refit = self.fit(
-                likelihood.on(sample.part(sample.freq_weights * ~excluded)) if excluded.any() else likelihood
-            )
+            rest = likelihood.on(sample.part(sample.freq_weights * ~excluded)) if excluded.any() else likelihood
+            outcome, refit = self.fit(rest)
         except CollapseError as error:
             return _Trial(excluded, error, np.inf, self.far, self.far & ~excluded, self.far)
         rows, proportions = deletions(refit, sample, self.shares, excluded), refit.solution.components.proportions
@@ -133,3 +130,38 @@ class _Screen(Generic[Fitted]):
 
 def name_rows(bound: BoundModel, rows: Mask) -> str:
     return f"{'rows' if rows.sum() > 1 else 'row'} {quote(bound.design.index[rows], 10)}"
+
+
+@dataclass(frozen=True)
+class Deletions:
+    """The axes are component and row."""
+
+    errors: Floats  # absolute
+    t: Floats  # these over their standard errors: a row is no outlier for lying where a line is extrapolated
+    chances: Floats  # Bonferroni p-values, over the rows
+    blind: Mask  # no other row of the component informs a coefficient that this row needs, as for a rare level
+
+
+def deletions(refit: Refit, sample: Sample, shares: Floats, excluded: Mask) -> Deletions:
+    """For all rows of a sample, those `excluded` from the refit too. By their `shares`, equal rows count as one."""
+    memberships = refit.solution.components.expect(sample)[0] * ~excluded
+    fits = [_from_line(sample, sample.gather(own), shares, memberships[k]) for k, own in enumerate(refit.model.columns)]
+    errors, t, df, spread = np.swapaxes(fits, 0, 1)
+    return Deletions(errors, t, 2 * special.stdtr(df, -t) * shares.sum(), spread > _BLIND)
+
+
+def _from_line(sample: Sample, X: Floats, shares: Floats, membership: Floats) -> list[Floats]:
+    """By weighted least squares. With leverage h, deletion divides a row's error and its fit's variance by 1 - h."""
+    precision, y = sample.precision, sample.y - sample.offset
+    weights = membership * shares * precision
+    if sample.intercept:
+        y, X[:, 1:] = y - weights @ y / weights.sum(), X[:, 1:] - weights @ X[:, 1:] / weights.sum()
+    X = X / np.maximum(np.linalg.norm(X, axis=0), 1e-300)
+    # The ridge gives a huge variance to a prediction that the component's rows cannot make.
+    solved = np.linalg.solve((X.T * weights) @ X + 1e-12 * weights.mean() * np.eye(X.shape[1]), X.T)
+    errors, spread = y - X @ (solved @ (weights * y)), precision * np.sum(X.T * solved, axis=0)
+    free, total = np.maximum(1 - membership * spread, 1e-12), weights @ errors**2
+    df = np.maximum(membership @ shares - membership - X.shape[1], 0.1)
+    variances = np.maximum(total - membership * precision * errors**2 / free, 1e-14 * total + 1e-300) / df
+    errors, spread = np.abs(errors) / free, spread / free
+    return [errors, errors * np.sqrt(precision / (1 + spread)) / np.sqrt(variances), df, spread]

@@ -86,9 +86,8 @@ class MixturePathSolver:
         key = tuple(sorted(support.tobytes() for support in supports(problem, components)))
         if key not in self._refits:
             try:
-                self._refits[key] = self.scorer.eligible_score(
-                    self.scorer.refit(components, ROUGH_TOLERANCE, _REFIT_CYCLES)
-                )
+                refitted = self.scorer.refit(components, ROUGH_TOLERANCE, _REFIT_CYCLES)
+                self._refits[key] = self.scorer.eligible_score(refitted)
             except CollapseError:
                 self._refits[key] = replace(self._own_score(fit), llf=-np.inf)
         return self._refits[key]
@@ -102,22 +101,17 @@ class MixturePathSolver:
             weighted = replace(problem, likelihood=Linear(replace(sample, precision=sample.precision * membership)))
             phi = components.coefficients[k] / np.sqrt(components.variances[k])
             lam = fit.lam / np.sqrt(components.proportions[k])
-            df[k] = DegreesOfFreedom(weighted).of(
-                Fit(lam, components.columns, phi, Nuisance(), 0, True, 0, components.columns[:0])
-            )
+            line = Fit(lam, components.columns, phi, Nuisance(), 0, True, 0, components.columns[:0])
+            df[k] = DegreesOfFreedom(weighted).of(line)
         size = max(df.sum() - len(components) * len(problem.unpenalized), 0)
         return replace(self.scorer(components, fit, df), size=size)
 
     def scores(self, fits: list[Solution], criterion: LikelihoodCriterion) -> Floats:
-        selects = self.problem.penalty.selects
-        return np.array(
-            [
-                np.inf
-                if selects and has_too_few_rows(self.problem, fit.components)
-                else self.score(fit, criterion.refit).corrected(criterion)
-                for fit in fits
-            ]
-        )
+        scores = np.full(len(fits), np.inf)
+        for position, fit in enumerate(fits):
+            if not (self.problem.penalty.selects and has_too_few_rows(self.problem, fit.components)):
+                scores[position] = self.score(fit, criterion.refit).corrected(criterion)
+        return scores
 
     def choose(
         self, fits: list[Solution], rule: LikelihoodCriterion | CrossValidation, seed: int, bound: BoundModel
@@ -155,9 +149,8 @@ class MixturePathSolver:
         """The mean of -2 log density over held-out rows, and its standard error."""
         index, kept = bound.design.index, self.problem.sample.rows
         # The user's folds and groups label all rows, outliers included.
-        problem = replace(self.problem, likelihood=bound.likelihood).clustered(
-            "groups", None if rule.groups is None else row_codes("groups", rule.groups, index)
-        )
+        groups = None if rule.groups is None else row_codes("groups", rule.groups, index)
+        problem = replace(self.problem, likelihood=bound.likelihood).clustered("groups", groups)
         n_folds, folds = rule.assign(problem, seed, index)
         held_out = [fold if kept is None else fold[kept] for fold in map(folds, range(n_folds))]
         held_out = list(filter(np.any, held_out))

@@ -45,9 +45,8 @@ def solve_roughly(problem: Problem, lam: float, start: Components) -> Solution:
 def default_lambdas(problem: Problem) -> Floats:
     """From where a column would need a correlation of 1 to enter, down to well below the correlations of noise."""
     sample, likelihood = problem.sample, problem.likelihood
-    unitless = sample.with_y(
-        (sample.y - sample.offset - likelihood.shift) / likelihood.response_scale, offset=0 * sample.offset
-    )
+    y = (sample.y - sample.offset - likelihood.shift) / likelihood.response_scale
+    unitless = sample.with_y(y, offset=0 * sample.offset)
     path_solver = PathSolver(replace(problem, likelihood=Linear(unitless)))
     if not problem.penalty.selects:
         return np.array([path_solver.grid(step) for step in range(0, GRID_SIZE, 4)])
@@ -70,9 +69,8 @@ def _maximize(
     lines, variances, worst = [], np.empty(len(current)), 0.0
     for k, membership in enumerate(memberships):
         refuse_few_rows(rows[k], int(problem.sample.intercept))
-        line, variances[k], violation = _regress(
-            problem, lam / np.sqrt(proportions[k]), tolerance, current, k, membership
-        )
+        own_lam = lam / np.sqrt(proportions[k])
+        line, variances[k], violation = _regress(problem, own_lam, tolerance, current, k, membership)
         if problem.penalty.selects:
             refuse_few_rows(rows[k], len(line[0]))
         lines.append(line)
@@ -94,11 +92,8 @@ def _regress(
     columns = replace(problem, likelihood=likelihood).arrange_columns(matrix)[0]
     penalty = problem.penalty.compile(replace(columns, response_scale=1.0))
     usable = penalty.block_gains > 0
-    warm = (
-        (current.coefficients[k] != 0)
-        & usable[penalty.blocks_of(current.columns)]
-        & (current.columns >= sample.intercept)
-    )
+    slopes = (current.coefficients[k] != 0) & (current.columns >= sample.intercept)
+    warm = slopes & usable[penalty.blocks_of(current.columns)]
     start, held = np.zeros(sample.n_columns), usable & (penalty.block_weights == 0 if problem.penalty.selects else True)
     start[current.columns[warm]] = rho * current.coefficients[k, warm] / matrix.units[current.columns[warm]]
     held[penalty.blocks_of(current.columns[warm])] = True

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from hdstats._checks import check_count, check_number
+from hdstats._checks import check_count, check_number, refuse_extras
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.engine import Likelihood, Sample
@@ -18,7 +18,7 @@ from hdstats.mixtures.em import Ordinary, Solution
 from hdstats.mixtures.ordinary import MixtureRefit, OrdinaryMixture
 from hdstats.mixtures.outliers import without_outliers
 from hdstats.mixtures.path_solver import MixturePathSolver
-from hdstats.mixtures.result import MixtureResult, refuse_extras, refuse_imputed
+from hdstats.mixtures.result import MixtureResult, refuse_imputed
 from hdstats.mixtures.scoring import Refit, Scorer, supports
 from hdstats.mixtures.splitting import ASSUMES, split_pvalues
 from hdstats.penalties import Penalty
@@ -58,7 +58,7 @@ class PenalizedMixture(MixtureResult, TunedResult):
     @property
     def penalty_weights(self) -> pd.Series:
         """The multipliers of lambda."""
-        return pd.Series(self._path_solver.problem.penalty_weights, list(self._bound.design.names), copy=True)
+        return self._by_coefficient(self._path_solver.problem.penalty_weights)
 
     @cached_property
     @serial_blas()
@@ -85,9 +85,8 @@ class PenalizedMixture(MixtureResult, TunedResult):
         if data is None:
             refuse_extras(extras)
             own = path_solver.scorer.refit(start)
-            return MixtureRefit(
-                self._bound, own.solution, own.score, None, own.model, False, (), self._splitting
-            ).warn_if_failed()
+            refit = MixtureRefit(self._bound, own.solution, own.score, None, own.model, False, (), self._splitting)
+            return refit.warn_if_failed()
         problem = path_solver.problem
         chosen = list(map(problem.with_unpenalized, supports(problem, start)))
         columns = np.unique(np.concatenate(chosen))
@@ -141,18 +140,16 @@ class PenalizedMixture(MixtureResult, TunedResult):
 
     def summary_frame(self) -> pd.DataFrame:
         problem, design = self._path_solver.problem, self._bound.design
-        frame = self._stacked(
-            {"coef": self.params}, [np.union1d(own, problem.unpenalized) for own in self._components.nonzero()]
-        )
+        columns = [np.union1d(own, problem.unpenalized) for own in self._components.nonzero()]
+        frame = self._stacked({"coef": self.params}, columns)
         penalized = pd.Series(design.penalty_weights > 0, list(design.names))
         return frame.assign(penalized=penalized[frame.index.get_level_values("term")].to_numpy())
 
     def summary(self, *, max_rows: int = 100) -> Summary:
         """A table to print, or to export. It lists at most `max_rows` selected terms for each component."""
         frame = self.summary_frame()
-        shown = ~frame["penalized"] | (
-            frame["penalized"].groupby(level=0).cumsum() <= check_count("max_rows", max_rows, 0)
-        )
+        places = frame["penalized"].groupby(level=0).cumsum()
+        shown = ~frame["penalized"] | (places <= check_count("max_rows", max_rows, 0))
         facts, notes = [*self._penalty_facts, ("Selected", f"{len(self.selected)} of {self._n_penalized}")], []
         if self.penalty.selects:
             notes.append("Zeros are hidden. Criteria score the refit of these terms; refit() also tests them.")

@@ -36,9 +36,8 @@ class Profile:
     def pvalues(self) -> Floats:
         """A height is on the scale of a squared z, so it is added to that of the t statistic."""
         squares = special.ndtri(special.stdtr(self.df, -np.abs(self.centres / self.errors))) ** 2
-        return np.maximum(
-            special.chdtrc(1, np.min(squares + self.heights, axis=0)), np.maximum(self.p_without, self.at_zero)
-        )
+        pvalues = special.chdtrc(1, np.min(squares + self.heights, axis=0))
+        return np.maximum(pvalues, np.maximum(self.p_without, self.at_zero))
 
     def limits(self, alphas: Floats) -> tuple[Floats, Floats]:
         """The hull of the values that the test does not reject, at each column's level."""
@@ -87,9 +86,8 @@ def _tests_at_zero(model: Ordinary, fit: Solution, errors: Errors) -> Floats:
     for k, position in np.argwhere(doubtful & (len(components) > 1)):
         columns = list(model.columns)
         columns[k] = np.setdiff1d(columns[k], components.columns[position])
-        start = replace(
-            components, coefficients=components.coefficients * (components.columns != components.columns[position])
-        )
+        others = components.columns != components.columns[position]
+        start = replace(components, coefficients=components.coefficients * others)
         with suppress(CollapseError):
             llf = Ordinary(model.likelihood, columns).fit(start, ROUGH_TOLERANCE, _CYCLES).llf
             found[k, position] = special.chdtrc(1, max(2 * (fit.llf - llf), 0))

@@ -7,11 +7,10 @@ from typing import Any, Literal, overload
 import numpy as np
 import pandas as pd
 
-from hdstats._checks import check_flag
+from hdstats._checks import check_flag, refuse_extras
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine import Sample
-from hdstats.families import Family
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures.components import Components, posterior
 from hdstats.mixtures.em import Solution
@@ -81,10 +80,6 @@ class MixtureResult(LikelihoodResult):
     def df_model(self) -> float:
         """The number of coefficients in use, over all components; under a ridge term, the hats' traces."""
         return self._score.n_parameters - (2 * self.n_components - 1)
-
-    @property
-    def family(self) -> Family:
-        return self._bound.specification.family
 
     @property
     def component_criteria(self) -> pd.DataFrame:
@@ -236,9 +231,8 @@ class MixtureResult(LikelihoodResult):
 
     def _summarize(self, method: str, facts: list[tuple[str, str]], frame: pd.DataFrame, notes: list[str]) -> Summary:
         design, comparison = self._bound.design, self._comparison
-        n_noise, *counts = np.bincount(
-            self.labels + 1, self._bound.likelihood.sample.freq_weights, self.n_components + 1
-        )
+        freq_weights = self._bound.likelihood.sample.freq_weights
+        n_noise, *counts = np.bincount(self.labels + 1, freq_weights, self.n_components + 1)
         rows = [
             [str(k), number(self.mixing_weights[k]), number(self.scale[k] ** 0.5), f"{counts[k]:.0f}"]
             for k in self._labels
@@ -268,11 +262,6 @@ class MixtureResult(LikelihoodResult):
         # A mixture pools no imputations.
         notes += [note.partition("; tests pool")[0].rstrip(".") + "." for note in design.notes]
         return Summary(f"Mixture of linear models: {method}", facts, tables, notes)
-
-
-def refuse_extras(extras: dict[str, Any]) -> None:
-    if extras:
-        raise TypeError(f"{', '.join(extras)} can only be given with new data.")
 
 
 def refuse_imputed(bound: BoundModel) -> None:

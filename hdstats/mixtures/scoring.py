@@ -103,8 +103,5 @@ class Scorer:
 
     def eligible_score(self, refit: Refit) -> Score:
         """A refit with too few rows in a component cannot win."""
-        return (
-            replace(refit.score, llf=-np.inf)
-            if has_too_few_rows(self.problem, refit.solution.components)
-            else refit.score
-        )
+        too_few = has_too_few_rows(self.problem, refit.solution.components)
+        return replace(refit.score, llf=-np.inf) if too_few else refit.score

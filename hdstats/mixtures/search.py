@@ -166,9 +166,8 @@ class Search:
     def _reopen(self, batch: _Batch, count: int, rng: np.random.Generator) -> _Batch:
         """Copies in which one component keeps its rows but chooses anew, from a few promising columns at random."""
         batch = batch.take(np.arange(count) % len(batch.scores))
-        for slots, memberships, errors, variances in zip(
-            batch.slots, batch.memberships, batch.errors, batch.variances, strict=True
-        ):
+        copies = zip(batch.slots, batch.memberships, batch.errors, batch.variances, strict=True)
+        for slots, memberships, errors, variances in copies:
             k = np.argmax(variances * rng.uniform(0.3, 1, len(variances)))
             weights = memberships[k] * self.sample.weights
             centred = self.y - np.average(self.y, weights=weights) * self.sample.intercept
@@ -238,9 +237,8 @@ class Search:
         for _ in range(2):
             removable: Mask = slots >= self.n_fixed
             diagonal = np.where(removable, np.diagonal(inverse, axis1=-2, axis2=-1), 1).clip(1e-300)
-            strengths = np.where(
-                removable, _pooled(coefficients**2 / (diagonal * variances[..., None]), shared), np.inf
-            )
+            squared_z = _pooled(coefficients**2 / (diagonal * variances[..., None]), shared)
+            strengths = np.where(removable, squared_z, np.inf)
             weakest = (mixture, component, strengths.argmin(axis=-1))
             leaves = (strengths[weakest] < threshold) | (slots != _EMPTY).all(axis=-1)
             direction = inverse[weakest] * (leaves / diagonal[weakest])[..., None]

@@ -70,9 +70,8 @@ def score_test(sample: Sample, components: Components, column: int, controls: In
         return 1.0
     slopes = components.on_columns(np.array([column]))
     errors = components.errors(sample) + slopes * rest / root
-    variances = (
-        components.variances + slopes[:, 0] ** 2 * square / df * (sample.freq_weights @ sample.precision) / sample.nobs
-    )
+    added = slopes[:, 0] ** 2 * square / df * (sample.freq_weights @ sample.precision) / sample.nobs
+    variances = components.variances + added
     memberships = posterior(errors, variances, components.proportions, sample.precision)[0]
     scores = np.sum(memberships * errors * slopes / variances[:, None], axis=0) * sample.precision * root
     effect = scores @ rest / square

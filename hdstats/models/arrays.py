@@ -67,9 +67,8 @@ class GLM(Model[Penalized]):
         **data_options: Unpack[DataOptions],
     ) -> None:
         specification = options.generalized(family, link, overdispersion)
-        design = design_from_arrays(
-            y, X, coding=specification.response_coding, intercept=intercept, **checked(data_options)
-        )
+        coding = specification.response_coding
+        design = design_from_arrays(y, X, coding=coding, intercept=intercept, **checked(data_options))
         super().__init__(design, specification, penalty, standardize, hierarchy)
 
 
@@ -131,13 +130,8 @@ class GLMM(Model[Penalized]):
         if groups is None:
             raise ValueError("groups must give each row's subject. Without subjects, use hd.GLM.")
         specification = options.generalized_mixed(family, link, overdispersion, covariance, reml, quadrature)
+        coding = specification.response_coding
         design = design_from_arrays(
-            y,
-            X,
-            coding=specification.response_coding,
-            intercept=intercept,
-            groups=groups,
-            exog_re=exog_re,
-            **checked(data_options),
+            y, X, coding=coding, intercept=intercept, groups=groups, exog_re=exog_re, **checked(data_options)
         )
         super().__init__(design, specification, penalty, standardize, hierarchy)

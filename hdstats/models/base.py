@@ -21,7 +21,7 @@ from hdstats.models.units import with_shared_rows
 from hdstats.penalties import Grouped, Penalty, Sorted, as_penalty
 from hdstats.results import OrdinaryResult, Path, PenalizedResult
 from hdstats.results.ordinary import ordinary_estimate
-from hdstats.results.penalized import check_solvable, chosen_result, penalized_result
+from hdstats.results.penalized import check_solvable, chosen_result, result_at
 from hdstats.storage import Storage
 from hdstats.tuning import FDRCalibration, Rule, as_rule
 from hdstats.tuning.refits import RefitCache
@@ -216,9 +216,7 @@ class Model(BaseModel[Penalized]):
             path = solve_path(problem, largest=rule.largest_support(problem))
             return self._path(bound, problem, path).select(rule, seed=seed)
         problem = self._problem(tol, lam)
-        return penalized_result(
-            bound.on(problem), RefitCache(problem, solve_all(problem, np.array([lam])).fits), 0, seed, None
-        )
+        return result_at(bound.on(problem), problem, lam, seed, None)
 
     @serial_blas()
     def fit_path(self, lambdas: Any = None, *, tol: float | None = None) -> Path:

@@ -98,9 +98,8 @@ def glm(
         textbook ones.
     """
     specification = options.generalized(family, link, overdispersion)
-    design = design_from_formula(
-        formula, data, coding=specification.response_coding, context=callers_variables(), **checked(data_options)
-    )
+    coding, context = specification.response_coding, callers_variables()
+    design = design_from_formula(formula, data, coding=coding, context=context, **checked(data_options))
     return GLM.from_design(design, specification, penalty, standardize, hierarchy)
 
 
@@ -174,12 +173,6 @@ def glmm(
     -625.4
     """
     specification = options.generalized_mixed(family, link, overdispersion, covariance, reml, quadrature)
-    design = design_from_formula(
-        formula,
-        data,
-        coding=specification.response_coding,
-        mixed=True,
-        context=callers_variables(),
-        **checked(data_options),
-    )
+    coding, context = specification.response_coding, callers_variables()
+    design = design_from_formula(formula, data, coding=coding, mixed=True, context=context, **checked(data_options))
     return GLMM.from_design(design, specification, penalty, standardize, hierarchy)

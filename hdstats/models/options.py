@@ -57,9 +57,8 @@ def generalized_mixed(
     points = None if quadrature is None else check_count("quadrature", quadrature, 1)
     if family.is_linear:
         return mixed(covariance, reml)
-    return GLMMSpecification(
-        family=family, overdispersion=overdispersion, structure=covariance, points=points
-    ).with_reml(reml)
+    model = GLMMSpecification(family=family, overdispersion=overdispersion, structure=covariance, points=points)
+    return model.with_reml(reml)
 
 
 def _family(family: Any, link: str | None) -> Family:

@@ -9,14 +9,12 @@ import pandas as pd
 
 from hdstats._parallel import serial_blas
 from hdstats.engine import Fit, Problem
-from hdstats.families import Family
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Summary, Table, number
 from hdstats.report.axes import Axes
 from hdstats.results import figures
 from hdstats.results.comparison import Scores
-from hdstats.results.descriptions import describe_effects, describe_failure
-from hdstats.results.fitted import FittedModel
+from hdstats.results.fitted import FittedModel, describe_effects, describe_failure
 from hdstats.results.outliers import OutlierReport, outlier_report
 from hdstats.results.protocol import LikelihoodResult
 from hdstats.tuning.criteria import LikelihoodCriterion
@@ -45,24 +43,15 @@ class Result(LikelihoodResult):
     def _criterion_inputs(self) -> CriterionInputs: ...
 
     @property
-    @abstractmethod
     def params(self) -> pd.Series:
         """The coefficients."""
+        return self._by_coefficient(self._fit.dense(len(self._bound.design.names)))
 
     @property
     def selected(self) -> list[str]:
         """The penalized columns whose coefficients are not zero."""
         fit, weights = self._fit, self._bound.design.penalty_weights
         return self._names(fit.columns[(weights[fit.columns] > 0) & (fit.coefficients != 0)])
-
-    @property
-    def nobs(self) -> int:
-        """The number of rows used, counting `freq_weights`."""
-        return self._bound.likelihood.sample.nobs
-
-    @property
-    def family(self) -> Family:
-        return self._bound.specification.family
 
     @property
     def alpha(self) -> float:
@@ -149,7 +138,7 @@ class Result(LikelihoodResult):
 
     def scores(self, *, by_laplace: bool = False) -> Scores:
         """What `hdstats.compare` needs. With `by_laplace`, a fit by quadrature is scored as paths score theirs."""
-        figures = {"n_selected": len(self.selected), "lam": self.lam, "llf": self._ml_llf}
+        figures = {"n_selected": len(self.selected), "lam": self.lam, "llf": self.llf}
         figures |= self._criteria | {"converged": self.converged}
         y, basis, n_units = self._bound.design.y, self._bound.likelihood.criterion_basis, self._criterion_inputs.n_units
         return Scores(self._label, figures, self.params, y, self.nobs, self.family.has_scale, basis, n_units)
@@ -169,10 +158,6 @@ class Result(LikelihoodResult):
     @abstractmethod
     def _label(self) -> str:
         """A few words that tell it from other fits."""
-
-    @property
-    def _ml_llf(self) -> float:
-        return self.llf
 
     @property
     def _contents(self) -> dict[str, Any]:

@@ -62,9 +62,9 @@ def _parse(text: str, names: Sequence[str]) -> dict[str, float]:
 
 
 def _describe(weights: Floats, names: Sequence[str]) -> str:
-    terms = [
-        f"{'-+'[int(weight > 0)]} {f'{abs(weight):g} * ' * int(abs(weight) != 1)}{name}"
-        for name, weight in zip(names, weights, strict=True)
-        if weight
-    ]
+    terms = []
+    for name, weight in zip(names, weights, strict=True):
+        if weight:
+            factor = "" if abs(weight) == 1 else f"{abs(weight):g} * "
+            terms.append(f"{'+' if weight > 0 else '-'} {factor}{name}")
     return " ".join(terms).removeprefix("+ ")

@@ -65,7 +65,7 @@ def statistic(condition: Condition) -> str:
 
 
 def on_selection(problem: Problem, fit: Fit, conditions: list[Condition]) -> list[str]:
-    notes = ["The fit did not converge, so that its selection may be arbitrary."] * (not fit.converged)
+    notes = [] if fit.converged else ["The fit did not converge, so that its selection may be arbitrary."]
     if not conditions:
         reason = "Nothing was selected" if problem.penalty.selects else "This penalty does not select"
         return [
@@ -90,8 +90,9 @@ def on_selection(problem: Problem, fit: Fit, conditions: list[Condition]) -> lis
 def _on_penalty(problem: Problem) -> list[str]:
     penalty, grouped = problem.penalty, problem.groups is not None
     if not penalty.convex:
+        group = "group " if grouped else ""
         note = (
-            f"A concave penalty such as SCAD or MCP does not need the {'group ' * grouped}irrepresentable condition: "
+            f"A concave penalty such as SCAD or MCP does not need the {group}irrepresentable condition: "
             "it stops shrinking large effects, and so needs mainly that they are large and have no stand-ins. Where "
             "the condition fails, its path may still start with a wrong column and end in a local minimum."
         )
@@ -107,7 +108,7 @@ def _on_penalty(problem: Problem) -> list[str]:
         note = ""
     else:
         note = "The conditions are the lasso's. A ridge term relaxes them, by keeping correlated columns together."
-    notes = [note] * bool(note)
+    notes = [note] if note else []
     if grouped:
         notes.append("Stand-ins and detectable effects are for single columns, and not for whole groups.")
     if any(pairs is not None and pairs.size for pairs in (problem.parents, problem.margins)):
@@ -139,9 +140,11 @@ def on_detection(bound: BoundModel, alpha: float, power: float, weak: list[str])
         notes.append("In a generalized model it is a local approximation, which is too hopeful for large effects.")
     if sample.clusters is not None:
         notes.append("It takes no account of the clusters that the model leaves out, and so may be too hopeful.")
-    notes += ["Beta-min is the least ratio of a selected column's refitted effect to its detectable one."] * bool(weak)
     if weak:
-        notes[-1] += f" A repeat of the study could well miss {listing(weak)}."
+        notes.append(
+            "Beta-min is the least ratio of a selected column's refitted effect to its detectable one. "
+            f"A repeat of the study could well miss {listing(weak)}."
+        )
     return notes
 
 

@@ -12,14 +12,14 @@ from hdstats.design import RandomDesign
 from hdstats.design.messages import suggest
 from hdstats.likelihoods.robust.ranks import Ranks
 from hdstats.report import data_plots, estimate_plots
-from hdstats.report.axes import literal
+from hdstats.report.axes import Axes, literal
 from hdstats.results.fitted import FittedModel
 
 
 def forest_rows(model: FittedModel, wanted: Any) -> list[int]:
     """The positions, among the fit's coefficients, of those that the user named or of their terms' columns."""
     design, columns = model.design, model.fit.columns
-    names, terms = model.names(columns), [design.terms[column] for column in columns]
+    names, terms = [design.names[column] for column in columns], [design.terms[column] for column in columns]
     if wanted is None:
         return list(range(int(design.intercept and len(names) > 1), len(names)))
     rows = []
@@ -33,7 +33,7 @@ def forest_rows(model: FittedModel, wanted: Any) -> list[int]:
     return list(dict.fromkeys(rows))
 
 
-def residuals(model: FittedModel, scale: float, kind: str, ax: Any) -> Any:
+def residuals(model: FittedModel, scale: float, kind: str, ax: Axes | None) -> Axes:
     if kind not in ("fitted", "qq"):
         raise ValueError(f"kind must be 'fitted' or 'qq', not {kind!r}.")
     fitted = model.predict(None, False, False, {}).to_numpy()
@@ -62,7 +62,7 @@ def _random_design(model: FittedModel, factor: str | None = None) -> RandomDesig
     return design.random[design.subject_position if factor is None else factors.index(factor)]
 
 
-def random_effects(model: FittedModel, effect: str | None, factor: str | None, alpha: float, ax: Any) -> Any:
+def random_effects(model: FittedModel, effect: str | None, factor: str | None, alpha: float, ax: Axes | None) -> Axes:
     random, alpha = _random_design(model, factor), check_number("alpha", alpha, above=0, below=1)
     if effect is not None and (not isinstance(effect, str) or effect not in random.names):
         raise ValueError(f"effect must be one of {', '.join(map(repr, random.names))}, not {effect!r}.")
@@ -75,7 +75,7 @@ def random_effects(model: FittedModel, effect: str | None, factor: str | None, a
     return estimate_plots.caterpillar(effects, margins, label, random.factor, ax)
 
 
-def trajectories(model: FittedModel, x: Any, subjects: Any, ax: Any) -> Any:
+def trajectories(model: FittedModel, x: Any, subjects: Any, ax: Axes | None) -> Axes:
     random, design = _random_design(model), model.design
     if isinstance(subjects, str) or pd.api.types.is_list_like(subjects):
         labels, known = [subjects] if isinstance(subjects, str) else list(subjects), list(random.levels)
@@ -89,15 +89,9 @@ def trajectories(model: FittedModel, x: Any, subjects: Any, ax: Any) -> Any:
             order = order[well_observed]
         codes = order[np.unique(((np.arange(count) + 0.5) / count * len(order)).astype(int))].tolist()
     name = x if isinstance(x, str) else str(getattr(x, "name", None) or "x")
-    return data_plots.trajectories(
-        _row_values(model, x),
-        design.y,
-        model.predict(None, False, False, {}).to_numpy(),
-        random.codes,
-        {code: random.levels[code] for code in codes},
-        (name, design.response.name, random.factor),
-        ax,
-    )
+    values, fitted = _row_values(model, x), model.predict(None, False, False, {}).to_numpy()
+    highlighted, titles = {code: random.levels[code] for code in codes}, (name, design.response.name, random.factor)
+    return data_plots.trajectories(values, design.y, fitted, random.codes, highlighted, titles, ax)
 
 
 def _row_values(model: FittedModel, x: Any) -> Floats:

@@ -1,13 +1,14 @@
-"""A model on its data, at one set of estimates: what results hand to the code that plots, checks and predicts."""
+"""A model on its data, at one set of estimates: it predicts, and describes its random effects or its failure."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from hdstats._checks import refuse_extras
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.posterior import Posterior
@@ -18,6 +19,7 @@ from hdstats.families import Family
 from hdstats.likelihoods.mixed import WithEffects
 from hdstats.likelihoods.robust.ranks import Ranks
 from hdstats.likelihoods.specification import BoundModel
+from hdstats.report import Table, listing, random_effects_table
 from hdstats.results.predictor import ONES, UNKNOWN, FactorEffects, Predictor
 
 
@@ -39,13 +41,10 @@ class FittedModel:
     def family(self) -> Family:
         return self.bound.specification.family
 
-    def names(self, columns: Sequence[int] | Indices) -> list[str]:
-        return [self.design.names[column] for column in columns]
-
     @cached_property
     @serial_blas()
     def eta(self) -> Floats:
-        return self.sample.combine(self.fit.columns, self.fit.coefficients)
+        return self.sample.eta(self.fit)
 
     @property
     def mixed(self) -> WithEffects:
@@ -67,11 +66,10 @@ class FittedModel:
 
     def _effects(self) -> tuple[FactorEffects, ...]:
         covariances = self.mixed.relative_covariances(self.fit.nuisance)
+        factors = zip(self.design.random, covariances, self.posterior().effects(), strict=True)
         return tuple(
             FactorEffects(random.factor, random.names, self.effect_scale * covariance, values, self._sources(random.Z))
-            for random, covariance, values in zip(
-                self.design.random, covariances, self.posterior().effects(), strict=True
-            )
+            for random, covariance, values in factors
         )
 
     def _sources(self, Z: Floats) -> Indices:
@@ -86,9 +84,46 @@ class FittedModel:
     def predict(self, data: Any, population: bool, linear: bool, extras: dict[str, Any]) -> pd.Series:
         if data is not None:
             return self.predictor.predict(data, population, linear, extras)
-        if extras:
-            raise TypeError(f"{', '.join(extras)} can only be given with new data.")
+        refuse_extras(extras)
         design = self.design
         random = () if population else tuple(NewEffects(each.Z, each.codes) for each in design.random)
         rows = NewRows(design.index, np.empty((len(design.y), 0)), design.offset, random)
         return self.predictor.finish(rows, self.eta, linear, lambda: self.effect_columns(None, {}))
+
+
+def describe_effects(fitted: FittedModel) -> tuple[list[tuple[str, str]], list[Table], list[str]]:
+    """Their facts, tables and notes."""
+    design, covariances = fitted.design, fitted.predictor.cov_re
+    facts = [
+        (f"{'Subjects' if f == design.subject_position else 'Levels'} ({random.factor})", str(len(random.levels)))
+        for f, random in enumerate(design.random)
+    ]
+    errors = [None] * (len(facts) - 1) + [fitted.effect_scale if fitted.family.is_linear else None]
+    tables = list(map(random_effects_table, covariances, covariances.values(), errors))
+    notes = [
+        f"The random-effects covariance{f' of {factor}' if len(facts) > 1 else ''} is on the boundary (singular): "
+        "a variance is estimated as 0, or a correlation as -1 or 1."
+        for factor in compress(covariances, fitted.mixed.cleaned(fitted.fit.nuisance)[1])
+    ]
+    return facts, tables, notes
+
+
+def describe_failure(bound: BoundModel, fit: Fit) -> str:
+    diverging = [bound.design.names[j] for j in bound.likelihood.diverging(fit.unshrunk)] if fit.separated else []
+    if not diverging and bound.likelihood.runs_away(fit.nuisance):
+        widest = max(FittedModel(bound, fit, 1.0).predictor.effects, key=lambda each: np.ptp(np.asarray(each.values)))
+        return (
+            f"The variance of {widest.factor!r} cannot be identified, so the fit has not converged: its random effects "
+            "and these columns together separate the outcomes, and the estimates grow without limit. Use fewer terms, "
+            "or penalty='lasso'."
+        )
+    if fit.separated:
+        culprits = listing([name for name in diverging if name != "Intercept"] or diverging or ["imputed values"])
+        return (
+            f"The outcomes are perfectly separated by {culprits}, so the fit has not converged: "
+            "the estimates grow without limit and have no tests. penalty='lasso' keeps penalized ones finite."
+        )
+    return (
+        f"The fit did not converge{f' at lambda {fit.lam:.4g}' if fit.lam else ''} (KKT violation "
+        f"{fit.violation:.2g}), so its estimates cannot be trusted. It may have too many columns in use."
+    )

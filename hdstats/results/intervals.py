@@ -57,7 +57,8 @@ def predict_interval(
 
     if family.is_linear:
         assert estimate.uncertainty is not None
-        parts = [(variance, df), (observation * estimate.scale / precision, estimate.uncertainty.df)]
+        parts: list[tuple[Floats, Floats | float]] = [(variance, df)]
+        parts.append((observation * estimate.scale / precision, estimate.uncertainty.df))
         parts += [(effect_variance, min(len(each.levels) for each in random) - 1)] if random else []
         variance, df = _total(parts)
         df = df if tests.use_t else np.full(len(df), np.inf)
@@ -70,14 +71,8 @@ def predict_interval(
         limits = np.sort(means, axis=0)
     else:
         limits, known = np.full((2, len(eta)), np.nan), np.isfinite(variance)
-        limits[:, known] = response_limits(
-            family,
-            (eta[known], np.sqrt(variance[known]), df[known]),
-            estimate.scale,
-            model.fit.nuisance.alpha,
-            precision[known],
-            alpha,
-        )
+        predictor, dispersion = (eta[known], np.sqrt(variance[known]), df[known]), model.fit.nuisance.alpha
+        limits[:, known] = response_limits(family, predictor, estimate.scale, dispersion, precision[known], alpha)
     mean = model.predict(data, population, False, extras).to_numpy()
     return pd.DataFrame({"mean": mean, "lower": limits[0], "upper": limits[1]}, index=rows.index)
 
@@ -88,10 +83,7 @@ def _rows(model: FittedModel, data: Any, with_effects: bool, population: bool, e
     if data is None:
         effects = tuple(NewEffects(each.Z, each.codes) for each in random)
         rows = NewRows(design.index, model.sample.gather(columns), design.offset, effects)
-        if (missing := model.sample.missing) is not None:
-            rows.X[np.isnan(missing.table[:, np.isin(missing.columns + design.intercept, columns)]).any(axis=1)] = (
-                np.nan
-            )
+        rows.X[model.sample.rows_with_missing(columns)] = np.nan
     else:
         rows = plain(design.encoder).new_rows(data, columns, random=bool(random) and not population, **extras)
         if random and from_arrays and extras.get("exog_re") is None and np.any(random[0].Z != 1):
@@ -188,7 +180,7 @@ def _uncertainty(tests: WaldTests, contrasts: Floats) -> tuple[Floats, Floats]:
     return variance, df
 
 
-def _total(parts: list[tuple[Any, Any]]) -> tuple[Floats, Floats]:
+def _total(parts: list[tuple[Floats, Floats | float]]) -> tuple[Floats, Floats]:
     """The sum of estimated variances, with Satterthwaite's degrees of freedom were they perfectly correlated.
 
     That is exact in a linear model, where they are multiples of one estimate, and errs on the safe side elsewhere.

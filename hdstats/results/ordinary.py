@@ -32,6 +32,10 @@ def interval_labels(alpha: float) -> tuple[str, str]:
     return f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
 
 
+def interval_columns(alpha: float, limits: tuple[Floats, Floats]) -> dict[str, Floats]:
+    return dict(zip(interval_labels(alpha), limits, strict=True))
+
+
 def ratio_table(
     family: Family, params: pd.Series, limits: pd.DataFrame, pvalues: pd.Series, alpha: float
 ) -> pd.DataFrame:
@@ -153,15 +157,13 @@ class OrdinaryResult(Result):
         alpha = check_number("alpha", alpha, above=0, below=1)
         wald, pvalues, limits = self._contrast_tests(weights.to_numpy(), alpha)
         columns = {"estimate": wald.estimates, "std err": wald.standard_errors, "df": wald.df, "t": wald.statistics}
-        tests = {"p-value": pvalues, **dict(zip(interval_labels(alpha), limits, strict=True))}
-        return pd.DataFrame(columns | tests, index=weights.index)
+        return pd.DataFrame({**columns, "p-value": pvalues, **interval_columns(alpha, limits)}, index=weights.index)
 
     @serial_blas()
     def test_terms(self) -> pd.DataFrame:
         """An F test that all the columns of a term are 0, for each term: a factor or a spline as a whole."""
-        terms = pd.Series(self._fit.columns).groupby(
-            [self._bound.design.terms[j] for j in self._fit.columns], sort=False
-        )
+        labels = [self._bound.design.terms[j] for j in self._fit.columns]
+        terms = pd.Series(self._fit.columns).groupby(labels, sort=False)
         tests = {term: self._term_test(columns.to_numpy()) for term, columns in terms if term != "Intercept"}
         return pd.DataFrame.from_dict(tests, orient="index", columns=["F", "df", "df denominator", "p-value"])
 
@@ -191,10 +193,9 @@ class OrdinaryResult(Result):
         if kind not in ("prediction", "mean"):
             raise ValueError(f"kind must be 'prediction' or 'mean', not {kind!r}.")
         alpha, population = check_number("alpha", alpha, above=0, below=1), check_flag("population", population)
-        self._bound.specification.check_intervals(kind == "prediction")
-        return predict_interval(
-            self._fitted, self._prediction_tests, data, alpha, kind == "prediction", population, extras
-        )
+        observation = kind == "prediction"
+        self._bound.specification.check_intervals(observation)
+        return predict_interval(self._fitted, self._prediction_tests, data, alpha, observation, population, extras)
 
     def plot_forest(
         self,
@@ -230,9 +231,7 @@ class OrdinaryResult(Result):
             frame = frame.iloc[np.sort(strongest[:max_rows])]
         return estimate_plots.forest(frame, label, ratios, ax)
 
-    @property
-    def _interval_note(self) -> str:
-        return ""
+    _interval_note = ""
 
     @property
     def _prediction_tests(self) -> WaldTests:
@@ -247,17 +246,11 @@ class OrdinaryResult(Result):
         return self._tested.jointly(self._tested.positions(columns))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        limits = self.conf_int(alpha)
-        tests = {"df": self.df, "t": self.tvalues} if np.isfinite(self._wald.df).any() else {"z": self.zvalues}
-        return pd.DataFrame(
-            {
-                "coef": self.params,
-                "std err": self.bse,
-                **tests,
-                f"P>|{list(tests)[-1]}|": self.pvalues,
-                **dict(zip(interval_labels(alpha), (limits[0], limits[1]), strict=True)),
-            }
-        )
+        limits = self._intervals(check_number("alpha", alpha, above=0, below=1))
+        statistic = "t" if np.isfinite(self._wald.df).any() else "z"
+        tests = {"df": self.df, "t": self.tvalues} if statistic == "t" else {"z": self.zvalues}
+        table = {"coef": self.params, "std err": self.bse, **tests, f"P>|{statistic}|": self.pvalues}
+        return pd.DataFrame(table | interval_columns(alpha, limits))
 
     def summary(self, alpha: float = 0.05) -> Summary:
         notes = self._fit_notes()
@@ -269,7 +262,8 @@ class OrdinaryResult(Result):
     def scores(self, *, by_laplace: bool = False) -> Scores:
         by_quadrature = self._estimate.method == "quadrature"
         if not (by_quadrature and by_laplace):
-            return replace(super().scores(), by_quadrature=by_quadrature)
+            scores, llf = super().scores(), self._estimate.likelihoods.criterion_llf if self.reml else self.llf
+            return replace(scores, figures={**scores.figures, "llf": llf}, by_quadrature=by_quadrature)
         estimate = self._bound.likelihood.estimate(self._fit.columns)
         assert estimate is not None
         return replace(self, _estimate=estimate).scores()
@@ -311,13 +305,7 @@ class OrdinaryResult(Result):
     def _wald(self) -> Wald:
         return self._tested.each()
 
-    @property
-    def _label(self) -> str:
-        return "ordinary"
-
-    @property
-    def _ml_llf(self) -> float:
-        return self._estimate.likelihoods.criterion_llf if self.reml else self.llf
+    _label = "ordinary"
 
     def _intervals(self, alpha: float) -> tuple[Floats, Floats]:
         return self._wald.intervals(alpha)

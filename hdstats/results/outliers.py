@@ -129,10 +129,10 @@ def outlier_report(
     fit, shifts = shifted_fit(model, robust, df, q, sigma, ordinary if problem is None else penalized)
     if not fit.converged:
         warn_not_converged("The joint fit of coefficients and shifts did not converge, so its outliers are in doubt.")
-    residuals = design.y - offset - sample.combine(fit.columns, fit.coefficients)
+    residuals = design.y - offset - sample.eta(fit)
     flagged = np.argsort(-np.abs(shifts), kind="stable")[: np.count_nonzero(shifts)]
     table = pd.DataFrame({"shift": shifts, "residual": residuals}, index=design.index).iloc[flagged]
-    params = pd.Series(fit.coefficients, fitted.names(fit.columns)).reindex(names, fill_value=0.0)
+    params = pd.Series(fit.coefficients, [design.names[j] for j in fit.columns]).reindex(names, fill_value=0.0)
     described = design.response.name, sample.nobs, design.identifiers
     return OutlierReport(q, fit.nuisance.scale, fit.lam, fit.converged, table, params, *described)
 

@@ -11,14 +11,13 @@ from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Indices
 from hdstats.engine import Fit, Problem
-from hdstats.engine.path import solve_all
 from hdstats.likelihoods.mixed import WithEffects
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import path_plots
 from hdstats.report.axes import Axes
 from hdstats.report.path_plots import Estimates
 from hdstats.results.path_protocol import BasePath
-from hdstats.results.penalized import PenalizedResult, check_solvable, chosen_result, penalized_result
+from hdstats.results.penalized import PenalizedResult, check_solvable, chosen_result, penalized_result, result_at
 from hdstats.tuning import Cp, LeaveOneOut, Rule, as_rule
 from hdstats.tuning.criteria import CRITERIA
 from hdstats.tuning.refits import RefitCache
@@ -45,15 +44,12 @@ class Path(BasePath[PenalizedResult]):
         factors, likelihood = self._bound.design.random, self._bound.likelihood
         if not isinstance(likelihood, WithEffects):
             raise AttributeError("Only a mixed model has variance components.")
-        fits = self._refits.fits
-        rows = [
-            np.concatenate([np.diag(each) for each in likelihood.relative_covariances(fit.nuisance)]) for fit in fits
-        ]
+        fits, covariances = self._refits.fits, likelihood.relative_covariances
+        rows = [np.concatenate([np.diag(each) for each in covariances(fit.nuisance)]) for fit in fits]
         names = [f"{name} | {each.factor}" if len(factors) > 1 else name for each in factors for name in each.names]
         if self._bound.specification.family.is_linear:
-            rows = [
-                np.append(row, 1) * fit.deviance / likelihood.sample.nobs for row, fit in zip(rows, fits, strict=True)
-            ]
+            nobs = likelihood.sample.nobs
+            rows = [np.append(row, 1) * fit.deviance / nobs for row, fit in zip(rows, fits, strict=True)]
             names.append("Residual")
         return pd.DataFrame(rows, index=self._index, columns=names)
 
@@ -64,9 +60,8 @@ class Path(BasePath[PenalizedResult]):
     def _at(self, lam: float, position: int | None) -> PenalizedResult:
         if position is not None:
             return penalized_result(self._bound, self._refits, position, 0, self)
-        problem = self._refits.problem
-        check_solvable(problem, lam)
-        return penalized_result(self._bound, RefitCache(problem, solve_all(problem, np.array([lam])).fits), 0, 0, self)
+        check_solvable(self._refits.problem, lam)
+        return result_at(self._bound, self._refits.problem, lam, 0, self)
 
     def _criteria(self) -> dict[str, ArrayLike]:
         return {
@@ -76,15 +71,14 @@ class Path(BasePath[PenalizedResult]):
         }
 
     @property
-    def _fits(self) -> Sequence[Fit]:  # type: ignore[override]  # it is only ever read
+    def _fits(self) -> Sequence[Fit]:
         return self._refits.fits
 
     @property
     def _estimates(self) -> Estimates:
         design = self._bound.design
-        return Estimates(
-            [(fit.columns, fit.coefficients) for fit in self._fits], design.names, design.penalty_weights > 0
-        )
+        fits = [(fit.columns, fit.coefficients) for fit in self._fits]
+        return Estimates(fits, design.names, design.penalty_weights > 0)
 
     @property
     def _supports(self) -> list[Indices]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,10 +24,14 @@ Tuned = TypeVar("Tuned", bound=TunedResult)
 class BasePath(ABC, Generic[Tuned]):
     """Fits at decreasing lambdas. `stop_reason` says why it ends before its grid does, or is None."""
 
-    _fits: Sequence[Solved]
     stop_reason: str | None = None
     _marked: float | None = None  # the lambda of the result that handed it out
     _ESTIMATE = "coefficient"
+
+    if TYPE_CHECKING:  # a subclass has it as a field or as a property
+
+        @property
+        def _fits(self) -> Sequence[Solved]: ...
 
     @property
     def lambdas(self) -> Floats:

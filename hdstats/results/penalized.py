@@ -11,13 +11,12 @@ from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.engine import Problem
-from hdstats.engine.path import solve_down_to
+from hdstats.engine.path import solve_all, solve_down_to
 from hdstats.engine.records import Sorting
 from hdstats.inference.confirmation import confirmed_scores
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import Penalty
-from hdstats.report import Summary, frame_table, listing
-from hdstats.results.clusters import cluster_members, cluster_table, signed_ranks
+from hdstats.report import Summary, Table, frame_table, listing, number
 from hdstats.results.diagnosis import Diagnosis, diagnosis
 from hdstats.results.ordinary import FIRTH_NOTE
 from hdstats.results.protocol import TunedResult
@@ -45,12 +44,6 @@ class PenalizedResult(Selection, TunedResult):
     _path: "Path | None"
 
     @property
-    def params(self) -> pd.Series:
-        dense = np.zeros(len(self._bound.design.names))
-        dense[self._fit.columns] = self._fit.coefficients
-        return pd.Series(dense, index=list(self._bound.design.names))
-
-    @property
     def penalty(self) -> Penalty:
         return self._problem.penalty
 
@@ -74,7 +67,7 @@ class PenalizedResult(Selection, TunedResult):
         if self._fit.reweighting is not None:
             weights[:] = np.inf
             weights[self._fit.reweighting[0]] = self._fit.reweighting[1]
-        return pd.Series(weights, index=list(self._bound.design.names))
+        return self._by_coefficient(weights)
 
     @property
     def selected_groups(self) -> list[Any]:
@@ -87,14 +80,15 @@ class PenalizedResult(Selection, TunedResult):
     @property
     def pattern(self) -> pd.Series:
         """SLOPE's pattern on the penalized columns: sign times the rank of the cluster, 1 for the smallest."""
-        design = self._bound.design
-        pattern = pd.Series(signed_ranks(self._fit, self._sorting, len(design.names)), index=list(design.names))
-        return pattern[design.penalty_weights > 0]
+        weights, sorting = self._bound.design.penalty_weights, self._sorting
+        ranks = np.bincount(sorting.columns, sorting.ranks, len(weights))
+        return (np.sign(self.params) * ranks).astype(int)[weights > 0]
 
     @property
     def clusters(self) -> list[list[str]]:
         """SLOPE's sets of columns that share one standardized magnitude, the largest first."""
-        return cluster_members(self._sorting, self._bound.design.names)
+        sorting = self._sorting
+        return [self._names(sorting.columns[sorting.ranks == rank]) for rank in range(sorting.n_clusters, 0, -1)]
 
     @property
     def sequence(self) -> Floats:
@@ -108,9 +102,8 @@ class PenalizedResult(Selection, TunedResult):
         It is NaN in a GLM whose link is not canonical.
         """
         sorting = self._sorting
-        return float(
-            np.maximum(self._problem.likelihood.conjugate_gap(self._fit, sorting.dual_factor) + sorting.slackness, 0)
-        )
+        gap = self._problem.likelihood.conjugate_gap(self._fit, sorting.dual_factor) + sorting.slackness
+        return float(np.maximum(gap, 0))
 
     @property
     def _sorting(self) -> Sorting:
@@ -172,7 +165,7 @@ class PenalizedResult(Selection, TunedResult):
                 notes.append(f"Selected groups: {listing(list(map(str, self.selected_groups)), 30)}.")
         if (sorting := self._fit.sorting) is not None:
             facts.append(("Clusters", str(sorting.n_clusters)))
-            tables.append(cluster_table(self.clusters[:max_rows], self.pattern, sorting.magnitudes.tolist()))
+            tables.append(self._cluster_table(max_rows))
         if problem.parents is not None:
             notes.append("Hierarchy: a main effect that an interaction needs is freed of its penalty if it would be 0.")
         if len(selected) > max_rows:
@@ -182,6 +175,13 @@ class PenalizedResult(Selection, TunedResult):
         if constant := self._names(np.flatnonzero(problem.sample.matrix().units == 0)):
             notes.append(f"Constant, and so set to 0: {listing(constant)}.")
         return self._summarize("penalized fit", facts, tables, notes)
+
+    def _cluster_table(self, max_rows: int) -> Table:
+        rows, pattern = [], self.pattern
+        for k, members in enumerate(self.clusters[:max_rows]):
+            signed = [f"{'+' if pattern[name] > 0 else '-'}{name}" for name in members]
+            rows.append([str(k + 1), str(len(members)), number(self._sorting.magnitudes[k]), listing(signed, 6)])
+        return Table("Clusters of equal standardized magnitude", ["", "size", "magnitude", "members"], rows, (3,))
 
     @property
     def _tuned_on(self) -> tuple[Problem, int]:
@@ -229,13 +229,12 @@ def chosen_result(bound: BoundModel, refits: RefitCache, rule: Rule, seed: int, 
     return penalized_result(bound, choice.refits or refits, choice.position, seed, path, choice)
 
 
+def result_at(bound: BoundModel, problem: Problem, lam: float, seed: int, path: "Path | None") -> PenalizedResult:
+    return penalized_result(bound, RefitCache(problem, solve_all(problem, np.array([lam])).fits), 0, seed, path)
+
+
 def penalized_result(
-    bound: BoundModel,
-    refits: RefitCache,
-    position: int,
-    seed: int,
-    path: "Path | None",
-    choice: Choice | None = None,
+    bound: BoundModel, refits: RefitCache, position: int, seed: int, path: "Path | None", choice: Choice | None = None
 ) -> PenalizedResult:
     fit = refits.fits[position]
     # The path looks only for complete separation. That of a few rows also leaves a vanishing gradient.

@@ -9,6 +9,7 @@ import pandas as pd
 
 from hdstats._typing import Floats, Indices
 from hdstats.exceptions import warn_not_converged
+from hdstats.families import Family
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import Penalty
 from hdstats.report import Summary, number, path_plots
@@ -91,8 +92,13 @@ class LikelihoodResult(BaseResult):
     _bound: BoundModel
 
     @property
-    @abstractmethod
-    def nobs(self) -> int: ...
+    def nobs(self) -> int:
+        """The number of rows used, counting `freq_weights`."""
+        return self._bound.likelihood.sample.nobs
+
+    @property
+    def family(self) -> Family:
+        return self._bound.specification.family
 
     @abstractmethod
     def predict(self) -> pd.Series: ...
@@ -154,6 +160,9 @@ class LikelihoodResult(BaseResult):
     def _names(self, columns: Indices) -> list[str]:
         names = self._bound.design.names
         return [names[column] for column in columns]
+
+    def _by_coefficient(self, values: Floats) -> pd.Series:
+        return pd.Series(values, index=list(self._bound.design.names), copy=True)
 
     @property
     def _n_penalized(self) -> int:

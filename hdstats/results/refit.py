@@ -14,7 +14,7 @@ from hdstats.inference.debiased import Debiased
 from hdstats.inference.selective import AdjustedTests, SelectiveTests
 from hdstats.inference.wald import Wald, WaldTests
 from hdstats.report import Summary, frame_table, listing
-from hdstats.results.ordinary import OrdinaryResult, interval_labels
+from hdstats.results.ordinary import OrdinaryResult, interval_columns
 from hdstats.tuning.refits import CriterionInputs
 
 
@@ -88,7 +88,8 @@ class Refit(OrdinaryResult):
             "by term for unpenalized ones."
         ]
         adjusted = self.controls
-        if randomized := [name for name in adjusted if controls.is_randomized(self._position_of(name))]:
+        planned = zip(adjusted, self._planned[:, None], strict=True)
+        if randomized := [name for name, column in planned if controls.is_randomized(column)]:
             used = listing(adjusted[randomized[0]], 12) or "none"
             notes.append(
                 f"Randomization vouches for the tests of {listing(randomized)}. With any intercept they come from one "
@@ -107,9 +108,6 @@ class Refit(OrdinaryResult):
             tables.append(frame_table("Textbook tests, which ignore selection", self.nominal.summary_frame(alpha)))
         facts = [("Selected", str(len(self.selected)))]
         return self._summarize(f"refit by {self._method}", facts, tables, notes + self._fit_notes(), self.reml)
-
-    def _position_of(self, name: str) -> Indices:
-        return np.array([self._bound.design.names.index(name)])
 
     @property
     def _planned(self) -> Indices:
@@ -133,13 +131,9 @@ class Refit(OrdinaryResult):
     def _contents(self) -> dict[str, Any]:
         return super()._contents | {"adjusted": self._adjusted}
 
-    @property
-    def _label(self) -> str:
-        return "refit"
+    _label = "refit"
 
-    @property
-    def _interval_note(self) -> str:
-        return ", adjusted for selection"
+    _interval_note = ", adjusted for selection"
 
     @cached_property
     def _prediction_tests(self) -> WaldTests:
@@ -158,17 +152,11 @@ class Refit(OrdinaryResult):
         return self._adjusted.intervals(alpha)
 
     def _contrast_tests(self, weights: Floats, alpha: float) -> tuple[Wald, Floats, tuple[Floats, Floats]]:
-        tests = [self._tests.contrast(self._fit.columns, row, self._adjusted) for row in weights]
-        rows = [
-            [
-                each.own.wald.estimates,
-                each.own.wald.standard_errors,
-                each.own.wald.df,
-                each.pvalues,
-                *each.intervals(alpha),
-            ]
-            for each in tests
-        ]
+        rows = []
+        for row in weights:
+            test = self._tests.contrast(self._fit.columns, row, self._adjusted)
+            wald = test.own.wald
+            rows.append([wald.estimates, wald.standard_errors, wald.df, test.pvalues, *test.intervals(alpha)])
         values = np.reshape(rows, (-1, 6)).T
         return Wald(*values[:3]), values[3], (values[4], values[5])
 
@@ -186,8 +174,7 @@ def _table(tests: AdjustedTests, names: list[str], alpha: float) -> pd.DataFrame
     columns = {"coef": wald.estimates, "std err": wald.standard_errors, "df": wald.df, "t": wald.statistics}
     if np.isinf(wald.df).all():
         columns = {"coef": wald.estimates, "std err": wald.standard_errors, "z": wald.statistics}
-    intervals = dict(zip(interval_labels(alpha), limits, strict=True))
-    return pd.DataFrame({**columns, "P adjusted": tests.pvalues, **intervals}, index=names)
+    return pd.DataFrame({**columns, "P adjusted": tests.pvalues, **interval_columns(alpha, limits)}, index=names)
 
 
 def _control_notes(controls: dict[str, list[str]]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from hdstats._checks import check_count, check_flag, check_number
+from hdstats._checks import check_count, check_flag, check_number, refuse_extras
 from hdstats._parallel import serial_blas
 from hdstats._typing import Mask
 from hdstats.design import interactions
@@ -21,7 +21,7 @@ from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import SCAD
 from hdstats.results.base import Result
 from hdstats.results.fdr import FDRReport, fdr_report
-from hdstats.results.ordinary import interval_labels, ordinary_estimate
+from hdstats.results.ordinary import interval_columns, ordinary_estimate
 from hdstats.results.refit import Refit
 from hdstats.tuning.refits import RefitCache
 from hdstats.tuning.rule import Choice
@@ -82,8 +82,7 @@ class Selection(Result):
             finer = replace(self, _bound=bound, _refits=refits)
             return finer.refit(data, reml=reml, use_t=use_t, sigma=sigma, cluster=cluster, **extras)
         if data is None:
-            if extras:
-                raise TypeError(f"{', '.join(extras)} can only be given with new data.")
+            refuse_extras(extras)
             bound, controls = self._setting(cluster)
         else:
             if cluster is None and problem.sample.clusters is not None:
@@ -97,12 +96,8 @@ class Selection(Result):
             refuse_reused_rows(training, columns, bound.likelihood.sample.with_y(bound.design.y))
             randomization = self._bound.design.randomization and self._bound.design.randomization.among(columns)
             columns = np.arange(len(columns))
-            cohort = Problem(
-                bound.likelihood.tests.overdispersed_model or bound.likelihood,
-                problem.penalty,
-                design.penalty_weights,
-                True,
-            )
+            tested = bound.likelihood.tests.overdispersed_model or bound.likelihood
+            cohort = Problem(tested, problem.penalty, design.penalty_weights, True)
             controls = DoubleSelection(cohort, np.empty((2, 0), dtype=np.intp), fixed=True, randomization=randomization)
         remedy = "Refit a result that selects fewer columns."
         estimate = ordinary_estimate(bound.with_reml(reml), columns, remedy, sigma, finite=True)
@@ -148,15 +143,12 @@ class Selection(Result):
         if columns is not None:
             finder = Coefficients(design.names, design.terms, design.intercept, _not_in_model)
             labels = columns if pd.api.types.is_list_like(columns) else [columns]
-            positions = pd.unique(
-                np.array([j for label in labels for j in finder.find("columns", str(label))], np.intp)
-            )
+            found = [j for label in labels for j in finder.find("columns", str(label))]
+            positions = pd.unique(np.array(found, np.intp))
         tests = Debiased(self._setting(cluster)[1]).tests(positions)
         wald, limits = tests.wald, tests.intervals(alpha)
         table = {"estimate": wald.estimates, "std err": wald.standard_errors, "df": wald.df, "p-value": tests.pvalues}
-        return pd.DataFrame(
-            table | dict(zip(interval_labels(alpha), limits, strict=True)), index=self._names(positions)
-        )
+        return pd.DataFrame(table | interval_columns(alpha, limits), index=self._names(positions))
 
     @serial_blas()
     def stability(
@@ -188,7 +180,7 @@ class Selection(Result):
             check_count("n_resamples", n_resamples, 2),
             check_count("seed", self._seed if seed is None else seed, 0),
         )
-        series = pd.Series(frequencies, index=list(self._bound.design.names), name="frequency")
+        series = self._by_coefficient(frequencies).rename("frequency")
         return series[problem.penalty_weights > 0].sort_values(ascending=False, kind="stable")
 
     @property

@@ -2,8 +2,7 @@
 
 from hdstats.tuning.calibration import FDRCalibration
 from hdstats.tuning.criteria import AIC, BIC, EBIC, HBIC, Cp
-from hdstats.tuning.cross_validation import CrossValidation
-from hdstats.tuning.leave_one_out import LeaveOneOut
+from hdstats.tuning.cross_validation import CrossValidation, LeaveOneOut
 from hdstats.tuning.rule import Rule
 
 _BY_NAME: dict[str, Rule] = {

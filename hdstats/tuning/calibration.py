@@ -58,10 +58,8 @@ class FDRCalibration(Rule):
                 refit = likelihood.estimate(problem.with_unpenalized(support), likelihood.best_method)
                 if refit is None or problem.is_too_large(support):
                     return history[-1]  # any further, and sigma would only chase the noise that it lets in
-                sigma = max(
-                    likelihood.tests.gradient_dispersion(refit, fit) ** 0.5,
-                    _LEAST_REMAINING_SIGMA * likelihood.response_scale,
-                )
+                least = _LEAST_REMAINING_SIGMA * likelihood.response_scale
+                sigma = max(likelihood.tests.gradient_dispersion(refit, fit) ** 0.5, least)
             else:
                 sigma = self.sigma
             supports.append(support.tobytes())

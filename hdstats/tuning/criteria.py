@@ -173,12 +173,7 @@ class Cp(Criterion):
         full = likelihood.estimate(np.arange(sample.n_columns)) if sample.n_columns <= sample.nobs / 2 else None
         position = int(np.argmin(EBIC().scores(refits))) if full is None else 0
         reference = full or refits.at(position)
-        variance = (
-            likelihood.tests.working_variance(reference.fit, reference.scale) if self.sigma is None else self.sigma**2
-        )
+        fit = reference.fit
+        variance = likelihood.tests.working_variance(fit, reference.scale) if self.sigma is None else self.sigma**2
         variance *= sample.nobs / sample.n_units
-        return [
-            likelihood.deviance(sample.combine(model.fit.columns, model.fit.coefficients), reference.fit.nuisance)
-            + 2 * variance * model.df
-            for model in models
-        ]
+        return [likelihood.deviance(sample.eta(model.fit), fit.nuisance) + 2 * variance * model.df for model in models]

@@ -70,7 +70,7 @@ class RefitCache:
     def of_penalized(self, fit: Fit) -> CriterionInputs:
         problem = self.problem
         df = self.df.of(fit)
-        eta = problem.sample.combine(fit.columns, fit.coefficients)
+        eta = problem.sample.eta(fit)
         likelihoods, scale = problem.likelihood.evaluate(eta, fit.nuisance, df)
         size = problem.size(problem.support(fit)) if problem.penalty.selects else max(df - len(problem.unpenalized), 0)
         return self._by_unit(CriterionInputs(fit, likelihoods, scale, df, size, problem.n_candidates), fit.columns[:0])

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import hdstats as hd
-from hdstats.mixtures.deletion import deletions
+from hdstats.mixtures.outliers import deletions
 from hdstats.mixtures.starts import Starts
 
 

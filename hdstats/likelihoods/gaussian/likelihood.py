@@ -58,9 +58,8 @@ class Gaussian(Likelihood):
         rss, df = subspace.mean_square * total_weight, self.sample.nobs - subspace.rank
         llf = self.log_likelihood(rss, self.sample.nobs)
         variance = max(rss, self.rounding_rss) / df / total_weight
-        uncertainty = (
-            Uncertainty(variance * np.eye(subspace.rank), df, scale=variance * total_weight) if tests else None
-        )
+        scale = variance * total_weight
+        uncertainty = Uncertainty(variance * np.eye(subspace.rank), df, scale=scale) if tests else None
         likelihoods = Likelihoods(llf, llf, 1)
         return Maximum(subspace.least_squares, Nuisance(), rss, likelihoods, rss / df, uncertainty=uncertainty)
 
@@ -89,7 +88,7 @@ class Linear(Gaussian):
 
 class GaussianTests(Tests[Gaussian]):
     def working_residuals(self, fit: Fit) -> Floats:
-        return self.likelihood.errors(self.likelihood.sample.combine(fit.columns, fit.coefficients))
+        return self.likelihood.errors(self.likelihood.sample.eta(fit))
 
     def working_response(self, columns: Indices) -> Floats:
         return self.likelihood.sample.y - self.likelihood.sample.offset

@@ -33,12 +33,8 @@ def beta_binomial(y: Floats, mu: Floats, rest: Floats, trials: Floats, alpha: fl
     common -= special.betaln(successes + 1, failures + 1) + np.log1p(trials)
     if alpha == 0:
         return common
-    return (
-        common
-        + _log_rising(mu / alpha, successes)
-        + _log_rising(rest / alpha, failures)
-        - _log_rising(1 / alpha, trials)
-    )
+    common = common + _log_rising(mu / alpha, successes) + _log_rising(rest / alpha, failures)
+    return common - _log_rising(1 / alpha, trials)
 
 
 def best_alpha(log_likelihood: Callable[[float], float], smallest: float) -> float:

@@ -12,7 +12,7 @@ from hdstats._core.loss import Loss
 from hdstats._core.solver import Solver
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Fit, Likelihood, Likelihoods, Maximum, Method, Nuisance, Subspace, Uncertainty
-from hdstats.engine.unpenalized import coordinates_of, unpenalized_solver
+from hdstats.engine.subspace import coordinates_of, unpenalized_solver
 from hdstats.families import Family
 from hdstats.likelihoods.glm import dispersion
 from hdstats.likelihoods.glm.boundary import Boundary
@@ -66,10 +66,8 @@ class Generalized(Likelihood):
             return 0.0
         offset, start = self.sample.offset, self.family.predictor(self._typical_mean)
         if self.family.link == "log":
-            binomial = self.family.is_binomial
-            return start - float(
-                offset.max() if binomial else special.logsumexp(offset, b=self.sample.weights / len(offset))
-            )
+            binomial, weights = self.family.is_binomial, self.sample.weights
+            return start - float(offset.max() if binomial else special.logsumexp(offset, b=weights / len(offset)))
         return start - (self.sample.mean(offset) if self.family.is_binomial else float(offset.min()))
 
     @cached_property
@@ -98,7 +96,7 @@ class Generalized(Likelihood):
         sample, family = self.sample, self.family
         if (family.name, family.link) not in (("binomial", "logit"), ("poisson", "log"), ("gamma", "inverse")):
             return np.nan
-        eta = sample.combine(fit.columns, fit.coefficients) + sample.offset
+        eta = sample.eta(fit) + sample.offset
         return sample.mean(family.deviances(sample.y - factor * (sample.y - family.mean(eta)), eta, 0)) / 2
 
     @cached_property
@@ -117,10 +115,8 @@ class Generalized(Likelihood):
 
     def is_saturated(self, subspace: Subspace) -> bool:
         """A table of binomial counts may have a coefficient for each cell."""
-        cells = (
-            self.family.is_binomial and self.sample.precision.min() > 1 and len(subspace.columns) <= self.sample.nobs
-        )
-        return not cells and super().is_saturated(subspace)
+        is_table = self.family.is_binomial and self.sample.precision.min() > 1
+        return not (is_table and len(subspace.columns) <= self.sample.nobs) and super().is_saturated(subspace)
 
     def can_separate(self) -> bool:
         y = self.sample.y
@@ -172,11 +168,8 @@ class Generalized(Likelihood):
     def best_alpha(self, eta: Floats) -> float:
         """The negative binomial's or beta-binomial's, with the means held fixed."""
         mu, rest, _ = self.family.inverse(eta + self.sample.offset)
-        return dispersion.best_alpha(lambda alpha: self._count_likelihood(mu, rest, alpha), self._least_alpha)
-
-    @property
-    def _least_alpha(self) -> float:
-        return 1e-4 / (self.sample.precision if self.family.is_binomial else self.sample.y + 1).max()
+        smallest = 1e-4 / (self.sample.precision if self.family.is_binomial else self.sample.y + 1).max()
+        return dispersion.best_alpha(lambda alpha: self._count_likelihood(mu, rest, alpha), smallest)
 
     def _excess(self, mu: Floats, alpha: float, free_alpha: float) -> Floats:
         """Each row's variance by the negative binomial or beta-binomial law at `free_alpha`, over that at alpha."""
@@ -239,8 +232,7 @@ class Generalized(Likelihood):
         sample, basis = self.sample, subspace.basis
         coordinates, alpha = np.zeros(subspace.rank), self.family.alpha or 0.0
         if start is not None and start.converged:
-            eta = sample.combine(start.columns, start.coefficients)
-            coordinates = subspace.coordinates(eta - self.shift, sample.weights)
+            coordinates = subspace.coordinates(sample.eta(start) - self.shift, sample.weights)
             if not self._is_in_range(basis @ coordinates + self.shift):  # as a fit on other columns may leave it
                 coordinates = np.zeros(subspace.rank)
         for _ in range(100):

@@ -1,6 +1,6 @@
 """The distribution of a GLM's new response, averaged over the uncertainty of its linear predictor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import special
@@ -23,12 +23,7 @@ def bounded_means(family: Family, eta: Floats, centre: Floats) -> Floats:
 
 
 def response_limits(
-    family: Family,
-    predictor: tuple[Floats, Floats, Floats],
-    scale: float,
-    dispersion: float,
-    precision: Floats,
-    alpha: float,
+    family: Family, predictor: Sequence[Floats], scale: float, dispersion: float, precision: Floats, alpha: float
 ) -> Floats:
     """The quantiles at alpha / 2 and 1 - alpha / 2, as two rows.
 
@@ -61,12 +56,8 @@ def _limits(
         return _cdf(family.name, y[:, None], means, scale, dispersion, w[:, None], df[:, None]) @ masses
 
     unit = w if family.is_binomial else 1
-    return np.array(
-        [
-            _quantile(distribution, p, mu * unit, noise * unit, not family.has_scale) / unit
-            for p in (alpha / 2, 1 - alpha / 2)
-        ]
-    )
+    levels, whole = (alpha / 2, 1 - alpha / 2), not family.has_scale
+    return np.array([_quantile(distribution, p, mu * unit, noise * unit, whole) / unit for p in levels])
 
 
 def _cdf(name: str, y: Floats, mu: Floats, scale: float, dispersion: float, w: Floats, df: Floats) -> Floats:

@@ -1,15 +1,19 @@
 """The model of `hdstats.glm`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from hdstats.design import Design
 from hdstats.design.response import NUMERIC, ResponseCoding
-from hdstats.engine import Fit, Problem, Sample
+from hdstats.engine import Estimate, Fit, Problem, Sample, solve_path
 from hdstats.likelihoods.glm.likelihood import Generalized
-from hdstats.likelihoods.glm.pilot import with_estimated_alpha
 from hdstats.likelihoods.glm.response import BinomialCoding, CountCoding
 from hdstats.likelihoods.glm.tests import Kind
 from hdstats.likelihoods.specification import Description, Specification
+from hdstats.penalties import Lasso
+from hdstats.tuning.criteria import EBIC
+from hdstats.tuning.refits import CriterionInputs, RefitCache
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +39,7 @@ class FamilySpecification(Specification[Kind]):
             variances.append(("Alpha", fit.nuisance.alpha))
         if scale > 1 and not family.has_scale:
             notes.append("The counts are overdispersed. Criteria and tests allow for it.")
-        if count := likelihood.n_on_boundary(likelihood.sample.combine(fit.columns, fit.coefficients)):
+        if count := likelihood.n_on_boundary(likelihood.sample.eta(fit)):
             notes.append(
                 f"The fit is on the boundary: in {count} of the rows the mean is at the limit of its range. "
                 "Standard errors do not take those means as known."
@@ -54,3 +58,25 @@ class GLMSpecification(FamilySpecification[Generalized]):
                 "a mean outside its range. Keep the intercept, or use the family's default link."
             )
         return likelihood
+
+
+def with_estimated_alpha(problem: Problem, from_all_columns: bool) -> Problem:
+    """alpha by maximum likelihood, in the model that EBIC chooses on a pilot lasso path.
+
+    A path holds it fixed. Re-estimated along the way, alpha would fall as columns enter. That raises every gradient,
+    and the path would leap from too few columns to far too many.
+    """
+    likelihood = problem.likelihood
+    assert isinstance(likelihood, Generalized)
+
+    def holding(source: Estimate | CriterionInputs | None) -> Problem:
+        assert source is not None
+        return replace(problem, likelihood=replace(likelihood, alpha=float(source.fit.nuisance.alpha)))
+
+    if from_all_columns:
+        return holding(likelihood.estimate(np.arange(problem.sample.n_columns)))
+    null = holding(likelihood.estimate(problem.unpenalized))
+    pilot = replace(null, penalty=Lasso(), tol=1e-5, groups=None, margins=None)
+    refits = RefitCache(pilot, solve_path(pilot, largest=EBIC().largest_support(pilot)).fits)
+    best = int(np.argmin(EBIC().scores(refits)))
+    return holding(refits.at(best))

@@ -20,7 +20,7 @@ class GLMTests(Tests[Kind]):
     def _standardized(self, fit: Fit) -> tuple[Floats, Floats]:
         """The root of each row's working weight, and its Pearson residual."""
         sample = self.likelihood.sample
-        mu, slope, variance = self.likelihood.moments(sample.combine(fit.columns, fit.coefficients), fit.nuisance.alpha)
+        mu, slope, variance = self.likelihood.moments(sample.eta(fit), fit.nuisance.alpha)
         return slope / np.sqrt(variance), (sample.y - mu) / np.sqrt(variance)
 
     def working_residuals(self, fit: Fit) -> Floats:
@@ -31,8 +31,7 @@ class GLMTests(Tests[Kind]):
         return columns * roots[:, None] * factors[:, None], residuals * roots
 
     def mean_working_weight(self, fit: Fit) -> float:
-        model = self.likelihood
-        return model.mean_curvature(model.sample.combine(fit.columns, fit.coefficients), fit.nuisance)
+        return self.likelihood.mean_curvature(self.likelihood.sample.eta(fit), fit.nuisance)
 
     def gradient_dispersion(self, estimate: Estimate, fit: Fit) -> float:
         """Pearson's scale is too small where the excess variance grows with the mean, and a refit absorbs it."""
@@ -45,9 +44,8 @@ class GLMTests(Tests[Kind]):
     def cov_type(self, sandwich: Sandwiches, searched: bool = True) -> Sandwiches | None:
         """The variance function may be wrong, unless the rows are binary; and so may a subject's covariance."""
         model = self.likelihood
-        return (
-            sandwich if model.family.has_scale or model.may_overdisperse or model.sample.subjects is not None else None
-        )
+        in_doubt = model.family.has_scale or model.may_overdisperse or model.sample.subjects is not None
+        return sandwich if in_doubt else None
 
     @property
     def is_collapsible(self) -> bool:

@@ -18,8 +18,7 @@ from hdstats.engine import Estimate, Fit, Likelihoods, Maximum, Method, Nuisance
 from hdstats.engine.quasi_newton import QuasiNewton
 from hdstats.families import Family
 from hdstats.likelihoods.glm.likelihood import Generalized
-from hdstats.likelihoods.glmm.objective import RUNAWAY_THETA, LaplaceObjective
-from hdstats.likelihoods.glmm.quadrature import can_integrate, point_counts
+from hdstats.likelihoods.glmm.objective import RUNAWAY_THETA, LaplaceObjective, can_integrate, point_counts
 from hdstats.likelihoods.glmm.tests import GLMMTests
 from hdstats.likelihoods.mixed import WithEffects
 
@@ -105,9 +104,8 @@ class GeneralizedMixed(WithEffects, Generalized):
     def laplace(self, nuisance: Nuisance, shift: float = 0.0, points: int = 1) -> Laplace:
         sample, family, blocking = self.sample, self.family, self.effects.blocking
         rows = sample.y, self._weights, sample.offset + shift
-        return (Laplace if points == 1 else Quadrature)(
-            blocking, *rows, family.name, family.link, nuisance.alpha, nuisance.theta
-        )
+        kind = Laplace if points == 1 else Quadrature
+        return kind(blocking, *rows, family.name, family.link, nuisance.alpha, nuisance.theta)
 
     def solved(self, eta: Floats, nuisance: Nuisance) -> tuple[Laplace, float]:
         laplace = self.laplace(nuisance)
@@ -172,26 +170,21 @@ class GeneralizedMixed(WithEffects, Generalized):
         plain = Likelihoods(llf, llf, count), 1.0, np.ones(self.sample.n_rows)
         if model is None or not np.isfinite(llf):
             return plain
-        information, mu = (
-            np.array(objective.laplace.information),
-            self.family.mean(np.array(objective.laplace.predictor)),
-        )
+        information = np.array(objective.laplace.information)
+        mu = self.family.mean(np.array(objective.laplace.predictor))
         nuisance = nuisance if self.family.is_count else nuisance._replace(theta=np.append(nuisance.theta, 0))
-        other = LaplaceObjective(
-            model, objective.basis, objective.offset, nuisance, objective.points if self.family.is_count else 1
-        )
+        points = objective.points if self.family.is_count else 1
+        other = LaplaceObjective(model, objective.basis, objective.offset, nuisance, points)
         start, least = other.point(x[: objective.k], nuisance), nuisance.alpha**0.5
         narrow, wide = (other(np.append(start[:-1], least + step))[0] for step in (0, 0.1 / information.max() ** 0.5))
         if wide >= narrow:
             return plain
         found = other.minimize(np.append(start[:-1], least + 0.3), 1e-4)[0]
         variance, overdispersed_llf = found[-1] ** 2, max(-other(found)[0], llf)
-        excess = np.maximum(
-            self._excess(mu, nuisance.alpha, variance)
-            if self.family.is_count
-            else 1 + variance * information / self.sample.freq_weights,
-            1,
-        )
+        if self.family.is_count:
+            excess = np.maximum(self._excess(mu, nuisance.alpha, variance), 1)
+        else:
+            excess = np.maximum(1 + variance * information / self.sample.freq_weights, 1)
         return Likelihoods(llf, overdispersed_llf, count + 1), float(np.average(excess, weights=information)), excess
 
     def evaluate(self, eta: Floats, nuisance: Nuisance, df: float) -> tuple[Likelihoods, float]:
@@ -202,7 +195,7 @@ class GeneralizedMixed(WithEffects, Generalized):
         """For a final fit: the regression of theta's error on the coefficients', and the covariance of what is left."""
         assert estimate.uncertainty is not None
         fit, free = estimate.fit, np.isfinite(estimate.uncertainty.standard_errors)
-        X, eta = self.sample.gather(fit.columns[free]), self.sample.combine(fit.columns, fit.coefficients)
+        X, eta = self.sample.gather(fit.columns[free]), self.sample.eta(fit)
         objective = LaplaceObjective(self, np.asfortranarray(X), eta, fit.nuisance, self._first_points)
         x, regression = objective.point(np.zeros(free.sum()), fit.nuisance), np.zeros((objective.d, len(free)))
         if self.uses_quadrature and self.points is None:
@@ -215,13 +208,10 @@ class GeneralizedMixed(WithEffects, Generalized):
         sample, basis, runaway = self.sample, subspace.basis, None
         nuisance, axes = Nuisance(self.effects.start, self.family.alpha or 0.0), np.eye(subspace.rank)
         if start is not None and start.converged and not tests:
-            eta = sample.combine(start.columns, start.coefficients)
-            coordinates, nuisance = subspace.coordinates(eta - self.shift, sample.weights), start.nuisance
+            coordinates, nuisance = subspace.coordinates(sample.eta(start) - self.shift, sample.weights), start.nuisance
         else:
-            plain = replace(
-                self.plain, family=replace(self.family, alpha=0.0) if self.family.estimates_alpha else self.family
-            )
-            first = plain.maximize(subspace, None, "ml", True)
+            family = replace(self.family, alpha=0.0) if self.family.estimates_alpha else self.family
+            first = replace(self.plain, family=family).maximize(subspace, None, "ml", True)
             assert first.uncertainty is not None
             coordinates, runaway = first.coordinates, first.uncertainty.runaway
             axes = axes if runaway is None else scipy.linalg.null_space(runaway.T)

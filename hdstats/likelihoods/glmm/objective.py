@@ -1,15 +1,17 @@
 """The likelihood of a generalized mixed model, as a function of all its parameters."""
 
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.linalg
+from scipy import special
 
 from hdstats._core.quadrature import Quadrature
 from hdstats._typing import Floats
+from hdstats.covariance.random_effects import RandomEffects
 from hdstats.engine import Nuisance
 from hdstats.engine.quasi_newton import QuasiNewton, differenced
-from hdstats.likelihoods.glmm.quadrature import point_counts, rule
 
 if TYPE_CHECKING:
     from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
@@ -21,6 +23,9 @@ RUNAWAY_THETA = 20
 # A rule has converged if the next moves the log-likelihood by less than this, as it does the change from moving any
 # parameter by a tenth. So likelihoods on different rules can be compared. The finest rule only has to come close.
 _CONVERGED, _CLOSE = 1e-3, 0.1
+# Each has about half as many points again as the last, so that their difference measures the coarser one's error.
+_POINTS = (5, 7, 11, 15, 21, 31, 45, 67, 101, 151, 227)
+_MOST_NODES = 101**2
 
 
 class LaplaceObjective:
@@ -106,9 +111,8 @@ class LaplaceObjective:
         k, hessian = self.k, differenced(self, x, range(len(x)))
         hessian = (hessian + hessian.T) / 2
         # A variance on the boundary can leave flat directions, which the coefficients do not depend on.
-        information = (
-            hessian[:k, :k] - hessian[:k, k:] @ scipy.linalg.pinvh(hessian[k:, k:], rtol=1e-8) @ hessian[k:, :k]
-        )
+        of_variances = scipy.linalg.pinvh(hessian[k:, k:], rtol=1e-8)
+        information = hessian[:k, :k] - hessian[:k, k:] @ of_variances @ hessian[k:, :k]
         self(x)
         curved = self.laplace.factor.solve(self.basis)
         if np.linalg.eigvalsh(information).min(initial=1) <= 0:
@@ -122,3 +126,20 @@ class LaplaceObjective:
         columns = differenced(self, x, range(self.k, len(x)))
         inverse = scipy.linalg.pinvh((columns[self.k :] + columns[self.k :].T) / 2, rtol=1e-8)[: self.d]
         return -inverse @ columns[: self.k].T, inverse[:, : self.d]
+
+
+def can_integrate(effects: RandomEffects) -> bool:
+    """Several factors do not split into an integral for each subject, and three effects need too many nodes."""
+    return len(effects.groupings) == 1 and len(effects.pattern) <= 2
+
+
+def point_counts(effects: RandomEffects) -> list[int]:
+    """The numbers of points for each effect to try in turn."""
+    return [points for points in _POINTS if points ** len(effects.pattern) <= _MOST_NODES]
+
+
+@cache
+def rule(points: int) -> tuple[Floats, Floats]:
+    """The nodes t for a standard normal variable, and the logs of their masses times exp(t^2 / 2)."""
+    nodes, masses = special.roots_hermitenorm(points)
+    return nodes, np.log(masses / np.sqrt(2 * np.pi)) + nodes**2 / 2

@@ -11,7 +11,7 @@ from hdstats.design import Design
 from hdstats.engine import Fit, Method, Sample
 from hdstats.likelihoods.glm.specification import FamilySpecification
 from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
-from hdstats.likelihoods.glmm.quadrature import can_integrate
+from hdstats.likelihoods.glmm.objective import can_integrate
 from hdstats.likelihoods.mixed import MixedSpecification, factor_names, refuse_confounded, refuse_too_many_effects
 from hdstats.likelihoods.specification import Description
 

@@ -22,7 +22,7 @@ class GLMMTests(GLMTests["GeneralizedMixed"]):
         return self.likelihood.overdispersed_model
 
     def _at(self, fit: Fit) -> Laplace:
-        return self.likelihood.solved(self.likelihood.sample.combine(fit.columns, fit.coefficients), fit.nuisance)[0]
+        return self.likelihood.solved(self.likelihood.sample.eta(fit), fit.nuisance)[0]
 
     def mean_working_weight(self, fit: Fit) -> float:
         """The curvature over the metric: the larger of that within subjects and that between them."""
@@ -31,7 +31,7 @@ class GLMMTests(GLMTests["GeneralizedMixed"]):
         return float(max(np.mean(laplace.information), between)) / self.likelihood.sample.weight_unit
 
     def gradient_dispersion(self, estimate: Estimate, fit: Fit) -> float:
-        eta = self.likelihood.sample.combine(fit.columns, fit.coefficients)
+        eta = self.likelihood.sample.eta(fit)
         return max(estimate.scale, self.likelihood.evaluate(eta, fit.nuisance, 0)[1])
 
     def working_residuals(self, fit: Fit) -> Floats:

@@ -1,7 +1,6 @@
 """The linear mixed model with several grouping factors, nested or crossed."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -12,40 +11,37 @@ from hdstats._core.loss import Loss
 from hdstats._typing import Floats
 from hdstats.covariance.grouping import Grouping
 from hdstats.engine.quasi_newton import QuasiNewton, differenced
-from hdstats.likelihoods.lmm.likelihood import Mixed
+from hdstats.likelihoods.lmm.likelihood import Factor, Mixed, Profile
 
 _LARGEST_THETA = 1e7  # beyond it the error variance is lost in the rounding of the others
 
 
 @dataclass(frozen=True)
 class Crossed(Mixed):
-    def covariance(self, theta: Floats | None) -> Any:
+    def covariance(self, theta: Floats | None) -> EffectsFactor:
         scaled = self.effects.start if theta is None else theta * self.theta_unit
         return EffectsFactor(self.effects.blocking, scaled, self.sample.weights)
 
-    def profile(self, covariance: Any, k: int, reml: bool) -> Any:
-        return _Profile(self, covariance, self.sample.nobs - k * reml, reml)
+    def profile(self, covariance: Factor, k: int, reml: bool) -> "CrossedProfile":
+        assert isinstance(covariance, EffectsFactor)
+        return CrossedProfile(self, covariance, self.sample.nobs - k * reml, reml)
 
     def _ml_start(self, residual: Floats) -> Floats | None:
         """A one-way analysis of variance for each effect. Each step of the search from there costs a factorization."""
         weights, variances = self.sample.weights, []
         total = weights @ residual**2 / len(residual)
         for grouping in self.effects.groupings:
-            squares = np.array(
-                [
-                    np.sum(grouping.totals(weights * z * residual) ** 2 / (grouping.totals(weights * z**2) + 1e-300))
-                    for z in grouping.Z.T
-                ]
-            )
-            variances.append(
-                np.maximum(squares - grouping.n_levels * total, np.sqrt(grouping.n_levels) * total) / len(residual)
-            )
+            totals, m = grouping.totals, grouping.n_levels
+            by_level = [totals(weights * z * residual) ** 2 / (totals(weights * z**2) + 1e-300) for z in grouping.Z.T]
+            squares = np.sum(by_level, axis=1)
+            variances.append(np.maximum(squares - m * total, np.sqrt(m) * total) / len(residual))
         error = max(total - sum(map(np.sum, variances)), total / 5)
         roots = [np.diag(np.sqrt(each / error)) for each in variances]
         return np.concatenate(list(map(Grouping.parameters, self.effects.groupings, roots))) / self.theta_unit
 
-    def _restricted(self, covariance: Any, profile: Any, k: int) -> tuple[Any, Any]:
+    def _restricted(self, covariance: Factor, profile: Profile, k: int) -> tuple[Factor, Profile]:
         """It goes on from the maximum likelihood, with that search's Hessian."""
+        assert isinstance(profile, CrossedProfile)
         profile.reml, profile.df = True, self.sample.nobs - k
         return covariance, profile
 
@@ -71,7 +67,7 @@ class Crossed(Mixed):
         return bool(spare and 1e-20 * (self.response @ self.response) > np.sum(rest**2))
 
 
-class _Profile:
+class CrossedProfile:
     """The deviance of `ProfiledDeviance`, with its methods, for an `EffectsFactor`. Columns are [X y]."""
 
     def __init__(self, likelihood: Crossed, covariance: EffectsFactor, df: int, reml: bool) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -19,6 +20,13 @@ from hdstats.covariance.posterior import Posterior
 from hdstats.engine import Fit, Likelihoods, Maximum, Method, Nuisance, Subspace, Uncertainty
 from hdstats.likelihoods.gaussian.likelihood import Gaussian
 from hdstats.likelihoods.mixed import WithEffects
+
+if TYPE_CHECKING:
+    from hdstats.likelihoods.lmm.crossed import CrossedProfile
+
+# For one grouping factor, and for several.
+Factor: TypeAlias = GroupedCovariance | EffectsFactor
+Profile: TypeAlias = "ProfiledDeviance | CrossedProfile"
 
 
 @dataclass(frozen=True)
@@ -41,22 +49,21 @@ class Mixed(WithEffects, Gaussian):
     def subject_bases(self) -> tuple[Floats, Floats]:
         return self.effects.subject_factor.orthogonalize(self.sample.weights)
 
-    def metric(self, nuisance: Nuisance) -> GroupedCovariance:
+    def metric(self, nuisance: Nuisance) -> Factor:
         return self.covariance(nuisance.theta)
 
-    def covariance(self, theta: Floats | None) -> GroupedCovariance:
+    def covariance(self, theta: Floats | None) -> Factor:
         subjects, scaled = self.effects.subject_factor, self.effects.start if theta is None else theta * self.theta_unit
         return GroupedCovariance(subjects.codes, self.sample.weights, *self.subject_bases, subjects.pattern, scaled)
 
-    def profile(self, covariance: GroupedCovariance, k: int, reml: bool) -> ProfiledDeviance:
+    def profile(self, covariance: Factor, k: int, reml: bool) -> Profile:
+        assert isinstance(covariance, GroupedCovariance)
         return ProfiledDeviance(covariance, k, self.sample.nobs, reml)
 
     def _ml_start(self, residual: Floats) -> Floats | None:
         return None
 
-    def _restricted(
-        self, covariance: GroupedCovariance, profile: ProfiledDeviance, k: int
-    ) -> tuple[GroupedCovariance, ProfiledDeviance]:
+    def _restricted(self, covariance: Factor, profile: Profile, k: int) -> tuple[Factor, Profile]:
         """The pair for REML. It starts afresh, since the maximum likelihood may be a local one on the boundary."""
         covariance = self.covariance(None)
         return covariance, self.profile(covariance, k, True)
@@ -82,7 +89,9 @@ class Mixed(WithEffects, Gaussian):
         return ~self.sample.subject_level(columns)
 
     def loss(self) -> Loss:
-        return MixedLoss(self.response, self.covariance(None), self.sample.nobs)
+        covariance = self.covariance(None)
+        assert isinstance(covariance, GroupedCovariance)
+        return MixedLoss(self.response, covariance, self.sample.nobs)
 
     def nuisance(self, loss: Loss) -> Nuisance:
         assert isinstance(loss, MixedLoss | CrossedLoss)
@@ -140,9 +149,7 @@ class Mixed(WithEffects, Gaussian):
         likelihoods = Likelihoods(llf, criterion_llf, len(theta) + 1)
         return Maximum(coordinates, Nuisance(theta), rss, likelihoods, rss / df, converged, violation, uncertainty)
 
-    def _uncertainty(
-        self, covariance: GroupedCovariance, profile: ProfiledDeviance, columns: Floats, df: int
-    ) -> Uncertainty:
+    def _uncertainty(self, covariance: Factor, profile: Profile, columns: Floats, df: int) -> Uncertainty:
         """V = sigma^2 (X'W^-1 X)^-1, and its sensitivity to theta and to u = log(sigma^2 / rss(theta)).
 
         In those parameters the deviance's Hessian is block diagonal: the profile's for theta, and df for u.

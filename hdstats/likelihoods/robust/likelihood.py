@@ -82,9 +82,9 @@ class Robust(Likelihood):
     def _spread(self, deviations: Floats) -> float:
         """Their MAD; or, where most are 0, that of the others."""
         freq_weights, differs = self.sample.freq_weights, deviations != 0
-        return mad(deviations, freq_weights) or (
-            mad(deviations[differs], freq_weights[differs]) if differs.any() else 1.0
-        )
+        if spread := mad(deviations, freq_weights):
+            return spread
+        return mad(deviations[differs], freq_weights[differs]) if differs.any() else 1.0
 
     @cached_property
     def response_scale(self) -> float:
@@ -102,9 +102,8 @@ class Robust(Likelihood):
         if len(values) == 1 or counts.max() < max(self.sample.nobs / 3, 2):
             return 1e-7 * self.null_scale
         others = codes != counts.argmax()
-        return (
-            mad(((self.response - values[counts.argmax()]) * self.roots)[others], self.sample.freq_weights[others]) / 3
-        )
+        deviations = (self.response - values[counts.argmax()]) * self.roots
+        return mad(deviations[others], self.sample.freq_weights[others]) / 3
 
     def imputation_response(self, fit: Fit) -> Floats:
         """Without the outliers. The residuals of rows with gaps also hold what was missed, so they spread more."""
@@ -115,10 +114,8 @@ class Robust(Likelihood):
 
     @property
     def criterion_basis(self) -> Hashable:
-        return self.pilot_scale and (
-            round(np.log(self.pilot_scale.scale), 6),
-            round(self.pilot_scale.slope_variance, 6),
-        )
+        pilot = self.pilot_scale
+        return pilot and (round(np.log(pilot.scale), 6), round(pilot.slope_variance, 6))
 
     def _average(self, values: Floats) -> float:
         return float(self.sample.freq_weights @ values) / self.sample.nobs
@@ -127,16 +124,15 @@ class Robust(Likelihood):
         return (self.response - (eta - self.shift)) * self.roots / scale
 
     def errors_of(self, fit: Fit) -> Floats:
-        return self.standardized(self.sample.combine(fit.columns, fit.coefficients), fit.nuisance.scale)
+        return self.standardized(self.sample.eta(fit), fit.nuisance.scale)
 
     def moments(self, errors: Floats, rank: int) -> tuple[float, float]:
         """The variance of psi, allowing for the coefficients fitted, and the mean of psi'."""
         _, slopes, curvatures = self.scores(errors)
         variance = self._average(slopes**2) * self.sample.nobs / max(self.sample.nobs - rank, 1)
         # Neither vanishes unless the fit is exact, or has rejected nearly every row.
-        return max(variance, 1e-6 * self.typical_curvature**2), max(
-            self._average(curvatures), 1e-3 * self.typical_curvature
-        )
+        typical = self.typical_curvature
+        return max(variance, 1e-6 * typical**2), max(self._average(curvatures), 1e-3 * typical)
 
     def test_df(self, rank: int) -> float:
         """A scale as robust as the MAD has the precision of a standard deviation on 37% of the rows."""
@@ -174,9 +170,8 @@ class Robust(Likelihood):
         return Nuisance(scale=loss.scale)
 
     def deviance(self, eta: Floats, nuisance: Nuisance) -> float:
-        return 2 * float(
-            nuisance.scale**2 * self.sample.freq_weights @ self.scores(self.standardized(eta, nuisance.scale))[0]
-        )
+        losses = self.scores(self.standardized(eta, nuisance.scale))[0]
+        return 2 * float(nuisance.scale**2 * self.sample.freq_weights @ losses)
 
     def held_out_loss(self, eta: Floats, fit: Fit, training_nobs: int) -> float:
         """Less what outliers add to the pilot's loss: the same at every lambda, it would swamp the standard errors."""

@@ -13,7 +13,7 @@ from hdstats._core.solver import Solver
 from hdstats._order import mad
 from hdstats._typing import Floats
 from hdstats.engine import Fit, Maximum, Method, Subspace
-from hdstats.engine.unpenalized import coordinates_of, unpenalized_solver
+from hdstats.engine.subspace import coordinates_of, unpenalized_solver
 from hdstats.likelihoods.robust.likelihood import Robust
 from hdstats.losses import Huber, Smooth
 
@@ -73,7 +73,7 @@ class MEstimation(Robust):
         """Criteria refit a path's fits at the pilot's scale. Without a start, a convex loss provides one."""
         sample, coordinates, scale = self.sample, np.zeros(subspace.rank), self.null_scale
         if start is not None:
-            eta = sample.combine(start.columns, start.coefficients)
+            eta = sample.eta(start)
             coordinates, scale = subspace.coordinates(eta - self.shift, sample.weights), start.nuisance.scale
         elif not self.shape.convex:
             coordinates, scale, _, _ = replace(self, shape=Huber(0.7)).with_scale(subspace, coordinates, scale, 0.05)

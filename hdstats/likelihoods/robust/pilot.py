@@ -31,9 +31,8 @@ def with_pilot_scale(problem: Problem) -> Problem:
     estimate = likelihood.estimate(_Search(problem).columns() if searches else np.arange(sample.n_columns))
     assert estimate is not None
     warm_start = estimate.fit if searches and problem.support(estimate.fit).size else None
-    return replace(
-        problem, likelihood=replace(likelihood, pilot_scale=likelihood.measured_by(estimate)), warm_start=warm_start
-    )
+    measured = replace(likelihood, pilot_scale=likelihood.measured_by(estimate))
+    return replace(problem, likelihood=measured, warm_start=warm_start)
 
 
 def _without(fit: Fit, columns: Indices) -> Fit:
