@@ -38,13 +38,7 @@ class Description:
 
 
 def names() -> list[str]:
-    """List the bundled data sets.
-
-    Returns
-    -------
-    list of str
-        The names that `load` and `describe` accept.
-    """
+    """List the bundled data sets, by the names that `load` and `describe` accept."""
     return sorted(_catalogue())
 
 
@@ -73,17 +67,7 @@ def load(name: str) -> pd.DataFrame:
 
 
 def describe(name: str) -> Description:
-    """Give a data set's source, licence, citation and column guide.
-
-    Parameters
-    ----------
-    name : str
-        One of `names`.
-
-    Returns
-    -------
-    Description
-    """
+    """Give a data set's source, licence, citation and column guide. `name` is one of `names`."""
     _check_name(name)
     return Description(**_catalogue()[name])
 

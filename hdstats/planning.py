@@ -13,8 +13,8 @@ from hdstats._checks import check_count, check_number
 from hdstats._parallel import map_fits
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.models import glm, glmm
-from hdstats.report import Report, Summary, frame_table, plan_plots
-from hdstats.report.axes import Axes
+from hdstats.report import Report, Summary, frame_table
+from hdstats.report.axes import GREY, Axes, key, literal, prepare
 from hdstats.simulate import Simulation, from_design
 
 _FIGURES = ("power", "FDR", "selection power", "selection FDR", "failed")
@@ -60,7 +60,15 @@ class Plan(Report):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the power and FDR with bands of two standard errors, and return the matplotlib axes."""
-        return plan_plots.curves(self._table, self.q, ax)
+        ax, sizes, handles = prepare(ax), self._table.index.to_numpy(), []
+        for name, colour in (("power", "C0"), ("FDR", "C3")):
+            means, margins = self._table[name].to_numpy(), 2 * self._table[f"{name} SE"].to_numpy()
+            handles += ax.plot(sizes, means, "o-", color=colour, markersize=4)
+            ax.fill_between(sizes, (means - margins).clip(0), (means + margins).clip(None, 1), color=colour, alpha=0.15)
+        handles.append(ax.axhline(self.q, color=GREY, linestyle=":"))
+        ax.set(xlabel=literal(self._table.index.name), ylabel="share", ylim=(-0.02, 1.02))
+        key(ax, handles, ["power", "FDR", f"q = {self.q:g}"], outside=False)
+        return ax
 
     def summary(self) -> Summary:
         """A table to print, with `as_html()`, `as_latex()` and `as_markdown()`."""

@@ -1,24 +1,26 @@
 """Plots that need no fit. The others are methods of results and paths."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from hdstats._checks import check_number
-from hdstats.penalties import Separable, as_penalty
-from hdstats.report import penalty_plots
+from hdstats.penalties import Penalty, Separable, as_penalty
+from hdstats.report.axes import FAINT, Axes, key, literals, prepare
 
 __all__ = ["penalty_shapes"]
 
+_DASHES = ("-", "--", "-.", ":")  # the curves often coincide
+
 
 def penalty_shapes(
-    penalties: Any = ("lasso", "scad", "mcp"),
+    penalties: str | Penalty | Sequence[str | Penalty] = ("lasso", "scad", "mcp"),
     *,
     kind: str = "value",
     lam: float = 1.0,
     limit: float | None = None,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Draw penalties of one coefficient, and return the matplotlib axes.
 
     Parameters
@@ -47,4 +49,15 @@ def penalty_shapes(
         else:
             curves.append(np.sign(grid) * [shape.proximal_step(abs(z), 1.0, lam) for z in grid])
         names.append(type(penalty).__name__ if repr(penalty).startswith("<") else repr(penalty).removesuffix("()"))
-    return penalty_plots.shapes(grid, curves, names, kind == "threshold", ax)
+    ax = prepare(ax)
+    if kind == "threshold":
+        ax.plot(grid[[0, -1]], grid[[0, -1]], color=FAINT, linewidth=0.8)
+        ax.set(xlabel="unpenalized estimate", ylabel="penalized estimate")
+    else:
+        ax.set(xlabel="standardized coefficient", ylabel="penalty")
+    handles = [
+        ax.plot(grid, curve, color=f"C{position % 10}", linestyle=_DASHES[position % len(_DASHES)])[0]
+        for position, curve in enumerate(curves)
+    ]
+    key(ax, handles, literals(names))
+    return ax

@@ -1,6 +1,6 @@
 """scikit-learn estimators, for pipelines and searches. ``import hdstats`` does not load this module."""
 
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, is_dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hdstats._typing import Floats, Mask
 from hdstats.models import GLM, LM, LMM
-from hdstats.penalties import as_penalty
+from hdstats.penalties import Penalty, as_penalty
 from hdstats.tuning import CrossValidation, Rule, as_rule
 
 __all__ = ["PenalizedClassifier", "PenalizedRegressor"]
@@ -32,37 +32,25 @@ class _SparseModelName(str):
         return part == "Lasso" or super().__contains__(part)  # type: ignore[operator]
 
 
+@dataclass(eq=False, repr=False)
 class _Penalized(SelectorMixin, BaseEstimator):
     """The parameters that both estimators share, and their translation for a model."""
+
+    penalty: str | Penalty | None = "scad"
+    _: KW_ONLY
+    lam: float | None = None
+    select: str | Rule | None = None
+    unpenalized: Any = None
+    penalty_weights: Any = None
+    fit_intercept: bool = True
+    standardize: bool = True
+    weighting: str = "auto"
+    tol: float | None = None
+    seed: int = 0
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.__name__ = _SparseModelName(cls.__name__)
-
-    def __init__(
-        self,
-        penalty: Any = "scad",
-        *,
-        lam: float | None = None,
-        select: Any = None,
-        unpenalized: Any = None,
-        penalty_weights: Any = None,
-        fit_intercept: bool = True,
-        standardize: bool = True,
-        weighting: str = "auto",
-        tol: float | None = None,
-        seed: int = 0,
-    ) -> None:
-        self.penalty = penalty
-        self.lam = lam
-        self.select = select
-        self.unpenalized = unpenalized
-        self.penalty_weights = penalty_weights
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.weighting = weighting
-        self.tol = tol
-        self.seed = seed
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """With `deep`, also the settings of a penalty or rule object, such as ``penalty__l1_ratio``."""
@@ -182,6 +170,7 @@ class PenalizedRegressor(RegressorMixin, _Penalized):
         return self.result_.predict(X, groups=_read_groups(groups, X)).to_numpy(copy=True)
 
 
+@dataclass(eq=False, repr=False)
 class PenalizedClassifier(ClassifierMixin, _Penalized):
     """Penalized logistic regression: one model for two classes, or else one for each class against the rest.
 
@@ -205,32 +194,7 @@ class PenalizedClassifier(ClassifierMixin, _Penalized):
     ['x7']
     """
 
-    def __init__(
-        self,
-        penalty: Any = "lasso",
-        *,
-        lam: float | None = None,
-        select: Any = None,
-        unpenalized: Any = None,
-        penalty_weights: Any = None,
-        fit_intercept: bool = True,
-        standardize: bool = True,
-        weighting: str = "auto",
-        tol: float | None = None,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(
-            penalty,
-            lam=lam,
-            select=select,
-            unpenalized=unpenalized,
-            penalty_weights=penalty_weights,
-            fit_intercept=fit_intercept,
-            standardize=standardize,
-            weighting=weighting,
-            tol=tol,
-            seed=seed,
-        )
+    penalty: str | Penalty | None = "lasso"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit. With ``groups``, lambda is chosen by cross-validation on whole groups."""

@@ -1,4 +1,4 @@
-from typing import Any
+import numpy as np
 
 from hdstats._core.matrix import Matrix
 from hdstats._typing import Floats, Indices
@@ -6,11 +6,11 @@ from hdstats._typing import Floats, Indices
 class DenseMatrix(Matrix):
     def __init__(
         self,
-        X: Any,
+        X: np.ndarray,
         rows: Indices | None,
         weights: Floats,
         intercept: bool,
         threads: int,
-        moments: Any = None,
+        moments: tuple[Floats, Floats] | None = None,
         may_sketch: bool = False,
     ) -> None: ...

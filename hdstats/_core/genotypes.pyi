@@ -1,4 +1,4 @@
-from typing import Any
+import numpy as np
 
 from hdstats._core.matrix import Matrix
 from hdstats._typing import Floats, Indices
@@ -6,14 +6,14 @@ from hdstats._typing import Floats, Indices
 class GenotypeMatrix(Matrix):
     def __init__(
         self,
-        packed: Any,
+        packed: np.ndarray,
         fills: Floats,
         covariates: Floats,
         rows: Indices | None,
         weights: Floats,
         intercept: bool,
         threads: int,
-        moments: Any,
+        moments: tuple[Floats, Floats] | None,
     ) -> None: ...
 
-def mean_dosages(packed: Any, n_samples: int) -> Floats: ...
+def mean_dosages(packed: np.ndarray, n_samples: int) -> Floats: ...

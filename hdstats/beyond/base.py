@@ -107,10 +107,8 @@ class CovariancePath(BasePath[Tuned], Generic[Tuned, Estimate]):
 
     @property
     def _facts(self) -> list[tuple[str, str]]:
-        return [
-            ("Columns", str(len(self._model.moments.names))),
-            ("Penalty", repr(self._model.penalty).removesuffix("()")),
-        ]
+        penalty = repr(self._model.penalty).removesuffix("()")
+        return [("Columns", str(len(self._model.moments.names))), ("Penalty", penalty)]
 
 
 def check_only_rule(rule: str | Rule | None, name: str, what: str) -> None:

@@ -163,12 +163,8 @@ def row_table(source: Table | np.ndarray | Storage, X: Any, others: Iterable[Any
         return source
     if isinstance(source, Storage) and source.index is not None:
         return Table(pd.DataFrame(index=source.index))
-    labelled = (
-        value.index
-        for value in (X, *others)
-        if isinstance(value, pd.Series | pd.DataFrame) and len(value) == len(source)
-    )
-    index = next(labelled, pd.RangeIndex(len(source)))
+    indexes = (value.index for value in (X, *others) if isinstance(value, pd.Series | pd.DataFrame))
+    index = next((each for each in indexes if len(each) == len(source)), pd.RangeIndex(len(source)))
     return Table(source.frame.set_axis(index) if isinstance(source, Table) else pd.DataFrame(index=index))
 
 
@@ -193,12 +189,10 @@ def build_design(
         if not isinstance(X, Dense):
             raise ValueError('missing="impute" needs a dense X in memory. Fill the gaps first, or pass missing="drop".')
         X = X.take(rows, np.arange(X.shape[1]))
+    elif kept.has_missing and not kept.dropped and isinstance(X, np.ndarray):
+        X = X.copy(order="K")
     else:
-        X = (
-            X.copy(order="K")
-            if kept.has_missing and not kept.dropped and isinstance(X, np.ndarray)
-            else take_rows(X, rows)
-        )
+        X = take_rows(X, rows)
 
     used = outcomes[rows] if outcomes.ndim == 2 else observed(outcomes, rows)
     try:

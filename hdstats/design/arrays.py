@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -10,14 +10,12 @@ from hdstats._checks import check_flag
 from hdstats._typing import Floats
 from hdstats.design.array_encoder import ArrayEncoder, build_design, row_table
 from hdstats.design.coefficients import INTERCEPT, Coefficients, refuse_repeated_names
-from hdstats.design.matrices import array_matrix, frame_or_array, numbered, table_matrix
+from hdstats.design.matrices import array_matrix, counterparts, frame_or_array, numbered, table_matrix
 from hdstats.design.randomization import with_randomization
-from hdstats.design.records import Design
+from hdstats.design.records import DataOptions, Design
 from hdstats.design.response import NUMERIC, ResponseCoding
-from hdstats.design.rows import check_missing_policy
-from hdstats.design.slopes import counterparts
 from hdstats.design.table import Table
-from hdstats.design.vectors import RowVectors
+from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors
 from hdstats.storage import Storage, as_storage
 
 
@@ -29,16 +27,7 @@ def design_from_arrays(
     intercept: bool = True,
     groups: Any = None,
     exog_re: Any = None,
-    unpenalized: Any = None,
-    penalty_weights: Any = None,
-    weights: Any = None,
-    freq_weights: Any = None,
-    offset: Any = None,
-    exposure: Any = None,
-    missing: str = "raise",
-    randomized: Any = None,
-    baseline: Any = None,
-    independent_rows: bool = False,
+    **options: Unpack[DataOptions],
 ) -> Design:
     """Check a response and a matrix of predictors, and gather them in a design.
 
@@ -53,10 +42,9 @@ def design_from_arrays(
     >>> design.names, design.penalty_weights
     (('Intercept', 'x0', 'x1'), array([0., 1., 0.]))
     """
-    check_missing_policy(missing)
     if groups is None and exog_re is not None:
         raise ValueError("exog_re needs groups=, the subject of each row.")
-    arguments = {"weights": weights, "freq_weights": freq_weights, "offset": offset, "exposure": exposure}
+    arguments = {name: options.get(name) for name in WEIGHTS + OFFSETS}
     matrix: Floats | Storage
     stored = as_storage(X)
     if stored is not None:
@@ -87,7 +75,7 @@ def design_from_arrays(
         width=len(columns),
         penalty_weights=np.ones(len(names)),
         response_coding=coding,
-        missing=missing,
+        missing=options.get("missing", "raise"),
     )
     design = build_design(encoder, y, matrix, table, RowVectors.read(table, arguments), groups, exog_re)
 
@@ -99,8 +87,8 @@ def design_from_arrays(
     slopes = [j + intercept for column in random_columns for j in counterparts(design.X, column, intercept)]
     slopes += range(intercept, intercept + (0 if stored is None else stored.n_covariates))
     # The design and its encoder share this array.
-    design.penalty_weights[:] = coefficients.penalty_weights(penalty_weights, unpenalized, slopes)
-    if randomized is not None or baseline is not None:
+    design.penalty_weights[:] = coefficients.penalty_weights(options, slopes)
+    if options.get("randomized") is not None or options.get("baseline") is not None:
         variables = [frozenset(part.name for part in parts) - {INTERCEPT} for parts in encoder.parts()]
-        design = with_randomization(design, variables, coefficients, randomized, baseline)
-    return replace(design, independent_rows=check_flag("independent_rows", independent_rows))
+        design = with_randomization(design, variables, coefficients, options)
+    return replace(design, independent_rows=check_flag("independent_rows", options.get("independent_rows", False)))

@@ -86,7 +86,7 @@ def observed(cells: Cells, rows: Indices) -> Cells:
     return values
 
 
-def _dtype_of_objects(values: np.ndarray) -> Any:
+def _dtype_of_objects(values: np.ndarray) -> type:
     kind = pd.api.types.infer_dtype(values)
     if kind == "decimal":  # databases keep long identifiers as decimals
         floats = values.astype(np.float64)

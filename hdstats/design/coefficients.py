@@ -1,6 +1,7 @@
 """The names of the coefficients, and how strongly each is penalized."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -11,6 +12,7 @@ import pandas as pd
 from hdstats._typing import Floats, Indices
 from hdstats.design.cells import as_numbers
 from hdstats.design.messages import quote, show, suggest
+from hdstats.design.records import DataOptions
 from hdstats.design.table import as_array, repeated
 
 INTERCEPT = "Intercept"
@@ -18,10 +20,6 @@ INTERCEPT = "Intercept"
 
 class NotInModelError(ValueError):
     """A name that is no term or coefficient. `Coefficients` adds the argument and the near matches."""
-
-    def __init__(self, label: str) -> None:
-        super().__init__(label)
-        self.label = label
 
 
 def refuse_repeated_names(names: Sequence[str]) -> None:
@@ -41,20 +39,15 @@ def split_intercept(columns: Indices, intercept: bool) -> tuple[bool, Indices]:
     return wanted, columns[int(wanted) :] - intercept
 
 
+@dataclass
 class Coefficients:
     """Finds coefficients by their own name, their term's, or a fragment that ``expand`` understands."""
 
-    def __init__(
-        self,
-        names: Sequence[str],
-        terms: Sequence[str],
-        intercept: bool,
-        expand: Callable[[str], list[int]],
-        *,
-        by_position: bool = False,
-    ) -> None:
-        self.by_position = by_position
-        self.names, self.terms, self.intercept, self._expand = names, terms, intercept, expand
+    names: Sequence[str]
+    terms: Sequence[str]
+    intercept: bool
+    expand: Callable[[str], list[int]]
+    by_position: bool = False
 
     @cached_property
     def _by_name(self) -> dict[str, int]:
@@ -76,26 +69,26 @@ class Coefficients:
         if label in self._by_name:
             return [self._by_name[label]]
         try:
-            return self._by_term.get(label) or self._expand(label)
+            return self._by_term.get(label) or self.expand(label)
         except NotInModelError as error:
-            advice = suggest(error.label, [*self.terms, *self.names])
-            raise ValueError(f"{argument} names {error.label!r}, which is not in the model. {advice}") from None
+            advice = suggest(str(error), [*self.terms, *self.names])
+            raise ValueError(f"{argument} names {str(error)!r}, which is not in the model. {advice}") from None
         except ValueError as error:
             advice = suggest(label, [*self.terms, *self.names])
             raise ValueError(
                 f"{argument} has {label!r}, which is not a name in the model. {advice} As a formula: {error}"
             ) from None
 
-    def penalty_weights(self, weights: Any, unpenalized: Any, random_slopes: Iterable[int] = ()) -> Floats:
+    def penalty_weights(self, options: DataOptions, random_slopes: Iterable[int] = ()) -> Floats:
         """The user's weights, or 1, with 0 for the intercept, ``unpenalized`` and ``random_slopes``."""
-        result = np.ones(len(self.names))
+        result, weights = np.ones(len(self.names)), options.get("penalty_weights")
         if isinstance(weights, Mapping | pd.Series):
             self._assign_by_name(result, weights)
         elif weights is not None:
             self._assign_in_order(result, weights)
         result[: self.intercept] = 0
         result[list(random_slopes)] = 0
-        result[self.positions("unpenalized", unpenalized)] = 0
+        result[self.positions("unpenalized", options.get("unpenalized"))] = 0
         return result
 
     def positions(self, argument: str, items: Any) -> list[int]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 import pandas as pd
 
 
@@ -26,7 +27,7 @@ def foreign_series(values: Any) -> pd.Series:
     return pd.Series(_from_polars(series)) if series.implementation.is_polars() else series.to_pandas()
 
 
-def from_arrow(values: Any) -> Any:
+def from_arrow(values: Any) -> pd.DataFrame | pd.Series:
     """Dictionaries become categoricals. Integers with nulls become objects: floats would round long identifiers."""
     return values.to_pandas(integer_object_nulls=True)
 
@@ -40,7 +41,7 @@ def _is_arrow_column(values: Any) -> bool:
     return arrow is not None and isinstance(values, arrow.Array | arrow.ChunkedArray)
 
 
-def _from_polars(series: nw.Series) -> Any:
+def _from_polars(series: nw.Series) -> np.ndarray | pd.Categorical | pd.Series | pd.DatetimeIndex:
     """polars' own conversion needs pyarrow. This does not, and shares the memory of numbers without nulls."""
     dtype = series.dtype
     if dtype == nw.Categorical or isinstance(dtype, nw.Enum):  # polars itself sorts a Categorical as text

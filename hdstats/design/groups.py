@@ -54,7 +54,5 @@ def _by_name(design: Design, given: Mapping[Any, Any], penalized: Indices) -> li
     labels, known = {str(name): label for name, label in given.items()}, {*design.names, *design.terms}
     for name in labels.keys() - known:
         raise ValueError(f"groups names {name!r}, which is not in the model. {suggest(name, list(design.names))}")
-    terms = [design.terms[column] for column in penalized]
-    return [
-        labels.get(design.names[column], labels.get(term, term)) for column, term in zip(penalized, terms, strict=True)
-    ]
+    named = ((design.names[column], design.terms[column]) for column in penalized)
+    return [labels.get(name, labels.get(term, term)) for name, term in named]

@@ -1,65 +1,48 @@
 """Which coefficients belong to the lower-order terms of each interaction."""
 
-from collections.abc import Callable, Iterable
-from itertools import chain, combinations
+from itertools import combinations
 
 import numpy as np
 
 from hdstats._typing import Indices
 from hdstats.design.records import Design, Part
 
-Key = frozenset[str]
 
-
-def _pairs(design: Design, below: Callable[[int, tuple[Part, ...], dict], Iterable[Key]]) -> Indices:
-    """Two rows: a penalized interaction's column, and a column of one of its lower terms."""
-    parts = design.encoder.parts()
-    columns: dict[Key, list[int]] = {}
+def _pairs(parts: list[tuple[Part, ...]], only_with_reference: bool = False) -> Indices:
+    """Two rows: an interaction's column, and a column of a term that lacks some of its factors."""
+    columns: dict[frozenset[str], list[int]] = {}
     for column, factors in enumerate(parts):
         columns.setdefault(frozenset(factor.name for factor in factors), []).append(column)
-    pairs = [
-        (column, lower)
-        for column, factors in enumerate(parts)
-        if len(factors) > 1
-        for key in below(column, factors, columns)
-        for lower in columns.get(key, [])
-    ]
+    pairs = []
+    for column, factors in enumerate(parts):
+        if len(factors) > 1:
+            whole = frozenset(factor.name for factor in factors)
+            removable = [factor.name for factor in factors if factor.has_reference or not only_with_reference]
+            for size in range(1, len(whole)):
+                for removed in combinations(removable, size):
+                    pairs += [(column, lower) for lower in columns.get(whole.difference(removed), [])]
     return np.array(pairs, dtype=np.intp).reshape(-1, 2).T
-
-
-def _without_some(factors: tuple[Part, ...], removable: list[str]) -> Iterable[Key]:
-    whole = frozenset(factor.name for factor in factors)
-    removals = chain.from_iterable(combinations(removable, size + 1) for size in range(len(removable)))
-    return [whole.difference(names) for names in removals if len(names) < len(whole)]
 
 
 def parents(design: Design) -> Indices:
     """Pair each interaction with its main effects, and with whichever of its lower interactions the model has."""
-
-    def checked(column: int, factors: tuple[Part, ...], columns: dict) -> Iterable[Key]:
-        names = [factor.name for factor in factors]
-        if absent := [name for name in names if frozenset([name]) not in columns]:
+    parts = design.encoder.parts()
+    main_effects = {factors[0].name for factors in parts if len({factor.name for factor in factors}) == 1}
+    for term, factors in zip(design.terms, parts, strict=True):
+        if absent := [factor.name for factor in factors if factor.name not in main_effects]:
             raise ValueError(
                 f"hierarchy=True keeps main effects with their interactions, but the model has "
-                f"{design.terms[column]!r} without {absent[0]!r}. Add it, for example by writing * in place of :."
+                f"{term!r} without {absent[0]!r}. Add it, for example by writing * in place of :."
             )
-        return _without_some(factors, names)
-
-    return _pairs(design, checked)
+    return _pairs(parts)
 
 
 def lower_terms(design: Design) -> Indices:
     """Pair each interaction with whichever of its lower terms the model has."""
-    return _pairs(design, lambda _, factors, __: _without_some(factors, [factor.name for factor in factors]))
+    return _pairs(design.encoder.parts())
 
 
 def margins(design: Design) -> Indices:
-    """Pair each interaction with the terms that a change of reference level would mix into it."""
-    return _pairs(
-        design,
-        lambda column, factors, _: (
-            _without_some(factors, [factor.name for factor in factors if factor.has_reference])
-            if design.penalty_weights[column] > 0
-            else []
-        ),
-    )
+    """Pair each penalized interaction with the terms that a change of reference level would mix into it."""
+    pairs = _pairs(design.encoder.parts(), only_with_reference=True)
+    return pairs[:, design.penalty_weights[pairs[0]] > 0]

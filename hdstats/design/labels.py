@@ -9,7 +9,7 @@ import numpy as np
 from hdstats._typing import Indices
 from hdstats.design.cells import Cells, distinct_values, is_categorical, too_long_for_floats
 from hdstats.design.messages import show
-from hdstats.design.text import as_text, keepers, visible
+from hdstats.design.text import as_text, how_to_keep, visible
 
 UNSEEN = -1
 MISSING = -2
@@ -34,7 +34,7 @@ def refuse_variant_spellings(name: str, levels: list[Any], *, in_a_formula: bool
         if first is not label:
             raise ValueError(
                 f"{name!r} has both {' and '.join(_show_apart(first, label))}. If they are one, spell them alike. "
-                f"If they are two, {keepers(name, in_a_formula)} takes them as written."
+                f"If they are two, {how_to_keep(name, in_a_formula)} takes them as written."
             )
 
 

@@ -12,10 +12,11 @@ from hdstats._typing import Floats, Indices
 from hdstats.design.cells import as_numbers
 from hdstats.design.sheets import naming_stray_rows
 from hdstats.design.table import Table, as_array, as_table, is_frame
-from hdstats.storage import Storage
+from hdstats.storage import Dense, Storage
 from hdstats.storage.local import copy_rows
 
 _USE_A_FORMULA = "Code it as numbers, or use a formula, which codes factors for you."
+_UNEXPLAINED = 1e-9  # 1 - |correlation| of a copy that was rounded to float32, or to five digits
 
 
 def frame_or_array(argument: str, values: Any) -> Table | np.ndarray:
@@ -91,3 +92,22 @@ def equal_columns(X: Floats | Storage, column: Floats) -> Indices:
         candidates = candidates[(X[np.ix_(batch, candidates)] == column[batch, None]).all(axis=0)]
         start += len(batch)
     return candidates
+
+
+def counterparts(X: Floats | Storage, effect: Floats, intercept: bool) -> list[int]:
+    """The columns that equal a random effect's, or else one that is the same in other units or from another origin.
+
+    They are not penalized: dropping one would force the mean of its random slope to 0, and pass the trend off as
+    variance.
+
+    One is enough, since it spans the rest; and there can be many, such as time times each marker that does not vary.
+    """
+    is_constant = effect.min() == effect.max()
+    if not X.shape[1] or (is_constant and intercept):
+        return []
+    equal = equal_columns(X, effect)
+    if len(equal) or is_constant:
+        return equal.tolist()
+    standardized = (X if isinstance(X, Storage) else Dense(X)).matrix(None, np.ones(len(effect)), True, 1, None)
+    correlations = standardized.products((effect - effect.mean()) / effect.std())[1:]
+    return np.flatnonzero(np.abs(correlations) > 1 - _UNEXPLAINED)[:1].tolist()

@@ -9,7 +9,7 @@ import numpy as np
 from hdstats._typing import Floats, Indices
 from hdstats.design.coefficients import Coefficients
 from hdstats.design.messages import quote
-from hdstats.design.records import Design, Randomization
+from hdstats.design.records import DataOptions, Design, Randomization
 from hdstats.storage import Storage
 
 Variables = frozenset[str]
@@ -18,9 +18,10 @@ _NEARLY_ALL = 0.9
 
 
 def with_randomization(
-    design: Design, variables: Sequence[Variables], coefficients: Coefficients, randomized: Any, baseline: Any
+    design: Design, variables: Sequence[Variables], coefficients: Coefficients, options: DataOptions
 ) -> Design:
     """Frees the terms that cross a randomized variable with no candidate. Each coefficient reads its `variables`."""
+    randomized, baseline = options.get("randomized"), options.get("baseline")
     if randomized is None:
         raise ValueError("baseline names the candidates measured before randomization, so it needs randomized= too.")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,19 @@ import pandas as pd
 from hdstats._typing import Floats, Indices
 from hdstats.design.response import Response
 from hdstats.storage import Storage
+
+
+class DataOptions(TypedDict, total=False):
+    unpenalized: Any
+    penalty_weights: Any
+    weights: Any
+    freq_weights: Any
+    offset: Any
+    exposure: Any
+    missing: str
+    randomized: Any
+    baseline: Any
+    independent_rows: bool
 
 
 @dataclass(frozen=True)

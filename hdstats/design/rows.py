@@ -27,11 +27,6 @@ class KeptRows:
     has_missing: bool  # whether some of them lack a predictor
 
 
-def check_missing_policy(missing: str) -> None:
-    if missing not in ("raise", "drop", "impute"):
-        raise ValueError(f"missing must be 'raise', 'drop' or 'impute', not {missing!r}.")
-
-
 def missing_block(name: str, cells: Cells) -> Block:
     return [name], _with_nan(cells)[:, None]
 
@@ -89,6 +84,8 @@ def keep_rows(
 
     ``structure`` holds subjects, random slopes and offsets, which like ``vectors`` are never imputed.
     """
+    if missing not in ("raise", "drop", "impute"):
+        raise ValueError(f"missing must be 'raise', 'drop' or 'impute', not {missing!r}.")
     index = vectors.index
     reasons = {"no response": no_response}
     for argument in WEIGHTS:
@@ -98,7 +95,7 @@ def keep_rows(
         reasons["no trials"] = no_trials
     informative = ~np.logical_or.reduce(list(reasons.values()))
 
-    others = (([vectors.describe(argument)], values[:, None]) for argument, values in vectors.values.items())
+    others = (([vectors.columns[name] or name], values[:, None]) for name, values in vectors.values.items())
     fillable, blank, counts = _find_missing(predictors, informative, index)
     incomplete, also_blank, unfillable = _find_missing(chain(structure, others), informative, index)
     blank &= also_blank

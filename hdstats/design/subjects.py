@@ -80,10 +80,7 @@ def _codes_by_variable(levels: Sequence[list[Any]], variables: Sequence[Labels])
 
 
 def random_design(
-    variables: Sequence[Labels],
-    Z: Floats,
-    names: tuple[str, ...],
-    blocks: tuple[tuple[int, ...], ...],
+    variables: Sequence[Labels], Z: Floats, names: tuple[str, ...], blocks: tuple[tuple[int, ...], ...]
 ) -> tuple[RandomDesign, Subjects]:
     """Find the subjects, and refuse a design whose variances cannot be told apart."""
     subjects, codes = Subjects.find(variables)

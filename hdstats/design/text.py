@@ -102,15 +102,17 @@ def unreadable(values: list[Any]) -> Mask:
 
 
 def numbers_as_text(name: str, distinct: list[Any], offer_factor: bool) -> NumbersAsTextError:
-    culprits = list(compress(distinct, unreadable(distinct))) or distinct
+    non_numbers = list(compress(distinct, unreadable(distinct))) or distinct
     factor = f" If it is a factor, write C({in_formula(name)})." if offer_factor else ""
-    error = NumbersAsTextError(f"{name!r} looks numeric but holds text: {quote(culprits)}. {_remedy(culprits)}{factor}")
+    error = NumbersAsTextError(
+        f"{name!r} looks numeric but holds text: {quote(non_numbers)}. {_remedy(non_numbers)}{factor}"
+    )
     error.column, error.offer_factor = name, offer_factor
     return error
 
 
-def _remedy(culprits: list[Any]) -> str:
-    texts = [str(value).strip() for value in culprits]
+def _remedy(non_numbers: list[Any]) -> str:
+    texts = [str(value).strip() for value in non_numbers]
     options = []
     grouped = [match for text in texts if (match := _THOUSANDS.fullmatch(text))]
     commas = [text for text in texts if _DECIMAL_COMMA.fullmatch(text)]
@@ -120,7 +122,7 @@ def _remedy(culprits: list[Any]) -> str:
         mark = grouped[0][1]
         either = {",": " (or decimal=',', if that is what the commas are)", ".": " (if that is what the dots are)"}
         options.append(f"thousands={mark!r}{either.get(mark, '')}")
-    if markers := [value for value in culprits if is_not_recorded(value)]:
+    if markers := [value for value in non_numbers if is_not_recorded(value)]:
         options.append(f"na_values={markers[:5]}")
     if any(map(_QUOTED.fullmatch, texts)):
         return "Strip the quotes and convert it with pandas.to_numeric, or read the file with skipinitialspace=True."
@@ -138,7 +140,7 @@ def missing_markers(levels: list[Any]) -> list[str]:
     return markers
 
 
-def keepers(name: str, in_a_formula: bool) -> str:
+def how_to_keep(name: str, in_a_formula: bool) -> str:
     """What makes a model take labels as they are."""
     return f"C({in_formula(name)}) or a categorical dtype" if in_a_formula else "a categorical dtype"
 
@@ -149,8 +151,8 @@ def refuse_missing_markers(
     """Refuse a level such as "n/a" unless labels are taken as written, and a spreadsheet's error even then."""
     errors = [level for level in levels if isinstance(level, str) and _SHEET_ERROR.fullmatch(level.strip())]
     if markers := errors or ([] if as_written else missing_markers(levels)):
-        keeper = keepers(name, in_a_formula and not errors)
+        remedy = how_to_keep(name, in_a_formula and not errors)
         raise ValueError(
             f"{name!r} has {quote(markers)}, which looks like a missing value. Read the file with "
-            f"na_values={markers[:5]}. If it is a label, {keeper} takes it as written."
+            f"na_values={markers[:5]}. If it is a label, {remedy} takes it as written."
         )

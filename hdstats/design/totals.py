@@ -51,7 +51,7 @@ def _summaries(
                 yield row, f"it has {labels[row]!r} in {name}"
     numeric = [as_numbers(name, cells) for name, cells in columns.items() if name != response and holds_numbers(cells)]
     for row in edge:
-        if _is_sum(y, row) and (_towers(y, row) or any(_is_sum(values, row) for values in numeric)):
+        if _is_sum(y, row) and (_is_far_larger(y, row) or any(_is_sum(values, row) for values in numeric)):
             yield row, f"its {response!r}, {y[row]:g}, is the sum of the others"
         if _is_mean(y, row) and sum(_is_mean(values, row) for values in numeric) >= 2:
             yield row, f"its {response!r}, {y[row]:g}, is the mean of the others, and so it is in other columns"
@@ -92,7 +92,7 @@ def _is_sum(values: Floats, row: int) -> bool:
     )
 
 
-def _towers(values: Floats, row: int) -> bool:
+def _is_far_larger(values: Floats, row: int) -> bool:
     """So far above so many others that their sum is no coincidence, nor a series that doubles."""
     others = _others(values, row)
     return bool(np.count_nonzero(others) >= 20 and abs(values[row]) > 3 * np.abs(others).max())

@@ -41,9 +41,6 @@ class RowVectors:
         }
         return cls(values, columns, table.index)
 
-    def describe(self, argument: str) -> str:
-        return self.columns[argument] or argument
-
     def take(self, argument: str, rows: Indices) -> Floats | None:
         """A checked copy of one argument on ``rows``."""
         if argument not in self.values:

@@ -1,6 +1,7 @@
 """The conditions under which the lasso and SLOPE select well, checked on a given design.
 
 Every function takes the columns as given: centre and scale them first to match a standardized fit.
+Conditions come back as a `Condition`, bounds as `OracleBounds` or `BetaMin`, and properties as `PenaltyProperties`.
 """
 
 from hdstats.diagnostics.cone import compatibility, restricted_eigenvalue

@@ -115,13 +115,13 @@ class Cone:
     def _floor(self, norm: int) -> float:
         """A lower bound in closed form, with b_S measured in the 1- or 2-norm.
 
-        Regressing X b on the support gives b_S + C b_Sc. On the cone, the second term is at most `leak` times the
+        Regressing X b on the support gives b_S + C b_Sc. On the cone, the second term is at most `ratio` times the
         first. Another bound lets b_Sc be anything.
         """
         values = self._spectra[0][0]
         slopes = np.linalg.norm(self.span.duals().T @ self.outside, norm, axis=0)
-        leak = slopes.max(initial=0) * self.size ** (1 - 1 / norm)
-        root = max((1 - leak) * values[-1], 0 if self._is_wide else self._spectra[1][0][-1])
+        ratio = slopes.max(initial=0) * self.size ** (1 - 1 / norm)
+        root = max((1 - ratio) * values[-1], 0 if self._is_wide else self._spectra[1][0][-1])
         return float(root**2) if root > ZERO * values[0] else 0.0
 
     def _patterns(self) -> Iterator[Floats]:

@@ -49,10 +49,6 @@ def identifiable(X: Any, beta: Any, weights: Any = None, *, exact: bool | None =
         verdict, which is much quicker; if they do not, it solves the program after all unless that is very large.
         By default, True if the program is small.
 
-    Returns
-    -------
-    Condition
-
     Examples
     --------
     >>> identifiable([[1, 2]], [0, 1]).holds, identifiable([[1, 1]], [0, 1]).holds
@@ -135,7 +131,7 @@ class CertificateSearch:
         return Condition.below_one(_NAME, distance / -solution.fun, distance / -solution.fun)
 
     def bracket(self, steps: int) -> Condition:
-        """Douglas-Rachford steps on the dual: the least reach of an h whose product with the whole space is constant.
+        """Douglas-Rachford steps on the dual: the least support function at an h whose product with the space is fixed.
 
         Each such h bounds the statistic from below, and each projection's correction, rescaled, is a candidate.
         """
@@ -149,16 +145,15 @@ class CertificateSearch:
         if distance == 0:
             return Condition.below_one(_NAME, 0, 0)
         # The best h has about as many entries as X has rows, which are larger the fewer they are.
-        step = (
-            max(len(normal) / (4 * len(self.X)), 1) / sum(float(each.corner @ each.corner) for each in polytopes)
-        ) ** 0.5
+        squares = sum(float(each.corner @ each.corner) for each in polytopes)
+        step = (max(len(normal) / (4 * len(self.X)), 1) / squares) ** 0.5
         iterate = np.zeros(len(normal))
         for count in range(steps):
             shortfall = 1 - float(iterate @ normal)
             correction = shortfall * normal - project(iterate)
             feasible = iterate + correction
             if count % _STEPS_PER_CHECK == 0:
-                lower = max(lower, distance / sum(each.reach(feasible) for each in polytopes))
+                lower = max(lower, distance / sum(each.support_function(feasible) for each in polytopes))
                 if shortfall > 0:
                     upper = min(upper, self.face.gauge(correction) * distance / shortfall)
                 if (found := Condition.below_one(_NAME, lower, upper)).holds is not None:
@@ -168,7 +163,7 @@ class CertificateSearch:
         return found
 
 
-def _rows(polytope: Polytope, frame: Floats) -> tuple[Floats, Any, Floats, Floats]:
+def _rows(polytope: Polytope, frame: Floats) -> tuple[Floats, sparse.sparray, Floats, Floats]:
     """Constraints that keep a point in the polytope: their matrices on the frame and on shares, and their limits.
 
     Each coordinate is held below a mixture of the corner's distinct entries, each of which is shared out as often
@@ -178,7 +173,7 @@ def _rows(polytope: Polytope, frame: Floats) -> tuple[Floats, Any, Floats, Float
     levels, counts = np.unique(polytope.corner, return_counts=True)
     if len(levels) == 1:
         return part, sparse.csr_array((size, 0)), -polytope.corner, polytope.corner
-    sides, each, ones = [part, -part][: 1 + polytope.signed], sparse.eye_array(size), np.ones(size)
+    sides, each, ones = [part, -part] if polytope.signed else [part], sparse.eye_array(size), np.ones(size)
     on_shares = [sparse.kron(each, -levels[None])] * len(sides)
     on_shares += [sparse.kron(each, np.ones((1, len(levels)))), sparse.kron(ones[None], sparse.eye_array(len(levels)))]
     totals, zeros = np.append(ones, counts), np.zeros(size * len(sides))

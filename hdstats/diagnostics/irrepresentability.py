@@ -28,10 +28,6 @@ def irrepresentable(X: Any, beta: Any) -> Condition:
     beta : array_like, Series or dict
         A coefficient for each column, or the non-zero ones by name. Only the signs matter.
 
-    Returns
-    -------
-    Condition
-
     Raises
     ------
     ValueError
@@ -60,10 +56,6 @@ def slope_irrepresentable(X: Any, beta: Any, weights: Any) -> PatternCondition:
     weights : array_like
         SLOPE's sequence, one weight for each column.
 
-    Returns
-    -------
-    PatternCondition
-
     Raises
     ------
     ValueError
@@ -83,9 +75,8 @@ def sign_condition(X: Floats, beta: Floats, names: Sequence[str]) -> Condition:
 def pattern_condition(X: Floats, beta: Floats, weights: Floats, names: Sequence[str]) -> PatternCondition:
     found = clusters(beta, weights)
     sets = [members for members, _ in found]
-    duals = _duals(
-        merged_columns(X, np.sign(beta), sets), [" & ".join(names[j] for j in each.tolist()) for each in sets]
-    )
+    labels = [" & ".join(names[j] for j in each.tolist()) for each in sets]
+    duals = _duals(merged_columns(X, np.sign(beta), sets), labels)
     ratios = partial_sum_ratios(np.abs(duals @ np.array([taken.sum() for _, taken in found]) @ X), weights)
     value = float(ratios.max())
     holds = value <= 1 + TIE
@@ -99,9 +90,8 @@ def group_condition(X: Floats, beta: Floats, groups: Indices, names: Sequence[st
     norms = np.sqrt(np.bincount(groups, beta**2))
     support = np.flatnonzero(norms[groups])
     support = support[X[:, support].any(axis=0)]  # a group of low rank has coordinates that fit nothing
-    gradients = (
-        _duals(X[:, support], [names[j] for j in support.tolist()]) @ (beta[support] / norms[groups[support]]) @ X
-    )
+    duals = _duals(X[:, support], [names[j] for j in support.tolist()])
+    gradients = duals @ (beta[support] / norms[groups[support]]) @ X
     value = np.sqrt(np.bincount(groups, gradients**2)[norms == 0].max(initial=0))
     return Condition.below_one("group irrepresentable", value, value)
 

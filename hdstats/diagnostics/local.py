@@ -35,13 +35,14 @@ class LocalDesign:
         self.sds = self._matrix.sds[self.columns]
         kept, residuals = problem.likelihood.tests.linearize(self._centred(problem.unpenalized), fit)
         span = Span(kept)
-        self.probe = problem.likelihood.tests.linearize(np.cos(np.arange(problem.sample.n_rows) ** 2.0)[:, None], fit)[
-            0
-        ]
-        self.Z: Floats = earlier.Z if earlier and np.array_equal(earlier.probe, self.probe) else self._beside(span)
+        arbitrary = np.cos(np.arange(problem.sample.n_rows) ** 2.0)[:, None]
+        self.probe = problem.likelihood.tests.linearize(arbitrary, fit)[0]
+        self.Z: Floats = (
+            earlier.Z if earlier and np.array_equal(earlier.probe, self.probe) else self._residualized(span)
+        )
         self.y = span.residuals(residuals) + self.Z @ self.coefficients(fit)
 
-    def _beside(self, span: Span) -> Floats:
+    def _residualized(self, span: Span) -> Floats:
         Z = np.empty((len(span.basis), len(self.columns)), order="F")
         for chunk in self._chunks():
             part = self.problem.likelihood.tests.linearize(self._centred(self.columns[chunk]), self.fit)[0]

@@ -86,14 +86,10 @@ def oracle_bounds(X: Any, beta: Any, sigma: float = 1.0, *, t: float = 3.0) -> O
     t : float
         The bounds hold with probability at least ``1 - 2 exp(-t^2 / 2)`` at
         ``lam = 2 sigma sqrt((t^2 + 2 log p) / n)``, times the largest root mean square of a column.
-
-    Returns
-    -------
-    OracleBounds
     """
     X, beta, lam, probability = _setting(X, beta, sigma, t)
     constant = Cone(X, np.flatnonzero(beta)).compatibility
-    fast = _over(16 * lam**2 * np.count_nonzero(beta), constant)
+    fast = _divided(16 * lam**2 * np.count_nonzero(beta), constant)
     return OracleBounds(lam, probability, float(3 * lam * np.abs(beta).sum()), fast, constant)
 
 
@@ -105,17 +101,13 @@ def beta_min(X: Any, beta: Any, sigma: float = 1.0, *, t: float = 3.0) -> BetaMi
     ----------
     X, beta, sigma, t
         As in `oracle_bounds`.
-
-    Returns
-    -------
-    BetaMin
     """
     X, beta, lam, probability = _setting(X, beta, sigma, t)
     (n, p), support = X.shape, np.flatnonzero(beta)
     cone, s, smallest = Cone(X, support), len(support), float(np.abs(beta[support]).min())
     # While no column's product with the noise exceeds lam / 2, optimality gives |X h|^2 / n <= 1.5 lam |h_S|_1.
-    threshold = 1.5 * lam * min(_over(s, cone.compatibility), _over(s**0.5, cone.restricted_eigenvalue))
-    rate = _over(sigma * _widest(X) * np.sqrt(s * np.log(p) / n), cone.compatibility)
+    threshold = 1.5 * lam * min(_divided(s, cone.compatibility), _divided(s**0.5, cone.restricted_eigenvalue))
+    rate = _divided(sigma * _largest_rms(X) * np.sqrt(s * np.log(p) / n), cone.compatibility)
     return BetaMin(smallest, smallest > threshold, threshold, rate, lam, probability)
 
 
@@ -125,13 +117,13 @@ def _setting(X: Any, beta: Any, sigma: float, t: float) -> tuple[Floats, Floats,
     beta = read_coefficients(beta, names)
     if not (beta.any() and X.any()):
         raise ValueError(f"{'X' if beta.any() else 'beta'} is all 0, which leaves no signal to bound the error of.")
-    lam = 2 * sigma * _widest(X) * np.sqrt((t**2 + 2 * np.log(len(names))) / len(X))
+    lam = 2 * sigma * _largest_rms(X) * np.sqrt((t**2 + 2 * np.log(len(names))) / len(X))
     return X, beta, float(lam), max(float(1 - 2 * np.exp(-(t**2) / 2)), 0.0)
 
 
-def _widest(X: Floats) -> float:
+def _largest_rms(X: Floats) -> float:
     return float(np.sqrt(squared_lengths(X).max() / len(X)))
 
 
-def _over(numerator: float, constant: Condition) -> float:
+def _divided(numerator: float, constant: Condition) -> float:
     return float(numerator / constant.lower) if constant.lower > 0 else np.inf

@@ -50,10 +50,6 @@ def penalty_properties(penalty: Penalty | str, lam: float = 1.0) -> PenaltyPrope
     lam : float
         Some properties depend on it: SICA is continuous only if it is small.
 
-    Returns
-    -------
-    PenaltyProperties
-
     Examples
     --------
     >>> found = penalty_properties("l0")

@@ -26,13 +26,13 @@ class StandIn:
 def stand_ins(local: LocalDesign, support: Indices) -> list[StandIn]:
     """For each selected column, the few unselected ones that resemble it and fit about as well, the best first."""
     Z, span = local.Z, Span(local.Z[:, support])
-    squares, left = _squares_beside(Z, span)
+    squares, left = _residual_squares(Z, span)
     scores, duals, found = span.residuals(local.y) @ Z, span.duals()[:, np.sort(span.kept)], []
     duals /= np.linalg.norm(duals, axis=0)  # now each is the direction that its column alone adds
-    hurdles = np.maximum(left * LEAST_CORRELATION**2 / (1 - LEAST_CORRELATION**2), 1e-12 * squares) ** 0.5
-    hurdles[support] = np.inf
+    thresholds = np.maximum(left * LEAST_CORRELATION**2 / (1 - LEAST_CORRELATION**2), 1e-12 * squares) ** 0.5
+    thresholds[support] = np.inf
     for column, overlaps, own in zip(support[np.sort(span.kept)], duals.T @ Z, local.y @ duals, strict=True):
-        others = np.flatnonzero(np.abs(overlaps) > hurdles)
+        others = np.flatnonzero(np.abs(overlaps) > thresholds)
         lengths = np.sqrt(overlaps[others] ** 2 + left[others])
         gains = ((overlaps[others] * own + scores[others]) / lengths) ** 2
         costs = (own**2 - gains) / max(local.variance, 1e-12 * own**2, 1e-300)
@@ -53,7 +53,7 @@ def detectable_effects(local: LocalDesign, subject_level: Mask, robust: bool, al
     """
     sample, support = local.problem.sample, np.flatnonzero(local.coefficients(local.fit))
     span = Span(local.Z[:, support])
-    squares, left = _squares_beside(local.Z, span)
+    squares, left = _residual_squares(local.Z, span)
     variances = np.divide(1, left, out=np.full(len(left), np.inf), where=left > 1e-12 * squares)
     variances[support[span.kept]] = squared_lengths(span.duals())[span.kept]
     effects = np.sqrt(variances * max(local.variance, 1e-300))
@@ -92,14 +92,14 @@ def _mean_squares(df: float, count: int) -> Floats:
     return special.chdtri(df, (np.arange(count) + 0.5) / count) / df
 
 
-def _noncentrality(hurdles: Floats, power: float) -> float:
-    """The mean at which a normal of variance 1 clears a random one of the hurdles with this probability."""
+def _noncentrality(critical: Floats, power: float) -> float:
+    """The mean at which a normal of variance 1 exceeds a random one of the critical values with this probability."""
     from scipy.optimize import brentq
 
-    return brentq(lambda mean: special.ndtr(mean - hurdles).mean() - power, -40, hurdles.max() + 40, xtol=1e-9)
+    return brentq(lambda mean: special.ndtr(mean - critical).mean() - power, -40, critical.max() + 40, xtol=1e-9)
 
 
-def _squares_beside(Z: Floats, span: Span) -> tuple[Floats, Floats]:
+def _residual_squares(Z: Floats, span: Span) -> tuple[Floats, Floats]:
     """The columns' squared lengths, and those of what the span leaves of them."""
     squares = squared_lengths(Z)
     return squares, np.maximum(squares - squared_lengths(span.basis.T @ Z), 0)

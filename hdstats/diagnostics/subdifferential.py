@@ -26,13 +26,13 @@ class Polytope:
             return dual_norm(point[self.where], self.corner)
         return float(partial_sum_ratios(point[self.where], self.corner[:-1]).max())
 
-    def reach(self, direction: Floats) -> float:
+    def support_function(self, direction: Floats) -> float:
         """Its largest product with the direction."""
         part = direction[self.where]
         return float(np.sort(np.abs(part) if self.signed else part)[::-1] @ self.corner)
 
     def shrink(self, direction: Floats, step: float) -> Floats:
-        """The proximal step of `reach`. A shift that keeps all entries positive makes it that of a norm."""
+        """The proximal step of `support_function`. A shift that keeps all entries positive makes it that of a norm."""
         part = direction[self.where]
         if self.corner[0] == self.corner[-1]:  # a cube needs no sorting
             return part - np.clip(part, -step * self.corner[0], step * self.corner[0])

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -12,12 +12,11 @@ from hdstats._checks import check_flag
 from hdstats.design.cells import as_numbers, is_numeric, missing_cells
 from hdstats.design.coefficients import Coefficients, NotInModelError, refuse_repeated_names
 from hdstats.design.randomization import with_randomization
-from hdstats.design.records import Design
+from hdstats.design.records import DataOptions, Design
 from hdstats.design.response import NUMERIC, ResponseCoding
-from hdstats.design.rows import check_missing_policy
 from hdstats.design.sheets import check_shift, headless, naming_stray_rows, refuse_swept
 from hdstats.design.table import Table, as_table
-from hdstats.design.vectors import RowVectors
+from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors
 from hdstats.formula.bars import check_bars, grouping_factors, random_terms
 from hdstats.formula.code import Code
 from hdstats.formula.columns import Planner, Reader, TermColumns
@@ -35,17 +34,8 @@ def design_from_formula(
     *,
     coding: ResponseCoding = NUMERIC,
     mixed: bool = False,
-    unpenalized: Any = None,
-    penalty_weights: Any = None,
-    weights: Any = None,
-    freq_weights: Any = None,
-    offset: Any = None,
-    exposure: Any = None,
-    missing: str = "raise",
-    randomized: Any = None,
-    baseline: Any = None,
-    independent_rows: bool = False,
     context: Mapping[str, Any] | None = None,
+    **options: Unpack[DataOptions],
 ) -> Design:
     """Check a table and code it as a formula says.
 
@@ -59,7 +49,7 @@ def design_from_formula(
     >>> design.names, design.penalty_weights
     (('Intercept', 'arm[T.b]', 'g1', 'g2'), array([0., 0., 1., 1.]))
     """
-    check_missing_policy(missing)
+    missing = options.get("missing", "raise")
     parts = parse_formula(formula)
     check_bars(parts.bars, mixed)
     table = as_table(data)
@@ -67,7 +57,7 @@ def design_from_formula(
         notes = check_shift(table.frame)
         scope = Scope(table, {} if context is None else context)
         limit = SizeLimit(len(table), len(table.names))
-        arguments = {"weights": weights, "freq_weights": freq_weights, "offset": offset, "exposure": exposure}
+        arguments = {name: options.get(name) for name in WEIGHTS + OFFSETS}
         vectors = RowVectors.read(table, arguments)
 
         response = scope.bind(parts.response)
@@ -103,7 +93,7 @@ def design_from_formula(
             recipes=layout.recipes,
             names=names,
             terms=terms,
-            penalty_weights=coefficients.penalty_weights(penalty_weights, unpenalized),
+            penalty_weights=coefficients.penalty_weights(options),
             offsets=offsets,
             random=tuple(
                 random_terms([(parts.bars[k], effects[k]) for k in positions], tuple(map(scope.bind, term)), planner)
@@ -115,10 +105,10 @@ def design_from_formula(
         design = encoder.design(reader, vectors, kept, (*notes, *planner.notes()))
         # The design and its encoder share this array.
         design.penalty_weights[columns_in_slopes(layout.terms, chain(*effects), design, scope)] = 0
-        if randomized is not None or baseline is not None:
+        if options.get("randomized") is not None or options.get("baseline") is not None:
             variables = [term_variables(term, scope) for term in layout.terms]
-            design = with_randomization(design, variables, coefficients, randomized, baseline)
-        return replace(design, independent_rows=check_flag("independent_rows", independent_rows))
+            design = with_randomization(design, variables, coefficients, options)
+        return replace(design, independent_rows=check_flag("independent_rows", options.get("independent_rows", False)))
 
 
 def _columns_of(arguments: Mapping[str, Any], vectors: RowVectors, table: Table) -> Iterable[str]:
@@ -169,11 +159,6 @@ class _TermFinder:
             columns[term_key(term)].append(position)
         return columns
 
-    def find(self, term: Term) -> list[int] | None:
-        if term_key(term) not in self._columns:
-            (term,) = substitute([term], self._declared)
-        return self._columns.get(term_key(term))
-
     def _refuse_unknown(self, factor: Factor) -> None:
         """Removed names are checked too, or the misspelt ``age-group`` would be read as ``age``."""
         if factor not in self._factors and factor not in self._declared:
@@ -184,8 +169,8 @@ class _TermFinder:
         expander = Expander(in_model, self._refuse_unknown, self.limit)
         positions = []
         for term in expander.terms(parse_fragment(text), intercept=False):
-            found = self.find(term)
-            if found is None:
+            declared = term if term_key(term) in self._columns else substitute([term], self._declared)[0]
+            if term_key(declared) not in self._columns:
                 raise NotInModelError(term_label(term))
-            positions += found
+            positions += self._columns[term_key(declared)]
         return positions

@@ -102,7 +102,7 @@ class FactorCoding:
 Coding = NumericCoding | FactorCoding
 
 
-def learn_coding(source: Source, table: Table, rows: Indices, *, swept: bool) -> tuple[Coding, Any] | None:
+def learn_coding(source: Source, table: Table, rows: Indices, *, swept: bool) -> tuple[Coding, np.ndarray] | None:
     """A factor's coding, and what its ``read`` would return. A column of numbers needs neither."""
     if isinstance(source, str) and is_numeric(table[source]):
         return None
@@ -115,7 +115,7 @@ def learn_coding(source: Source, table: Table, rows: Indices, *, swept: bool) ->
     return learned[0], learned[0].read(table, rows)
 
 
-def _learn(source: Source, table: Table, rows: Indices, swept: bool) -> tuple[Coding, Any] | None:
+def _learn(source: Source, table: Table, rows: Indices, swept: bool) -> tuple[Coding, np.ndarray] | None:
     value = evaluate(source, table, rows)
     if isinstance(value, Basis):
         return NumericCoding(source, value.suffixes, value.redundant), value.matrix

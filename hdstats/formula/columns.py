@@ -67,7 +67,7 @@ class Reader:
 
     def __init__(self, table: Table, rows: Indices) -> None:
         self.table, self.rows = table, rows
-        self.values: dict[Coding, Any] = {}
+        self.values: dict[Coding, np.ndarray] = {}
 
     def matrix(self, recipes: Sequence[Recipe]) -> Floats:
         """Fill an F-ordered matrix in place, so that nothing else of its size is ever allocated."""

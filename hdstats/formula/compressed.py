@@ -44,6 +44,5 @@ def compressed(reader: Reader, recipes: Sequence[Recipe]) -> Sparse:
         indices.append(rows[cells != 0].astype(np.intc))
         values.append(cells[cells != 0])
     starts = np.append(0, np.cumsum(list(map(len, values))))
-    return Sparse(
-        sparse.csc_array((np.concatenate(values), np.concatenate(indices), starts), (len(everything), len(recipes)))
-    )
+    shape = len(everything), len(recipes)
+    return Sparse(sparse.csc_array((np.concatenate(values), np.concatenate(indices), starts), shape))

@@ -174,9 +174,8 @@ def settle_rows(
         if (counts := evaluate_cells(response.untrained(), table, answered)).ndim == 2:
             no_trials = np.zeros(len(table), dtype=bool)
             no_trials[answered] = coding.is_empty(counts)
-    return keep_rows(
-        str(response), no_response, no_trials, vectors, _blocks(table, predictors), _blocks(table, structure), missing
-    )
+    blocks = _blocks(table, predictors), _blocks(table, structure)
+    return keep_rows(str(response), no_response, no_trials, vectors, *blocks, missing)
 
 
 def _blocks(table: Table, sources: Iterable[Source]) -> Iterable[Block]:

@@ -15,13 +15,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Indices
-from hdstats.design.cells import (
-    as_numbers,
-    distinct_values,
-    is_categorical,
-    is_numeric,
-    observed,
-)
+from hdstats.design.cells import as_numbers, distinct_values, is_categorical, is_numeric, observed
 from hdstats.design.labels import refuse_variant_spellings
 from hdstats.design.messages import quote, suggest
 from hdstats.design.sheets import why_absent
@@ -79,9 +73,7 @@ class Expression:
 
     def unchecked(self) -> "Expression":
         """A copy that takes text as written: what looks like a slip in a few rows is none if all were accepted."""
-        texts = {
-            name: Input(column, True) for name, (column, _) in self.inputs.items() if not self.was_numeric.get(column)
-        }
+        texts = {name: Input(c, True) for name, (c, _) in self.inputs.items() if not self.was_numeric.get(c)}
         return replace(self, inputs=self.inputs | texts)
 
     def evaluate(self, table: Table, rows: Indices) -> Any:
@@ -171,7 +163,7 @@ class Scope:
 
     def unknown(self, name: str) -> ValueError:
         names = self.table.names
-        split = [column for column in names if not column.isidentifier() and name in _words(column)]
+        split = [column for column in names if not column.isidentifier() and name in re.findall(r"[\w.]+", column)]
         if cause := why_absent(name, self.table.frame):
             advice = cause
         elif split:
@@ -220,13 +212,11 @@ class _Binder(ast.NodeTransformer):
             self.expression.may_mix_rows = True
         return self.generic_visit(node)
 
-    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+    def visit_Subscript(self, node: ast.AST) -> ast.AST:
         self.expression.may_mix_rows = True
         return self.generic_visit(node)
 
-    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
-        self.expression.may_mix_rows = True
-        return self.generic_visit(node)
+    visit_comprehension = visit_Subscript
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         if isinstance(node.op, ast.Invert):
@@ -295,10 +285,6 @@ class _Binder(ast.NodeTransformer):
         if getattr(value.load() if isinstance(value, _Named) else value, "__is_stateful_transform__", False):
             self.expression.states[name] = {}
         return ast.Name(name)
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[\w.]+", name)
 
 
 def _called(node: ast.AST) -> str | None:

@@ -107,9 +107,8 @@ def as_numeric(values: Any, *, _state: Any = None) -> np.ndarray:
     """Numbers, read from text if need be. For a factor, as in R, the position of each level, from 1."""
     cells = _cells(values)
     if not _state:
-        _state["is_factor"] = (
-            isinstance(values, Categorical) or is_categorical(cells) or _has_labels(_name(values), cells)
-        )
+        declared = isinstance(values, Categorical) or is_categorical(cells)
+        _state["is_factor"] = declared or _has_labels(_name(values), cells)
     if _state["is_factor"]:
         return _codes(values, _state)[1] + 1.0
     return np.asarray(cells).astype(np.float64)

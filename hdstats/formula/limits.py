@@ -14,9 +14,8 @@ class SizeLimit:
 
     def check(self, columns: int, sparse: bool = False) -> None:
         """Refuse a design before anything of its size is allocated."""
-        allowed = max(
-            min(MAX_COLUMNS, MAX_CELLS // max(1, 0 if sparse else self.rows)), TABLE_MULTIPLE * self.table_columns
-        )
+        affordable = min(MAX_COLUMNS, MAX_CELLS // max(1, 0 if sparse else self.rows))
+        allowed = max(affordable, TABLE_MULTIPLE * self.table_columns)
         if columns > allowed:
             raise ValueError(
                 f"The formula asks for {columns:,} columns, which on {self.rows:,} rows take "

@@ -66,6 +66,7 @@ class _Token(NamedTuple):
     start: int
 
 
+_BINARY = (("*", "/"), ("%in%",), (":",))  # from loosest to tightest
 _TOKEN = re.compile(
     r"\s*(?:(?P<operator>\|\||\*\*|%in%|[-~+*/:^|()])"
     r"|`(?P<quoted>[^`]*)`|(?P<word>(?:\w+::)?[\w.]+)|(?P<other>\S))"
@@ -167,26 +168,17 @@ class _Parser:
             added = True
             while self.next.kind in ("+", "-"):
                 added ^= self.take().kind == "-"
-            node = self.product()
+            node = self.operation()
             items.append((not added, 1) if node == 0 else (added, node))
         return Sum(items)
 
-    def product(self) -> Node:
-        node = self.nesting()
-        while self.next.kind in ("*", "/"):
-            node = Operation(self.take().kind, node, self.nesting())
-        return node
-
-    def nesting(self) -> Node:
-        node = self.interaction()
-        while self.next.kind == "%in%":
-            node = Operation(self.take().kind, node, self.interaction())
-        return node
-
-    def interaction(self) -> Node:
-        node = self.power()
-        while self.next.kind == ":":
-            node = Operation(self.take().kind, node, self.power())
+    def operation(self, level: int = 0) -> Node:
+        """Operands that bind more tightly, joined from the left by the operators of this level."""
+        if level == len(_BINARY):
+            return self.power()
+        node = self.operation(level + 1)
+        while self.next.kind in _BINARY[level]:
+            node = Operation(self.take().kind, node, self.operation(level + 1))
         return node
 
     def power(self) -> Node:

@@ -137,9 +137,8 @@ def _marginal_pvalues(sample: Sample, first: int) -> tuple[Floats, Floats]:
     basis = np.asfortranarray(scipy.linalg.orth(matrix.take(np.arange(first)), 1e-9))
     errors = sample.y - basis @ (sample.y @ basis)
     left = 1 - n * sum(matrix.products(direction)[first:] ** 2 for direction in basis.T)
-    squares = (
-        n * matrix.products(errors)[first:] ** 2 / np.where(left > 1e-9, left, np.inf) / (errors @ errors + 1e-300)
-    )
+    explained = n * matrix.products(errors)[first:] ** 2 / np.where(left > 1e-9, left, np.inf)
+    squares = explained / (errors @ errors + 1e-300)
     df = n - basis.shape[1] - 1
     return two_sided(np.sqrt(df * squares / np.maximum(1 - squares, 1e-15)), df), basis
 

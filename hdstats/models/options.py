@@ -1,9 +1,10 @@
 """The keywords that models share, and those that set each kind apart."""
 
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any
 
 from hdstats._checks import check_count, check_flag
+from hdstats.design.records import DataOptions
 from hdstats.families import Family, as_family
 from hdstats.likelihoods.gaussian.specification import LinearSpecification
 from hdstats.likelihoods.glm.specification import GLMSpecification
@@ -12,19 +13,6 @@ from hdstats.likelihoods.lmm.specification import LMMSpecification
 from hdstats.likelihoods.robust.specification import RobustSpecification
 from hdstats.likelihoods.specification import Specification
 from hdstats.losses import as_loss
-
-
-class DataOptions(TypedDict, total=False):
-    unpenalized: Any
-    penalty_weights: Any
-    weights: Any
-    freq_weights: Any
-    offset: Any
-    exposure: Any
-    missing: str
-    randomized: Any
-    baseline: Any
-    independent_rows: bool
 
 
 def checked(options: DataOptions) -> DataOptions:

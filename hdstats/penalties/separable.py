@@ -6,17 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdstats._checks import check_number
+from hdstats._core import shapes
 from hdstats._core.separable import SeparablePenalty
-from hdstats._core.shapes import (
-    BridgeShape,
-    ElasticNetShape,
-    L0Shape,
-    MCPShape,
-    PythonShape,
-    SCADShape,
-    Shape,
-    SICAShape,
-)
 from hdstats._typing import Floats
 from hdstats.penalties.base import Columns, Penalty
 
@@ -25,7 +16,7 @@ class Separable(Penalty):
     """The sum over columns of P(t; lambda w), where w is the column's penalty weight."""
 
     @abstractmethod
-    def shape(self, response_scale: float = 1.0) -> Shape:
+    def shape(self, response_scale: float = 1.0) -> shapes.Shape:
         """The function P."""
 
     @property
@@ -46,8 +37,8 @@ class Separable(Penalty):
 class Lasso(Separable):
     """lambda t."""
 
-    def shape(self, response_scale: float = 1.0) -> Shape:
-        return ElasticNetShape(1, 0)
+    def shape(self, response_scale: float = 1.0) -> shapes.Shape:
+        return shapes.ElasticNetShape(1, 0)
 
 
 @dataclass(frozen=True)
@@ -61,8 +52,8 @@ class Ridge(Separable):
     def ridge_part(self, t: Floats, response_scale: float) -> Floats:
         return np.ones_like(t)
 
-    def shape(self, response_scale: float = 1.0) -> Shape:
-        return ElasticNetShape(0, 1)
+    def shape(self, response_scale: float = 1.0) -> shapes.Shape:
+        return shapes.ElasticNetShape(0, 1)
 
 
 @dataclass(frozen=True)
@@ -87,57 +78,39 @@ class ElasticNet(Separable):
     def ridge_part(self, t: Floats, response_scale: float) -> Floats:
         return np.full_like(t, (1 - self.l1_ratio) / response_scale)
 
-    def shape(self, response_scale: float = 1.0) -> Shape:
-        return ElasticNetShape(self.l1_ratio, (1 - self.l1_ratio) / response_scale)
+    def shape(self, response_scale: float = 1.0) -> shapes.Shape:
+        return shapes.ElasticNetShape(self.l1_ratio, (1 - self.l1_ratio) / response_scale)
 
 
 @dataclass(frozen=True)
 class SCAD(Separable):
-    """The lasso up to t = lambda, levelling off to a constant at t = a lambda (Fan and Li 2001).
-
-    Parameters
-    ----------
-    a : float
-        Above 2.
-    """
+    """The lasso up to t = lambda, levelling off to a constant at t = a lambda, with a > 2 (Fan and Li 2001)."""
 
     a: float = 3.7
 
     def __post_init__(self) -> None:
         check_number("SCAD's a", self.a, above=2)
 
-    def shape(self, response_scale: float = 1.0) -> Shape:
-        return SCADShape(self.a)
+    def shape(self, response_scale: float = 1.0) -> shapes.Shape:
+        return shapes.SCADShape(self.a)
 
 
 @dataclass(frozen=True)
 class MCP(Separable):
-    """lambda t - t^2 / 2a up to t = a lambda, and constant beyond (Zhang 2010).
-
-    Parameters
-    ----------
-    a : float
-        Above 1.
-    """
+    """lambda t - t^2 / 2a up to t = a lambda, and constant beyond, with a > 1 (Zhang 2010)."""
 
     a: float = 3.0
 
     def __post_init__(self) -> None:
         check_number("MCP's a", self.a, above=1)
 
-    def shape(self, response_scale: float = 1.0) -> Shape:
-        return MCPShape(self.a)
+    def shape(self, response_scale: float = 1.0) -> shapes.Shape:
+        return shapes.MCPShape(self.a)
 
 
 @dataclass(frozen=True)
 class Bridge(Separable):
-    """lambda t^q (Frank and Friedman 1993). It selects for q <= 1, and is convex for q >= 1.
-
-    Parameters
-    ----------
-    q : float
-        Above 0 and at most 2.
-    """
+    """lambda t^q, with 0 < q <= 2 (Frank and Friedman 1993). It selects for q <= 1, and is convex for q >= 1."""
 
     q: float = 0.5
 
@@ -155,28 +128,23 @@ class Bridge(Separable):
     def ridge_part(self, t: Floats, response_scale: float) -> Floats:
         return 0 * t if self.selects else self.q * (self.q - 1) * np.maximum(t, 1e-100) ** (self.q - 2)
 
-    def shape(self, response_scale: float = 1.0) -> Shape:
-        return ElasticNetShape(2 - self.q, 2 * self.q - 2) if self.q in (1, 2) else BridgeShape(self.q)
+    def shape(self, response_scale: float = 1.0) -> shapes.Shape:
+        return shapes.ElasticNetShape(2 - self.q, 2 * self.q - 2) if self.q in (1, 2) else shapes.BridgeShape(self.q)
 
 
 @dataclass(frozen=True)
 class L0(Separable):
     """lambda for each coefficient that is not 0: hard thresholding."""
 
-    def shape(self, response_scale: float = 1.0) -> Shape:
-        return L0Shape()
+    def shape(self, response_scale: float = 1.0) -> shapes.Shape:
+        return shapes.L0Shape()
 
 
 @dataclass(frozen=True)
 class SICA(Separable):
     """lambda (a + 1) t / (a + t / s), where s is the response's standard deviation (1 in a GLM).
 
-    It runs from L0 at a = 0 to the lasso at large a (Lv and Fan 2009).
-
-    Parameters
-    ----------
-    a : float
-        Above 0.
+    With a > 0, it runs from L0 near a = 0 to the lasso at large a (Lv and Fan 2009).
     """
 
     a: float = 1.0
@@ -184,8 +152,8 @@ class SICA(Separable):
     def __post_init__(self) -> None:
         check_number("SICA's a", self.a, above=0)
 
-    def shape(self, response_scale: float = 1.0) -> Shape:
-        return SICAShape(self.a, response_scale)
+    def shape(self, response_scale: float = 1.0) -> shapes.Shape:
+        return shapes.SICAShape(self.a, response_scale)
 
 
 class Concave(Separable):
@@ -201,7 +169,7 @@ class Concave(Separable):
     @abstractmethod
     def derivative(self, t: float, lam: float) -> float: ...
 
-    def shape(self, response_scale: float = 1.0) -> Shape:
+    def shape(self, response_scale: float = 1.0) -> shapes.Shape:
         # The solver cannot raise in the middle of a sweep, so that a mistake must show itself here.
         grid = np.append(0, np.geomspace(1e-4, 1e2, 25)).tolist()
         values, slopes = (np.array([function(t, 1.0) for t in grid]) for function in (self.value, self.derivative))
@@ -216,4 +184,4 @@ class Concave(Separable):
                 f"{type(self).__name__}.value must be 0 at t = 0, non-decreasing and concave, and .derivative must "
                 "be its slope: at t = 0 finite, positive and growing with lam."
             )
-        return PythonShape(self.value, self.derivative)
+        return shapes.PythonShape(self.value, self.derivative)

@@ -1,4 +1,4 @@
-"""Simulated studies whose true coefficients are known."""
+"""Simulated studies whose true coefficients are known. Each function returns a `Simulation`."""
 
 from hdstats.simulate.base import Simulation
 from hdstats.simulate.designs import genes_and_labs, published, regression, trial

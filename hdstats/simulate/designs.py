@@ -89,10 +89,6 @@ def trial(
         Genes i and j have correlation ``rho ** abs(i - j)``.
     seed : int or numpy.random.Generator
 
-    Returns
-    -------
-    Simulation
-
     Examples
     --------
     >>> trial().signals
@@ -125,17 +121,8 @@ def genes_and_labs(
         Number of independent standard normal columns ``gene_001``, ... and ``lab_001``, ...
     gene_effects, lab_effects : sequence of float
         Coefficients of the first genes and of the first labs; the rest are zero.
-    n_subjects, n_visits : int
-        Other numbers of visits than three are evenly spaced from time 0 to 1.
-    family : {"gaussian", "binomial", "poisson", "negative_binomial"}
-        The others replace the normal error, with the logit or log link. The negative binomial's alpha is 0.5.
-    treatment_effect : float
-        Added to the time slope in arms B and C.
-    seed : int or numpy.random.Generator
-
-    Returns
-    -------
-    Simulation
+    n_subjects, n_visits, family, treatment_effect, seed
+        As in `trial`.
 
     Examples
     --------
@@ -143,12 +130,8 @@ def genes_and_labs(
     ['gene_001', 'gene_002', 'lab_001', 'lab_002']
     """
     check_count("n_subjects", n_subjects, at_least=len(_ARMS))
-    coefficients = pd.concat(
-        [
-            _numbered_coefficients("gene", n_genes, "gene_effects", gene_effects),
-            _numbered_coefficients("lab", n_labs, "lab_effects", lab_effects),
-        ]
-    )
+    of_genes = _numbered_coefficients("gene", n_genes, "gene_effects", gene_effects)
+    coefficients = pd.concat([of_genes, _numbered_coefficients("lab", n_labs, "lab_effects", lab_effects)])
     rng, times = np.random.default_rng(seed), _visit_times(n_visits)
     genes = rng.standard_normal((n_subjects, n_genes)).repeat(n_visits, axis=0)
     labs = rng.standard_normal((len(genes), n_labs))
@@ -186,10 +169,6 @@ def regression(
     family : {"gaussian", "binomial", "poisson", "negative_binomial"}
         With the identity, logit or log link. The negative binomial's alpha is 0.5.
     seed : int or numpy.random.Generator
-
-    Returns
-    -------
-    Simulation
 
     Examples
     --------

@@ -5,21 +5,23 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hdstats._core.matrix import Matrix
 from hdstats._typing import Floats, Indices
 
+Rows = Indices | None  # distinct positions in order, or None for all
 Moments = tuple[Floats, Floats]  # the columns' weighted means and variances
 
 _CELLS_AT_ONCE = 2**21
 
 
 class Storage(ABC):
-    """A matrix that is never changed. `rows` are distinct positions in order, or None for all."""
+    """A matrix that is never changed."""
 
     shape: tuple[int, int]
     names: Sequence[str] | None = None
-    index: Any = None  # the rows' labels
+    index: pd.Index | None = None  # the rows' labels
     coding: Any = None  # what the columns' numbers mean, if that can differ between files
     n_covariates = 0  # leading columns that are not penalized
 
@@ -32,13 +34,11 @@ class Storage(ABC):
         return self.shape[0] * self.shape[1]
 
     @abstractmethod
-    def take(self, rows: Indices | None, columns: Indices) -> Floats:
+    def take(self, rows: Rows, columns: Indices) -> Floats:
         """A column-major copy."""
 
     @abstractmethod
-    def matrix(
-        self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None
-    ) -> Matrix: ...
+    def matrix(self, rows: Rows, weights: Floats, intercept: bool, threads: int, moments: Moments | None) -> Matrix: ...
 
     def on_rows(self, rows: Indices) -> "Storage":
         return SomeRows(self, rows)
@@ -51,7 +51,7 @@ class Storage(ABC):
     def unfinished_columns(self) -> Indices:
         """At least those that hold NaN or infinity."""
 
-    def combine(self, rows: Indices | None, columns: Indices, coefficients: Floats) -> Floats:
+    def combine(self, rows: Rows, columns: Indices, coefficients: Floats) -> Floats:
         """The product of some columns with their coefficients, without a large copy."""
         total, step = np.zeros(len(self) if rows is None else len(rows)), max(64, _CELLS_AT_ONCE // len(self))
         for start in range(0, len(columns), step):
@@ -65,15 +65,13 @@ class SomeRows(Storage):
     def __init__(self, whole: Storage, rows: Indices) -> None:
         self.whole, self.rows, self.shape = whole, rows, (len(rows), whole.shape[1])
 
-    def _among_all(self, rows: Indices | None) -> Indices:
+    def _among_all(self, rows: Rows) -> Indices:
         return self.rows if rows is None else self.rows[rows]
 
-    def take(self, rows: Indices | None, columns: Indices) -> Floats:
+    def take(self, rows: Rows, columns: Indices) -> Floats:
         return self.whole.take(self._among_all(rows), columns)
 
-    def matrix(
-        self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None
-    ) -> Matrix:
+    def matrix(self, rows: Rows, weights: Floats, intercept: bool, threads: int, moments: Moments | None) -> Matrix:
         return self.whole.matrix(self._among_all(rows), weights, intercept, threads, moments)
 
     def unfinished_columns(self) -> Indices:

@@ -12,7 +12,7 @@ import pandas as pd
 from hdstats._core.genotypes import GenotypeMatrix
 from hdstats._core.matrix import Matrix
 from hdstats._typing import Floats, Indices
-from hdstats.storage.base import Moments, Storage
+from hdstats.storage.base import Moments, Rows, Storage
 from hdstats.storage.markers import locate, swapped
 
 
@@ -49,10 +49,8 @@ class Genotypes(Storage):
 
     def __post_init__(self) -> None:
         self.n_covariates = self.covariates.shape[1]
-        self.shape, self.names = (
-            (len(self.samples), self.n_covariates + len(self.markers)),
-            (*self.covariates, *self.markers.index),
-        )
+        self.shape = len(self.samples), self.n_covariates + len(self.markers)
+        self.names = (*self.covariates, *self.markers.index)
         self.index, self.coding = self.samples, self._coding(slice(None))
         self._dense = np.asfortranarray(self.covariates.to_numpy(dtype=float))
 
@@ -144,10 +142,10 @@ class Genotypes(Storage):
                     f"It saw {levels[name][:10]}. Recode them, or make them missing."
                 )
 
-    def take(self, rows: Indices | None, columns: Indices) -> Floats:
+    def take(self, rows: Rows, columns: Indices) -> Floats:
         return self._take(rows, columns - self.n_covariates, None)
 
-    def _take(self, rows: Indices | None, markers: Indices, fills: Floats | None) -> Floats:
+    def _take(self, rows: Rows, markers: Indices, fills: Floats | None) -> Floats:
         """Covariates have negative numbers. Missing calls get these `fills`, or else their markers' means."""
         rows = np.arange(len(self)) if rows is None else rows
         taken, shifts = np.empty((len(rows), len(markers)), order="F"), (2 * (rows % 4)).astype(np.uint8)
@@ -159,9 +157,7 @@ class Genotypes(Storage):
                 taken[:, at] = np.array([2, fill, 1, 0])[self._packed[marker][rows // 4] >> shifts & 3]
         return taken
 
-    def matrix(
-        self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None
-    ) -> Matrix:
+    def matrix(self, rows: Rows, weights: Floats, intercept: bool, threads: int, moments: Moments | None) -> Matrix:
         return GenotypeMatrix(self._packed, self._fills, self._dense, rows, weights, intercept, threads, moments)
 
     def on_rows(self, rows: Indices) -> Storage:

@@ -11,7 +11,7 @@ from hdstats._core.matrix import Matrix
 from hdstats._core.sparse import SparseMatrix
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
-from hdstats.storage.base import Moments, Storage
+from hdstats.storage.base import Moments, Rows, Storage
 
 _CELLS_WORTH_A_SKETCH = 100_000
 
@@ -34,13 +34,11 @@ class Dense(Storage):
             owner = owner.base
         return isinstance(owner, mmap.mmap)
 
-    def take(self, rows: Indices | None, columns: Indices) -> Floats:
+    def take(self, rows: Rows, columns: Indices) -> Floats:
         taken = self.array[:, columns] if rows is None else self.array.T[np.ix_(columns, rows)].T
         return np.asfortranarray(taken, dtype=float)
 
-    def matrix(
-        self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None
-    ) -> Matrix:
+    def matrix(self, rows: Rows, weights: Floats, intercept: bool, threads: int, moments: Moments | None) -> Matrix:
         may_sketch = self.cells >= _CELLS_WORTH_A_SKETCH and not self.is_mapped
         return DenseMatrix(self.array, rows, weights, intercept, threads, moments, may_sketch)
 
@@ -53,7 +51,7 @@ class Dense(Storage):
         with np.errstate(all="ignore"), serial_blas():
             return np.flatnonzero(~np.isfinite(np.ones(len(self), self.array.dtype) @ self.array))
 
-    def combine(self, rows: Indices | None, columns: Indices, coefficients: Floats) -> Floats:
+    def combine(self, rows: Rows, columns: Indices, coefficients: Floats) -> Floats:
         if len(columns) <= max(64, self.shape[1] // 16) or self.array.dtype != float:
             return super().combine(rows, columns, coefficients)
         total = self.array @ np.bincount(columns, coefficients, self.shape[1])
@@ -75,16 +73,13 @@ class Sparse(Storage):
     def cells(self) -> int:
         return 4 * (self.compressed.nnz + self.shape[1])
 
-    def take(self, rows: Indices | None, columns: Indices) -> Floats:
+    def take(self, rows: Rows, columns: Indices) -> Floats:
         part = self.compressed[:, columns]
         return (part if rows is None else part[rows]).toarray(order="F")
 
-    def matrix(
-        self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None
-    ) -> Matrix:
-        return SparseMatrix(
-            self.compressed if rows is None else self.compressed[rows], weights, intercept, threads, moments
-        )
+    def matrix(self, rows: Rows, weights: Floats, intercept: bool, threads: int, moments: Moments | None) -> Matrix:
+        part = self.compressed if rows is None else self.compressed[rows]
+        return SparseMatrix(part, weights, intercept, threads, moments)
 
     def on_rows(self, rows: Indices) -> "Sparse":
         return Sparse(self.compressed[rows])
@@ -93,6 +88,6 @@ class Sparse(Storage):
         entries = np.flatnonzero(~np.isfinite(self.compressed.data))
         return np.unique(np.searchsorted(self.compressed.indptr, entries, side="right") - 1)
 
-    def combine(self, rows: Indices | None, columns: Indices, coefficients: Floats) -> Floats:
+    def combine(self, rows: Rows, columns: Indices, coefficients: Floats) -> Floats:
         total = self.compressed[:, columns] @ coefficients
         return total if rows is None else total[rows]

@@ -48,9 +48,8 @@ def _agreement(first: pd.DataFrame, second: pd.DataFrame) -> tuple[Mask, Mask]:
 
 def _places(markers: pd.DataFrame, lines: Indices) -> pd.DataFrame:
     chromosomes = markers["chromosome"].iloc[lines].str.upper().str.removeprefix("CHR").replace(_NUMBERED)
-    return pd.DataFrame(
-        {"chromosome": chromosomes.to_numpy(), "position": markers["position"].to_numpy()[lines], "line": lines}
-    )
+    positions = markers["position"].to_numpy()[lines]
+    return pd.DataFrame({"chromosome": chromosomes.to_numpy(), "position": positions, "line": lines})
 
 
 def _by_place(wanted: pd.DataFrame, markers: pd.DataFrame) -> Indices:

@@ -1,5 +1,6 @@
 """A Dask array, whose chunks stay on the workers. Dask redoes the work of one that dies."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ from scipy import sparse
 from hdstats._core.matrix import Matrix
 from hdstats._core.remote import RemoteMatrix
 from hdstats._typing import Floats, Indices
-from hdstats.storage.base import Moments, Storage
+from hdstats.storage.base import Moments, Rows, Storage
 
 
 def _dense(block: Any) -> np.ndarray:
@@ -56,13 +57,15 @@ class Remote(Storage):
     def _blocks(self) -> np.ndarray:
         return self.array.to_delayed()
 
-    def _map(self, function: Any, arguments: dict[tuple[int, int], tuple]) -> dict[tuple[int, int], Floats]:
+    def _map(
+        self, function: Callable[..., Floats], arguments: dict[tuple[int, int], tuple]
+    ) -> dict[tuple[int, int], Floats]:
         import dask
 
         tasks = {at: dask.delayed(function, pure=False)(self._blocks[at], *given) for at, given in arguments.items()}
         return dask.compute(tasks)[0]
 
-    def _sum_down(self, function: Any, by_row: Floats, *by_column: Floats) -> Floats:
+    def _sum_down(self, function: Callable[..., Floats], by_row: Floats, *by_column: Floats) -> Floats:
         rows = np.split(by_row, self._row_ends[:-1])
         columns = [np.split(each, self._column_ends[:-1]) for each in by_column]
         grid = list(np.ndindex(self._blocks.shape))
@@ -72,11 +75,9 @@ class Remote(Storage):
     def products(self, vector: Floats) -> Floats:
         return self._sum_down(_products, vector)[0]
 
-    def take(self, rows: Indices | None, columns: Indices) -> Floats:
-        chunks, taken = (
-            np.searchsorted(self._column_ends, columns, side="right"),
-            np.empty((len(self), len(columns)), order="F"),
-        )
+    def take(self, rows: Rows, columns: Indices) -> Floats:
+        chunks = np.searchsorted(self._column_ends, columns, side="right")
+        taken = np.empty((len(self), len(columns)), order="F")
         row_starts, column_starts = np.append(0, self._row_ends), np.append(0, self._column_ends)
         needed = [(i, int(j)) for i in range(len(self._row_ends)) for j in np.unique(chunks)]
         parts = self._map(_cells, {(i, j): (columns[chunks == j] - column_starts[j],) for i, j in needed})
@@ -84,9 +85,7 @@ class Remote(Storage):
             taken[row_starts[i] : row_starts[i + 1], chunks == j] = part
         return taken if rows is None else np.asfortranarray(taken[rows])
 
-    def matrix(
-        self, rows: Indices | None, weights: Floats, intercept: bool, threads: int, moments: Moments | None
-    ) -> Matrix:
+    def matrix(self, rows: Rows, weights: Floats, intercept: bool, threads: int, moments: Moments | None) -> Matrix:
         if moments is None:
             positions = np.arange(len(self)) if rows is None else rows
             origin = self.array[int(positions[weights.argmax()])].compute().astype(float)

@@ -61,7 +61,7 @@ class Dantzig(BaseModel):
         self._penalized = design.penalty_weights[design.intercept :] > 0
         self._sequence = sequence_of(self._norm, int(self._penalized.sum()), "penalized columns", n)
         y = design.y - (0 if design.offset is None else design.offset)
-        # The response rides along as the last column.
+        # The response is the last column.
         columns, self._means = np.column_stack([self.exog, y]), np.zeros(p + 1)
         if design.intercept:
             self._means = columns[0] + (columns - columns[0]).mean(axis=0)  # exact for a constant
@@ -122,9 +122,8 @@ class Dantzig(BaseModel):
         rss = float(np.sum((response_unit * (self._y - self._X @ found.coefficients)) ** 2))
         fit = Fit(lam, columns, params[columns], Nuisance(), rss, bool(violation <= tol), violation, free)
         refits, seed = RefitCache(self.problem, (fit,)), check_count("seed", seed, 0)
-        return DantzigResult(
-            self._bound, fit, refits, 0, seed, choice, None, tol, self._norm, found.gap
-        ).warn_if_failed()
+        result = DantzigResult(self._bound, fit, refits, 0, seed, choice, None, tol, self._norm, found.gap)
+        return result.warn_if_failed()
 
     def _noise(self) -> float:
         """The error's standard deviation, in the units of `_y`."""
@@ -140,9 +139,8 @@ class Dantzig(BaseModel):
         slopes[self._penalized] = self._unit * coefficients
         slopes[~self._penalized] = self._explained @ np.append(-slopes[self._penalized], 1)
         slopes *= self._scales[-1] / self._scales[:-1]
-        return (
-            np.append(self._means[-1] - self._means[:-1] @ slopes, slopes) if self._bound.design.intercept else slopes
-        )
+        intercept = self._means[-1] - self._means[:-1] @ slopes
+        return np.append(intercept, slopes) if self._bound.design.intercept else slopes
 
 
 def dantzig(
@@ -180,8 +178,6 @@ def dantzig(
     >>> set(hd.dantzig("y ~ .", study.data).fit().selected) >= set(study.signals)
     True
     """
-    context = callers_variables()
-    design = design_from_formula(
-        formula, data, context=context, unpenalized=unpenalized, missing=check_missing(missing)
-    )
+    missing = check_missing(missing)
+    design = design_from_formula(formula, data, context=callers_variables(), unpenalized=unpenalized, missing=missing)
     return Dantzig.from_design(design, penalty, standardize)

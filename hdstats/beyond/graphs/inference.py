@@ -148,8 +148,8 @@ def _sandwich_pvalues(t: Floats, df: Floats, parts: Parts) -> Floats:
     return two_sided(t / np.sqrt(df * variances), np.minimum(df, 3 * variances**2 / np.sum(squares**2, axis=0)))
 
 
-def pair_tests(moments: Moments, guarded_below: float) -> PairTests:
-    """Given the rows, a p-value up to `guarded_below` is the larger of the model's and a sandwich's.
+def pair_tests(moments: Moments, sandwich_below: float) -> PairTests:
+    """Given the rows, a p-value up to `sandwich_below` is the larger of the model's and a sandwich's.
 
     Without that, one shared outlier, or a common change of scale, makes an edge.
     """
@@ -165,7 +165,7 @@ def pair_tests(moments: Moments, guarded_below: float) -> PairTests:
     pvalues = two_sided(t, df)
     partials = np.triu(np.where(pvalues >= pvalues.T, r := t / np.sqrt(t**2 + df), r.T))
     if Z is not None:
-        for node, wanted in enumerate(np.maximum(pvalues, pvalues.T) <= guarded_below):
+        for node, wanted in enumerate(np.maximum(pvalues, pvalues.T) <= sandwich_below):
             for others, parts in fits.parts(node, wanted):
                 robust = _sandwich_pvalues(t[node, others], df[node, others], parts)
                 pvalues[node, others] = np.maximum(pvalues[node, others], robust)

@@ -129,9 +129,8 @@ class Graphical(CovarianceModel[sparse.csr_array]):
         if self.nobs is None:
             return np.nan
         per_edge = np.log(self.nobs) + 2 * np.log(len(self.sequence))
-        return float(
-            self.nobs * self._problem.refit_deviance(fit.estimate.toarray() != 0) + per_edge * count_edges(fit)
-        )
+        deviance = self.nobs * self._problem.refit_deviance(fit.estimate.toarray() != 0)
+        return float(deviance + per_edge * count_edges(fit))
 
     def solutions(self, lambdas: Iterable[float], tol: float, start: Floats | None = None) -> Iterator[Graph]:
         lambdas, precision = list(map(float, lambdas)), self._problem.empty_graph if start is None else start

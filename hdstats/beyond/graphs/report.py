@@ -16,7 +16,7 @@ from hdstats.report import Summary, frame_table
 from hdstats.report.axes import Axes
 from hdstats.results.fdr import DiscoveryReport
 
-_GUARDED_BELOW = 0.25  # the costly sandwich is spared the p-values that no one would call significant
+_SANDWICH_BELOW = 0.25  # the costly sandwich is spared the p-values that no one would call significant
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,19 +75,12 @@ def edge_report(moments: Moments, q: float) -> EdgeReport:
     q = check_number("q", q, above=0, below=1)
     if moments.nobs is None:
         raise ValueError("Tests need the number of rows. Give nobs= with covariance=.")
-    tests, names = pair_tests(moments, max(q, _GUARDED_BELOW)), np.array(moments.names, dtype=object)
+    tests, names = pair_tests(moments, max(q, _SANDWICH_BELOW)), np.array(moments.names, dtype=object)
     i, j = np.triu_indices(len(names), 1)
     pvalues, partials = tests.pvalues[i, j], tests.partial_correlations[i, j]
     qvalues, expected_false = benjamini_hochberg(pvalues, q)
-    frame = pd.DataFrame(
-        {
-            "source": names[i],
-            "target": names[j],
-            "partial_correlation": partials,
-            "p-value": pvalues,
-            "q-value": qvalues,
-        }
-    )
+    pairs = {"source": names[i], "target": names[j], "partial_correlation": partials}
+    frame = pd.DataFrame(pairs | {"p-value": pvalues, "q-value": qvalues})
     assumes = "the rows are independent and normal" if moments.rows is None else "the rows are independent"
     if not tests.uses_all_variables:
         assumes += "; and that a few variables explain one end of each pair"

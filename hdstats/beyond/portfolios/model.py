@@ -62,9 +62,8 @@ class Portfolio(CovarianceModel[Floats]):
             fit = next(self.solutions([check_number("lam", lam, at_least=0)], tol))
             return PortfolioResult(self, fit).warn_if_failed()
         choice, scored = self.cross_validate(self._default_lambdas())
-        return PortfolioResult(
-            self, next(self.solutions([scored[choice.position]], tol)), choice, scored
-        ).warn_if_failed()
+        fit = next(self.solutions([scored[choice.position]], tol))
+        return PortfolioResult(self, fit, choice, scored).warn_if_failed()
 
     @serial_blas()
     def fit_path(self, lambdas: Any = None, *, tol: float = 1e-10) -> PortfolioPath:

@@ -1,1 +1,0 @@
-"""Sorting for the other Cython modules. It has no Python interface."""

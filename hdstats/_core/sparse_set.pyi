@@ -1,3 +1,0 @@
-from hdstats._core.working_set import WorkingSet
-
-class SparseWorkingSet(WorkingSet): ...
