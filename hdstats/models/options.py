@@ -1,9 +1,10 @@
 """The keywords that models share, and those that set each kind apart."""
 
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any
 
 from hdstats._checks import check_count, check_flag
+from hdstats.design.records import DataOptions
 from hdstats.families import Family, as_family
 from hdstats.likelihoods.gaussian.specification import LinearSpecification
 from hdstats.likelihoods.glm.specification import GLMSpecification
@@ -12,19 +13,6 @@ from hdstats.likelihoods.lmm.specification import LMMSpecification
 from hdstats.likelihoods.robust.specification import RobustSpecification
 from hdstats.likelihoods.specification import Specification
 from hdstats.losses import as_loss
-
-
-class DataOptions(TypedDict, total=False):
-    unpenalized: Any
-    penalty_weights: Any
-    weights: Any
-    freq_weights: Any
-    offset: Any
-    exposure: Any
-    missing: str
-    randomized: Any
-    baseline: Any
-    independent_rows: bool
 
 
 def checked(options: DataOptions) -> DataOptions:
@@ -57,9 +45,8 @@ def generalized_mixed(
     points = None if quadrature is None else check_count("quadrature", quadrature, 1)
     if family.is_linear:
         return mixed(covariance, reml)
-    return GLMMSpecification(
-        family=family, overdispersion=overdispersion, structure=covariance, points=points
-    ).with_reml(reml)
+    model = GLMMSpecification(family=family, overdispersion=overdispersion, structure=covariance, points=points)
+    return model.with_reml(reml)
 
 
 def _family(family: Any, link: str | None) -> Family:
