@@ -170,6 +170,8 @@ def test_files_that_cannot_be_opened(load):
         ("dask", "Dask graph"),
         (content[:-1], "truncated"),
         (content[:900], "truncated"),
+        (b"\x80\x02]r\x00\x00\x01\x00.", "memo"),
+        (gzip.compress(b"a,b"), "not an hdstats file"),
         (packed[:-20], "truncated"),
         (packed[:-8] + bytes(8), "damaged"),
         (content.replace(b"_candidates", b"_candidatez"), "inconsistent"),

@@ -5,8 +5,9 @@ are then built from the records, through their constructors. What the old object
 """
 
 import pickle
+import pickletools
 from gzip import GzipFile
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from hdstats.io.archive import RefusedFileError
 from hdstats.io.expressions import Functions
@@ -20,11 +21,8 @@ _ADMITTED = {*_BUILDERS, *data.PARTS, *formulas.PARTS, *designs.PARTS, *regressi
 def read(file: IO[bytes] | GzipFile, functions: Functions) -> Any:
     unpickler = Unpickler(file, _ADMITTED)
     try:
-        if file.read(1) != pickle.PROTO:
-            raise RefusedFileError("is not an hdstats file, nor a gzipped pickle.")
-        file.seek(0)
+        _check_whole(file)
         stored = unpickler.load()
-        file.read(1)  # at its end, gzip verifies its checksum
     except RefusedFileError:
         raise
     except Exception as error:  # pickle and gzip each have several of their own
@@ -41,3 +39,15 @@ def read(file: IO[bytes] | GzipFile, functions: Functions) -> Any:
     if not unpickler.holds_ours:
         raise RefusedFileError("is a pickle that holds no result of hdstats.")
     return loaded
+
+
+def _check_whole(file: IO[bytes] | GzipFile) -> None:
+    """The unpickler would allocate whatever a damaged length, or a damaged place in its memo, claims."""
+    if file.read(1) != pickle.PROTO:
+        raise RefusedFileError("is not an hdstats file, nor a gzipped pickle.")
+    file.seek(0)
+    for count, (operation, place, _) in enumerate(pickletools.genops(cast(IO[bytes], file))):
+        if operation.name.endswith("PUT") and isinstance(place, int) and place > count:
+            raise ValueError("its memo is out of order")
+    file.read(1)  # at its end, gzip verifies its checksum
+    file.seek(0)
