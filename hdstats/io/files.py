@@ -11,7 +11,7 @@ import hdstats
 from hdstats._checks import check_flag
 from hdstats.beyond.graphs.report import EdgeReport
 from hdstats.genetics.scan import Scan
-from hdstats.io import fits, release_0_1, reports
+from hdstats.io import fits, reports
 from hdstats.io.archive import RefusedFileError, file_type, read_document, to_bytes, write_atomically
 from hdstats.io.expressions import Functions
 from hdstats.io.record import Fields, Record
@@ -113,11 +113,10 @@ def _read(file: IO[bytes], functions: Functions) -> Loaded:
     match file_type(file):
         case "empty":
             raise RefusedFileError("is empty: it was truncated, or never written.")
-        case "pickle":
-            return release_0_1.read(file, functions)
-        case "gzip":
-            with gzip.open(file) as unpacked:
-                return release_0_1.read(unpacked, functions)
+        case "pickle" | "gzip" as kind:
+            from hdstats.io import release_0_1  # rarely needed, and it would slow `import hdstats`
+
+            return release_0_1.read(gzip.open(file) if kind == "gzip" else file, functions)
         case "other":
             raise RefusedFileError("is not an hdstats file, or its start is damaged.")
     try:
