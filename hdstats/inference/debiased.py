@@ -63,7 +63,7 @@ class Debiased:
     def __init__(self, controls: DoubleSelection, sigma: float | None = None) -> None:
         self.controls, self.problem, self.likelihood = controls, controls.problem, controls.problem.likelihood
         self.sigma = sigma
-        self._fits: dict[tuple[bytes, ...], WaldTests | None] = {}
+        self._fits: dict[tuple[bytes, bytes, bool], WaldTests | None] = {}
 
     @property
     def description(self) -> str:
@@ -81,7 +81,7 @@ class Debiased:
         if searched:
             return self.fit_of(columns, self.likelihood.tests.cov_type("CR3"))
         factors = controls.factors_for(tested)
-        if (key := (columns.tobytes(), factors.tobytes(), bytes(planned))) not in self._fits:
+        if (key := (columns.tobytes(), factors.tobytes(), planned)) not in self._fits:
             self._fits[key] = self._robust_fit(columns, factors, planned)
         fit, randomization = self._fits[key], controls.randomization
         if fit is not None and randomization is not None and randomization.by_row and controls.is_randomized(tested):

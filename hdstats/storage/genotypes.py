@@ -109,9 +109,8 @@ class Genotypes(Storage):
                 "pd.read_csv(..., dtype={'IID': str}), and spell them alike. Drop rows of other samples."
             )
 
-    def take_as_fitted(self, names: Sequence[str], coding: Coding | pd.DataFrame) -> Floats:
-        """A fit's columns for these samples, with its alleles, means and levels. An older fit kept only its alleles."""
-        coding = coding if isinstance(coding, Coding) else Coding(coding)
+    def take_as_fitted(self, names: Sequence[str], coding: Coding) -> Floats:
+        """A fit's columns for these samples, with its alleles, means and levels."""
         self._refuse_unseen_levels(coding.levels)
         taken, fitted = np.empty((len(self), len(names)), order="F"), coding.markers.index.get_indexer(names)
         for at in np.flatnonzero(fitted < 0).tolist():

@@ -13,10 +13,9 @@ _NUMBERED = {"X": "23", "Y": "24", "XY": "25", "MT": "26", "M": "26"}
 def locate(wanted: pd.DataFrame, markers: pd.DataFrame) -> Indices:
     """The lines of some markers: by name, or for want of one by chromosome, position and alleles."""
     lines = markers.index.get_indexer(wanted.index)
-    if "position" in wanted:
-        lines[wanted.index.str.contains(r"^\.$|#\d+$")] = -1  # such a name holds only within its own file
-        if (lost := lines < 0).any():
-            lines[lost] = _by_place(wanted[lost], markers)
+    lines[wanted.index.str.contains(r"^\.$|#\d+$")] = -1  # such a name holds only within its own file
+    if (lost := lines < 0).any():
+        lines[lost] = _by_place(wanted[lost], markers)
     if (lines < 0).any():
         raise ValueError(f"The new data lack the column {wanted.index[lines.argmin()]!r}, which the fit uses.")
     return lines
