@@ -1,1 +1,6 @@
 """The compiled solver. It sees standardized columns and plain arrays, never names or units."""
+
+# ruff: noqa: F401  (other packages import these names from here)
+from hdstats._core.loss import Loss
+from hdstats._core.matrix import Matrix
+from hdstats._core.solver import Solver

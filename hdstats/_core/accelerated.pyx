@@ -6,7 +6,6 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy
 
 from hdstats._core.blas cimport dot
-from hdstats._core.blocks cimport BlockPenalty
 from hdstats._core.ranking cimport Ranked, ranked_array
 from hdstats._core.sorted_l1 cimport pool_excess
 

@@ -6,8 +6,6 @@ from libc.math cimport INFINITY, copysign, fabs
 from libc.string cimport memcpy, memset
 
 from hdstats._core.blas cimport axpy, dot
-from hdstats._core.factor cimport ActiveSetFactor
-from hdstats._core.working_set cimport WorkingSet
 
 
 cdef class ActiveSetNewton:

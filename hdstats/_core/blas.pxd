@@ -21,8 +21,7 @@ cdef inline void rotate(int n, double* x, double* y, double cosine, double sine)
 
 
 cdef inline void gemv(
-    char transpose, int rows, int columns, double a, const double* A, int lda, const double* x, double b,
-    double* y,
+    char transpose, int rows, int columns, double a, const double* A, int lda, const double* x, double b, double* y
 ) noexcept nogil:
     """y = a op(A) x + b y"""
     cdef int one = 1
@@ -43,10 +42,7 @@ cdef inline void gemm(
     const double* B, int ldb, double b, double* C, int ldc,
 ) noexcept nogil:
     """C = a op(A) op(B) + b C, where C is rows x columns."""
-    dgemm(
-        &transpose_a, &transpose_b, &rows, &columns, &depth, &a, <double*>A, &lda, <double*>B, &ldb, &b, C,
-        &ldc,
-    )
+    dgemm(&transpose_a, &transpose_b, &rows, &columns, &depth, &a, <double*>A, &lda, <double*>B, &ldb, &b, C, &ldc)
 
 
 cdef inline void syrk(

@@ -7,7 +7,6 @@ from libc.math cimport INFINITY, sqrt
 from libc.string cimport memset
 
 from hdstats._core.blas cimport dot
-from hdstats._core.penalty cimport Penalty
 from hdstats._core.small cimport inner, solve_block, solve_block_transposed
 from hdstats._core.working_set cimport WorkingSet
 

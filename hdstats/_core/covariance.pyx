@@ -178,8 +178,6 @@ cdef class GroupedCovariance:
             for a in range(q):
                 radius = 0
                 for b in range(q):
-                    radius += fabs(
-                        inner(q, old + a * q, old + b * q) + inner(q, whitened + a * q, whitened + b * q)
-                    )
+                    radius += fabs(inner(q, old + a * q, old + b * q) + inner(q, whitened + a * q, whitened + b * q))
                 growth = max(growth, radius)
         return 1 / growth

@@ -3,8 +3,6 @@
 import numpy as np
 
 from hdstats._core.blas cimport dot
-from hdstats._core.effects cimport EffectsFactor
-from hdstats._core.loss cimport Loss
 
 
 cdef class CrossedLoss(Loss):

@@ -7,7 +7,6 @@ from libc.string cimport memset
 
 from hdstats._core.blas cimport divide_rows, rotate, solve_lower, syrk
 from hdstats._core.kernels cimport PANEL_LANES, solve_lanes
-from hdstats._core.working_set cimport WorkingSet
 
 cdef enum:
     CHUNK = 48

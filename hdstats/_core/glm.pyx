@@ -5,21 +5,8 @@ import numpy as np
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
-from hdstats._core.family cimport (
-    BINOMIAL,
-    GAMMA,
-    IDENTITY,
-    LOG,
-    NEGATIVE_BINOMIAL,
-    SQRT,
-    Distribution,
-    Link,
-    Mean,
-    Row,
-    invert_link,
-    saturated_loss,
-    score_row,
-)
+from hdstats._core.family cimport BINOMIAL, GAMMA, IDENTITY, LOG, NEGATIVE_BINOMIAL, SQRT
+from hdstats._core.family cimport Distribution, Link, Mean, Row, invert_link, saturated_loss, score_row
 from hdstats._core.loss cimport Loss
 
 DISTRIBUTIONS = ("gaussian", "binomial", "poisson", "gamma", "negative_binomial")

@@ -9,19 +9,8 @@ from libc.string cimport memcpy, memset
 
 from hdstats._core.blas cimport dot
 from hdstats._core.crossed cimport CrossedLoss
-from hdstats._core.effects cimport EffectsFactor
-from hdstats._core.family cimport (
-    BINOMIAL,
-    LOG,
-    LOGIT,
-    POISSON,
-    PROBIT,
-    Mean,
-    Row,
-    invert_link,
-    saturated_loss,
-    score_row,
-)
+from hdstats._core.family cimport BINOMIAL, LOG, LOGIT, POISSON, PROBIT
+from hdstats._core.family cimport Mean, Row, invert_link, saturated_loss, score_row
 from hdstats._core.small cimport inner
 
 cdef enum:

@@ -4,8 +4,6 @@ import numpy as np
 
 from libc.math cimport INFINITY
 
-from hdstats._core.working_set cimport WorkingSet
-
 
 cdef class Penalty:
     """A penalty at level `lam` on blocks of columns, which enter the working set together.

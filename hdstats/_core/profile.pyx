@@ -7,7 +7,6 @@ from libc.string cimport memcpy, memset
 from scipy.linalg.cython_lapack cimport dsyev
 
 from hdstats._core.blas cimport cholesky, divide_rows, dot, gemm, gemv, solve_lower, syrk
-from hdstats._core.covariance cimport GroupedCovariance
 from hdstats._core.small cimport column_products, inner, multiply, transform
 
 cdef double LARGEST_THETA = 1e7  # beyond it the error variance is lost in the rounding of the others
@@ -30,9 +29,7 @@ cdef class ProfiledDeviance:
         self.root_weights = np.sqrt(covariance.weights)
         self.within = np.empty((covariance.n, k + 1), order="F")
         self.within_products, self.factor = [np.zeros((k + 1, k + 1), order="F") for _ in range(2)]
-        self.between, self.whitened, self.loadings, self.moved = [
-            np.empty((m * q, k + 1), order="F") for _ in range(4)
-        ]
+        self.between, self.whitened, self.loadings, self.moved = [np.empty((m * q, k + 1), order="F") for _ in range(4)]
         self.contrast, self.cross_terms = np.empty(k + 1), np.empty((k + 1, d), order="F")
         self.gradient, self.rss_gradient, self.start, self.trial, self.step = np.empty((5, d))
         self.hessian, self.directions = np.empty((d, d), order="F"), np.empty((d, d), order="F")
@@ -135,8 +132,7 @@ cdef class ProfiledDeviance:
         self.set_tangents()
         for subject in range(self.covariance.m):
             multiply(
-                q, &self.covariance.whiteners[subject, 0, 0], &self.covariance.triangles[subject, 0, 0],
-                whitened_z,
+                q, &self.covariance.whiteners[subject, 0, 0], &self.covariance.triangles[subject, 0, 0], whitened_z
             )
             for j in range(k + 1):
                 for column in range(q):
@@ -181,10 +177,7 @@ cdef class ProfiledDeviance:
         cdef double* product = &self.scratch[4, 0, 0]
         cdef const double* v = &self.scores[subject, 0]
         cdef double C, precision = self.residual_df / self.rss
-        multiply(
-            q, &self.covariance.whiteners[subject, 0, 0], &self.covariance.triangles[subject, 0, 0],
-            whitened_z,
-        )
+        multiply(q, &self.covariance.whiteners[subject, 0, 0], &self.covariance.triangles[subject, 0, 0], whitened_z)
         column_products(q, whitened_z, A)
         for row in range(q):
             for column in range(q):
@@ -209,13 +202,9 @@ cdef class ProfiledDeviance:
                 for j in range(k):
                     for subject in range(self.covariance.m):
                         transform(
-                            q, &self.tangents[a, 0, 0], &self.loadings[subject * q, j],
-                            &self.moved[subject * q, j],
+                            q, &self.tangents[a, 0, 0], &self.loadings[subject * q, j], &self.moved[subject * q, j]
                         )
-                gemm(
-                    b"T", b"N", k, k, height, 1, U, height, &self.moved[0, 0], height, 0,
-                    &self.overlaps[a, 0, 0], k,
-                )
+                gemm(b"T", b"N", k, k, height, 1, U, height, &self.moved[0, 0], height, 0, &self.overlaps[a, 0, 0], k)
             else:  # ML spares itself dividing all of U by L'
                 solve_lower(b"N", k, &self.factor[0, 0], k + 1, &self.cross_terms[0, a])
             for b in range(a + 1):

@@ -5,9 +5,7 @@ import numpy as np
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
-from hdstats._core.penalty cimport Penalty
 from hdstats._core.ranking cimport Ranked, ranked_array, sort
-from hdstats._core.working_set cimport WorkingSet
 
 # Predicted gradient norms, as fractions of the threshold, at which a block joins and leaves the working set.
 cdef double JOINS = 0.95, LEAVES = 0.85

@@ -95,9 +95,7 @@ cdef class SeparablePenalty(Penalty):
         cdef Py_ssize_t column = self.working.column_at[slot]
         if self.weights[column] == 0 or self.lam == 0:
             return Piece(-INFINITY, INFINITY, 0, 0)
-        return self.shape.piece(
-            fabs(self.working.beta[slot]) * self.scales[column], self.lam * self.weights[column]
-        )
+        return self.shape.piece(fabs(self.working.beta[slot]) * self.scales[column], self.lam * self.weights[column])
 
     cdef double value(self) noexcept nogil:
         cdef Py_ssize_t slot, column

@@ -4,8 +4,6 @@ import numpy as np
 
 from libc.string cimport memset
 
-from hdstats._core.matrix cimport Matrix
-
 
 cdef class SparseMatrix(Matrix):
     def __init__(self, X, weights, bint intercept, int threads, moments):

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from hdstats._core.blocks cimport BlockPenalty
-
 
 cdef class TiedBlocks:
     """A tie is a linked list of blocks. Along it the penalty has the derivatives `slopes` and `bends`.

@@ -7,7 +7,6 @@ from libc.math cimport INFINITY, sqrt
 from libc.string cimport memcpy, memset
 
 from hdstats._core.blas cimport axpy, cholesky, dot, gemm, solve_lower
-from hdstats._core.tied_blocks cimport TiedBlocks
 from hdstats._core.working_set cimport PANEL
 
 cdef enum:

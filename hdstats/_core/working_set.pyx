@@ -9,8 +9,6 @@ from libc.string cimport memcpy, memset
 
 from hdstats._core.blas cimport axpy, dot, gemm, gemv, single_gemv, syrk
 from hdstats._core.kernels cimport add_cross_products, has_wide_vectors
-from hdstats._core.loss cimport Loss
-from hdstats._core.matrix cimport Matrix
 
 cdef enum:
     TILE = 128  # columns per task; fixed, so that rounding does not depend on the threads

@@ -8,8 +8,7 @@ import numpy as np
 
 from hdstats._typing import Floats, Indices
 from hdstats.bayesian.gaussian import Gaussian
-from hdstats.design import Design
-from hdstats.design.records import Encoder, NewRows, Part
+from hdstats.design import Design, Encoder, NewRows, Part
 
 
 @dataclass(frozen=True)

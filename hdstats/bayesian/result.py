@@ -19,7 +19,7 @@ from hdstats.penalties import SLOPE
 from hdstats.report import Summary, Table, frame_table, listing, number
 from hdstats.results import FDRReport, Refit, Result
 from hdstats.results.penalized import PenalizedResult
-from hdstats.tuning.refits import CriterionInputs, RefitCache
+from hdstats.tuning import CriterionInputs, RefitCache
 
 METHODS = {"slobe": "SLOBE", "saem": "stochastic EM"}
 

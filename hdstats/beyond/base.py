@@ -16,8 +16,7 @@ from hdstats.penalties import Penalty
 from hdstats.report import Summary, Table
 from hdstats.results.path_protocol import BasePath, Tuned
 from hdstats.results.protocol import TunedResult
-from hdstats.tuning import Rule, as_rule
-from hdstats.tuning.rule import Choice
+from hdstats.tuning import Choice, Rule, as_rule
 
 Estimate = TypeVar("Estimate")
 

@@ -9,12 +9,9 @@ import scipy.linalg
 
 from hdstats._checks import check_count, check_number
 from hdstats._typing import Floats
-from hdstats.design.cells import as_numbers
-from hdstats.design.matrices import array_matrix, frame_or_array, numbered
-from hdstats.design.messages import listing, quote
+from hdstats.design import Table, array_matrix, as_numbers, frame_or_array, listing, numbered, quote, repeated
 from hdstats.design.rows import refuse_infinity
 from hdstats.design.sheets import naming_stray_rows
-from hdstats.design.table import Table, repeated
 
 ROUNDING = 1e-10  # an eigenvalue or an asymmetry this small, against the variances, counts as 0
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
-from hdstats.design.matrices import array_matrix, frame_or_array, numbered, table_matrix
-from hdstats.design.messages import quote, suggest
+from hdstats.design import array_matrix, frame_or_array, numbered, quote, suggest, table_matrix
 from hdstats.penalties import SLOPE
 
 

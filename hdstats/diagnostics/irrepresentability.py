@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.design.messages import quote
+from hdstats.design import quote
 from hdstats.diagnostics.arguments import read_coefficients, read_design, read_weights
 from hdstats.diagnostics.patterns import clusters, merged_columns, partial_sum_ratios
 from hdstats.diagnostics.records import TIE, Condition, PatternCondition

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hdstats._core.matrix import Matrix
+from hdstats._core import Matrix
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.penalties.base import Blocks
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from hdstats._core.loss import Loss
-from hdstats._core.solver import Solver
+from hdstats._core import Loss, Solver
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.base import Metric, RowWeights, Stratum
 from hdstats.engine.pooling import pooled

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from hdstats._core import Solver
 from hdstats._core.slope import SortedPenalty
-from hdstats._core.solver import Solver
 from hdstats._parallel import stop_if_abandoned
 from hdstats._typing import Floats, Indices
 from hdstats.engine.problem import Problem

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hdstats._core.matrix import Matrix
+from hdstats._core import Matrix
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.base import Stratum
 from hdstats.engine.blocks import Redundancy, in_groups, single_columns

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import blas
 
-from hdstats._core.matrix import Matrix
+from hdstats._core import Matrix
 from hdstats._typing import Floats, Mask
 from hdstats.engine.problem import Problem
 from hdstats.engine.records import Fit

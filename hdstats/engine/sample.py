@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from hdstats._core.matrix import Matrix
+from hdstats._core import Matrix
 from hdstats._parallel import solver_threads
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.covariance.base import INDEPENDENT, Covariance
 from hdstats.covariance.grouping import is_nested
-from hdstats.design.response import Response
+from hdstats.design import Response
 from hdstats.engine.records import Fit
 from hdstats.missing.cells import MissingCells
 from hdstats.storage import Dense, Storage

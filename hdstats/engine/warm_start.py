@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hdstats._core.solver import Solver
+from hdstats._core import Solver
 from hdstats.engine.path_solver import GRID_SIZE, PathSolver
 from hdstats.engine.problem import Problem
 from hdstats.engine.records import Fit

@@ -9,13 +9,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from hdstats._checks import check_flag
+from hdstats.design import NUMERIC, DataOptions, Design, ResponseCoding, Table, as_table
 from hdstats.design.cells import as_numbers, is_numeric, missing_cells
 from hdstats.design.coefficients import Coefficients, NotInModelError, refuse_repeated_names
 from hdstats.design.randomization import with_randomization
-from hdstats.design.records import DataOptions, Design
-from hdstats.design.response import NUMERIC, ResponseCoding
 from hdstats.design.sheets import check_shift, headless, naming_stray_rows, refuse_swept
-from hdstats.design.table import Table, as_table
 from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors
 from hdstats.formula.bars import check_bars, grouping_factors, random_terms
 from hdstats.formula.code import Code

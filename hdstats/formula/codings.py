@@ -11,12 +11,9 @@ import pandas as pd
 from formulaic.transforms import encode_contrasts
 
 from hdstats._typing import Floats, Indices
-from hdstats.design.cells import Cells, as_numbers, is_categorical, is_numeric
+from hdstats.design import Cells, RandomDesign, Table, as_numbers, in_formula, is_categorical, is_numeric, quote
 from hdstats.design.labels import MISSING, UNSEEN, find_levels, level_codes, refuse_variant_spellings
-from hdstats.design.messages import in_formula, quote
-from hdstats.design.records import RandomDesign
 from hdstats.design.rows import never_observed
-from hdstats.design.table import Table
 from hdstats.design.text import refuse_missing_markers, refuse_numbers_as_text
 from hdstats.formula.expressions import Source, variables_of
 from hdstats.formula.factors import Categorical

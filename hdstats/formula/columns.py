@@ -10,11 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.design.cells import as_numbers
-from hdstats.design.coefficients import INTERCEPT
-from hdstats.design.messages import quote
+from hdstats.design import INTERCEPT, Table, as_numbers, quote
 from hdstats.design.rows import BLOCK_CELLS
-from hdstats.design.table import Table
 from hdstats.design.text import missing_markers
 from hdstats.formula.codings import Coding, FactorCoding, learn_coding
 from hdstats.formula.expressions import Scope, variables_of

@@ -9,13 +9,10 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
+from hdstats.design import MISSING, Design, NewEffects, NewRows, Part, ResponseCoding, Table, as_table
 from hdstats.design.coefficients import split_intercept
-from hdstats.design.labels import MISSING
-from hdstats.design.records import Design, NewEffects, NewRows, Part
-from hdstats.design.response import ResponseCoding
 from hdstats.design.rows import Block, KeptRows, check_missing_cells, keep_rows, refuse_infinity, table_blocks
 from hdstats.design.subjects import Labels, Subjects, random_design
-from hdstats.design.table import Table, as_table
 from hdstats.design.totals import refuse_totals
 from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors, read_again, refuse_unknown
 from hdstats.formula.codings import FactorCoding, NumericCoding, labels_subjects

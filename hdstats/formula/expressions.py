@@ -15,11 +15,9 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Indices
+from hdstats.design import Table, quote, read_vector, refuse_variant_spellings, suggest
 from hdstats.design.cells import as_numbers, distinct_values, is_categorical, is_numeric, observed
-from hdstats.design.labels import refuse_variant_spellings
-from hdstats.design.messages import quote, suggest
 from hdstats.design.sheets import why_absent
-from hdstats.design.table import Table, read_vector
 from hdstats.design.text import refuse_missing_markers, refuse_numbers_as_text
 from hdstats.formula.code import Code, parse_python
 from hdstats.formula.functions import FACTOR_MAKERS, FACTOR_READERS, FUNCTIONS, SUMMARIES

@@ -8,10 +8,8 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS, stateful_transform
 
 from hdstats._typing import Indices
-from hdstats.design.cells import Cells, is_categorical, is_numeric
+from hdstats.design import Cells, is_categorical, is_numeric, quote, read_vector
 from hdstats.design.labels import UNSEEN, find_levels, level_codes, refuse_variant_spellings
-from hdstats.design.messages import quote
-from hdstats.design.table import read_vector
 from hdstats.design.text import refuse_missing_markers, refuse_numbers_as_text
 
 

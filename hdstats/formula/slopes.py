@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
+from hdstats.design import Design
 from hdstats.design.matrices import counterparts
-from hdstats.design.records import Design
 from hdstats.formula.expressions import Scope, variables_of
 from hdstats.formula.terms import Term
 

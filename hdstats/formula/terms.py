@@ -6,8 +6,7 @@ from fnmatch import translate
 from functools import cached_property
 from math import comb
 
-from hdstats.design.coefficients import INTERCEPT
-from hdstats.design.messages import suggest
+from hdstats.design import INTERCEPT, suggest
 from hdstats.design.sheets import tidy, untidy_name
 from hdstats.formula.code import Code
 from hdstats.formula.limits import SizeLimit

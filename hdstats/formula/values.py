@@ -12,10 +12,8 @@ from formulaic.materializers import FactorValues
 from formulaic.utils.cast import as_columns
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.design.cells import Cells, as_numbers, is_numeric, missing_cells, observed
+from hdstats.design import Cells, Table, as_numbers, is_numeric, missing_cells, observed, quote, read_vector, show
 from hdstats.design.labels import find_levels
-from hdstats.design.messages import quote, show
-from hdstats.design.table import Table, read_vector
 from hdstats.formula.expressions import Expression, Source, variables_of
 from hdstats.formula.factors import Categorical
 

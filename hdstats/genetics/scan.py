@@ -14,12 +14,10 @@ from hdstats.engine import Sample
 from hdstats.inference.wald import two_sided
 from hdstats.models import LM
 from hdstats.penalties import SLOPE, sequences
-from hdstats.report import Report, Summary, Table, number
-from hdstats.report.axes import Axes
+from hdstats.report import Axes, Report, Summary, Table, number
 from hdstats.report.manhattan import plot_manhattan
 from hdstats.storage.genotypes import Genotypes
-from hdstats.tuning import FDRCalibration
-from hdstats.tuning.refits import RefitCache
+from hdstats.tuning import FDRCalibration, RefitCache
 
 _BATCH = 256
 

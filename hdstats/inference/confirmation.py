@@ -11,9 +11,7 @@ import numpy as np
 from hdstats._typing import Floats
 from hdstats.inference.directions import SharedDirections
 from hdstats.inference.wald import WaldTests
-from hdstats.tuning import EBIC
-from hdstats.tuning.refits import RefitCache
-from hdstats.tuning.rule import best_position
+from hdstats.tuning import EBIC, RefitCache, best_position
 
 
 def confirmed_scores(rule: EBIC, refits: RefitCache, margin: float = 0) -> Floats:

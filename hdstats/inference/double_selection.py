@@ -15,8 +15,7 @@ from hdstats.inference.directions import SharedDirections
 from hdstats.inference.factors import hidden_factors
 from hdstats.inference.nodewise import NodewiseSelection
 from hdstats.penalties import SCAD, GroupSCAD
-from hdstats.tuning import EBIC
-from hdstats.tuning.refits import RefitCache
+from hdstats.tuning import EBIC, RefitCache
 
 _LENIENT_GAMMA, _SMALL_STUDY = 0.8, 55  # set for level and power, by benchmarks/calibration.py and treatment.py
 _FORWARD_STEPS = 3

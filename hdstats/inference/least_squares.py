@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from hdstats._typing import Floats
-from hdstats.design.response import Response
+from hdstats.design import Response
 from hdstats.engine import Fit, Likelihood, Problem, Sample, solve_path
 from hdstats.inference.double_selection import DoubleSelection
 from hdstats.inference.sandwich import summing

@@ -8,8 +8,7 @@ from hdstats.covariance.blocking import MOST_DENSE_CELLS
 from hdstats.covariance.grouping import COVARIANCES, Grouping
 from hdstats.covariance.posterior import Posterior
 from hdstats.covariance.random_effects import RandomEffects
-from hdstats.design import Design
-from hdstats.design.messages import quote
+from hdstats.design import Design, quote
 from hdstats.engine import Likelihood, Nuisance, Subspace
 from hdstats.engine.tests import Kind
 from hdstats.likelihoods.specification import Specification

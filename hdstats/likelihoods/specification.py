@@ -9,9 +9,8 @@ import numpy as np
 from hdstats._checks import check_flag
 from hdstats._typing import Floats
 from hdstats.covariance.base import INDEPENDENT, Covariance
-from hdstats.design import Design
+from hdstats.design import NUMERIC, Design, ResponseCoding
 from hdstats.design.groups import Groups
-from hdstats.design.response import NUMERIC, ResponseCoding
 from hdstats.design.row_labels import read_clusters
 from hdstats.engine import Fit, Likelihood, Method, Problem, Sample
 from hdstats.engine.tests import Kind

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.design import Design
-from hdstats.design.records import Encoder, NewRows, Part
+from hdstats.design import Design, Encoder, NewRows, Part
 from hdstats.missing.cells import N_IMPUTATIONS, Imputer, MissingCells, Products
 from hdstats.storage import Dense
 from hdstats.storage.ordering import row_order

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from hdstats._typing import Floats, Mask
-from hdstats.design.messages import quote
+from hdstats.design import quote
 from hdstats.engine import Likelihood, Sample
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures.components import CollapseError

@@ -15,13 +15,11 @@ from hdstats.mixtures.path_solver import MixturePathSolver
 from hdstats.mixtures.penalized_result import PenalizedMixture
 from hdstats.mixtures.scoring import Comparison
 from hdstats.penalties import Penalty
-from hdstats.report.path_plots import Estimates
+from hdstats.report import Estimates
 from hdstats.results.path import path_facts
 from hdstats.results.path_protocol import BasePath
 from hdstats.results.penalized import check_solvable
-from hdstats.tuning import CrossValidation, Rule, as_rule
-from hdstats.tuning.criteria import CRITERIA, LikelihoodCriterion
-from hdstats.tuning.rule import Choice
+from hdstats.tuning import CRITERIA, Choice, CrossValidation, LikelihoodCriterion, Rule, as_rule
 
 
 def mixture_rule(select: str | Rule | None, penalty: Penalty) -> LikelihoodCriterion | CrossValidation:

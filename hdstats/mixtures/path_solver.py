@@ -19,10 +19,7 @@ from hdstats.mixtures.components import CollapseError, Components
 from hdstats.mixtures.em import Solution
 from hdstats.mixtures.scoring import ROUGH_TOLERANCE, Score, has_too_few_rows, supports
 from hdstats.mixtures.starts import Starts, first_without_collapse
-from hdstats.tuning import CrossValidation
-from hdstats.tuning.criteria import LikelihoodCriterion
-from hdstats.tuning.cross_validation import mean_loss
-from hdstats.tuning.rule import Choice, last_minimum
+from hdstats.tuning import Choice, CrossValidation, LikelihoodCriterion, last_minimum, mean_loss
 
 _REFIT_CYCLES, _FINISHING_CYCLES = 30, 200
 

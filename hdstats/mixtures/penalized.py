@@ -12,8 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from hdstats._core.loss import Loss
-from hdstats._core.solver import Solver
+from hdstats._core import Loss, Solver
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Problem
 from hdstats.engine.path_solver import GRID_SIZE, PathSolver

@@ -25,7 +25,7 @@ from hdstats.penalties import Penalty
 from hdstats.report import Summary
 from hdstats.results.fdr import FDRReport
 from hdstats.results.protocol import TunedResult
-from hdstats.tuning.rule import Choice
+from hdstats.tuning import Choice
 
 if TYPE_CHECKING:
     from hdstats.mixtures.path import MixturePath

@@ -16,12 +16,11 @@ from hdstats.mixtures.components import Components, posterior
 from hdstats.mixtures.em import Solution
 from hdstats.mixtures.outliers import name_rows
 from hdstats.mixtures.scoring import Comparison, Score
-from hdstats.report import Summary, Table, data_plots, frame_table, number
-from hdstats.report.axes import Axes
+from hdstats.report import Axes, Summary, Table, data_plots, frame_table, number
 from hdstats.results.comparison import Scores
 from hdstats.results.predictor import Predictor
 from hdstats.results.protocol import LikelihoodResult
-from hdstats.tuning.criteria import CRITERIA, LikelihoodCriterion
+from hdstats.tuning import CRITERIA, LikelihoodCriterion
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,7 +11,7 @@ from hdstats.mixtures.components import Components
 from hdstats.mixtures.em import MAX_CYCLES, ML_TOLERANCE, Ordinary, Solution
 from hdstats.mixtures.search import ROWS_PER_COLUMN
 from hdstats.mixtures.surcharge import distinct_shares, surcharge_of
-from hdstats.tuning.criteria import CRITERIA, LikelihoodCriterion
+from hdstats.tuning import CRITERIA, LikelihoodCriterion
 
 ROUGH_TOLERANCE = 1e-5  # for fits that are only compared
 

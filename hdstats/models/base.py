@@ -23,8 +23,7 @@ from hdstats.results import OrdinaryResult, Path, PenalizedResult
 from hdstats.results.ordinary import ordinary_estimate
 from hdstats.results.penalized import check_solvable, chosen_result, result_at
 from hdstats.storage import Storage
-from hdstats.tuning import FDRCalibration, Rule, as_rule
-from hdstats.tuning.refits import RefitCache
+from hdstats.tuning import FDRCalibration, RefitCache, Rule, as_rule
 
 # The type of ``penalty=``, which tells a type checker what `fit` returns.
 Penalized = TypeVar("Penalized", bound=str | Penalty | None, default=str)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from hdstats._checks import check_count, check_flag
-from hdstats.design.records import DataOptions
+from hdstats.design import DataOptions
 from hdstats.families import Family, as_family
 from hdstats.likelihoods.gaussian.specification import LinearSpecification
 from hdstats.likelihoods.glm.specification import GLMSpecification

@@ -10,15 +10,13 @@ import pandas as pd
 from hdstats._parallel import serial_blas
 from hdstats.engine import Fit, Problem
 from hdstats.likelihoods.specification import BoundModel
-from hdstats.report import Summary, Table, number
-from hdstats.report.axes import Axes
+from hdstats.report import Axes, Summary, Table, number
 from hdstats.results import figures
 from hdstats.results.comparison import Scores
 from hdstats.results.fitted import FittedModel, describe_effects, describe_failure
 from hdstats.results.outliers import OutlierReport, outlier_report
 from hdstats.results.protocol import LikelihoodResult
-from hdstats.tuning.criteria import LikelihoodCriterion
-from hdstats.tuning.refits import CriterionInputs
+from hdstats.tuning import CriterionInputs, LikelihoodCriterion
 
 
 @dataclass(frozen=True, eq=False, repr=False)

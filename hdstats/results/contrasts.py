@@ -9,7 +9,7 @@ import pandas as pd
 
 from hdstats._checks import check_number
 from hdstats._typing import Floats
-from hdstats.design.messages import suggest
+from hdstats.design import suggest
 
 
 def read_contrasts(contrasts: Any, names: Sequence[str]) -> pd.DataFrame:

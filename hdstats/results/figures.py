@@ -8,8 +8,7 @@ from scipy import special
 
 from hdstats._checks import check_count, check_number
 from hdstats._typing import Floats
-from hdstats.design import RandomDesign
-from hdstats.design.messages import suggest
+from hdstats.design import RandomDesign, suggest
 from hdstats.likelihoods.robust.ranks import Ranks
 from hdstats.report import data_plots, estimate_plots
 from hdstats.report.axes import Axes, literal

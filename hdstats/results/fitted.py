@@ -12,8 +12,7 @@ from hdstats._checks import refuse_extras
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.posterior import Posterior
-from hdstats.design import Design, NewRows
-from hdstats.design.records import NewEffects
+from hdstats.design import Design, NewEffects, NewRows
 from hdstats.engine import Fit, Sample
 from hdstats.families import Family
 from hdstats.likelihoods.mixed import WithEffects

@@ -8,10 +8,8 @@ import pandas as pd
 from scipy import special
 
 from hdstats._typing import Floats, Mask
+from hdstats.design import MISSING, UNSEEN, NewEffects, NewRows, Table, as_table
 from hdstats.design.array_encoder import ArrayEncoder
-from hdstats.design.labels import MISSING, UNSEEN
-from hdstats.design.records import NewEffects, NewRows
-from hdstats.design.table import Table, as_table
 from hdstats.design.vectors import RowVectors
 from hdstats.engine import Estimate
 from hdstats.inference.wald import WaldTests

@@ -15,14 +15,13 @@ from hdstats.families import Family
 from hdstats.inference.wald import Wald, WaldTests
 from hdstats.likelihoods.mixed import refuse_spanned_effects
 from hdstats.likelihoods.specification import BoundModel
-from hdstats.report import Summary, estimate_plots, frame_table, listing
-from hdstats.report.axes import Axes
+from hdstats.report import Axes, Summary, estimate_plots, frame_table, listing
 from hdstats.results import figures
 from hdstats.results.base import Result
 from hdstats.results.comparison import Scores
 from hdstats.results.contrasts import read_contrasts
 from hdstats.results.intervals import predict_interval
-from hdstats.tuning.refits import CriterionInputs
+from hdstats.tuning import CriterionInputs
 
 FIRTH_NOTE = "The columns in use separate the outcomes, so the coefficients are Firth's, which stay finite."
 _RATIOS = {"binomial": "risk", "poisson": "rate", "negative_binomial": "rate"}

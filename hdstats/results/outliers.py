@@ -17,8 +17,7 @@ from hdstats.likelihoods.robust.pilot import with_pilot_scale
 from hdstats.losses import Tukey
 from hdstats.report import Report, Summary, frame_table, listing, number
 from hdstats.results.fitted import FittedModel
-from hdstats.tuning import as_rule
-from hdstats.tuning.refits import RefitCache
+from hdstats.tuning import RefitCache, as_rule
 
 
 @dataclass(frozen=True, eq=False, repr=False)

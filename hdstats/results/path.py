@@ -13,14 +13,10 @@ from hdstats._typing import Indices
 from hdstats.engine import Fit, Problem
 from hdstats.likelihoods.mixed import WithEffects
 from hdstats.likelihoods.specification import BoundModel
-from hdstats.report import path_plots
-from hdstats.report.axes import Axes
-from hdstats.report.path_plots import Estimates
+from hdstats.report import Axes, Estimates, path_plots
 from hdstats.results.path_protocol import BasePath
 from hdstats.results.penalized import PenalizedResult, check_solvable, chosen_result, penalized_result, result_at
-from hdstats.tuning import Cp, LeaveOneOut, Rule, as_rule
-from hdstats.tuning.criteria import CRITERIA
-from hdstats.tuning.refits import RefitCache
+from hdstats.tuning import CRITERIA, Cp, LeaveOneOut, RefitCache, Rule, as_rule
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,9 +12,7 @@ from hdstats._checks import check_count, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.exceptions import warn_not_converged
-from hdstats.report import Summary, Table, listing, number, path_plots
-from hdstats.report.axes import Axes
-from hdstats.report.path_plots import Estimates
+from hdstats.report import Axes, Estimates, Summary, Table, listing, number, path_plots
 from hdstats.results.protocol import Solved, TunedResult
 from hdstats.tuning import Rule
 

@@ -21,9 +21,7 @@ from hdstats.results.diagnosis import Diagnosis, diagnosis
 from hdstats.results.ordinary import FIRTH_NOTE
 from hdstats.results.protocol import TunedResult
 from hdstats.results.selection import Selection
-from hdstats.tuning import EBIC, Rule
-from hdstats.tuning.refits import CriterionInputs, RefitCache
-from hdstats.tuning.rule import Choice
+from hdstats.tuning import EBIC, Choice, CriterionInputs, RefitCache, Rule
 
 if TYPE_CHECKING:
     from hdstats.results.path import Path

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
-from hdstats.design import Encoder, NewRows
-from hdstats.design.labels import MISSING, UNSEEN
+from hdstats.design import MISSING, UNSEEN, Encoder, NewRows
 from hdstats.families import Family
 from hdstats.formula.encoder import FormulaEncoder
 from hdstats.likelihoods.glmm.population import marginal_means

@@ -12,12 +12,9 @@ from hdstats.exceptions import warn_not_converged
 from hdstats.families import Family
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import Penalty
-from hdstats.report import Summary, number, path_plots
-from hdstats.report.axes import Axes
+from hdstats.report import Axes, Summary, number, path_plots
 from hdstats.report.tables import Savable
-from hdstats.tuning import AIC, BIC, EBIC, HBIC
-from hdstats.tuning.criteria import LikelihoodCriterion
-from hdstats.tuning.rule import Choice
+from hdstats.tuning import AIC, BIC, EBIC, HBIC, Choice, LikelihoodCriterion
 
 
 class Solved(Protocol):

@@ -15,7 +15,7 @@ from hdstats.inference.selective import AdjustedTests, SelectiveTests
 from hdstats.inference.wald import Wald, WaldTests
 from hdstats.report import Summary, frame_table, listing
 from hdstats.results.ordinary import OrdinaryResult, interval_columns
-from hdstats.tuning.refits import CriterionInputs
+from hdstats.tuning import CriterionInputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,8 +10,7 @@ import pandas as pd
 from hdstats._checks import check_count, check_flag, check_number, refuse_extras
 from hdstats._parallel import serial_blas
 from hdstats._typing import Mask
-from hdstats.design import interactions
-from hdstats.design.coefficients import Coefficients, NotInModelError
+from hdstats.design import Coefficients, NotInModelError, interactions
 from hdstats.engine import Problem
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.double_selection import DoubleSelection
@@ -23,8 +22,7 @@ from hdstats.results.base import Result
 from hdstats.results.fdr import FDRReport, fdr_report
 from hdstats.results.ordinary import interval_columns, ordinary_estimate
 from hdstats.results.refit import Refit
-from hdstats.tuning.refits import RefitCache
-from hdstats.tuning.rule import Choice
+from hdstats.tuning import Choice, RefitCache
 
 
 @dataclass(frozen=True, eq=False, repr=False)

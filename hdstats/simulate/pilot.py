@@ -8,8 +8,7 @@ import pandas as pd
 from hdstats._checks import check_count, check_number
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.shrinkage import ledoit_wolf_share
-from hdstats.design import design_from_arrays
-from hdstats.design.messages import suggest
+from hdstats.design import design_from_arrays, suggest
 from hdstats.simulate.base import Seed, Simulation, as_frame, draw_response
 from hdstats.storage import Storage
 

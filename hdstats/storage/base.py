@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hdstats._core.matrix import Matrix
+from hdstats._core import Matrix
 from hdstats._typing import Floats, Indices
 
 Rows = Indices | None  # distinct positions in order, or None for all

@@ -9,8 +9,8 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from hdstats._core import Matrix
 from hdstats._core.genotypes import GenotypeMatrix
-from hdstats._core.matrix import Matrix
 from hdstats._typing import Floats, Indices
 from hdstats.storage.base import Moments, Rows, Storage
 from hdstats.storage.markers import locate, swapped

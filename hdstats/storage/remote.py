@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hdstats._core.matrix import Matrix
+from hdstats._core import Matrix
 from hdstats._core.remote import RemoteMatrix
 from hdstats._typing import Floats, Indices
 from hdstats.storage.base import Moments, Rows, Storage

@@ -18,8 +18,7 @@ from hdstats.models import LM, options
 from hdstats.models.base import BaseModel
 from hdstats.models.formulas import callers_variables
 from hdstats.penalties import SLOPE
-from hdstats.tuning.refits import RefitCache
-from hdstats.tuning.rule import Choice
+from hdstats.tuning import Choice, RefitCache
 
 MOST_CELLS = 100_000_000
 

@@ -14,7 +14,7 @@ from hdstats.beyond.base import CovarianceModel, Solution
 from hdstats.beyond.graphs.results import Graph, GraphPath, GraphResult, choose, count_edges
 from hdstats.beyond.graphs.solver import GraphProblem
 from hdstats.beyond.norms import BH_SLOPE, sorted_penalty
-from hdstats.design.messages import quote
+from hdstats.design import quote
 from hdstats.diagnostics.patterns import dual_norm
 from hdstats.models.base import decreasing_lambdas
 from hdstats.penalties import SLOPE

@@ -12,8 +12,7 @@ from hdstats.beyond.graphs import drawing
 from hdstats.beyond.graphs.inference import pair_tests
 from hdstats.beyond.inputs import Moments
 from hdstats.inference.discoveries import benjamini_hochberg
-from hdstats.report import Summary, frame_table
-from hdstats.report.axes import Axes
+from hdstats.report import Axes, Summary, frame_table
 from hdstats.results.fdr import DiscoveryReport
 
 _SANDWICH_BELOW = 0.25  # the costly sandwich is spared the p-values that no one would call significant

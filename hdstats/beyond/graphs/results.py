@@ -15,11 +15,8 @@ from hdstats._typing import Floats
 from hdstats.beyond.base import CovariancePath, CovarianceResult, Solution, check_only_rule, first_rows
 from hdstats.beyond.graphs import drawing
 from hdstats.beyond.graphs.report import EdgeReport, edge_report
-from hdstats.report import Summary, Table, number
-from hdstats.report.axes import Axes
-from hdstats.report.path_plots import Estimates
-from hdstats.tuning import Rule
-from hdstats.tuning.rule import Choice, last_minimum
+from hdstats.report import Axes, Estimates, Summary, Table, number
+from hdstats.tuning import Choice, Rule, last_minimum
 
 if TYPE_CHECKING:
     from hdstats.beyond.graphs.model import Graphical

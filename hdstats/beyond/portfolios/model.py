@@ -16,16 +16,13 @@ from hdstats.beyond.base import CovarianceModel, Solution
 from hdstats.beyond.norms import BH_SLOPE
 from hdstats.beyond.portfolios.results import PortfolioPath, PortfolioResult
 from hdstats.beyond.portfolios.solver import Allocation, Constraints, PortfolioProblem
-from hdstats.design.cells import as_numbers
-from hdstats.design.messages import quote, suggest
+from hdstats.design import as_array, as_numbers, is_frame, quote, read_vector, suggest
 from hdstats.design.rows import refuse_infinity
-from hdstats.design.table import as_array, is_frame, read_vector
 from hdstats.exceptions import warn_not_converged
 from hdstats.models.base import decreasing_lambdas
 from hdstats.storage import Dense
 from hdstats.storage.ordering import row_order
-from hdstats.tuning.cross_validation import mean_loss
-from hdstats.tuning.rule import Choice
+from hdstats.tuning import Choice, mean_loss
 
 MOST_ASSETS = 2000
 _GRID = np.geomspace(1, 1e-4, 33)

@@ -11,13 +11,10 @@ from numpy.typing import ArrayLike
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.beyond.base import CovariancePath, CovarianceResult, check_only_rule, first_rows
-from hdstats.design.matrices import array_matrix, frame_or_array, table_matrix
-from hdstats.design.table import Table
+from hdstats.design import Table, array_matrix, frame_or_array, table_matrix
 from hdstats.diagnostics.patterns import pattern_of
-from hdstats.report import Summary, listing, number
+from hdstats.report import Axes, Estimates, Summary, listing, number
 from hdstats.report import Table as ReportTable
-from hdstats.report.axes import Axes
-from hdstats.report.path_plots import Estimates
 from hdstats.tuning import Rule
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hdstats._core.loss import Loss
+from hdstats._core import Loss
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Fit, Likelihood, Likelihoods, Maximum, Method, Nuisance, Subspace, Tests, Uncertainty
 

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from hdstats._core import Loss, Solver
 from hdstats._core.glm import BoundedLoss, GLMLoss
-from hdstats._core.loss import Loss
-from hdstats._core.solver import Solver
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Fit, Likelihood, Likelihoods, Maximum, Method, Nuisance, Subspace, Uncertainty
 from hdstats.engine.subspace import coordinates_of, unpenalized_solver

@@ -7,10 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.design.cells import Cells, is_categorical, is_numeric, is_whole
+from hdstats.design import Cells, Response, ResponseCoding, is_categorical, is_numeric, is_whole, quote
 from hdstats.design.labels import find_levels, level_codes, refuse_variant_spellings
-from hdstats.design.messages import quote
-from hdstats.design.response import Response, ResponseCoding
 from hdstats.design.text import refuse_missing_markers
 
 Classes = tuple[Any, Any]

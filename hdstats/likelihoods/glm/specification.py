@@ -4,16 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdstats.design import Design
-from hdstats.design.response import NUMERIC, ResponseCoding
+from hdstats.design import NUMERIC, Design, ResponseCoding
 from hdstats.engine import Estimate, Fit, Problem, Sample, solve_path
 from hdstats.likelihoods.glm.likelihood import Generalized
 from hdstats.likelihoods.glm.response import BinomialCoding, CountCoding
 from hdstats.likelihoods.glm.tests import Kind
 from hdstats.likelihoods.specification import Description, Specification
 from hdstats.penalties import Lasso
-from hdstats.tuning.criteria import EBIC
-from hdstats.tuning.refits import CriterionInputs, RefitCache
+from hdstats.tuning import EBIC, CriterionInputs, RefitCache
 
 
 @dataclass(frozen=True, kw_only=True)

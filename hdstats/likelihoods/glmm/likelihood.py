@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import scipy.linalg
 
+from hdstats._core import Loss
 from hdstats._core.effects import EffectsFactor
 from hdstats._core.laplace import Laplace, LaplaceLoss
-from hdstats._core.loss import Loss
 from hdstats._core.quadrature import Quadrature
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.base import INDEPENDENT

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
+from hdstats._core import Loss
 from hdstats._core.crossed import CrossedLoss
 from hdstats._core.effects import EffectsFactor
-from hdstats._core.loss import Loss
 from hdstats._typing import Floats
 from hdstats.covariance.grouping import Grouping
 from hdstats.engine.quasi_newton import QuasiNewton, differenced

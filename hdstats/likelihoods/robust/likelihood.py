@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hdstats._core.loss import Loss
+from hdstats._core import Loss
 from hdstats._core.robust import ScaledLoss
 from hdstats._order import mad, quantile
 from hdstats._typing import Floats

@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from hdstats._core.loss import Loss
+from hdstats._core import Loss, Solver
 from hdstats._core.robust import ScaledLoss
-from hdstats._core.solver import Solver
 from hdstats._order import mad
 from hdstats._typing import Floats
 from hdstats.engine import Fit, Maximum, Method, Subspace

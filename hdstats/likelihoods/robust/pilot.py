@@ -12,8 +12,7 @@ from hdstats.likelihoods.robust.likelihood import Robust
 from hdstats.likelihoods.robust.m_estimation import MEstimation
 from hdstats.losses import Tukey
 from hdstats.penalties import SCAD
-from hdstats.tuning.criteria import EBIC
-from hdstats.tuning.refits import CriterionInputs, RefitCache
+from hdstats.tuning import EBIC, CriterionInputs, RefitCache
 
 _ROWS_PER_COLUMN = 10  # with so many, the pilot takes every column
 _OVERSHOOT = 30  # columns past the largest support: false ones often leave again once the last signal is in
