@@ -13,8 +13,7 @@ from hdstats._checks import check_count, check_number
 from hdstats._parallel import map_fits
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.models import glm, glmm
-from hdstats.report import Report, Summary, frame_table
-from hdstats.report.axes import GREY, Axes, key, literal, prepare
+from hdstats.report import GREY, Axes, Report, Summary, frame_table, key, literal, prepare
 from hdstats.simulate import Simulation, from_design
 
 _FIGURES = ("power", "FDR", "selection power", "selection FDR", "failed")
@@ -79,9 +78,6 @@ class Plan(Report):
         )
         table = frame_table("Power and false discovery rate", self._table.rename(index="{:g}".format))
         return Summary("Study plan", [*facts, ("Replicates", str(self.replicates))], [table], [note])
-
-    def __repr__(self) -> str:
-        return self.as_text()
 
 
 def plan(

@@ -96,9 +96,8 @@ class _Penalized(SelectorMixin, BaseEstimator):
     def _options(self, weights: Floats | None) -> dict[str, Any]:
         if self.weighting not in ("auto", "frequency", "precision"):
             raise ValueError(f"weighting must be 'auto', 'frequency' or 'precision', not {self.weighting!r}.")
-        repeats = self.weighting == "frequency" or (
-            self.weighting == "auto" and weights is not None and (weights == np.rint(weights)).all()
-        )
+        are_counts = self.weighting == "auto" and weights is not None and (weights == np.rint(weights)).all()
+        repeats = self.weighting == "frequency" or are_counts
         return {
             "penalty": self.penalty,
             "unpenalized": self.unpenalized,

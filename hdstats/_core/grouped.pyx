@@ -60,10 +60,7 @@ cdef class GroupPenalty(BlockPenalty):
         return worst
 
     cdef int predict(self, double negligible) except -1 nogil:
-        if not self.convex:
-            return self.take_newton_step(negligible)
-        self.extrapolate()
-        return 0
+        return self.extrapolate() if self.convex else self.take_newton_step(negligible)
 
     cdef int take_newton_step(self, double negligible) except -1 nogil:
         cdef Py_ssize_t i, tie, block

@@ -1,7 +1,6 @@
-from collections.abc import Callable
 from typing import Any
 
-from hdstats._core.crossed import CrossedLoss
+from hdstats._core.crossed import CrossedLoss, Retune
 from hdstats._core.effects import EffectsFactor
 from hdstats._typing import Floats
 
@@ -12,7 +11,6 @@ class Laplace:
     scores: Floats
     curvatures: Floats
     information: Floats
-    drifts: Floats
     residual: Floats
     def __init__(
         self,
@@ -30,7 +28,5 @@ class Laplace:
 
 class LaplaceLoss(CrossedLoss):
     laplace: Laplace
-    def __init__(
-        self, laplace: Laplace, blocking: Any, stretch: float, retune: Callable[[Any, Floats], tuple[bool, float]]
-    ) -> None: ...
+    def __init__(self, laplace: Laplace, blocking: Any, stretch: float, retune: Retune) -> None: ...
     def move_to(self, theta: Floats) -> None: ...

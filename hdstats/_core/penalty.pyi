@@ -1,8 +1,6 @@
 from hdstats._typing import Floats, Indices
 
 class Penalty:
-    @property
-    def block_weights(self) -> Floats: ...
-    @property
-    def block_gains(self) -> Floats: ...
+    block_weights: Floats
+    block_gains: Floats
     def blocks_of(self, columns: Indices) -> Indices: ...

@@ -62,9 +62,8 @@ cdef class Penalty:
 
     cdef double entry_level(self, const double* gradients) noexcept nogil:
         """The smallest lambda at which these gradient norms leave every penalized block at 0."""
-        cdef Py_ssize_t block
+        cdef Py_ssize_t block, strongest = 0
         cdef double low, high = 0
-        cdef Py_ssize_t strongest = 0
         for block in range(self.n_blocks):
             strongest = block if gradients[block] > gradients[strongest] else strongest
         for block in range(-1, self.n_blocks):  # the strongest goes first, and seldom leaves the others anything to do

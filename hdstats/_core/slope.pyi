@@ -1,9 +1,9 @@
 from typing import Any
 
-from hdstats._core.blocks import BlockPenalty
+from hdstats._core.penalty import Penalty
 from hdstats._typing import Floats, Indices
 
-class SortedPenalty(BlockPenalty):
+class SortedPenalty(Penalty):
     def __init__(self, sequence: Floats, layout: Any, weights: Floats, follows_metric: bool) -> None: ...
     def clusters(self) -> tuple[Indices, Floats]: ...
     def duality(self) -> tuple[float, float]: ...

@@ -174,8 +174,7 @@ cdef class SortedPenalty(BlockPenalty):
         return moved
 
     cdef int predict(self, double negligible) except -1 nogil:
-        self.extrapolate()
-        return 0
+        return self.extrapolate()
 
     cdef int descend(self, double negligible) except -1 nogil:
         # As the non-zeros approach the rows in number, every new lambda reshuffles the clusters. The pattern

@@ -58,8 +58,7 @@ cdef class Solver:
             self.working.beta[slot] = start[self.working.column_at[slot]]
         self.value = self.evaluate()
         self.settle()
-        self.working.discard_model(1)
-        self.age = 0
+        self.refresh(1)
 
     def admit(self, const Py_ssize_t[::1] blocks):
         cdef Py_ssize_t i
@@ -109,7 +108,11 @@ cdef class Solver:
 
     def coefficients(self):
         """The columns with non-zero coefficients in order, and those coefficients."""
-        cdef Py_ssize_t slot, i, count = self.sort_support()
+        cdef Py_ssize_t slot, i, count = 0
+        for slot in range(self.working.size):
+            self.order[count] = Ranked(-self.working.column_at[slot], slot)
+            count += self.working.beta[slot] != 0
+        sort(&self.order[0], count, &self.order[count])
         columns, values = np.empty(count, dtype=np.intp), np.empty(count)
         cdef Py_ssize_t[::1] column_view = columns
         cdef double[::1] value_view = values
@@ -128,17 +131,7 @@ cdef class Solver:
                 fabs(self.working.gradient[slot]) <= tolerance * scales[column] + self.working.noise
             ):
                 found.append(column)
-        found.sort()
-        return np.array(found, np.intp)
-
-    cdef Py_ssize_t sort_support(self) noexcept:
-        cdef Py_ssize_t slot, count = 0
-        cdef Ranked* order = &self.order[0]
-        for slot in range(self.working.size):
-            order[count] = Ranked(-self.working.column_at[slot], slot)
-            count += self.working.beta[slot] != 0
-        sort(order, count, order + count)
-        return count
+        return np.array(sorted(found), np.intp)
 
     def largest_score(self):
         """The largest gradient over all columns, in standard errors."""

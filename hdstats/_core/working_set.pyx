@@ -174,9 +174,8 @@ cdef class WorkingSet:
                 )
             return
         gemm(
-            b"T", b"N", rows, stop - start, self.n, self.damping / self.n,
-            &self.columns[0, top], self.n, &self.panel[0, 0], self.n, 0, &self.gram[top, start],
-            self.gram.shape[0],
+            b"T", b"N", rows, stop - start, self.n, self.damping / self.n, &self.columns[0, top], self.n,
+            &self.panel[0, 0], self.n, 0, &self.gram[top, start], self.gram.shape[0],
         )
 
     cdef int threads(self) noexcept nogil:

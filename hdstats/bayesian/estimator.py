@@ -8,8 +8,7 @@ from hdstats._typing import Floats, Indices
 from hdstats.bayesian.confirmation import confirmed
 from hdstats.bayesian.iteration import Iteration, State
 from hdstats.bayesian.regression import Regression, reweighted
-from hdstats.engine import Estimate, Fit, Problem
-from hdstats.engine.path_solver import GRID_SIZE, PathSolver
+from hdstats.engine import GRID_SIZE, Estimate, Fit, PathSolver, Problem
 from hdstats.penalties import Lasso, sequences
 
 _SEARCH, _FINAL = (1e-2, 50), (1e-4, 500)  # SLOBE's tolerance, and its most steps

@@ -4,7 +4,7 @@ With precision P, the gaps m of a centred row have covariance C = inv(P[m, m]) a
 So a row costs one small factorization, whatever its pattern, and rows with equally many gaps share a call.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -125,21 +125,19 @@ class Gaussian:
 
     def condition(self, X: Floats) -> tuple[Floats, list[MissingBlock]]:
         """A copy of X with conditional means in its gaps, and the gaps' covariances on the scale of z."""
-        filled, blocks = X.copy(order="F"), list(_blocks(self.precision, np.isnan(X)))
-        self._fill(filled, iter(blocks))
-        return filled, blocks
+        blocks = list(_blocks(self.precision, np.isnan(X)))
+        return self._fill(X.copy(order="F"), blocks), blocks
 
     def filled(self, X: Floats) -> Floats:
         """The conditional means alone, which need no room for the covariances."""
-        filled = X.copy()
-        self._fill(filled, _blocks(self.precision, np.isnan(X)))
-        return filled
+        return self._fill(X.copy(), _blocks(self.precision, np.isnan(X)))
 
-    def _fill(self, X: Floats, blocks: Iterator[MissingBlock]) -> None:
+    def _fill(self, X: Floats, blocks: Iterable[MissingBlock]) -> Floats:
         gradients = self.precision.times(_standardized(X, self.means, self.scales))
         for block in blocks:
             step = block.times(gradients[block.cells])
             X[block.cells] = self.means[block.columns] - self.scales[block.columns] * step
+        return X
 
 
 def _standardized(X: Floats, centres: Floats, scales: Floats) -> Floats:

@@ -8,8 +8,7 @@ from hdstats._typing import Floats, Indices
 from hdstats.bayesian import prior
 from hdstats.bayesian.prior import Beliefs
 from hdstats.bayesian.regression import Regression, reweighted
-from hdstats.engine import Fit, Problem
-from hdstats.engine.path_solver import PathSolver
+from hdstats.engine import Fit, PathSolver, Problem
 from hdstats.penalties import SLOPE
 
 _BURN_IN, _AVERAGED = 20, 80
@@ -97,9 +96,6 @@ class Iteration:
     def _between(self, old: State, new: State, step: float) -> State:
         width = self.regression.sample.n_columns
         coefficients = (1 - step) * old.fit.dense(width) + step * new.fit.dense(width)
-        return replace(
-            new,
-            fit=replace(new.fit, columns=np.flatnonzero(coefficients), coefficients=coefficients[coefficients != 0]),
-            sigma=(1 - step) * old.sigma + step * new.sigma,
-            magnitudes=(1 - step) * old.magnitudes + step * new.magnitudes,
-        )
+        fit = replace(new.fit, columns=np.flatnonzero(coefficients), coefficients=coefficients[coefficients != 0])
+        magnitudes = (1 - step) * old.magnitudes + step * new.magnitudes
+        return replace(new, fit=fit, sigma=(1 - step) * old.sigma + step * new.sigma, magnitudes=magnitudes)

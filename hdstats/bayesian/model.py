@@ -16,9 +16,7 @@ from hdstats.design import Design, design_from_arrays
 from hdstats.engine import Problem
 from hdstats.formula import design_from_formula
 from hdstats.likelihoods.gaussian.specification import LinearSpecification
-from hdstats.models.formulas import callers_variables
-from hdstats.models.options import DataOptions, checked
-from hdstats.models.units import refuse_shared_rows
+from hdstats.models import DataOptions, callers_variables, checked, refuse_shared_rows
 from hdstats.penalties import SLOPE
 from hdstats.storage import Storage
 
@@ -50,9 +48,8 @@ class ABSLOPE:
         blocks: list[MissingBlock] = []
         if design.has_missing:
             (X, blocks), scales = encoder.gaussian.condition(X), encoder.gaussian.scales
-        filled = replace(
-            self._design, X=X, has_missing=False, encoder=encoder if missing == "impute" else design.encoder
-        )
+        for_new_rows = encoder if missing == "impute" else design.encoder
+        filled = replace(self._design, X=X, has_missing=False, encoder=for_new_rows)
         self._bound = LinearSpecification().bind(filled)
         refuse_shared_rows(self._bound, "abslope")
         problem = Problem(self._bound.likelihood, self._penalty, design.penalty_weights, True)

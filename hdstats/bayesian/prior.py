@@ -38,13 +38,9 @@ def savings(magnitudes: Floats, beliefs: Beliefs, sequence: Floats) -> Floats:
     # Above its own place, a column is no longer among those that outrank it.
     below = np.append(0, np.cumsum(np.diff(knots) * rising))
     above = np.append(0, np.cumsum(np.diff(knots) * np.roll(rising, 1)))
-    return (
-        np.interp(weighted, knots, below)
-        - np.interp(beliefs.ratio * magnitudes, knots, below)
-        + np.interp(magnitudes, knots, above)
-        - np.interp(weighted, knots, above)
-        + sequence[:1] * np.maximum(magnitudes - knots[-1], 0)
-    )
+    lower_part = np.interp(weighted, knots, below) - np.interp(beliefs.ratio * magnitudes, knots, below)
+    beyond_knots = sequence[:1] * np.maximum(magnitudes - knots[-1], 0)
+    return lower_part + np.interp(magnitudes, knots, above) - np.interp(weighted, knots, above) + beyond_knots
 
 
 def updated(

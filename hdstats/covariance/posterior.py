@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdstats._core.effects import EffectsFactor
+from hdstats._core import EffectsFactor
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.random_effects import RandomEffects
 

@@ -4,8 +4,9 @@
 from hdstats.design.arrays import design_from_arrays
 from hdstats.design.cells import Cells, as_numbers, is_categorical, is_numeric, is_whole, missing_cells, observed
 from hdstats.design.coefficients import INTERCEPT, Coefficients, NotInModelError
+from hdstats.design.groups import Groups, find_groups
 from hdstats.design.labels import MISSING, UNSEEN, refuse_variant_spellings
-from hdstats.design.matrices import array_matrix, frame_or_array, numbered, table_matrix
+from hdstats.design.matrices import array_matrix, counterparts, frame_or_array, numbered, table_matrix
 from hdstats.design.messages import in_formula, listing, quote, show, suggest
 from hdstats.design.records import DataOptions, Design, Encoder, NewEffects, NewRows, Part, RandomDesign
 from hdstats.design.response import NUMERIC, Response, ResponseCoding

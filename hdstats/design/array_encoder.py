@@ -97,13 +97,9 @@ class ArrayEncoder:
         groups = self._groups(table, extras)
         if self.random is not None and groups is None:
             raise ValueError("The model has random effects, so pass the new sample's subjects as groups=.")
-        narrowed = replace(
-            self,
-            names=tuple(self.names[j] for j in columns),
-            intercept=intercept,
-            positions=self.positions[predictors],
-            penalty_weights=self.penalty_weights[np.asarray(columns, dtype=np.intp)],
-        )
+        names, weights = tuple(self.names[j] for j in columns), self.penalty_weights[np.asarray(columns, dtype=np.intp)]
+        positions = self.positions[predictors]
+        narrowed = replace(self, names=names, intercept=intercept, positions=positions, penalty_weights=weights)
         vectors = read_again(table, self.vector_columns, extras, WEIGHTS + OFFSETS)
         return build_design(narrowed, extras["y"], X, table, vectors, groups, extras.get("exog_re"))
 

@@ -12,14 +12,8 @@ from hdstats.design.text import as_text, refuse_numbers_as_text, visible
 
 Cells = Any  # a 1-D numpy array or pandas extension array
 
-_DTYPE_OF_OBJECTS = {
-    "boolean": np.bool_,
-    "integer": np.int64,
-    "floating": np.float64,
-    "mixed-integer-float": np.float64,
-    "decimal": np.float64,
-    "empty": np.float64,
-}
+_REAL_KINDS = ("floating", "mixed-integer-float", "decimal", "empty")
+_DTYPE_OF_OBJECTS = {"boolean": np.bool_, "integer": np.int64, **dict.fromkeys(_REAL_KINDS, np.float64)}
 
 
 def is_plain(cells: Cells) -> bool:

@@ -12,8 +12,7 @@ from hdstats._typing import Floats, Indices
 from hdstats.design.cells import as_numbers
 from hdstats.design.sheets import naming_stray_rows
 from hdstats.design.table import Table, as_array, as_table, is_frame
-from hdstats.storage import Dense, Storage
-from hdstats.storage.local import copy_rows
+from hdstats.storage import Dense, Storage, copy_rows
 
 _USE_A_FORMULA = "Code it as numbers, or use a formula, which codes factors for you."
 _UNEXPLAINED = 1e-9  # 1 - |correlation| of a copy that was rounded to float32, or to five digits

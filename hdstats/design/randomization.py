@@ -34,9 +34,8 @@ def with_randomization(
     if not arms:
         raise ValueError("randomized must name a variable of the model, such as 'arm'.")
     crossed = frozenset().union(*(each for each in variables if each & arms)) - arms - before
-    planned = arms.union(
-        _schedules(design, variables, crossed), *(variables[j] for j in np.flatnonzero(weights == 0).tolist())
-    )
+    unpenalized = (variables[j] for j in np.flatnonzero(weights == 0).tolist())
+    planned = arms.union(_schedules(design, variables, crossed), *unpenalized)
     terms = {each for each in variables if each & arms and each <= planned}
     columns = np.flatnonzero([any(each <= term for term in terms) for each in variables])
     weights[columns] = 0  # the design and its encoder share this array

@@ -84,12 +84,9 @@ def _others(values: Floats, row: int) -> Floats:
 
 def _is_sum(values: Floats, row: int) -> bool:
     others = _others(values, row)
-    return bool(
-        np.count_nonzero(others) > 5
-        and np.isfinite(values[row])
-        and abs(values[row] - others.sum()) < 1e-4 * abs(values[row])
-        and values[row] not in others
-    )
+    if np.count_nonzero(others) <= 5 or not np.isfinite(values[row]):
+        return False
+    return bool(abs(values[row] - others.sum()) < 1e-4 * abs(values[row]) and values[row] not in others)
 
 
 def _is_far_larger(values: Floats, row: int) -> bool:

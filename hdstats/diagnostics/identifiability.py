@@ -120,12 +120,10 @@ class CertificateSearch:
         on_frame, on_shares, lower, upper = zip(*(_rows(each, frame) for each in self.face.polytopes), strict=True)
         matrix = sparse.hstack([sparse.csr_array(np.vstack(on_frame)), sparse.block_diag(on_shares)], format="csc")
         variables, count = np.arange(matrix.shape[1]), frame.shape[1]
-        solution = milp(  # unlike linprog, it takes rows with two limits, which halves the matrix
-            -1.0 * (variables == count - 1),
-            constraints=LinearConstraint(matrix, np.concatenate(lower), np.concatenate(upper)),
-            bounds=(np.where(variables < count, -np.inf, 0), np.inf),
-            options={"presolve": False},
-        )
+        # Unlike linprog, milp takes rows with two limits, which halves the matrix.
+        rows = LinearConstraint(matrix, np.concatenate(lower), np.concatenate(upper))
+        costs, bounds = -1.0 * (variables == count - 1), (np.where(variables < count, -np.inf, 0), np.inf)
+        solution = milp(costs, constraints=rows, bounds=bounds, options={"presolve": False})
         if not solution.success:
             return self.bracket(_STEPS)
         return Condition.below_one(_NAME, distance / -solution.fun, distance / -solution.fun)
@@ -177,9 +175,5 @@ def _rows(polytope: Polytope, frame: Floats) -> tuple[Floats, sparse.sparray, Fl
     on_shares = [sparse.kron(each, -levels[None])] * len(sides)
     on_shares += [sparse.kron(each, np.ones((1, len(levels)))), sparse.kron(ones[None], sparse.eye_array(len(levels)))]
     totals, zeros = np.append(ones, counts), np.zeros(size * len(sides))
-    return (
-        np.vstack([*sides, np.zeros((len(totals), frame.shape[1]))]),
-        sparse.vstack(on_shares),
-        np.append(zeros - np.inf, totals),
-        np.append(zeros, totals),
-    )
+    on_frame = np.vstack([*sides, np.zeros((len(totals), frame.shape[1]))])
+    return on_frame, sparse.vstack(on_shares), np.append(zeros - np.inf, totals), np.append(zeros, totals)

@@ -68,13 +68,9 @@ def penalty_properties(penalty: Penalty | str, lam: float = 1.0) -> PenaltyPrope
     stationary = grid + slopes
     continuous, sparse = bool(np.all(stationary[1:] >= stationary[:-1] * (1 - 1e-14))), bool(slopes[0] > 0)
     far, further = (shape.evaluate(t * max(lam, 1), lam)[1] for t in (1e15, 1e30))
-    return PenaltyProperties(
-        further <= far * (1 - 1e-6),
-        sparse,
-        continuous,
-        float(slopes[0]) if continuous else _jump(shape, lam, grid, values),
-        _levelling(shape, lam, grid, slopes),
-    )
+    unbiased = further <= far * (1 - 1e-6)
+    threshold = float(slopes[0]) if continuous else _jump(shape, lam, grid, values)
+    return PenaltyProperties(unbiased, sparse, continuous, threshold, _levelling(shape, lam, grid, slopes))
 
 
 def _jump(shape: Shape, lam: float, grid: Floats, values: Floats) -> float:

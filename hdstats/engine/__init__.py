@@ -1,26 +1,15 @@
 """The interfaces of a model, samples of rows, and paths. It sees arrays alone."""
 
+# ruff: noqa: F401  (other packages import these names from here)
+from hdstats.engine.df import DegreesOfFreedom
 from hdstats.engine.likelihood import Likelihood, Maximum
-from hdstats.engine.path import solve_path
-from hdstats.engine.problem import Problem
-from hdstats.engine.records import Estimate, Fit, Likelihoods, Method, Nuisance, Uncertainty
+from hdstats.engine.path import SolutionPath, solve_all, solve_down_to, solve_path
+from hdstats.engine.path_solver import GRID_SIZE, PathSolver
+from hdstats.engine.pooling import Pooled
+from hdstats.engine.problem import NEVER_ENTERS, Problem
+from hdstats.engine.quasi_newton import QuasiNewton, differenced
+from hdstats.engine.records import Estimate, Fit, Likelihoods, Method, Nuisance, Sorting, Uncertainty
 from hdstats.engine.sample import Sample
-from hdstats.engine.subspace import Subspace
-from hdstats.engine.tests import Sandwiches, Tests
-
-__all__ = [
-    "Estimate",
-    "Fit",
-    "Likelihood",
-    "Likelihoods",
-    "Maximum",
-    "Method",
-    "Nuisance",
-    "Problem",
-    "Sample",
-    "Sandwiches",
-    "Subspace",
-    "Tests",
-    "Uncertainty",
-    "solve_path",
-]
+from hdstats.engine.strategies import path_strategy
+from hdstats.engine.subspace import ColumnPool, Subspace, coordinates_of, unpenalized_solver
+from hdstats.engine.tests import Kind, Sandwiches, Tests

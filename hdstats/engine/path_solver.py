@@ -28,9 +28,8 @@ class PathSolver:
         self.penalty = problem.penalty.compile(self.columns)
         self.block_weights, usable = self.penalty.block_weights.copy(), self.penalty.block_gains > 0
         penalized = usable & (self.block_weights > 0)
-        self.solver = Solver(
-            self.matrix, self.loss, self.penalty, np.flatnonzero(usable & ~penalized), np.zeros(sample.n_columns)
-        )
+        unpenalized = np.flatnonzero(usable & ~penalized)
+        self.solver = Solver(self.matrix, self.loss, self.penalty, unpenalized, np.zeros(sample.n_columns))
         at_null = self._run(0.0, problem.likelihood.null_precision * self.solver.residual_size)
         self.null_value = self.solver.value
         gradients = self.solver.gradients() * penalized

@@ -37,8 +37,7 @@ def pooled(single: Estimate, estimates: list[Estimate | None]) -> Estimate:
     # Variance parameters have no meaningful mean, for their signs are arbitrary.
     typical = sorted(sound, key=lambda each: each.likelihoods.llf)[m // 2]
     assert typical.uncertainty is not None
-    uncertainty = Pooled(
-        within + between, typical.uncertainty.df, typical=typical.uncertainty, between=between, imputations=m
-    )
+    own = typical.uncertainty
+    uncertainty = Pooled(within + between, own.df, typical=own, between=between, imputations=m)
     fit = replace(single.fit, coefficients=coefficients.mean(axis=0), nuisance=typical.fit.nuisance)
     return replace(single, fit=fit, scale=typical.scale, uncertainty=uncertainty, pooled=m)

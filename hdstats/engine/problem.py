@@ -100,13 +100,9 @@ class Problem:
         parents = self.parents
         if parents is not None:
             parents = np.searchsorted(columns, parents[:, np.isin(parents, columns).all(axis=0)])
-        return replace(
-            self.on_matrix(self.sample.gather(columns[int(self.sample.intercept) :])),
-            penalty_weights=self.penalty_weights[columns],
-            groups=None if self.groups is None else self.groups[columns],
-            parents=parents,
-            margins=None,
-        )
+        narrowed = self.on_matrix(self.sample.gather(columns[int(self.sample.intercept) :]))
+        weights, groups = self.penalty_weights[columns], None if self.groups is None else self.groups[columns]
+        return replace(narrowed, penalty_weights=weights, groups=groups, parents=parents, margins=None)
 
     def on_matrix(self, X: Floats) -> "Problem":
         return replace(self, likelihood=self.likelihood.on(self.sample.on_matrix(X)), warm_start=None)

@@ -86,13 +86,9 @@ class Uncertainty:
     def transformed(self, T: Floats) -> "Uncertainty":
         """That of T times the estimates."""
         lengths = np.linalg.norm(T, axis=1, keepdims=True)
-        return Uncertainty(
-            T @ self.covariance @ T.T,
-            self.df,
-            None if self.sensitivities is None else T @ self.sensitivities @ T.T,
-            None if self.runaway is None else T @ self.runaway / np.where(lengths > 0, lengths, 1),
-            self.scale,
-        )
+        sensitivities = None if self.sensitivities is None else T @ self.sensitivities @ T.T
+        runaway = None if self.runaway is None else T @ self.runaway / np.where(lengths > 0, lengths, 1)
+        return Uncertainty(T @ self.covariance @ T.T, self.df, sensitivities, runaway, self.scale)
 
     @property
     def diverged(self) -> Mask:

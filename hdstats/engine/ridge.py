@@ -52,13 +52,9 @@ class Rotation:
         U, D = U[:, kept], np.sqrt(squares[kept])
         self.to_dual = U / D
         X = np.asfortranarray(np.hstack([sample.gather(self.free[int(sample.intercept) :]), U * D]))
-        self.reduced = replace(
-            problem.on_matrix(X),
-            penalty_weights=np.repeat([0.0, 1.0], [len(self.free), len(D)]),
-            standardize=False,
-            tol=problem.tol / np.sqrt(len(D) * len(stretch)),  # a rotation may move a gradient between columns
-            parents=None,
-        )
+        weights = np.repeat([0.0, 1.0], [len(self.free), len(D)])
+        tol = problem.tol / np.sqrt(len(D) * len(stretch))  # a rotation may move a gradient between columns
+        self.reduced = replace(problem.on_matrix(X), penalty_weights=weights, standardize=False, tol=tol, parents=None)
 
     def restore(self, fit: Fit) -> Fit:
         """V = X' U / D."""
@@ -70,9 +66,8 @@ class Rotation:
         dense[self.free] = solved[: len(self.free)]
         dense[0] -= shift
         violation = fit.violation * np.sqrt(self.to_dual.shape[1])
-        return replace(
-            fit, columns=self.columns, coefficients=dense[self.columns], violation=violation, unshrunk=self.free
-        )
+        coefficients = dense[self.columns]
+        return replace(fit, columns=self.columns, coefficients=coefficients, violation=violation, unshrunk=self.free)
 
 
 class Spectrum:

@@ -15,8 +15,7 @@ from hdstats.covariance.grouping import is_nested
 from hdstats.design import Response
 from hdstats.engine.records import Fit
 from hdstats.missing.cells import MissingCells
-from hdstats.storage import Dense, Storage
-from hdstats.storage.base import Moments
+from hdstats.storage import Dense, Moments, Storage
 
 _FEWEST_SUBJECTS = 10  # with fewer, p = 1e-4 takes a t above 7
 

@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from hdstats._core import Loss, Solver
-from hdstats._core.dense import DenseMatrix
+from hdstats._core import DenseMatrix, Loss, Solver
 from hdstats._parallel import solver_threads
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine.sample import Sample

@@ -83,13 +83,9 @@ class FormulaEncoder:
         """Encode an independent sample. The extras are those of `new_rows`, and the weights."""
         refuse_unknown(extras, WEIGHTS + OFFSETS)
         split_intercept(columns, self.intercept)
-        narrowed = replace(
-            self,
-            recipes=[self.recipes[j] for j in columns],
-            names=tuple(self.names[j] for j in columns),
-            terms=tuple(self.terms[j] for j in columns),
-            penalty_weights=self.penalty_weights[np.asarray(columns, dtype=np.intp)],
-        )
+        names, terms = tuple(self.names[j] for j in columns), tuple(self.terms[j] for j in columns)
+        recipes, weights = [self.recipes[j] for j in columns], self.penalty_weights[np.asarray(columns, dtype=np.intp)]
+        narrowed = replace(self, recipes=recipes, names=names, terms=terms, penalty_weights=weights)
         table = as_table(data)
         vectors = read_again(table, self.vector_columns, extras, WEIGHTS + OFFSETS)
         structure = list(self.offsets)
@@ -114,12 +110,10 @@ class FormulaEncoder:
         response, coding = self.response_coding.read(str(self.response), outcomes)
         weights, freq_weights = vectors.take("weights", rows), vectors.take("freq_weights", rows)
         offset = self._offset(reader, vectors)
-        found = [
-            random_design(
-                bars.labels(table, rows), np.ascontiguousarray(reader.matrix(bars.recipes)), bars.names, bars.blocks
-            )
-            for bars in self.random
-        ]
+        found = []
+        for bars in self.random:
+            labels, Z = bars.labels(table, rows), np.ascontiguousarray(reader.matrix(bars.recipes))
+            found.append(random_design(labels, Z, bars.names, bars.blocks))
         random, subjects = tuple(each[0] for each in found), tuple(each[1] for each in found)
         recipes, has_missing = self.recipes[self.intercept :], False
         if not kept.has_missing and is_mostly_zero(recipes, len(rows)):

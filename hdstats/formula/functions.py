@@ -46,15 +46,8 @@ FACTOR_MAKERS = {
     "ordered": factors.ordered,
 }
 
-FACTOR_READERS = {
-    "as_character": factors.as_character,
-    "as_integer": factors.as_integer,
-    "as_numeric": factors.as_numeric,
-    "dummy": factors.dummy,
-    "interaction": factors.interaction,
-    "is_element": factors.is_element,
-    "relevel": factors.relevel,
-}
+_READERS = ("as_character", "as_integer", "as_numeric", "dummy", "interaction", "is_element", "relevel")
+FACTOR_READERS = {name: getattr(factors, name) for name in _READERS}
 
 SUMMARIES = {
     "mean": _summary(np.mean),

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from hdstats.design import Design
-from hdstats.design.matrices import counterparts
+from hdstats.design import Design, counterparts
 from hdstats.formula.expressions import Scope, variables_of
 from hdstats.formula.terms import Term
 

@@ -258,11 +258,8 @@ class _Parser:
                 position = self._closing(start)
                 yield _Token("code", f"({text[start + 1 : position - 1]})", start)
             else:
-                self.fail(
-                    f"unexpected {found!r}. Put arithmetic and comparisons inside I(), "
-                    "and an unusual column name between backticks",
-                    start,
-                )
+                advice = "Put arithmetic and comparisons inside I(), and an unusual column name between backticks"
+                self.fail(f"unexpected {found!r}. {advice}", start)
 
     def _closing(self, opening: int) -> int:
         """The position just after the bracket that closes the one at ``opening``."""

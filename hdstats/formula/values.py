@@ -96,11 +96,9 @@ def _computed(source: Expression, table: Table, rows: Indices) -> Cells | Basis 
         return Categorical(values) if metadata and metadata.kind.value == "categorical" else values
     columns = {key: column for key, column in as_columns(value).items() if not str(key).startswith("__")}
     numbers = [as_numbers(source.label, _vector(source, column, table, rows)) for column in columns.values()]
-    return Basis(
-        np.array(numbers).reshape(len(columns), len(rows)).T,
-        [(metadata.format if metadata else "[{field}]").format(name="", field=key) for key in columns],
-        list(columns).index(metadata.drop_field) if metadata and metadata.spans_intercept else None,
-    )
+    names = [(metadata.format if metadata else "[{field}]").format(name="", field=key) for key in columns]
+    dropped = list(columns).index(metadata.drop_field) if metadata and metadata.spans_intercept else None
+    return Basis(np.array(numbers).reshape(len(columns), len(rows)).T, names, dropped)
 
 
 def evaluate_cells(source: Source, table: Table, rows: Indices) -> Cells:
@@ -142,8 +140,7 @@ def _complete(source: Source, cells: Cells, table: Table, rows: Indices, positio
         row = rows[invalid.argmax()]
         inputs = ", ".join(f"{name} = {show(table[name][row])}" for name in dict.fromkeys(variables_of(source)))
         raise ValueError(
-            f"{str(source)!r} gives {quote(cells[invalid][:1])} in {invalid.sum():,} of {len(rows):,} "
-            f"rows, first in row {show(table.index[row])}, where {inputs}. "
-            "Change the term, or correct or leave out those rows."
+            f"{str(source)!r} gives {quote(cells[invalid][:1])} in {invalid.sum():,} of {len(rows):,} rows, first in "
+            f"row {show(table.index[row])}, where {inputs}. Change the term, or correct or leave out those rows."
         )
     return cells

@@ -57,23 +57,17 @@ class Scan(Report):
         return plot_manhattan(self._markers, self._clumps, ax)
 
     def summary(self) -> Summary:
-        facts = {"Samples used": self.nobs, "Markers": len(self._markers), "Clumps": self.n_clumps}
+        counts = {"Samples used": self.nobs, "Markers": len(self._markers), "Clumps": self.n_clumps}
+        facts = [*((name, f"{count:,}") for name, count in counts.items()), ("FDR level", f"{self.q:g}")]
         rows = [
             [str(name), str(chromosome), str(position), str(size), f"{pvalue:.1e}", number(estimate)]
             for name, chromosome, position, size, pvalue, estimate in self._table.itertuples()
         ]
-        return Summary(
-            "Genome scan by SLOPE",
-            [*((name, f"{count:,}") for name, count in facts.items()), ("FDR level", f"{self.q:g}")],
-            [Table("Discoveries", ["", *self._table.columns], rows)],
-            [
-                "It aims at the expected share of discovered clumps that are not correlated with a causal marker. "
-                "It assumes unrelated samples, covariates that account for ancestry, and few causal markers."
-            ],
+        note = (
+            "It aims at the expected share of discovered clumps that are not correlated with a causal marker. "
+            "It assumes unrelated samples, covariates that account for ancestry, and few causal markers."
         )
-
-    def __repr__(self) -> str:
-        return self.as_text()
+        return Summary("Genome scan by SLOPE", facts, [Table("Discoveries", ["", *self._table.columns], rows)], [note])
 
     @property
     def _contents(self) -> dict[str, Any]:

@@ -36,18 +36,14 @@ def require_uncorrelated(controls: DoubleSelection, method: str) -> None:
     tail = special.betainc(np.maximum(sizes - 1, 1) / 2, 0.5, 1 - largest).min() * correlations.size
     excess = np.mean(correlations**2 * sizes) - 1
     if tail < _FALSE_ALARMS or excess > 0.1 + 8 / np.sqrt(correlations.size):
-        raise refusal(
-            method,
-            f"the columns are correlated (up to {np.sqrt(largest.max()):.2f}), so that it would report the "
-            "neighbours of real effects",
-        )
+        reason = f"the columns are correlated (up to {np.sqrt(largest.max()):.2f})"
+        raise refusal(method, f"{reason}, so that it would report the neighbours of real effects")
 
 
 def require_rows_for_knockoffs(controls: DoubleSelection) -> None:
     if controls.problem.sample.nobs > controls.problem.sample.n_rows:
-        raise refusal(
-            "knockoff", "each observation needs its own knockoff, so freq_weights must be written out as rows"
-        )
+        reason = "each observation needs its own knockoff, so freq_weights must be written out as rows"
+        raise refusal("knockoff", reason)
 
 
 def require_gaussian_columns(controls: DoubleSelection) -> None:

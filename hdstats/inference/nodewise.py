@@ -64,9 +64,8 @@ class NodewiseSelection:
         if not self.is_affordable:
             raise ValueError(
                 f"Comparing all {p:,} columns with each other on {n:,} rows is past the limit ({_MOST_CELLS:,} cells, "
-                f"a sixteenth of that unless they are a dense array, "
-                f"or {_MOST_OPERATIONS:.0e} for rows x columns^2). Use fdr(method='split'), debiased() for named "
-                "columns, or for genotypes hd.genetics.scan."
+                f"a sixteenth of that unless they are a dense array, or {_MOST_OPERATIONS:.0e} for rows x columns^2). "
+                "Use fdr(method='split'), debiased() for named columns, or for genotypes hd.genetics.scan."
             )
         Z = np.empty((n, p), order="F")
         for start in range(0, p, step := max(1, 4 * _CELLS_AT_ONCE // n)):

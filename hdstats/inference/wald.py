@@ -7,8 +7,7 @@ import numpy as np
 from scipy import special
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.engine import Estimate, Likelihood, Sandwiches
-from hdstats.engine.pooling import Pooled
+from hdstats.engine import Estimate, Likelihood, Pooled, Sandwiches
 from hdstats.inference.directions import Resemblance
 from hdstats.inference.sandwich import Sandwich
 

@@ -9,8 +9,7 @@ from hdstats.covariance.grouping import COVARIANCES, Grouping
 from hdstats.covariance.posterior import Posterior
 from hdstats.covariance.random_effects import RandomEffects
 from hdstats.design import Design, quote
-from hdstats.engine import Likelihood, Nuisance, Subspace
-from hdstats.engine.tests import Kind
+from hdstats.engine import Kind, Likelihood, Nuisance, Subspace
 from hdstats.likelihoods.specification import Specification
 
 

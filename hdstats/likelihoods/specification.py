@@ -9,11 +9,9 @@ import numpy as np
 from hdstats._checks import check_flag
 from hdstats._typing import Floats
 from hdstats.covariance.base import INDEPENDENT, Covariance
-from hdstats.design import NUMERIC, Design, ResponseCoding
-from hdstats.design.groups import Groups
+from hdstats.design import NUMERIC, Design, Groups, ResponseCoding
 from hdstats.design.row_labels import read_clusters
-from hdstats.engine import Fit, Likelihood, Method, Problem, Sample
-from hdstats.engine.tests import Kind
+from hdstats.engine import Fit, Kind, Likelihood, Method, Problem, Sample
 from hdstats.families import GAUSSIAN, Family
 from hdstats.missing.encoder import impute, wants_imputation
 from hdstats.storage import Dense, Storage

@@ -8,8 +8,7 @@ import numpy as np
 from hdstats._typing import Floats, Indices
 from hdstats.design import Design, Encoder, NewRows, Part
 from hdstats.missing.cells import N_IMPUTATIONS, Imputer, MissingCells, Products
-from hdstats.storage import Dense
-from hdstats.storage.ordering import row_order
+from hdstats.storage import Dense, row_order
 
 
 @dataclass(frozen=True)

@@ -52,9 +52,10 @@ class Components:
     def errors(self, sample: Sample) -> Floats:
         return sample.y - sample.offset - self.coefficients @ sample.gather(self.columns).T
 
-    def expect(self, sample: Sample) -> tuple[Floats, float]:
-        """The memberships, and the log-likelihood."""
-        memberships, densities = posterior(self.errors(sample), self.variances, self.proportions, sample.precision)
+    def expect(self, sample: Sample, errors: Floats | None = None) -> tuple[Floats, float]:
+        """The memberships, and the log-likelihood. The `errors` are computed unless they are known."""
+        errors = self.errors(sample) if errors is None else errors
+        memberships, densities = posterior(errors, self.variances, self.proportions, sample.precision)
         return memberships, float(sample.freq_weights @ densities)
 
     def by_size(self) -> "Components":

@@ -10,14 +10,7 @@ import numpy as np
 from hdstats._parallel import stop_if_abandoned
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Likelihood, Sample
-from hdstats.mixtures.components import (
-    CollapseError,
-    Components,
-    assemble,
-    posterior,
-    refuse_exact_fit,
-    refuse_few_rows,
-)
+from hdstats.mixtures.components import CollapseError, Components, assemble, refuse_exact_fit, refuse_few_rows
 
 MAX_CYCLES = 1000
 ML_TOLERANCE = 1e-8
@@ -45,8 +38,7 @@ class _Point:
     @classmethod
     def at(cls, components: Components, sample: Sample) -> "_Point":
         errors = components.errors(sample)
-        memberships, densities = posterior(errors, components.variances, components.proportions, sample.precision)
-        return cls(components, errors, memberships, float(sample.freq_weights @ densities))
+        return cls(components, errors, *components.expect(sample, errors))
 
     def distance(self, other: "_Point", sample: Sample) -> float:
         """The largest move of a component: of its line in error SDs, and relatively of its SD and its proportion.
@@ -55,12 +47,8 @@ class _Point:
         """
         old, new, counts = self.components, other.components, self.memberships * sample.freq_weights
         squares = (counts * (other.errors - self.errors) ** 2) @ sample.precision / counts.sum(axis=1)
-        moves = [
-            np.sqrt(squares / old.variances),
-            np.log(new.variances / old.variances) / 2,
-            np.log(new.proportions / old.proportions),
-        ]
-        return float(np.abs(moves).max())
+        spreads, shares = np.log(new.variances / old.variances) / 2, np.log(new.proportions / old.proportions)
+        return float(np.abs([np.sqrt(squares / old.variances), spreads, shares]).max())
 
 
 def iterate(sample: Sample, maximize: MStep, start: Components, tolerance: float, cycles: int) -> Solution:

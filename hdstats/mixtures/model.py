@@ -23,10 +23,7 @@ from hdstats.mixtures.path_solver import MixturePathSolver
 from hdstats.mixtures.penalized_result import PenalizedMixture
 from hdstats.mixtures.scoring import Comparison, Refit, Score
 from hdstats.mixtures.starts import Starts, first_without_collapse
-from hdstats.models.base import BaseModel, Penalized
-from hdstats.models.formulas import callers_variables
-from hdstats.models.options import DataOptions, checked
-from hdstats.models.units import refuse_shared_rows
+from hdstats.models import BaseModel, DataOptions, Penalized, callers_variables, checked, refuse_shared_rows
 from hdstats.penalties import SCAD, Lasso
 from hdstats.penalties.staged import Staged
 from hdstats.tuning import EBIC, Rule

@@ -10,8 +10,7 @@ import numpy as np
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats
 from hdstats.design.row_labels import row_codes
-from hdstats.engine import Fit, Nuisance, Problem
-from hdstats.engine.df import DegreesOfFreedom
+from hdstats.engine import DegreesOfFreedom, Fit, Nuisance, Problem
 from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures import penalized

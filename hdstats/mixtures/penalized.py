@@ -14,8 +14,7 @@ import numpy as np
 
 from hdstats._core import Loss, Solver
 from hdstats._typing import Floats, Indices
-from hdstats.engine import Problem
-from hdstats.engine.path_solver import GRID_SIZE, PathSolver
+from hdstats.engine import GRID_SIZE, PathSolver, Problem
 from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.mixtures.components import Components, assemble, refuse_exact_fit, refuse_few_rows
 from hdstats.mixtures.em import MAX_CYCLES, Solution, iterate

@@ -126,17 +126,12 @@ class PenalizedMixture(MixtureResult, TunedResult):
         slopes = self.params.to_numpy()[columns]
         estimates = slopes[np.arange(len(columns)), np.abs(slopes).argmax(axis=1)]
         table = {"estimate": estimates, "p-value": pvalues[columns].clip(max=1), "q-value": qvalues}
-        return FDRReport(
-            "split",
-            q,
-            float(qvalues[qvalues <= q].max(initial=0) * np.sum(qvalues <= q)),
-            "the expected share of discoveries that matter in no component",
-            ASSUMES,
-            pd.DataFrame(table, self._names(columns)),
-            self._bound.design.response.name,
-            "the component of the penalized fit in which each is largest",
-            self._bound.design.identifiers,
-        )
+        expected_false = float(qvalues[qvalues <= q].max(initial=0) * np.sum(qvalues <= q))
+        controls = "the expected share of discoveries that matter in no component"
+        source = "the component of the penalized fit in which each is largest"
+        design, frame = self._bound.design, pd.DataFrame(table, self._names(columns))
+        name = design.response.name
+        return FDRReport("split", q, expected_false, controls, ASSUMES, frame, name, source, design.identifiers)
 
     def summary_frame(self) -> pd.DataFrame:
         problem, design = self._path_solver.problem, self._bound.design

@@ -12,7 +12,7 @@ from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine import Sample
 from hdstats.likelihoods.specification import BoundModel
-from hdstats.mixtures.components import Components, posterior
+from hdstats.mixtures.components import Components
 from hdstats.mixtures.em import Solution
 from hdstats.mixtures.outliers import name_rows
 from hdstats.mixtures.scoring import Comparison, Score
@@ -152,7 +152,7 @@ class MixtureResult(LikelihoodResult):
             design = design.encoder.new_design(data, components.columns, **extras)
             sample = self._bound.specification.bind(design).likelihood.sample
             errors = sample.y - sample.offset - components.coefficients @ sample.gather(np.arange(sample.n_columns)).T
-        found = posterior(errors, components.variances, components.proportions, sample.precision)[0]
+        found = components.expect(sample, errors)[0]
         return pd.DataFrame((found * ~self._is_noise if data is None else found).T, design.index, self._labels)
 
     def plot_residuals(self, ax: Axes | None = None, *, kind: str = "fitted") -> Axes:
@@ -232,10 +232,8 @@ class MixtureResult(LikelihoodResult):
         design, comparison = self._bound.design, self._comparison
         freq_weights = self._bound.likelihood.sample.freq_weights
         n_noise, *counts = np.bincount(self.labels + 1, freq_weights, self.n_components + 1)
-        rows = [
-            [str(k), number(self.mixing_weights[k]), number(self.scale[k] ** 0.5), f"{counts[k]:.0f}"]
-            for k in self._labels
-        ]
+        weights, variances = self.mixing_weights, self.scale
+        rows = [[str(k), number(weights[k]), number(variances[k] ** 0.5), f"{counts[k]:.0f}"] for k in self._labels]
         tables = [Table("Components", ["", "Mixing weight", "Error SD", "Rows assigned"], rows)]
         tables += [frame_table(f"Component {k}", part.droplevel(0)) for k, part in frame.groupby(level=0)]
         data, first_notes = self._data_facts, [] if self.converged else [self._failure]

@@ -48,12 +48,11 @@ class Comparison:
         return min(self.scores, key=lambda count: self.scores[count].corrected(CRITERIA["ebic"]))
 
     def frame(self) -> pd.DataFrame:
-        rows = {
-            count: {"llf": score.llf, "n_parameters": score.n_parameters}
-            | {name: score.value(criterion) for name, criterion in CRITERIA.items()}
-            | {"surcharge": score.surcharge}
-            for count, score in self.scores.items()
-        }
+        rows = {}
+        for count, score in self.scores.items():
+            criteria = {name: score.value(criterion) for name, criterion in CRITERIA.items()}
+            rows[count] = {"llf": score.llf, "n_parameters": score.n_parameters, **criteria}
+            rows[count]["surcharge"] = score.surcharge
         tried = pd.Index(sorted([*self.scores, *self.failures]), name="n_components")
         return pd.DataFrame.from_dict(rows, orient="index").reindex(tried)
 

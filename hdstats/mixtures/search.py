@@ -179,13 +179,7 @@ class Search:
         return batch
 
     def _advance(
-        self,
-        batch: _Batch,
-        steps: int,
-        threshold: float,
-        shared: bool = False,
-        tied: bool = False,
-        frozen: bool = False,
+        self, batch: _Batch, steps: int, cutoff: float, shared: bool = False, tied: bool = False, frozen: bool = False
     ) -> _Batch:
         """EM steps, or M steps if the memberships are `frozen`. With variances `tied`, none can collapse alone."""
         size, parts = max(1, _CELLS_AT_ONCE // (max(batch.slots[0].size, 1) * len(self.y))), []
@@ -193,12 +187,12 @@ class Search:
             stop_if_abandoned()
             part = batch.take(slice(first, first + size))
             for _ in range(steps):
-                stepped = self._step(part, threshold, shared, tied)
+                stepped = self._step(part, cutoff, shared, tied)
                 part = replace(stepped, memberships=part.memberships) if frozen else stepped
             parts.append(part)
         return _Batch.join(parts)
 
-    def _step(self, batch: _Batch, threshold: float, shared: bool, tied: bool) -> _Batch:
+    def _step(self, batch: _Batch, cutoff: float, shared: bool, tied: bool) -> _Batch:
         """Each component tries the column with the largest gradient, and drops its weakest if that is weak."""
         freq_weights, slots, n = self.sample.freq_weights, batch.slots.copy(), self.sample.nobs
         weights, rows = batch.memberships * (freq_weights * self.precision), batch.memberships @ freq_weights
@@ -215,7 +209,7 @@ class Search:
         inverse = np.linalg.inv(weighted @ X.swapaxes(-1, -2) + 1e-12 * n * np.eye(slots.shape[-1]))
         coefficients = (inverse @ (weighted @ self.y)[..., None])[..., 0]
         if stepwise:
-            self._drop_weakest(slots, coefficients, inverse, batch.variances, threshold, shared)
+            self._drop_weakest(slots, coefficients, inverse, batch.variances, cutoff, shared)
         errors = self.y - (coefficients[..., None, :] @ X)[..., 0, :]
         squares, sizes = np.sum(weights * errors**2, axis=-1), np.count_nonzero(slots != _EMPTY, axis=-1)
         variances = squares.sum(axis=-1, keepdims=True) / n + 0 * rows if tied else squares / rows
@@ -230,7 +224,7 @@ class Search:
         return _Batch(slots, memberships, errors, coefficients, variances, scores)
 
     def _drop_weakest(
-        self, slots: Indices, coefficients: Floats, inverse: Floats, variances: Floats, threshold: float, shared: bool
+        self, slots: Indices, coefficients: Floats, inverse: Floats, variances: Floats, cutoff: float, shared: bool
     ) -> None:
         """In place. One column has just come in, so up to two go."""
         mixture, component = np.indices(variances.shape)
@@ -240,7 +234,7 @@ class Search:
             squared_z = _pooled(coefficients**2 / (diagonal * variances[..., None]), shared)
             strengths = np.where(removable, squared_z, np.inf)
             weakest = (mixture, component, strengths.argmin(axis=-1))
-            leaves = (strengths[weakest] < threshold) | (slots != _EMPTY).all(axis=-1)
+            leaves = (strengths[weakest] < cutoff) | (slots != _EMPTY).all(axis=-1)
             direction = inverse[weakest] * (leaves / diagonal[weakest])[..., None]
             coefficients -= direction * coefficients[weakest][..., None]
             inverse -= direction[..., None] * inverse[weakest][..., None, :]

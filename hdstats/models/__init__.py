@@ -1,7 +1,10 @@
 """One thin class for each model, from arrays, and one function that builds it from a formula."""
 
+# ruff: noqa: F401  (`__all__` has the public names; other packages import the rest from here)
 from hdstats.models.arrays import GLM, GLMM, LM, LMM
-from hdstats.models.base import Model
-from hdstats.models.formulas import glm, glmm, lm, lmm
+from hdstats.models.base import BaseModel, Model, Penalized
+from hdstats.models.formulas import callers_variables, glm, glmm, lm, lmm
+from hdstats.models.options import DataOptions, checked
+from hdstats.models.units import refuse_shared_rows
 
 __all__ = ["GLM", "GLMM", "LM", "LMM", "Model", "glm", "glmm", "lm", "lmm"]

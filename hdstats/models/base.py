@@ -11,10 +11,8 @@ from typing_extensions import TypeVar
 from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.design import Design, interactions
-from hdstats.design.groups import find_groups
-from hdstats.engine import Problem, solve_path
-from hdstats.engine.path import SolutionPath, solve_all
+from hdstats.design import Design, find_groups, interactions
+from hdstats.engine import Problem, SolutionPath, solve_all, solve_path
 from hdstats.likelihoods.mixed import refuse_spanned_effects
 from hdstats.likelihoods.specification import BoundModel, Specification
 from hdstats.models.units import with_shared_rows
@@ -194,7 +192,9 @@ class Model(BaseModel[Penalized]):
         bound, seed = self._bound.with_reml(reml), check_count("seed", seed, 0)
         lam = self._check_lam(lam, select)
         if self._penalty is None:
-            return self._fit_ordinary(bound.clustered(cluster), check_flag("use_t", use_t), sigma)
+            bound, use_t = bound.clustered(cluster), check_flag("use_t", use_t)
+            estimate = ordinary_estimate(bound, np.arange(len(bound.design.names)), "Use a penalty.", sigma)
+            return OrdinaryResult(bound, estimate.fit, estimate, use_t).warn_if_failed()
         if cluster is not None:
             raise ValueError(
                 "A penalized fit has no standard errors. Pass cluster to its refit() or fdr(), and keep subjects "
@@ -231,17 +231,8 @@ class Model(BaseModel[Penalized]):
             As in `fit`.
         """
         grid = self._check_lambdas(lambdas)
-        if grid is None:
-            problem = self._problem(tol)
-            return self._path(self._bound, problem, solve_path(problem))
-        problem = self._problem(tol, grid[-1])
-        return self._path(self._bound, problem, solve_all(problem, grid))
-
-    @staticmethod
-    def _fit_ordinary(bound: BoundModel, use_t: bool, sigma: float | None) -> OrdinaryResult:
-        columns = np.arange(len(bound.design.names))
-        estimate = ordinary_estimate(bound, columns, "Use a penalty.", sigma)
-        return OrdinaryResult(bound, estimate.fit, estimate, use_t).warn_if_failed()
+        problem = self._problem(tol, np.inf if grid is None else grid[-1])
+        return self._path(self._bound, problem, solve_path(problem) if grid is None else solve_all(problem, grid))
 
     @staticmethod
     def _path(bound: BoundModel, problem: Problem, path: SolutionPath) -> Path:

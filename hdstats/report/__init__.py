@@ -1,10 +1,10 @@
 """Tables and plots, from numbers that are already computed."""
 
 # ruff: noqa: F401  (other packages import these names from here)
-from hdstats.report.axes import Axes
+from hdstats.report.axes import GREY, Axes, key, literal, prepare
 from hdstats.report.formats import frame_table, listing, number, random_effects_table
 from hdstats.report.layout import Table
 from hdstats.report.path_plots import Estimates
-from hdstats.report.tables import Report, Summary
+from hdstats.report.tables import Report, Savable, Summary
 
 __all__ = ["Report", "Summary", "Table", "frame_table", "listing", "number", "random_effects_table"]

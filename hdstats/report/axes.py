@@ -74,10 +74,8 @@ def key(ax: Axes, handles: Sequence[Any], labels: Sequence[str], *, outside: boo
         return
     if outside:
         options |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + (len(handles) - 1) // 18}
-    blanks = ["-"] * len(handles)
-    legend = ax.legend(
-        handles, blanks, frameon=not outside, edgecolor="none", framealpha=0.9, fontsize="small", **options
-    )
+    options |= {"frameon": not outside, "edgecolor": "none", "framealpha": 0.9, "fontsize": "small"}
+    legend = ax.legend(handles, ["-"] * len(handles), **options)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label)
 

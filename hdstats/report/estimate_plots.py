@@ -71,9 +71,8 @@ def caterpillar(effects: pd.Series, margins: Floats, label: str, factor: str, ax
     ax = prepare(ax, 5.2, max(3.2, 0.8 + 0.125 * len(effects)) if named else 4.4)
     values, widths, rows = effects.to_numpy()[order], margins[order], np.arange(1, len(effects) + 1)
     many = len(rows) > MANY_POINTS
-    ax.hlines(
-        rows, values - widths, values + widths, color="C0", alpha=0.4, linewidth=1 if named else 0.5, rasterized=many
-    )
+    lower, upper = values - widths, values + widths
+    ax.hlines(rows, lower, upper, color="C0", alpha=0.4, linewidth=1 if named else 0.5, rasterized=many)
     ax.plot(values, rows, "o", color="C0", markersize=3.5 if named else 1.5, rasterized=many)
     ax.axvline(0, color=GREY, linewidth=0.8, linestyle="--")
     ax.set(xlabel=label, ylabel=literal(factor) + ("" if named else " (rank)"))

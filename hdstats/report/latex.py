@@ -134,9 +134,8 @@ def _breakable(text: str) -> str:
     """Let long names break after their separators, and within long runs of letters and digits."""
 
     def loosen(word: re.Match[str]) -> str:
-        return re.sub(
-            r"\\[a-zA-Z]+|(\\_|[:.]|[^\W_]{12})", lambda m: m[0] + r"\allowbreak{}" if m[1] else m[0], word[0]
-        )
+        pattern = r"\\[a-zA-Z]+|(\\_|[:.]|[^\W_]{12})"
+        return re.sub(pattern, lambda m: m[0] + r"\allowbreak{}" if m[1] else m[0], word[0])
 
     return re.sub(r"\S+", lambda word: loosen(word) if _length(word[0]) > 24 else word[0], text)
 

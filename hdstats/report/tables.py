@@ -67,16 +67,13 @@ class Summary:
         short = [fact for fact in facts if text.fits_one_column(fact)]
         half = (len(short) + 1) // 2
         pairs = zip_longest(short[:half], short[half:], fillvalue=("", ""))
-        return Layout(
-            title=clean([self.title])[0],
-            long_facts=[clean(fact) for fact in facts if not text.fits_one_column(fact)],
-            paired_facts=[clean([*left, *right]) for left, right in pairs],
-            tables=[
-                Table(clean([table.title])[0], clean(table.header), list(map(clean, table.rows)), table.text_columns)
-                for table in self.tables
-            ],
-            notes=clean(self.notes),
-        )
+        long_facts = [clean(fact) for fact in facts if not text.fits_one_column(fact)]
+        paired_facts = [clean([*left, *right]) for left, right in pairs]
+        tables = [
+            Table(clean([table.title])[0], clean(table.header), list(map(clean, table.rows)), table.text_columns)
+            for table in self.tables
+        ]
+        return Layout(clean([self.title])[0], long_facts, paired_facts, tables, clean(self.notes))
 
 
 class Savable:
@@ -115,6 +112,8 @@ class Report(Savable, ABC):
 
     def __str__(self) -> str:
         return self.as_text()
+
+    __repr__ = __str__  # unless a report has a shorter one
 
     def _repr_html_(self) -> str:
         return self.as_html()

@@ -71,14 +71,10 @@ class Diagnosis(Report):
 
     def summary(self) -> Summary:
         """The report."""
-        conditions = [
-            [each.name, words.statistic(each), words.NEEDS[each.name], words.verdict(each)] for each in self._conditions
-        ]
+        conditions = [[c.name, words.statistic(c), words.NEEDS[c.name], words.verdict(c)] for c in self._conditions]
         swaps = [[*row[:2], *map(number, row[2:])] for row in self._stand_ins.to_numpy()[:_MOST_ROWS]]
-        effects = [
-            [level, str(count), *map(number, medians)]
-            for level, count, *medians in self.detectable_by_level.itertuples()
-        ]
+        by_level = self.detectable_by_level.itertuples()
+        effects = [[level, str(count), *map(number, medians)] for level, count, *medians in by_level]
         tables = [
             Table("Conditions, if the selection were the truth", ["", "value", "needs", "verdict"], conditions, (2, 3)),
             Table("Columns that could stand in", ["", *self._stand_ins.columns[1:]], swaps, (1,)),
@@ -127,10 +123,8 @@ def diagnosis(
             ratios = np.abs(local.coefficients(local.fit)[positions]) / columns["per unit"].to_numpy()[positions]
             least, weak = float(ratios.min()), [names[j] for j in positions[ratios < 1]]
             conditions.append(Condition("beta-min", least, least >= 1, least, least))
-    stand_ins = pd.DataFrame(
-        [(names[each.column], names[each.other], each.correlation, each.cost) for each in swaps],
-        columns=["selected", "stand-in", "correlation", "deviance change"],
-    )
+    rows = [(names[each.column], names[each.other], each.correlation, each.cost) for each in swaps]
+    stand_ins = pd.DataFrame(rows, columns=["selected", "stand-in", "correlation", "deviance change"])
     facts = (
         ("Response", bound.design.response.name),
         ("Rows used", str(problem.sample.nobs)),

@@ -68,11 +68,8 @@ def on_selection(problem: Problem, fit: Fit, conditions: list[Condition]) -> lis
     notes = [] if fit.converged else ["The fit did not converge, so that its selection may be arbitrary."]
     if not conditions:
         reason = "Nothing was selected" if problem.penalty.selects else "This penalty does not select"
-        return [
-            *notes,
-            f"{reason}, so there is no support to check. The true support is unknown: effects below the detectable "
-            "size may well be there.",
-        ]
+        caveat = "The true support is unknown: effects below the detectable size may well be there."
+        return [*notes, f"{reason}, so there is no support to check. {caveat}"]
     notes.append(
         "The true support is unknown. The conditions are checked as if the selection were it, on the whitened design "
         "as the penalty scales it, beside the unpenalized columns. They can warn, but cannot prove it right."

@@ -10,8 +10,7 @@ from hdstats._checks import check_count, check_number
 from hdstats._typing import Floats
 from hdstats.design import RandomDesign, suggest
 from hdstats.likelihoods.robust.ranks import Ranks
-from hdstats.report import data_plots, estimate_plots
-from hdstats.report.axes import Axes, literal
+from hdstats.report import Axes, data_plots, estimate_plots, literal
 from hdstats.results.fitted import FittedModel
 
 

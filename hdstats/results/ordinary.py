@@ -168,12 +168,7 @@ class OrdinaryResult(Result):
 
     @serial_blas()
     def predict_interval(
-        self,
-        data: Any = None,
-        alpha: float = 0.05,
-        kind: str = "prediction",
-        population: bool = False,
-        **extras: Any,
+        self, data: Any = None, alpha: float = 0.05, kind: str = "prediction", population: bool = False, **extras: Any
     ) -> pd.DataFrame:
         """Predictions with intervals at level 1 - alpha, in the columns "mean", "lower" and "upper".
 
@@ -282,9 +277,8 @@ class OrdinaryResult(Result):
                 "A random slope may be missing, or the errors serially correlated or of unequal variance; "
                 f"cluster={design.random[design.subject_position].factor!r} gives robust errors."
             )
-        return [
-            f"The data contradict the model's covariance: standard errors are too small for {listing(names)}. {advice}"
-        ]
+        doubt = f"The data contradict the model's covariance: standard errors are too small for {listing(names)}."
+        return [f"{doubt} {advice}"]
 
     @property
     def _method(self) -> str:

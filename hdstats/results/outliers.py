@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_number
-from hdstats.engine import Fit, Problem, solve_path
-from hdstats.engine.path import solve_all
-from hdstats.engine.problem import NEVER_ENTERS
+from hdstats.engine import NEVER_ENTERS, Fit, Problem, solve_all, solve_path
 from hdstats.exceptions import warn_not_converged
 from hdstats.likelihoods.robust.m_estimation import MEstimation
 from hdstats.likelihoods.robust.outliers import shifted_fit

@@ -60,11 +60,10 @@ class Path(BasePath[PenalizedResult]):
         return result_at(self._bound, self._refits.problem, lam, 0, self)
 
     def _criteria(self) -> dict[str, ArrayLike]:
-        return {
-            "df": list(map(self._refits.df.of, self._fits)),
-            **{name: rule.scores(self._refits) for name, rule in (CRITERIA | {"cp": Cp()}).items()},
-            **({"loo": LeaveOneOut().scores(self._refits)[0]} if self._refits.df.spectrum else {}),
-        }
+        scores = {name: rule.scores(self._refits) for name, rule in (CRITERIA | {"cp": Cp()}).items()}
+        if self._refits.df.spectrum:
+            scores["loo"] = LeaveOneOut().scores(self._refits)[0]
+        return {"df": list(map(self._refits.df.of, self._fits)), **scores}
 
     @property
     def _fits(self) -> Sequence[Fit]:
@@ -91,8 +90,5 @@ class Path(BasePath[PenalizedResult]):
 
 
 def path_facts(bound: BoundModel, problem: Problem) -> list[tuple[str, str]]:
-    return [
-        ("Response", bound.design.response.name),
-        ("Penalty", repr(problem.penalty).removesuffix("()")),
-        ("Penalized columns", str(problem.n_penalized)),
-    ]
+    name, penalty = bound.design.response.name, repr(problem.penalty).removesuffix("()")
+    return [("Response", name), ("Penalty", penalty), ("Penalized columns", str(problem.n_penalized))]

@@ -48,12 +48,9 @@ class BasePath(ABC, Generic[Tuned]):
     @serial_blas()
     def criteria(self) -> pd.DataFrame:
         """Each lambda's number selected, criteria and convergence. One that is too large to win scores infinity."""
-        columns = {
-            "n_selected": list(map(len, self._supports)),
-            **self._criteria(),
-            "converged": [fit.converged for fit in self._fits],
-            "kkt_violation": [fit.violation for fit in self._fits],
-        }
+        columns = {"n_selected": list(map(len, self._supports)), **self._criteria()}
+        columns["converged"] = [fit.converged for fit in self._fits]
+        columns["kkt_violation"] = [fit.violation for fit in self._fits]
         return pd.DataFrame(columns, index=self._index)
 
     @serial_blas()

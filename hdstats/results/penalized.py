@@ -10,9 +10,7 @@ import pandas as pd
 from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.engine import Problem
-from hdstats.engine.path import solve_all, solve_down_to
-from hdstats.engine.records import Sorting
+from hdstats.engine import Problem, Sorting, solve_all, solve_down_to
 from hdstats.inference.confirmation import confirmed_scores
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import Penalty

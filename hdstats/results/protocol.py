@@ -12,8 +12,7 @@ from hdstats.exceptions import warn_not_converged
 from hdstats.families import Family
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import Penalty
-from hdstats.report import Axes, Summary, number, path_plots
-from hdstats.report.tables import Savable
+from hdstats.report import Axes, Savable, Summary, number, path_plots
 from hdstats.tuning import AIC, BIC, EBIC, HBIC, Choice, LikelihoodCriterion
 
 

@@ -72,9 +72,8 @@ class Selection(Result):
         problem, support = self._problem, self._refits.supports[self._position]
         columns = problem.with_unpenalized(support)
         if quadrature is not None:
-            specification, likelihood = self._bound.specification.with_quadrature(
-                quadrature, problem.likelihood, self._bound.design
-            )
+            specification, design = self._bound.specification, self._bound.design
+            specification, likelihood = specification.with_quadrature(quadrature, problem.likelihood, design)
             bound = replace(self._bound, specification=specification, likelihood=likelihood)
             refits = RefitCache(replace(problem, likelihood=likelihood), self._refits.fits)
             finer = replace(self, _bound=bound, _refits=refits)
@@ -172,12 +171,9 @@ class Selection(Result):
             raise ValueError(f"Stability selection needs a penalty that selects, not {problem.penalty!r}.")
         subjects = problem.sample.n_subjects
         size = max(min(int(np.sqrt(0.8 * problem.n_candidates)), subjects // 10), 1) if size is None else size
-        frequencies = selection_frequencies(
-            problem,
-            check_count("size", size, 1),
-            check_count("n_resamples", n_resamples, 2),
-            check_count("seed", self._seed if seed is None else seed, 0),
-        )
+        size, n_resamples = check_count("size", size, 1), check_count("n_resamples", n_resamples, 2)
+        seed = check_count("seed", self._seed if seed is None else seed, 0)
+        frequencies = selection_frequencies(problem, size, n_resamples, seed)
         series = self._by_coefficient(frequencies).rename("frequency")
         return series[problem.penalty_weights > 0].sort_values(ascending=False, kind="stable")
 

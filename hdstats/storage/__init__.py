@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hdstats.storage.base import Storage
-from hdstats.storage.local import Dense, Sparse
+from hdstats.storage.base import Moments, Storage
+from hdstats.storage.local import Dense, Sparse, copy_rows
+from hdstats.storage.ordering import row_order
 from hdstats.storage.remote import Remote
 
 
@@ -29,4 +30,4 @@ def as_storage(X: Any) -> Storage | None:
     return None
 
 
-__all__ = ["Dense", "Remote", "Sparse", "Storage", "as_storage"]
+__all__ = ["Dense", "Moments", "Remote", "Sparse", "Storage", "as_storage", "copy_rows", "row_order"]

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hdstats._core import Matrix
-from hdstats._core.dense import DenseMatrix
+from hdstats._core import DenseMatrix, Matrix
 from hdstats._core.sparse import SparseMatrix
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices

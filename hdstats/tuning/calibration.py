@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_number
-from hdstats.engine import Fit, Problem
-from hdstats.engine.strategies import path_strategy
+from hdstats.engine import Fit, Problem, path_strategy
 from hdstats.penalties import Sorted
 from hdstats.tuning.refits import RefitCache
 from hdstats.tuning.rule import Choice, Rule

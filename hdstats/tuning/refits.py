@@ -8,9 +8,7 @@ import numpy as np
 from hdstats._parallel import stop_if_abandoned
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.grouping import is_constant_within
-from hdstats.engine import Estimate, Fit, Likelihoods, Problem
-from hdstats.engine.df import DegreesOfFreedom
-from hdstats.engine.subspace import ColumnPool
+from hdstats.engine import ColumnPool, DegreesOfFreedom, Estimate, Fit, Likelihoods, Problem
 
 
 @dataclass(frozen=True)
@@ -70,8 +68,7 @@ class RefitCache:
     def of_penalized(self, fit: Fit) -> CriterionInputs:
         problem = self.problem
         df = self.df.of(fit)
-        eta = problem.sample.eta(fit)
-        likelihoods, scale = problem.likelihood.evaluate(eta, fit.nuisance, df)
+        likelihoods, scale = problem.likelihood.evaluate(problem.sample.eta(fit), fit.nuisance, df)
         size = problem.size(problem.support(fit)) if problem.penalty.selects else max(df - len(problem.unpenalized), 0)
         return self._by_unit(CriterionInputs(fit, likelihoods, scale, df, size, problem.n_candidates), fit.columns[:0])
 

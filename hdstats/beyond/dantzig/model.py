@@ -14,9 +14,7 @@ from hdstats.beyond.norms import sequence_of, sorted_penalty
 from hdstats.design import Design, design_from_arrays
 from hdstats.engine import Fit, Nuisance
 from hdstats.formula import design_from_formula
-from hdstats.models import LM, options
-from hdstats.models.base import BaseModel
-from hdstats.models.formulas import callers_variables
+from hdstats.models import LM, BaseModel, callers_variables, options
 from hdstats.penalties import SLOPE
 from hdstats.tuning import Choice, RefitCache
 

@@ -37,10 +37,8 @@ def solve(X: Floats, y: Floats, sequence: Floats, lam: float) -> Selection:
         correlations = scores - X.T @ (block @ primal[working]) / n
         dual_correlations = X.T @ (block @ dual[working]) / n
         room = max(10, len(working) // 3)
-        entering = np.union1d(
-            _violators(correlations, lam * sequence, working)[:room],
-            _violators(dual_correlations, sequence, working)[:room],
-        )
+        by_primal = _violators(correlations, lam * sequence, working)[:room]
+        entering = np.union1d(by_primal, _violators(dual_correlations, sequence, working)[:room])
         if len(entering) == 0:
             break
         if len(working) >= most:

@@ -58,15 +58,10 @@ class GraphResult(CovarianceResult[sparse.csr_array]):
         """Each edge's ``source``, ``target``, ``partial_correlation`` and ``precision``, the strongest first."""
         upper, roots = sparse.triu(self._scaled, 1, "coo"), np.sqrt(self._scaled.diagonal())
         names, i, j = np.array(self._names, dtype=object), upper.row, upper.col
-        columns = {
-            "source": names[i],
-            "target": names[j],
-            "partial_correlation": -upper.data / (roots[i] * roots[j]),
-            "precision": upper.data / (self._model.scales[i] * self._model.scales[j]),
-        }
-        return pd.DataFrame(columns).sort_values(
-            "partial_correlation", key=np.abs, ascending=False, kind="stable", ignore_index=True
-        )
+        partials = -upper.data / (roots[i] * roots[j])
+        entries = upper.data / (self._model.scales[i] * self._model.scales[j])
+        columns = {"source": names[i], "target": names[j], "partial_correlation": partials, "precision": entries}
+        return pd.DataFrame(columns).iloc[np.argsort(-np.abs(partials), kind="stable")].reset_index(drop=True)
 
     @property
     def selected(self) -> list[tuple[str, str]]:

@@ -20,8 +20,7 @@ from hdstats.design import as_array, as_numbers, is_frame, quote, read_vector, s
 from hdstats.design.rows import refuse_infinity
 from hdstats.exceptions import warn_not_converged
 from hdstats.models.base import decreasing_lambdas
-from hdstats.storage import Dense
-from hdstats.storage.ordering import row_order
+from hdstats.storage import Dense, row_order
 from hdstats.tuning import Choice, mean_loss
 
 MOST_ASSETS = 2000

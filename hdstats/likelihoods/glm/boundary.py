@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hdstats._core import Solver
-from hdstats._core.glm import BoundedLoss
+from hdstats._core import BoundedLoss, Solver
 from hdstats._typing import Floats, Mask
 from hdstats.engine import Sample
 from hdstats.families import Family

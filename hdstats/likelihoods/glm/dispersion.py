@@ -41,12 +41,8 @@ def best_alpha(log_likelihood: Callable[[float], float], smallest: float) -> flo
     """The maximum-likelihood alpha. Any below `smallest` cannot be told from 0."""
     if log_likelihood(smallest) <= log_likelihood(0.0):
         return 0.0
-    found = optimize.minimize_scalar(
-        lambda log_alpha: -log_likelihood(np.exp(log_alpha)),
-        bounds=(np.log(smallest), np.log(1e5)),
-        method="bounded",
-        options={"xatol": 1e-7},
-    )
+    search = {"bounds": (np.log(smallest), np.log(1e5)), "method": "bounded", "options": {"xatol": 1e-7}}
+    found = optimize.minimize_scalar(lambda log_alpha: -log_likelihood(np.exp(log_alpha)), **search)
     return float(np.exp(found.x))
 
 
@@ -54,11 +50,8 @@ def gamma(y: Floats, mu: Floats, shape: Floats) -> Floats:
     """Log-densities of the gamma distribution."""
     ratio = y / mu
     # shape log shape - shape - log Gamma(shape), by Stirling's formula where it would cancel
-    constant = np.where(
-        shape < 1e4,
-        shape * np.log(shape) - shape - special.gammaln(shape),
-        np.log(shape / (2 * np.pi)) / 2 - 1 / (12 * shape),
-    )
+    stirling = np.log(shape / (2 * np.pi)) / 2 - 1 / (12 * shape)
+    constant = np.where(shape < 1e4, shape * np.log(shape) - shape - special.gammaln(shape), stirling)
     return constant + shape * (np.log(ratio) + 1 - ratio) - np.log(y)
 
 

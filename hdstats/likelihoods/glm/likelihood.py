@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hdstats._core import Loss, Solver
-from hdstats._core.glm import BoundedLoss, GLMLoss
+from hdstats._core import BoundedLoss, GLMLoss, Loss, Solver
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Fit, Likelihood, Likelihoods, Maximum, Method, Nuisance, Subspace, Uncertainty
 from hdstats.engine.subspace import coordinates_of, unpenalized_solver

@@ -76,5 +76,4 @@ def with_estimated_alpha(problem: Problem, from_all_columns: bool) -> Problem:
     null = holding(likelihood.estimate(problem.unpenalized))
     pilot = replace(null, penalty=Lasso(), tol=1e-5, groups=None, margins=None)
     refits = RefitCache(pilot, solve_path(pilot, largest=EBIC().largest_support(pilot)).fits)
-    best = int(np.argmin(EBIC().scores(refits)))
-    return holding(refits.at(best))
+    return holding(refits.at(int(np.argmin(EBIC().scores(refits)))))

@@ -6,16 +6,14 @@ from functools import cached_property
 import numpy as np
 import scipy.linalg
 
-from hdstats._core import Loss
-from hdstats._core.effects import EffectsFactor
+from hdstats._core import EffectsFactor, Loss
 from hdstats._core.laplace import Laplace, LaplaceLoss
 from hdstats._core.quadrature import Quadrature
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.base import INDEPENDENT
 from hdstats.covariance.grouping import Grouping
 from hdstats.covariance.posterior import Posterior
-from hdstats.engine import Estimate, Fit, Likelihoods, Maximum, Method, Nuisance, Subspace, Uncertainty
-from hdstats.engine.quasi_newton import QuasiNewton
+from hdstats.engine import Estimate, Fit, Likelihoods, Maximum, Method, Nuisance, QuasiNewton, Subspace, Uncertainty
 from hdstats.families import Family
 from hdstats.likelihoods.glm.likelihood import Generalized
 from hdstats.likelihoods.glmm.objective import RUNAWAY_THETA, LaplaceObjective, can_integrate, point_counts

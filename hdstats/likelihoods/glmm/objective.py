@@ -10,8 +10,7 @@ from scipy import special
 from hdstats._core.quadrature import Quadrature
 from hdstats._typing import Floats
 from hdstats.covariance.random_effects import RandomEffects
-from hdstats.engine import Nuisance
-from hdstats.engine.quasi_newton import QuasiNewton, differenced
+from hdstats.engine import Nuisance, QuasiNewton, differenced
 
 if TYPE_CHECKING:
     from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from hdstats._core import Loss
-from hdstats._core.crossed import CrossedLoss
-from hdstats._core.effects import EffectsFactor
+from hdstats._core import CrossedLoss, EffectsFactor, Loss
 from hdstats._typing import Floats
 from hdstats.covariance.grouping import Grouping
-from hdstats.engine.quasi_newton import QuasiNewton, differenced
+from hdstats.engine import QuasiNewton, differenced
 from hdstats.likelihoods.lmm.likelihood import Factor, Mixed, Profile
 
 _LARGEST_THETA = 1e7  # beyond it the error variance is lost in the rounding of the others

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from hdstats._core import Loss
+from hdstats._core import CrossedLoss, EffectsFactor, Loss
 from hdstats._core.covariance import GroupedCovariance
-from hdstats._core.crossed import CrossedLoss
-from hdstats._core.effects import EffectsFactor
 from hdstats._core.mixed import MixedLoss
 from hdstats._core.profile import ProfiledDeviance
 from hdstats._typing import Floats, Indices, Mask

@@ -7,11 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from hdstats._core import Loss
-from hdstats._core.robust import ScaledLoss
+from hdstats._core import Loss, ScaledLoss
 from hdstats._order import mad, quantile
 from hdstats._typing import Floats
-from hdstats.engine import Estimate, Fit, Likelihood, Likelihoods, Maximum, Nuisance, Subspace, Uncertainty
+from hdstats.engine import Fit, Likelihood, Likelihoods, Maximum, Nuisance, Subspace, Uncertainty
 from hdstats.likelihoods.robust.tests import RobustTests
 
 _MAD_EFFICIENCY = 0.37
@@ -137,9 +136,6 @@ class Robust(Likelihood):
     def test_df(self, rank: int) -> float:
         """A scale as robust as the MAD has the precision of a standard deviation on 37% of the rows."""
         return max(_MAD_EFFICIENCY * (self.sample.nobs - rank), 1)
-
-    def measured_by(self, pilot: Estimate) -> PilotScale:
-        return PilotScale(pilot.fit, *self.moments(self.errors_of(pilot.fit), pilot.rank))
 
     @property
     def held_scale(self) -> float:

@@ -7,12 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from hdstats._core import Loss, Solver
-from hdstats._core.robust import ScaledLoss
+from hdstats._core import Loss, ScaledLoss, Solver
 from hdstats._order import mad
 from hdstats._typing import Floats
-from hdstats.engine import Fit, Maximum, Method, Subspace
-from hdstats.engine.subspace import coordinates_of, unpenalized_solver
+from hdstats.engine import Fit, Maximum, Method, Subspace, coordinates_of, unpenalized_solver
 from hdstats.likelihoods.robust.likelihood import Robust
 from hdstats.losses import Huber, Smooth
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from hdstats._order import quantile
 from hdstats._typing import Indices
-from hdstats.engine import Fit, Problem
-from hdstats.engine.strategies import path_strategy
-from hdstats.likelihoods.robust.likelihood import Robust
+from hdstats.engine import Fit, Problem, path_strategy
+from hdstats.likelihoods.robust.likelihood import PilotScale, Robust
 from hdstats.likelihoods.robust.m_estimation import MEstimation
 from hdstats.losses import Tukey
 from hdstats.penalties import SCAD
@@ -30,8 +29,8 @@ def with_pilot_scale(problem: Problem) -> Problem:
     estimate = likelihood.estimate(_Search(problem).columns() if searches else np.arange(sample.n_columns))
     assert estimate is not None
     warm_start = estimate.fit if searches and problem.support(estimate.fit).size else None
-    measured = replace(likelihood, pilot_scale=likelihood.measured_by(estimate))
-    return replace(problem, likelihood=measured, warm_start=warm_start)
+    pilot_scale = PilotScale(estimate.fit, *likelihood.moments(likelihood.errors_of(estimate.fit), estimate.rank))
+    return replace(problem, likelihood=replace(likelihood, pilot_scale=pilot_scale), warm_start=warm_start)
 
 
 def _without(fit: Fit, columns: Indices) -> Fit:

@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from hdstats._core import Loss, Solver
-from hdstats._core.robust import CheckLoss
+from hdstats._core import CheckLoss, Loss, Solver
 from hdstats._order import mad, quantile
 from hdstats._typing import Floats
 from hdstats.engine import Fit, Maximum, Method, Subspace

@@ -1,3 +1,0 @@
-from hdstats._core.penalty import Penalty
-
-class BlockPenalty(Penalty): ...
