@@ -10,8 +10,7 @@ import numpy as np
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats
 from hdstats.design.row_labels import row_codes
-from hdstats.engine import Fit, Nuisance, Problem
-from hdstats.engine.df import DegreesOfFreedom
+from hdstats.engine import DegreesOfFreedom, Fit, Nuisance, Problem
 from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures import penalized
@@ -19,10 +18,7 @@ from hdstats.mixtures.components import CollapseError, Components
 from hdstats.mixtures.em import Solution
 from hdstats.mixtures.scoring import ROUGH_TOLERANCE, Score, has_too_few_rows, supports
 from hdstats.mixtures.starts import Starts, first_without_collapse
-from hdstats.tuning import CrossValidation
-from hdstats.tuning.criteria import LikelihoodCriterion
-from hdstats.tuning.cross_validation import mean_loss
-from hdstats.tuning.rule import Choice, last_minimum
+from hdstats.tuning import Choice, CrossValidation, LikelihoodCriterion, last_minimum, mean_loss
 
 _REFIT_CYCLES, _FINISHING_CYCLES = 30, 200
 

@@ -11,7 +11,7 @@ from hdstats.mixtures.components import Components
 from hdstats.mixtures.em import MAX_CYCLES, ML_TOLERANCE, Ordinary, Solution
 from hdstats.mixtures.search import ROWS_PER_COLUMN
 from hdstats.mixtures.surcharge import distinct_shares, surcharge_of
-from hdstats.tuning.criteria import CRITERIA, LikelihoodCriterion
+from hdstats.tuning import CRITERIA, LikelihoodCriterion
 
 ROUGH_TOLERANCE = 1e-5  # for fits that are only compared
 
@@ -48,12 +48,11 @@ class Comparison:
         return min(self.scores, key=lambda count: self.scores[count].corrected(CRITERIA["ebic"]))
 
     def frame(self) -> pd.DataFrame:
-        rows = {
-            count: {"llf": score.llf, "n_parameters": score.n_parameters}
-            | {name: score.value(criterion) for name, criterion in CRITERIA.items()}
-            | {"surcharge": score.surcharge}
-            for count, score in self.scores.items()
-        }
+        rows = {}
+        for count, score in self.scores.items():
+            criteria = {name: score.value(criterion) for name, criterion in CRITERIA.items()}
+            rows[count] = {"llf": score.llf, "n_parameters": score.n_parameters, **criteria}
+            rows[count]["surcharge"] = score.surcharge
         tried = pd.Index(sorted([*self.scores, *self.failures]), name="n_components")
         return pd.DataFrame.from_dict(rows, orient="index").reindex(tried)
 

@@ -15,14 +15,13 @@ from hdstats.families import Family
 from hdstats.inference.wald import Wald, WaldTests
 from hdstats.likelihoods.mixed import refuse_spanned_effects
 from hdstats.likelihoods.specification import BoundModel
-from hdstats.report import Summary, estimate_plots, frame_table, listing
-from hdstats.report.axes import Axes
+from hdstats.report import Axes, Summary, estimate_plots, frame_table, listing
 from hdstats.results import figures
 from hdstats.results.base import Result
 from hdstats.results.comparison import Scores
 from hdstats.results.contrasts import read_contrasts
 from hdstats.results.intervals import predict_interval
-from hdstats.tuning.refits import CriterionInputs
+from hdstats.tuning import CriterionInputs
 
 FIRTH_NOTE = "The columns in use separate the outcomes, so the coefficients are Firth's, which stay finite."
 _RATIOS = {"binomial": "risk", "poisson": "rate", "negative_binomial": "rate"}
@@ -169,12 +168,7 @@ class OrdinaryResult(Result):
 
     @serial_blas()
     def predict_interval(
-        self,
-        data: Any = None,
-        alpha: float = 0.05,
-        kind: str = "prediction",
-        population: bool = False,
-        **extras: Any,
+        self, data: Any = None, alpha: float = 0.05, kind: str = "prediction", population: bool = False, **extras: Any
     ) -> pd.DataFrame:
         """Predictions with intervals at level 1 - alpha, in the columns "mean", "lower" and "upper".
 
@@ -283,9 +277,8 @@ class OrdinaryResult(Result):
                 "A random slope may be missing, or the errors serially correlated or of unequal variance; "
                 f"cluster={design.random[design.subject_position].factor!r} gives robust errors."
             )
-        return [
-            f"The data contradict the model's covariance: standard errors are too small for {listing(names)}. {advice}"
-        ]
+        doubt = f"The data contradict the model's covariance: standard errors are too small for {listing(names)}."
+        return [f"{doubt} {advice}"]
 
     @property
     def _method(self) -> str:

@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_number
-from hdstats.engine import Fit, Problem, solve_path
-from hdstats.engine.path import solve_all
-from hdstats.engine.problem import NEVER_ENTERS
+from hdstats.engine import NEVER_ENTERS, Fit, Problem, solve_all, solve_path
 from hdstats.exceptions import warn_not_converged
 from hdstats.likelihoods.robust.m_estimation import MEstimation
 from hdstats.likelihoods.robust.outliers import shifted_fit
@@ -17,8 +15,7 @@ from hdstats.likelihoods.robust.pilot import with_pilot_scale
 from hdstats.losses import Tukey
 from hdstats.report import Report, Summary, frame_table, listing, number
 from hdstats.results.fitted import FittedModel
-from hdstats.tuning import as_rule
-from hdstats.tuning.refits import RefitCache
+from hdstats.tuning import RefitCache, as_rule
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,9 +12,7 @@ from hdstats._checks import check_count, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.exceptions import warn_not_converged
-from hdstats.report import Summary, Table, listing, number, path_plots
-from hdstats.report.axes import Axes
-from hdstats.report.path_plots import Estimates
+from hdstats.report import Axes, Estimates, Summary, Table, listing, number, path_plots
 from hdstats.results.protocol import Solved, TunedResult
 from hdstats.tuning import Rule
 
@@ -50,12 +48,9 @@ class BasePath(ABC, Generic[Tuned]):
     @serial_blas()
     def criteria(self) -> pd.DataFrame:
         """Each lambda's number selected, criteria and convergence. One that is too large to win scores infinity."""
-        columns = {
-            "n_selected": list(map(len, self._supports)),
-            **self._criteria(),
-            "converged": [fit.converged for fit in self._fits],
-            "kkt_violation": [fit.violation for fit in self._fits],
-        }
+        columns = {"n_selected": list(map(len, self._supports)), **self._criteria()}
+        columns["converged"] = [fit.converged for fit in self._fits]
+        columns["kkt_violation"] = [fit.violation for fit in self._fits]
         return pd.DataFrame(columns, index=self._index)
 
     @serial_blas()

@@ -10,9 +10,7 @@ import pandas as pd
 from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
-from hdstats.engine import Problem
-from hdstats.engine.path import solve_all, solve_down_to
-from hdstats.engine.records import Sorting
+from hdstats.engine import Problem, Sorting, solve_all, solve_down_to
 from hdstats.inference.confirmation import confirmed_scores
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import Penalty
@@ -21,9 +19,7 @@ from hdstats.results.diagnosis import Diagnosis, diagnosis
 from hdstats.results.ordinary import FIRTH_NOTE
 from hdstats.results.protocol import TunedResult
 from hdstats.results.selection import Selection
-from hdstats.tuning import EBIC, Rule
-from hdstats.tuning.refits import CriterionInputs, RefitCache
-from hdstats.tuning.rule import Choice
+from hdstats.tuning import EBIC, Choice, CriterionInputs, RefitCache, Rule
 
 if TYPE_CHECKING:
     from hdstats.results.path import Path

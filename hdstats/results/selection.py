@@ -10,8 +10,7 @@ import pandas as pd
 from hdstats._checks import check_count, check_flag, check_number, refuse_extras
 from hdstats._parallel import serial_blas
 from hdstats._typing import Mask
-from hdstats.design import interactions
-from hdstats.design.coefficients import Coefficients, NotInModelError
+from hdstats.design import Coefficients, NotInModelError, interactions
 from hdstats.engine import Problem
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.double_selection import DoubleSelection
@@ -23,8 +22,7 @@ from hdstats.results.base import Result
 from hdstats.results.fdr import FDRReport, fdr_report
 from hdstats.results.ordinary import interval_columns, ordinary_estimate
 from hdstats.results.refit import Refit
-from hdstats.tuning.refits import RefitCache
-from hdstats.tuning.rule import Choice
+from hdstats.tuning import Choice, RefitCache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,9 +72,8 @@ class Selection(Result):
         problem, support = self._problem, self._refits.supports[self._position]
         columns = problem.with_unpenalized(support)
         if quadrature is not None:
-            specification, likelihood = self._bound.specification.with_quadrature(
-                quadrature, problem.likelihood, self._bound.design
-            )
+            specification, design = self._bound.specification, self._bound.design
+            specification, likelihood = specification.with_quadrature(quadrature, problem.likelihood, design)
             bound = replace(self._bound, specification=specification, likelihood=likelihood)
             refits = RefitCache(replace(problem, likelihood=likelihood), self._refits.fits)
             finer = replace(self, _bound=bound, _refits=refits)
@@ -174,12 +171,9 @@ class Selection(Result):
             raise ValueError(f"Stability selection needs a penalty that selects, not {problem.penalty!r}.")
         subjects = problem.sample.n_subjects
         size = max(min(int(np.sqrt(0.8 * problem.n_candidates)), subjects // 10), 1) if size is None else size
-        frequencies = selection_frequencies(
-            problem,
-            check_count("size", size, 1),
-            check_count("n_resamples", n_resamples, 2),
-            check_count("seed", self._seed if seed is None else seed, 0),
-        )
+        size, n_resamples = check_count("size", size, 1), check_count("n_resamples", n_resamples, 2)
+        seed = check_count("seed", self._seed if seed is None else seed, 0)
+        frequencies = selection_frequencies(problem, size, n_resamples, seed)
         series = self._by_coefficient(frequencies).rename("frequency")
         return series[problem.penalty_weights > 0].sort_values(ascending=False, kind="stable")
 

@@ -4,16 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdstats.design import Design
-from hdstats.design.response import NUMERIC, ResponseCoding
+from hdstats.design import NUMERIC, Design, ResponseCoding
 from hdstats.engine import Estimate, Fit, Problem, Sample, solve_path
 from hdstats.likelihoods.glm.likelihood import Generalized
 from hdstats.likelihoods.glm.response import BinomialCoding, CountCoding
 from hdstats.likelihoods.glm.tests import Kind
 from hdstats.likelihoods.specification import Description, Specification
 from hdstats.penalties import Lasso
-from hdstats.tuning.criteria import EBIC
-from hdstats.tuning.refits import CriterionInputs, RefitCache
+from hdstats.tuning import EBIC, CriterionInputs, RefitCache
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,5 +76,4 @@ def with_estimated_alpha(problem: Problem, from_all_columns: bool) -> Problem:
     null = holding(likelihood.estimate(problem.unpenalized))
     pilot = replace(null, penalty=Lasso(), tol=1e-5, groups=None, margins=None)
     refits = RefitCache(pilot, solve_path(pilot, largest=EBIC().largest_support(pilot)).fits)
-    best = int(np.argmin(EBIC().scores(refits)))
-    return holding(refits.at(best))
+    return holding(refits.at(int(np.argmin(EBIC().scores(refits)))))

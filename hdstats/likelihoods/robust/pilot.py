@@ -6,14 +6,12 @@ import numpy as np
 
 from hdstats._order import quantile
 from hdstats._typing import Indices
-from hdstats.engine import Fit, Problem
-from hdstats.engine.strategies import path_strategy
-from hdstats.likelihoods.robust.likelihood import Robust
+from hdstats.engine import Fit, Problem, path_strategy
+from hdstats.likelihoods.robust.likelihood import PilotScale, Robust
 from hdstats.likelihoods.robust.m_estimation import MEstimation
 from hdstats.losses import Tukey
 from hdstats.penalties import SCAD
-from hdstats.tuning.criteria import EBIC
-from hdstats.tuning.refits import CriterionInputs, RefitCache
+from hdstats.tuning import EBIC, CriterionInputs, RefitCache
 
 _ROWS_PER_COLUMN = 10  # with so many, the pilot takes every column
 _OVERSHOOT = 30  # columns past the largest support: false ones often leave again once the last signal is in
@@ -31,8 +29,8 @@ def with_pilot_scale(problem: Problem) -> Problem:
     estimate = likelihood.estimate(_Search(problem).columns() if searches else np.arange(sample.n_columns))
     assert estimate is not None
     warm_start = estimate.fit if searches and problem.support(estimate.fit).size else None
-    measured = replace(likelihood, pilot_scale=likelihood.measured_by(estimate))
-    return replace(problem, likelihood=measured, warm_start=warm_start)
+    pilot_scale = PilotScale(estimate.fit, *likelihood.moments(likelihood.errors_of(estimate.fit), estimate.rank))
+    return replace(problem, likelihood=replace(likelihood, pilot_scale=pilot_scale), warm_start=warm_start)
 
 
 def _without(fit: Fit, columns: Indices) -> Fit:
