@@ -1,6 +1,5 @@
 """The compiled solver. It sees standardized columns and plain arrays, never names or units."""
 
-# ruff: noqa: F401  (other packages import these names from here)
 from hdstats._core.crossed import CrossedLoss
 from hdstats._core.dense import DenseMatrix
 from hdstats._core.effects import EffectsFactor

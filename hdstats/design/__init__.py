@@ -1,6 +1,5 @@
 """Checked numbers for a model, from arrays; and the rules for rows and columns that formulas share."""
 
-# ruff: noqa: F401  (other packages import these names from here)
 from hdstats.design.arrays import design_from_arrays
 from hdstats.design.cells import Cells, as_numbers, is_categorical, is_numeric, is_whole, missing_cells, observed
 from hdstats.design.coefficients import INTERCEPT, Coefficients, NotInModelError

@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 
 from hdstats.design.messages import in_formula, quote, show
-from hdstats.design.text import NumbersAsTextError, as_text, is_gap, is_number, numbers_as_text, unreadable, visible
+from hdstats.design.text import (
+    NumbersAsTextError,
+    as_text,
+    is_not_recorded,
+    is_number,
+    numbers_as_text,
+    unreadable,
+    visible,
+)
 
 _SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "vertical bars", ",": "commas"}
 _PADDING = " \t\r\n\xa0\ufeff\u200b\"'"
@@ -130,7 +138,7 @@ def with_stray_row(error: NumbersAsTextError, column: pd.Series) -> NumbersAsTex
 def _stray_row(name: str, cells: pd.Series) -> str | None:
     texts = [visible(str(cell)) for cell in cells]
     others = [k for k, text in enumerate(texts) if not is_number(text.lstrip("<>≤≥"))]
-    odd = [k for k in others if not is_gap(texts[k])]
+    odd = [k for k in others if not is_not_recorded(texts[k])]
     for k in odd:
         if tidy(texts[k]) == tidy(name):
             return f"Row {show(cells.index[k])} repeats the header: remove such rows first."

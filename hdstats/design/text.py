@@ -53,7 +53,7 @@ def is_number(label: Any) -> bool:
     return bool(_WRITTEN_NUMBER.fullmatch(_bare(label)))
 
 
-def is_gap(label: Any) -> bool:
+def is_not_recorded(label: Any) -> bool:
     return bool(_NOT_RECORDED.fullmatch(_bare(label)) or _SHEET_ERROR.fullmatch(_bare(label)))
 
 
@@ -68,7 +68,7 @@ def refuse_numbers_as_text(name: str, distinct: list[Any], *, cells: Any = None,
     ``cells`` are those of a would-be factor. Then a scale of classes is accepted, and a few numbers that fill nearly
     all rows are refused however many other labels there are.
     """
-    texts = [_bare(value) for value in distinct if not is_gap(value)]
+    texts = [_bare(value) for value in distinct if not is_not_recorded(value)]
     if cells is not None and _is_scale(texts):
         return
     # A few limits ("<65", ">=65") or doses ("5 mg", "10 mg") are the names of classes; many are measurements.
@@ -121,7 +121,7 @@ def _remedy(non_numbers: list[Any]) -> str:
         mark = grouped[0][1]
         either = {",": " (or decimal=',', if that is what the commas are)", ".": " (if that is what the dots are)"}
         options.append(f"thousands={mark!r}{either.get(mark, '')}")
-    if markers := [value for value in non_numbers if is_gap(value)]:
+    if markers := [value for value in non_numbers if is_not_recorded(value)]:
         options.append(f"na_values={markers[:5]}")
     if any(map(_QUOTED.fullmatch, texts)):
         return "Strip the quotes and convert it with pandas.to_numeric, or read the file with skipinitialspace=True."

@@ -1,6 +1,5 @@
 """The interfaces of a model, samples of rows, and paths. It sees arrays alone."""
 
-# ruff: noqa: F401  (other packages import these names from here)
 from hdstats.engine.df import DegreesOfFreedom
 from hdstats.engine.likelihood import Likelihood, Maximum
 from hdstats.engine.path import SolutionPath, solve_all, solve_down_to, solve_path

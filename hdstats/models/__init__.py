@@ -1,6 +1,5 @@
 """One thin class for each model, from arrays, and one function that builds it from a formula."""
 
-# ruff: noqa: F401  (`__all__` has the public names; other packages import the rest from here)
 from hdstats.models.arrays import GLM, GLMM, LM, LMM
 from hdstats.models.base import BaseModel, Model, Penalized
 from hdstats.models.formulas import callers_variables, glm, glmm, lm, lmm

@@ -1,6 +1,5 @@
 """Tables and plots, from numbers that are already computed."""
 
-# ruff: noqa: F401  (other packages import these names from here)
 from hdstats.report.axes import GREY, Axes, key, literal, prepare
 from hdstats.report.formats import frame_table, listing, number, random_effects_table
 from hdstats.report.layout import Table

@@ -1,6 +1,5 @@
 """Rules that choose lambda. Pass one as ``select=``, or its name for its defaults."""
 
-# ruff: noqa: F401  (`__all__` has the public names; other packages import the rest from here)
 from hdstats.tuning.calibration import FDRCalibration
 from hdstats.tuning.criteria import AIC, BIC, CRITERIA, EBIC, HBIC, Cp, LikelihoodCriterion
 from hdstats.tuning.cross_validation import CrossValidation, LeaveOneOut, mean_loss
