@@ -15,8 +15,9 @@ from hdstats.io.allowed import LIBRARY, NotAllowedError, check_code, local_names
 from hdstats.io.archive import RefusedFileError
 from hdstats.io.record import Fields, Record
 from hdstats.io.subjects import Privacy
-from hdstats.io.values import Packer, UnsavableError
+from hdstats.io.values import Packer, UnsavableError, check_labels
 
+_CHECK = "__check_labels"  # no name in a file may start so
 _ADVICE = "Make it a column of the data, or move it into a function of your own, which hd.load takes again"
 
 
@@ -112,8 +113,23 @@ def rebound(expression: Expression, bindings: Record, functions: Functions) -> E
         raise RefusedFileError(
             f"is not safe: its term {expression.label!r} uses {error}, which is not allowed."
         ) from None
-    expression.objects = without_builtins(objects)
+    expression.python = ast.unparse(_AddChecks().visit(ast.parse(expression.python, mode="eval")))
+    expression.objects = without_builtins(objects | {_CHECK: check_labels})
     return expression
+
+
+class _AddChecks(ast.NodeTransformer):
+    """Methods such as ``str.extract`` and ``apply`` make labels, which can be checked only once they have run."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        return ast.Call(ast.Name(_CHECK), [node], [])
+
+
+class _RemoveChecks(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        return node.args[0] if isinstance(node.func, ast.Name) and node.func.id == _CHECK else node
 
 
 def _bound(bindings: Record, functions: Functions) -> tuple[dict[str, Any], dict[str, dict], dict[str, str]]:
@@ -142,7 +158,7 @@ def _bound(bindings: Record, functions: Functions) -> tuple[dict[str, Any], dict
 
 def portable(expression: Expression) -> tuple[str, Fields]:
     """Its code and bindings, free of modules and of the caller's objects. Parts are run, so it must be trusted."""
-    tree = ast.parse(expression.python, mode="eval")
+    tree = _RemoveChecks().visit(ast.parse(expression.python, mode="eval"))
     binder = _Unbinder(expression, {*expression.inputs, *local_names(tree)})
     return ast.unparse(binder.visit(tree)), binder.bindings
 

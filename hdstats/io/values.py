@@ -5,11 +5,12 @@ from collections import OrderedDict
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+T = TypeVar("T")
 TAG = "$type"
 ARRAY_KINDS = "biufMmU"  # never objects, which NumPy would pickle
 
@@ -27,6 +28,15 @@ _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 
 class UnsavableError(ValueError):
     """Something that no file can hold."""
+
+
+def check_labels(value: T) -> T:
+    """pandas gives an item as an attribute, and NumPy reads the memory at which an ``__array_interface__`` points."""
+    for axis in value.axes if isinstance(value, pd.Series | pd.DataFrame) else ():
+        for labels in axis.levels if isinstance(axis, pd.MultiIndex) else [axis]:
+            if labels.dtype.kind in "OU" and any(isinstance(x, str) and x.startswith("__array") for x in labels):
+                raise ValueError("a table has a label that starts with '__array', which is not allowed")
+    return value
 
 
 def _tagged(kind: str, **fields: object) -> dict[str, object]:
@@ -119,7 +129,7 @@ def unpack(value: Any, array: Callable[[str], np.ndarray]) -> Any:
         return fields
     kind = fields.pop(TAG)
     try:
-        return _built(kind, fields, array)
+        return check_labels(_built(kind, fields, array))
     except KeyError as error:
         raise ValueError(f"a value of the type {kind!r} lacks {error}") from None
 

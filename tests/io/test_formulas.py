@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 from scipy import special
 
 import hdstats as hd
+from hdstats.io.values import Packer
 
 DATA, NEW = (
     each.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(40 * each["time"], "D"))
@@ -177,4 +178,21 @@ def test_a_file_can_only_call_what_is_passed(tmp_path):
             hd.load(path, functions={"bend": bend}).predict(NEW)
     edit(path, lambda document: source(document)["bindings"]["_bound_0"].update(function="np.load", passed=False))
     with pytest.raises(ValueError, match=r"'np\.load', which is not allowed"):
+        hd.load(path)
+
+
+def test_numpy_is_never_handed_an_array_interface(tmp_path):
+    """This one points at harmless bytes. With an address in their place, NumPy would read any memory."""
+    interface = {"data": bytes(120), "shape": (120,), "typestr": "|u1", "version": 3}
+    hd.lm("y ~ I(site.str.len())", DATA, penalty=None).fit().save(path := tmp_path / "fit")
+    labelled = "_column_0.str.extract('(?P<_' + '_array_interface__>.)').iloc[0]"
+    code = f"_bound_0({labelled}.map(lambda each: {interface}))"
+    bindings = {"_bound_0": {"function": "np.asarray", "passed": False, "state": None}}
+    edit(path, lambda each: each["predictor"]["design"]["codings"][0]["source"].update(code=code, bindings=bindings))
+    with pytest.raises(ValueError, match="starts with '__array'"):
+        hd.load(path).predict(NEW)
+
+    stored = Packer().pack(pd.Series({"__array_interface__": interface | {"shape": (2,)}}))
+    edit(path, lambda document: document["predictor"].update(coefficients=stored))
+    with pytest.raises(ValueError, match="starts with '__array'"):
         hd.load(path)

@@ -151,6 +151,11 @@ def test_nothing_that_a_file_names_is_called(load, tmp_path):
     assert not marker.exists()
 
 
+def test_a_series_cannot_pose_as_an_array_interface(load):
+    with pytest.raises(ValueError, match="starts with '__array'"):
+        load(pickle.dumps([hd.penalties.Lasso(), pd.Series({"__array_interface__": {}})]))
+
+
 def test_a_foreign_name_is_refused_even_where_it_is_not_read(load):
     content = FILES[3]["imputed.pkl"]
     with pytest.raises(ValueError, match="PCG65"):

@@ -8,6 +8,7 @@ from typing import IO, Any, ClassVar, Self, TypeVar
 
 from hdstats.io.archive import RefusedFileError
 from hdstats.io.expressions import Functions
+from hdstats.io.values import check_labels
 
 T = TypeVar("T")
 Builders = dict[str, Callable[["Builder", "Stored"], Any]]
@@ -99,7 +100,7 @@ class Builder:
     def _record(self, old: Any) -> Any:
         if old.kind not in self.builders or isinstance(old, type) != (old.kind == "pandas.NA"):
             raise not_allowed(old.name)
-        return self.builders[old.kind](self, old)
+        return check_labels(self.builders[old.kind](self, old))
 
     def once(self, old: object, make: Callable[[], T]) -> T:
         if id(old) not in self._built:
