@@ -4,6 +4,7 @@ import json
 import math
 import os
 import secrets
+import shutil
 import zipfile
 from functools import cache
 from io import BytesIO
@@ -60,10 +61,14 @@ def write_atomically(path: Path, content: bytes) -> None:
     path = Path(os.path.realpath(path))  # write through a link, as `open` does
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {str(path)!r}: its folder does not exist.")
+    if path.exists() and not path.is_file():
+        raise FileExistsError(f"Cannot save {str(path)!r}: it is a folder or a device. Give the name of a file.")
     # Not from `tempfile`, whose files only their owner can read.
     partial = path.with_name(f".hdstats-{secrets.token_hex(8)}.partial")
     try:
         with partial.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, partial)  # a private file stays private
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

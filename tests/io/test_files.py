@@ -140,3 +140,17 @@ def test_a_file_that_would_unpack_past_the_limit(path):
         archive.getinfo("padding").file_size = 2**30
     with pytest.raises(ValueError, match="size limit"):
         hd.load(path)
+
+
+def test_a_private_file_stays_private(result, path):
+    path.chmod(0o600)
+    result.save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_only_a_file_is_replaced(result, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    for target in (tmp_path, pipe):
+        with pytest.raises(FileExistsError, match="Give the name of a file"):
+            result.save(target)
+    assert pipe.is_fifo()
