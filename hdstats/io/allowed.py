@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hdstats.formula.functions import FUNCTIONS
 
@@ -38,6 +39,8 @@ LIBRARY: dict[str, Callable[..., Any]] = {
     **{name: function for name, function in FUNCTIONS.items() if callable(function) and name not in ("Q", "contr")},
     **{f"np.{name}": function for name, function in vars(np).items() if isinstance(function, np.ufunc)},
     **{f"np.{name}": getattr(np, name) for name in _NUMPY.split()},
+    "np.linalg.norm": np.linalg.norm,
+    **{f"pd.{name}": getattr(pd, name) for name in ("cut", "isna", "notna", "to_numeric")},
     **{f"contr.{name}": getattr(FUNCTIONS["contr"], name) for name in _CONTRASTS.split()},
     **{name: getattr(builtins, name) for name in _PYTHON.split()},
 }

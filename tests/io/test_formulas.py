@@ -40,6 +40,7 @@ TERMS = [
     "I(site.map(CODES.get)) + I(dose.apply(lambda v: max(v, 2))) + I([v * v for v in g0])",
     "I((day - START).dt.days) + I(day.dt.month == 2)",
     "I(dose > SETTINGS.cutoff) + numpy.cos(g0 * math.pi) + log1p(dose) + np.maximum.reduce([g1, g2])",
+    "pd.cut(dose, [0, 2, 3, 9]) + pd.to_numeric(age) + np.linalg.norm(cbind(g0, g1), axis=1)",
     "I(age - EARLIER['age'].mean())",
 ]
 

@@ -18,7 +18,7 @@ from hdstats.io.release_0_1 import data
 from hdstats.io.release_0_1.stored import Builder, Builders, Stored, called
 
 _NAMED = "formula.expressions._Named"  # a module, or one of the formula functions
-_RENAMED = {"factor": "C", "numpy": "np"}  # `factor` was another name of `C`
+_RENAMED = {"factor": "C", "numpy": "np", "pandas": "pd"}  # `factor` was another name of `C`
 _CONSTANTS = {
     **{f"np.{name}": getattr(np, name) for name in ("e", "euler_gamma", "inf", "nan", "newaxis", "pi")},
     **{f"math.{name}": getattr(math, name) for name in ("e", "inf", "nan", "pi", "tau")},
