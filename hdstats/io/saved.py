@@ -26,7 +26,7 @@ _NEED_DATA = """
     clusters contrast controls debiased diagnose duality_gap fdr fittedvalues imputed inclusion_probabilities
     outliers path pattern penalty penalty_weights plot plot_forest plot_random_effects plot_residuals plot_trajectories
     plot_tuning predict_interval refit resid row_weights scores selected_groups sequence stability test_terms tuning
-    labels n_missing without_candidates
+    chosen_by labels n_missing without_candidates
 """
 
 
@@ -232,6 +232,13 @@ class SavedResult(_SavedFit):
     def summary_frame(self) -> pd.DataFrame:
         """The summary's table of estimates, unrounded."""
         return self._frame.copy()
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name in ("bse", "conf_int", "pvalues", "tvalues", "zvalues"):
+                raise NeedsDataError("This fit has no tests, because its data chose its columns. Save its refit().")
+            return super().__getattr__(name)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -117,6 +117,9 @@ def test_what_needs_the_data_says_so(tmp_path):
     for name in ("refit", "fdr", "resid", "fittedvalues", "path", "diagnose", "predict_interval", "predict"):
         with pytest.raises(hd.io.NeedsDataError, match="training data"):
             getattr(loaded, name)()
+    for name in ("bse", "pvalues", "conf_int", "chosen_by"):
+        with pytest.raises(hd.io.NeedsDataError, match=r"Save its refit|Fit the model again"):
+            getattr(loaded, name)
     with pytest.raises(AttributeError, match="Only a mixed model"):
         _ = loaded.cov_re
     assert_series_equal(pickle.loads(pickle.dumps(result)).predict(NEW), result.predict(NEW))
