@@ -45,7 +45,7 @@ def large_path() -> Race:
     y = 0.5 * X[:, :20].sum(axis=1) + np.sum(Z * rng.normal(size=(500, 2))[groups], axis=1) + rng.normal(size=3000)
 
     def path_of(build: Callable[[], Model]) -> tuple[float, float]:
-        lambdas = np.geomspace(1, 0.1, 50) * path_strategy(build().problem).walker.top
+        lambdas = np.geomspace(1, 0.1, 50) * path_strategy(build().problem).path_solver.top
         return timed(lambda: build().fit_path(lambdas), 5)[0], np.nan
 
     mixed = path_of(lambda: hd.LMM(y, X, groups, Z, penalty="lasso"))

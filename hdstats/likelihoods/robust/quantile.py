@@ -22,7 +22,7 @@ _FIRST_SLACK, _GAP_SLACK = 0.3, 30  # the violation that an early round may leav
 class QuantileRegression(Robust):
     """rho is the check loss over the normal density at the quantile, which gives it a mean curvature near 1.
 
-    So the solver's objective is `lambda_unit` times the user's, and SCAD curvatures where it does under least squares.
+    So the solver's objective is `lambda_unit` times the user's, and SCAD bends where it does under least squares.
     """
 
     q: float
