@@ -30,6 +30,7 @@ nav:
       - how-to/outliers.md
       - how-to/large-data.md
       - how-to/genotypes.md
+      - how-to/validate.md
       - how-to/predict.md
       - how-to/save.md
       - how-to/report.md
@@ -70,6 +71,7 @@ nav:
           - methods/mixed-models.md
           - methods/criteria.md
           - methods/cross-validation.md
+          - methods/prediction.md
           - methods/slope.md
           - methods/adjusted-tests.md
           - methods/fdr.md

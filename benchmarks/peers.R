@@ -36,6 +36,19 @@ peers <- list(
     run <- timed(function() cv.glmnet(data$X, data$y, lambda = data$lambdas, thresh = job$tol, maxit = 1e7))
     list(seconds = run$seconds)
   },
+  held_out_glmnet = function() {
+    suppressMessages(library(glmnet))
+    set.seed(job$seed)
+    eta <- numeric(length(data$y))
+    seconds <- 0
+    for (fold in unique(data$folds)) {
+      held <- data$folds == fold
+      spent <- system.time(fit <- cv.glmnet(data$X[!held, ], data$y[!held], family = job$family))
+      seconds <- seconds + spent[["user.self"]] + spent[["sys.self"]]
+      eta[held] <- predict(fit, data$X[held, ], s = "lambda.min")
+    }
+    list(seconds = seconds, eta = eta)
+  },
   lme4 = function() {
     suppressMessages(library(lme4))
     table <- as.data.frame(data)

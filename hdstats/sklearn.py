@@ -1,5 +1,6 @@
 """scikit-learn estimators, for pipelines and searches. ``import hdstats`` does not load this module."""
 
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, fields, is_dataclass, replace
 from typing import Any, Self
 
@@ -13,8 +14,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hdstats._typing import Floats, Mask
-from hdstats.models import GLM, LM, LMM
+from hdstats.likelihoods.glm.response import RareClassError
+from hdstats.models import GLM, LM, LMM, Model
 from hdstats.penalties import Penalty, as_penalty
+from hdstats.results import AveragedResult, Result
 from hdstats.tuning import CrossValidation, Rule, as_rule
 
 __all__ = ["PenalizedClassifier", "PenalizedRegressor"]
@@ -36,7 +39,7 @@ class _SparseModelName(str):
 class _Penalized(SelectorMixin, BaseEstimator):
     """The parameters that both estimators share, and their translation for a model."""
 
-    penalty: str | Penalty | None = "scad"
+    penalty: str | Penalty | None = "auto"
     _: KW_ONLY
     lam: float | None = None
     select: str | Rule | None = None
@@ -67,7 +70,7 @@ class _Penalized(SelectorMixin, BaseEstimator):
         for name, read in _NESTED.items():
             if settings := {key.partition("__")[2]: nested[key] for key in nested if key.startswith(name)}:
                 given = getattr(self, name)
-                owner: Any = None if given is None else read(given)
+                owner: Any = None if given in (None, "auto") else read(given)
                 known = [each.name for each in fields(owner)] if is_dataclass(owner) else []
                 if unknown := [key for key in settings if key not in known]:
                     raise ValueError(f"{name}={given!r} has no setting {unknown[0]!r}. Its settings are {known}.")
@@ -79,9 +82,23 @@ class _Penalized(SelectorMixin, BaseEstimator):
         return self._read_new(X)[:, self.get_support()]
 
     def _get_support_mask(self) -> Mask:
-        """The columns in the model, or in any class's: those selected, and the unpenalized ones."""
+        """The columns in the model, or in any class's: those selected, and the unpenalized ones.
+
+        An average may use every column, so its lasso selects for it.
+        """
         check_is_fitted(self)
-        return np.count_nonzero(np.atleast_2d(self.coef_), axis=0) > 0
+        results = self.result_ if isinstance(self.result_, list) else [self.result_]
+        sparse = [each.members["Lasso"] if isinstance(each, AveragedResult) else each for each in results]
+        return np.count_nonzero([self._coefficients(each)[1] for each in sparse], axis=0) > 0
+
+    @property
+    def _averages(self) -> bool:
+        return self.penalty == "auto" and self.lam is None and self.select is None
+
+    def _fit_model(self, model: Model[Any], select: str | Rule | None) -> Result:
+        if self._averages:
+            return model.fit(goal="predict", select=select, tol=self.tol, seed=self.seed)
+        return model.fit(self.lam, select=select, tol=self.tol, seed=self.seed)
 
     def _read_training(self, X: Any, y: Any, **checks: Any) -> tuple[Any, np.ndarray]:
         # Results keep X, so it must be ours.
@@ -99,7 +116,7 @@ class _Penalized(SelectorMixin, BaseEstimator):
         are_counts = self.weighting == "auto" and weights is not None and (weights == np.rint(weights)).all()
         repeats = self.weighting == "frequency" or are_counts
         return {
-            "penalty": self.penalty,
+            **({} if self.penalty == "auto" else {"penalty": self.penalty}),
             "unpenalized": self.unpenalized,
             "penalty_weights": self.penalty_weights,
             "intercept": self.fit_intercept,
@@ -118,7 +135,8 @@ class PenalizedRegressor(RegressorMixin, _Penalized):
     Parameters
     ----------
     penalty : str, hdstats.penalties.Penalty or None
-        None gives an ordinary fit.
+        "auto" gives ``fit(goal="predict")``, an average of the cross-validated lasso, elastic net and ridge; or, beside
+        `lam` or `select`, the models' default penalty. None gives an ordinary fit.
     lam : float, optional
         The penalty's level, on glmnet's scale. By default `select` chooses it.
     select : str or hdstats.tuning.Rule, optional
@@ -139,13 +157,14 @@ class PenalizedRegressor(RegressorMixin, _Penalized):
     ----------
     coef_ : ndarray of shape (n_features,)
     intercept_, lam_ : float
+        An average has no single lambda, so its `lam_` is NaN.
     result_ : Result
-        The fit itself, with ``summary()``, ``refit()`` and the rest.
+        The fit itself, with ``summary()`` and the rest.
 
     Examples
     --------
     >>> X = np.random.default_rng(0).normal(size=(60, 200))
-    >>> PenalizedRegressor().fit(X, 3 * X[:, 7] + np.sin(np.arange(60))).coef_.nonzero()
+    >>> PenalizedRegressor(select="ebic").fit(X, 3 * X[:, 7] + np.sin(np.arange(60))).coef_.nonzero()
     (array([7]),)
     """
 
@@ -154,7 +173,7 @@ class PenalizedRegressor(RegressorMixin, _Penalized):
         X, y = self._read_training(X, y, y_numeric=True)
         options = self._options(_read_weights(sample_weight, y))
         model = LM(y, X, **options) if groups is None else LMM(y, X, _read_groups(groups, y), **options)
-        self.result_ = model.fit(self.lam, select=self.select, tol=self.tol, seed=self.seed)
+        self.result_ = self._fit_model(model, self.select)
         self.intercept_, self.coef_ = self._coefficients(self.result_)
         self.lam_, self._is_mixed = self.result_.lam, groups is not None
         return self
@@ -169,12 +188,11 @@ class PenalizedRegressor(RegressorMixin, _Penalized):
         return self.result_.predict(X, groups=_read_groups(groups, X)).to_numpy(copy=True)
 
 
-@dataclass(eq=False, repr=False)
 class PenalizedClassifier(ClassifierMixin, _Penalized):
     """Penalized logistic regression: one model for two classes, or else one for each class against the rest.
 
-    The parameters are those of `PenalizedRegressor`. The default penalty is the lasso, whose estimates stay
-    finite where the classes can be separated.
+    The parameters are those of `PenalizedRegressor`. Beside `lam` or `select`, the penalty "auto" is the lasso, whose
+    estimates stay finite where the classes can be separated.
 
     Attributes
     ----------
@@ -189,11 +207,9 @@ class PenalizedClassifier(ClassifierMixin, _Penalized):
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(200, 50))
     >>> y = np.where(2 * X[:, 7] + rng.logistic(size=200) > 0, "ill", "well")
-    >>> PenalizedClassifier().fit(X, y).result_.selected
+    >>> PenalizedClassifier("lasso").fit(X, y).result_.selected
     ['x7']
     """
-
-    penalty: str | Penalty | None = "lasso"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit. With ``groups``, lambda is chosen by cross-validation on whole groups."""
@@ -206,8 +222,7 @@ class PenalizedClassifier(ClassifierMixin, _Penalized):
         select = self.select if groups is None else self._grouped_rule(_read_groups(groups, y))
         options = self._options(weights)
         results = [
-            GLM(y == label, X, "binomial", **options).fit(self.lam, select=select, tol=self.tol, seed=self.seed)
-            for label in (classes[1:] if len(classes) == 2 else classes)
+            self._fit_class(X, y == label, options, select) for label in (classes[1:] if len(classes) == 2 else classes)
         ]
         self.classes_, self.result_ = classes, results[0] if len(results) == 1 else results
         self.intercept_, self.coef_ = map(np.array, zip(*map(self._coefficients, results), strict=True))
@@ -230,6 +245,15 @@ class PenalizedClassifier(ClassifierMixin, _Penalized):
         if scores.ndim == 1:
             return expit(np.column_stack([-scores, scores]))
         return np.exp(log_softmax(log_expit(scores), axis=1))
+
+    def _fit_class(self, X: Any, y: Mask, options: dict[str, Any], select: str | Rule | None) -> Result:
+        """A class with one independent row cannot be cross-validated. By default it gets the lasso's own rule."""
+        if self._averages:
+            with suppress(RareClassError):
+                return self._fit_model(GLM(y, X, "binomial", **options), select)
+        options = {"penalty": "lasso"} | options
+        model = GLM(y, X, "binomial", **options)
+        return model.fit(self.lam, select=select, tol=self.tol, seed=self.seed)
 
     def _grouped_rule(self, groups: np.ndarray) -> str | Rule | None:
         if self.lam is not None or self.penalty is None:  # nothing is tuned

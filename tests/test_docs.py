@@ -107,6 +107,10 @@ def outliers(data, outliers, **_):
     assert set(outliers.rows) == set(data.index[:10])
 
 
+def validate(report, **_):
+    assert report.scores.at["R2", "gain lower"] > 0.2
+
+
 # What each page's prose says of its output.
 TUTORIALS = (clinical, expression, fdr)
 GUIDES = (
@@ -121,6 +125,7 @@ GUIDES = (
     missing_values,
     abslope,
     outliers,
+    validate,
 )
 CLAIMS = {
     f"docs/{folder}/{check.__name__.replace('_', '-')}.md": check

@@ -29,6 +29,16 @@ def test_scikit_learns_own_checks(estimator):
     check_estimator(estimator, on_skip=None)
 
 
+@pytest.mark.parametrize(
+    ("kind", "y", "family"), [(PenalizedRegressor, Y, "gaussian"), (PenalizedClassifier, Y > 0, "binomial")]
+)
+def test_the_default_is_made_for_prediction_and_selects_by_its_lasso(kind, y, family):
+    ours, expected = kind().fit(X, y), hd.GLM(y, X, family).fit(goal="predict")
+    assert_allclose(ours.coef_.ravel(), expected.params[1:])
+    assert list(ours.get_feature_names_out()) == expected.members["Lasso"].selected
+    assert kind(select="ebic").fit(X, y).result_.selected == kind("scad").fit(X, y).result_.selected == ["a", "c"]
+
+
 def test_it_loads_on_first_use():
     code = "import sys, hdstats; assert 'sklearn' not in sys.modules; hdstats.sklearn.PenalizedRegressor()"
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -51,7 +61,7 @@ def test_weights(unit, weighting, nobs):
 
 
 def test_groups_give_the_mixed_model():
-    ours = pickle.loads(pickle.dumps(PenalizedRegressor(unpenalized=["f"]).fit(X, Y, groups=GROUPS)))
+    ours = pickle.loads(pickle.dumps(PenalizedRegressor(select="ebic", unpenalized=["f"]).fit(X, Y, groups=GROUPS)))
     expected = hd.lmm("y ~ . + (1 | g)", X.assign(y=Y, g=GROUPS), unpenalized="f").fit()
     assert_allclose([ours.intercept_, *ours.coef_], expected.params)
     assert_allclose(ours.predict(X, groups=GROUPS), expected.fittedvalues)
@@ -72,7 +82,7 @@ def test_probabilities_are_one_against_the_rest(cuts):
 
 
 def test_the_classifier_cross_validates_whole_groups():
-    ours = PenalizedClassifier().fit(X, Y > 0, sample_weight=GROUPS > 0, groups=GROUPS)
+    ours = PenalizedClassifier("lasso").fit(X, Y > 0, sample_weight=GROUPS > 0, groups=GROUPS)
     expected = hd.GLM(Y[5:] > 0, X[5:], "binomial", penalty="lasso")
     assert_allclose(ours.lam_, expected.fit(select=hd.tuning.CrossValidation(groups=GROUPS[5:])).lam)
     with pytest.raises(ValueError, match="cannot use groups"):
@@ -103,7 +113,7 @@ def test_feature_selection_is_the_models_own(kind, size, expected):
 
 
 def test_a_selector_in_a_pipeline_keeps_tiny_and_unpenalized_coefficients():
-    pipeline = make_pipeline(PenalizedRegressor(unpenalized=["f"]), LinearRegression()).fit(1e9 * X, Y)
+    pipeline = make_pipeline(PenalizedRegressor("scad", unpenalized=["f"]), LinearRegression()).fit(1e9 * X, Y)
     assert_allclose(pipeline[-1].coef_, LinearRegression().fit(1e9 * X[["a", "c", "f"]], Y).coef_)
 
 

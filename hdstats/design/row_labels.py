@@ -32,11 +32,11 @@ def row_codes(name: str, labels: Any, index: pd.Index) -> Indices:
     return level_codes(name, subject_labels(Labels(name, values), in_a_formula=False), values)
 
 
-def read_clusters(design: Design, cluster: Any) -> Indices | None:
+def read_clusters(design: Design, cluster: Any, name: str = "cluster") -> Indices | None:
     """Read ``cluster=``: a label for each row, or the name of a mixed model's grouping factor."""
     if not isinstance(cluster, str):
-        return None if cluster is None else row_codes("cluster", cluster, design.index)
+        return None if cluster is None else row_codes(name, cluster, design.index)
     for random in design.random:
         if random.factor == cluster:
             return random.codes
-    raise ValueError(f"cluster names no grouping factor of this model. Pass the column itself, as data[{cluster!r}].")
+    raise ValueError(f"{name} names no grouping factor of this model. Pass the column itself, as data[{cluster!r}].")

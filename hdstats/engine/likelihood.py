@@ -127,6 +127,11 @@ class Likelihood(ABC):
         """Each row's weight in that mean."""
         return self.sample.precision
 
+    def efficiencies(self, losses: Floats) -> Floats:
+        """The least of some held-out losses over each, on a scale like that of squared error."""
+        losses = np.maximum(losses, 1e-300)
+        return losses.min() / losses
+
     def conjugate_gap(self, fit: Fit, factor: float) -> float:
         """The loss's part of the duality gap, where the dual point is the residual times a factor; NaN if unknown."""
         return np.nan

@@ -10,6 +10,7 @@ from hdstats.io.saved import (
     SavedRefit,
     SavedResult,
     SavedTables,
+    SavedValidation,
 )
 
 __all__ = [
@@ -22,5 +23,6 @@ __all__ = [
     "SavedRefit",
     "SavedResult",
     "SavedTables",
+    "SavedValidation",
     "load",
 ]

@@ -15,12 +15,21 @@ from hdstats.io import fits, reports
 from hdstats.io.archive import RefusedFileError, file_type, read_document, to_bytes, write_atomically
 from hdstats.io.expressions import Functions
 from hdstats.io.record import Fields, Record
-from hdstats.io.saved import Saved, SavedMixture, SavedOrdinary, SavedOutliers, SavedRefit, SavedResult, SavedTables
+from hdstats.io.saved import (
+    Saved,
+    SavedMixture,
+    SavedOrdinary,
+    SavedOutliers,
+    SavedRefit,
+    SavedResult,
+    SavedTables,
+    SavedValidation,
+)
 from hdstats.io.subjects import Privacy
 from hdstats.io.values import UnsavableError
 from hdstats.mixtures.result import MixtureResult
 from hdstats.planning import Plan
-from hdstats.results import Diagnosis, FDRReport, OutlierReport, Result
+from hdstats.results import Diagnosis, FDRReport, OutlierReport, Result, Validation
 from hdstats.results.protocol import BaseResult
 
 Loaded: TypeAlias = (
@@ -36,6 +45,8 @@ Loaded: TypeAlias = (
     | Diagnosis
     | Scan
     | Plan
+    | Validation
+    | SavedValidation
 )
 
 _WRITERS: dict[str, tuple[tuple[type, ...], Callable[[Any, Fields, Privacy], Fields]]] = {  # the first that fits
@@ -47,6 +58,7 @@ _WRITERS: dict[str, tuple[tuple[type, ...], Callable[[Any, Fields, Privacy], Fie
     "diagnosis": ((Diagnosis,), reports.write_diagnosis),
     "scan": ((Scan,), reports.write_scan),
     "plan": ((Plan,), reports.write_plan),
+    "validation": ((Validation, SavedValidation), reports.write_validation),
     "tables": ((BaseResult, SavedTables), reports.write_tables),
 }
 _REPORT_READERS: dict[str, Callable[[Record], Loaded]] = {
@@ -56,6 +68,7 @@ _REPORT_READERS: dict[str, Callable[[Record], Loaded]] = {
     "diagnosis": reports.read_diagnosis,
     "scan": reports.read_scan,
     "plan": reports.read_plan,
+    "validation": reports.read_validation,
     "tables": reports.read_tables,
 }
 

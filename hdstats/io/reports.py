@@ -6,13 +6,14 @@ import pandas as pd
 
 from hdstats.beyond.graphs.report import EdgeReport
 from hdstats.diagnostics.records import Condition, PatternCondition
+from hdstats.families import Family
 from hdstats.genetics.scan import Scan
 from hdstats.io.record import Fields, Record
-from hdstats.io.saved import SavedOutliers, SavedTables
+from hdstats.io.saved import SavedOutliers, SavedTables, SavedValidation
 from hdstats.io.subjects import Privacy
 from hdstats.io.summaries import read_facts, read_summary, write_summary
 from hdstats.planning import Plan
-from hdstats.results import Diagnosis, FDRReport, OutlierReport
+from hdstats.results import Diagnosis, FDRReport, OutlierReport, Validation
 from hdstats.results.protocol import BaseResult
 
 
@@ -132,6 +133,27 @@ def write_plan(report: Plan, contents: Fields, privacy: Privacy) -> Fields:
 def read_plan(record: Record) -> Plan:
     table = record.table("table", "power", "power SE", "FDR", "FDR SE")
     return Plan(record.get("q", float), record.get("replicates", int), table)
+
+
+def write_validation(report: Validation | SavedValidation, contents: Fields, privacy: Privacy) -> Fields:
+    fields = {"scores": report.scores, "summary": write_summary(report.summary()), "predictions": None}
+    if privacy.admits("out-of-fold predictions", isinstance(report, Validation)):
+        assert isinstance(report, Validation)
+        fields |= {"predictions": report.predictions, "response": contents["response"], "alpha": report.alpha}
+        fields["family"] = {"name": report.family.name, "link": report.family.link, "alpha": report.family.alpha}
+    return fields
+
+
+def read_validation(record: Record) -> Validation | SavedValidation:
+    scores = record.table("scores", "estimate", "lower", "upper", "baseline", "gain", "gain lower", "gain upper")
+    summary = read_summary(record.record("summary"))
+    if not record.has("predictions"):
+        return SavedValidation(("out-of-fold predictions",), summary, (), scores)
+    each = record.record("family")
+    family = Family(each.get("name", str), each.get("link", str), each.optional("alpha", float))
+    predictions = record.table("predictions", "observed", "predicted", "baseline", "fold", "weight")
+    described = record.get("response", str), tuple(summary.facts), tuple(summary.notes)
+    return Validation(family, record.get("alpha", float), predictions, scores, *described)
 
 
 def write_tables(result: BaseResult | SavedTables, contents: Fields, privacy: Privacy) -> Fields:

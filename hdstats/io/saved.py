@@ -26,7 +26,7 @@ _NEED_DATA = """
     clusters contrast controls debiased diagnose duality_gap fdr fittedvalues imputed inclusion_probabilities
     outliers path pattern penalty penalty_weights plot plot_forest plot_random_effects plot_residuals plot_trajectories
     plot_tuning predict_interval refit resid row_weights scores selected_groups sequence stability test_terms tuning
-    chosen_by labels n_missing without_candidates
+    averaging chosen_by labels members n_missing without_candidates
 """
 
 
@@ -116,6 +116,24 @@ class SavedOutliers(Saved):
         raise withheld_error("The flagged rows are single patients")
 
     rows = shifts = table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SavedValidation(Saved):
+    """A validation that was saved without its rows."""
+
+    _scores: pd.DataFrame
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        return self._scores.copy()
+
+    @property
+    def predictions(self) -> NoReturn:
+        raise withheld_error("Out-of-fold predictions describe single patients")
+
+    def plot(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise withheld_error("The plots draw single patients")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -147,7 +147,7 @@ class MixturePathSolver:
         # The user's folds and groups label all rows, outliers included.
         groups = None if rule.groups is None else row_codes("groups", rule.groups, index)
         problem = replace(self.problem, likelihood=bound.likelihood).clustered("groups", groups)
-        n_folds, folds = rule.assign(problem, seed, index)
+        n_folds, folds = rule.assign(problem.sample, seed, index)
         held_out = [fold if kept is None else fold[kept] for fold in map(folds, range(n_folds))]
         held_out = list(filter(np.any, held_out))
         if (n_folds := len(held_out)) == 1:

@@ -1,8 +1,9 @@
 """Fitting, for every kind of model."""
 
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Generic, Self, overload
+from typing import Any, Generic, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
@@ -12,16 +13,20 @@ from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.design import Design, find_groups, interactions
+from hdstats.design.row_labels import read_clusters, row_codes
 from hdstats.engine import Problem, SolutionPath, solve_all, solve_path
 from hdstats.likelihoods.mixed import refuse_spanned_effects
 from hdstats.likelihoods.specification import BoundModel, Specification
+from hdstats.models.goals import Goal, is_default_penalty, rule_for
+from hdstats.models.outer_folds import cross_validated
 from hdstats.models.units import with_shared_rows
 from hdstats.penalties import Grouped, Penalty, Sorted, as_penalty
-from hdstats.results import OrdinaryResult, Path, PenalizedResult
+from hdstats.results import AveragedResult, OrdinaryResult, Path, PenalizedResult, Result, Validation
+from hdstats.results.averaged import averaged_result
 from hdstats.results.ordinary import ordinary_estimate
 from hdstats.results.penalized import check_solvable, chosen_result, result_at
 from hdstats.storage import Storage
-from hdstats.tuning import FDRCalibration, RefitCache, Rule, as_rule
+from hdstats.tuning import CrossValidation, FDRCalibration, RefitCache, Rule, as_rule
 
 # The type of ``penalty=``, which tells a type checker what `fit` returns.
 Penalized = TypeVar("Penalized", bound=str | Penalty | None, default=str)
@@ -131,6 +136,7 @@ class Model(BaseModel[Penalized]):
     def fit(  # type: ignore[overload-overlap]
         self: "Model[None]",
         *,
+        goal: Goal = ...,
         sigma: float | None = ...,
         reml: bool | None = ...,
         use_t: bool = ...,
@@ -142,6 +148,7 @@ class Model(BaseModel[Penalized]):
         self,
         lam: float | None = ...,
         *,
+        goal: Literal["select"] = ...,
         select: str | Rule | None = ...,
         tol: float | None = ...,
         seed: int = ...,
@@ -149,11 +156,25 @@ class Model(BaseModel[Penalized]):
         reml: bool | None = ...,
     ) -> PenalizedResult: ...
 
+    @overload
+    def fit(
+        self,
+        lam: float | None = ...,
+        *,
+        goal: Goal,
+        select: str | Rule | None = ...,
+        tol: float | None = ...,
+        seed: int = ...,
+        sigma: float | None = ...,
+        reml: bool | None = ...,
+    ) -> AveragedResult | PenalizedResult: ...
+
     @serial_blas()
     def fit(
         self,
         lam: float | None = None,
         *,
+        goal: Goal = "select",
         select: str | Rule | None = None,
         tol: float | None = None,
         seed: int = 0,
@@ -161,13 +182,16 @@ class Model(BaseModel[Penalized]):
         reml: bool | None = None,
         use_t: bool = True,
         cluster: Any = None,
-    ) -> OrdinaryResult | PenalizedResult:
+    ) -> OrdinaryResult | PenalizedResult | AveragedResult:
         """Fit the model, choosing lambda unless it is given.
 
         Parameters
         ----------
         lam : float, optional
             The penalty's level, on glmnet's scale: it is added to the mean loss.
+        goal : {"select", "predict"}
+            "predict" tunes for held-out loss. With the default penalty it averages the cross-validated lasso,
+            elastic net and ridge into one linear model; a named penalty is cross-validated.
         select : str or hdstats.tuning.Rule, optional
             "ebic", "hbic", "bic", "aic", "cp", "cv", "cv1se", "loo" or "fdr". The default is "ebic"; or "cv"
             for a penalty that never selects, and "fdr" for SLOPE.
@@ -187,9 +211,10 @@ class Model(BaseModel[Penalized]):
 
         Returns
         -------
-        PenalizedResult, or OrdinaryResult with ``penalty=None``
+        PenalizedResult, or OrdinaryResult with ``penalty=None``, or AveragedResult
         """
         bound, seed = self._bound.with_reml(reml), check_count("seed", seed, 0)
+        select = rule_for(goal, self._penalty, lam, select)
         lam = self._check_lam(lam, select)
         if self._penalty is None:
             bound, use_t = bound.clustered(cluster), check_flag("use_t", use_t)
@@ -210,12 +235,72 @@ class Model(BaseModel[Penalized]):
         if lam is None:
             rule = as_rule(self._penalty.default_rule if select is None else select)
             problem = self._problem(tol)
+            if goal == "predict" and is_default_penalty(self._penalty):
+                assert isinstance(rule, CrossValidation)
+                return averaged_result(bound.on(problem), problem, rule, seed)
             if not rule.needs_path:
                 return chosen_result(bound.on(problem), RefitCache(problem, ()), rule, seed, None)
             path = solve_path(problem, largest=rule.largest_support(problem))
             return self._path(bound, problem, path).select(rule, seed=seed)
         problem = self._problem(tol, lam)
         return result_at(bound.on(problem), problem, lam, seed, None)
+
+    @serial_blas()
+    def validate(
+        self,
+        lam: float | None = None,
+        *,
+        goal: Goal = "select",
+        select: str | Rule | None = None,
+        folds: Any = 10,
+        groups: Any = None,
+        alpha: float = 0.05,
+        tol: float | None = None,
+        seed: int = 0,
+        sigma: float | None = None,
+        reml: bool | None = None,
+    ) -> Validation:
+        """Repeat `fit` without each fold of whole subjects, and score its predictions of them.
+
+        Each fold has its own standardizing, imputation, pilot fits, tuning and selection. Keywords that are not
+        listed here are those of `fit`.
+
+        Parameters
+        ----------
+        folds : int or array_like
+            The number of outer folds (fewer if there are fewer subjects), or each row's fold.
+        groups : array_like or str, optional
+            Each row's subject or centre, or the name of a grouping factor, to keep whole in the outer folds. By
+            default those of a `CrossValidation` rule, or else the model's own subjects.
+        alpha : float
+            Intervals have the level 1 - alpha.
+        seed : int
+            For the outer folds, and for each fit.
+        """
+        seed, alpha = check_count("seed", seed, 0), check_number("alpha", alpha, above=0, below=1)
+        self._check_lam(lam, rule_for(goal, self._penalty, lam, select))
+        bound = (with_shared_rows(self._bound) if self._penalty is None else self._bound).with_reml(reml)
+        if groups is None and isinstance(select, CrossValidation):
+            groups = select.groups
+        if isinstance(groups, str):
+            groups = read_clusters(bound.design, groups, "groups")
+        outer = CrossValidation(
+            folds, groups=None if groups is None else row_codes("groups", groups, bound.design.index)
+        )
+
+        def analysis(part: BoundModel, rule: str | Rule | None) -> Result:
+            model = copy(self)
+            Model._move_to(model, part)
+            return model.fit(lam, goal=goal, select=rule, tol=tol, seed=seed, sigma=sigma)
+
+        return cross_validated(bound, analysis, select, outer, seed, alpha)
+
+    def _move_to(self, part: BoundModel) -> None:
+        """Make a copy of the model one on some of its rows, which has seen no pilot fit."""
+        self._bound = part
+        vars(self).pop("_piloted_problem", None)
+        if self._penalty is not None:
+            self.problem = replace(self.problem, likelihood=part.likelihood)
 
     @serial_blas()
     def fit_path(self, lambdas: Any = None, *, tol: float | None = None) -> Path:

@@ -1,5 +1,6 @@
 """Immutable results. Every pandas object that they hand out is a fresh copy."""
 
+from hdstats.results.averaged import AveragedResult
 from hdstats.results.base import Result
 from hdstats.results.comparison import compare
 from hdstats.results.diagnosis import Diagnosis
@@ -9,8 +10,10 @@ from hdstats.results.outliers import OutlierReport
 from hdstats.results.path import Path
 from hdstats.results.penalized import PenalizedResult
 from hdstats.results.refit import Refit
+from hdstats.results.validation import Validation
 
 __all__ = [
+    "AveragedResult",
     "Diagnosis",
     "FDRReport",
     "OrdinaryResult",
@@ -19,5 +22,6 @@ __all__ = [
     "PenalizedResult",
     "Refit",
     "Result",
+    "Validation",
     "compare",
 ]

@@ -11,7 +11,7 @@ from hdstats._checks import check_count, check_flag
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats
 from hdstats.design.row_labels import row_codes
-from hdstats.engine import Problem, solve_path
+from hdstats.engine import Problem, Sample, solve_path
 from hdstats.exceptions import warn_not_converged
 from hdstats.tuning.folds import Folds, Units
 from hdstats.tuning.refits import RefitCache
@@ -48,7 +48,7 @@ class CrossValidation(Rule):
         clusters = None if self.groups is None else row_codes("groups", self.groups, index)
         problem = refits.problem.clustered("groups", clusters)
         sample, lambdas = problem.sample, np.array([fit.lam for fit in refits.fits])
-        n_folds, folds = self.assign(problem, seed, index)
+        n_folds, folds = self.assign(sample, seed, index)
         outcomes = map_fits(partial(_held_out, problem, lambdas), map(folds, range(n_folds)), n_folds, sample.X.cells)
         losses = np.array([loss for loss, _ in outcomes])
         for fold, (_, failure) in enumerate(outcomes, start=1):
@@ -69,8 +69,8 @@ class CrossValidation(Rule):
     def describe(self, n_folds: int, means: Floats) -> str:
         return f"{n_folds}-fold CV, one SE" if self.one_se and np.isfinite(means).any() else f"{n_folds}-fold CV"
 
-    def assign(self, problem: Problem, seed: int, index: pd.Index) -> tuple[int, Folds]:
-        sample, units = problem.sample, Units(problem.sample)
+    def assign(self, sample: Sample, seed: int, index: pd.Index) -> tuple[int, Folds]:
+        units = Units(sample)
         if np.ndim(self.folds) == 0:
             n_folds = min(self.folds, units.count)
             folds = units.deal(n_folds, np.random.default_rng(seed))

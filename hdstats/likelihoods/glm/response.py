@@ -14,6 +14,10 @@ from hdstats.design.text import refuse_missing_markers
 Classes = tuple[Any, Any]
 
 
+class RareClassError(ValueError):
+    """One fold holds all the rows of a class."""
+
+
 class Counts(Response):
     def effective_size(self, weights: Floats) -> float:
         return float(weights @ self.y)
@@ -50,7 +54,7 @@ class Binomial(Response):
     def check_folds(self, folds: Iterable[Floats]) -> None:
         cases = np.array([[fold @ self.y, fold @ (1 - self.y)] for fold in folds])
         if np.count_nonzero(cases, axis=0).min() < 2:
-            raise ValueError(
+            raise RareClassError(
                 "Cross-validation needs each class in at least two folds, but the classes have "
                 f"{cases[:, 0].sum():g} and {cases[:, 1].sum():g} rows, and one lies in a single fold."
             )

@@ -110,6 +110,10 @@ class Mixed(WithEffects, Gaussian):
         total = log_determinant - self.log_precision + rss / variance
         return float(np.log(2 * np.pi * variance)) + total / self.sample.nobs
 
+    def efficiencies(self, losses: Floats) -> Floats:
+        """This loss is the logarithm of a variance, plus a constant."""
+        return np.exp(losses.min() - losses)
+
     def evaluate(self, eta: Floats, nuisance: Nuisance, df: float) -> tuple[Likelihoods, float]:
         rss, log_determinant = self._deviance_and_determinant(eta, nuisance)
         llf = self.log_likelihood(rss, self.sample.nobs, log_determinant)
