@@ -46,11 +46,12 @@ def true_scores(y: np.ndarray, eta: np.ndarray, family: str) -> dict[str, float]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=150)
-    rows, runs = [], parser.parse_args().runs
+    parser.add_argument("--seed", type=int, default=2)
+    rows, options = [], parser.parse_args()
     warnings.simplefilter("ignore", hd.ConvergenceWarning)
     for name, (family, visits, size, lam) in DESIGNS.items():
-        rng = np.random.default_rng(1)
-        for _ in range(runs):
+        rng = np.random.default_rng(options.seed)
+        for _ in range(options.runs):
             y, X, subjects = draw(rng, SUBJECTS, family, visits, size)
             model = build(y, X, subjects, family, lam)
             report, new = model.validate(lam), draw(rng, NEW_SUBJECTS, family, visits, size)

@@ -107,7 +107,10 @@ class HeldOut:
         own, null = (self.scoring_family.deviances(self.y, self._predictors(each), 0) for each in (means, constant))
         (loss, of_loss), (total, of_total) = self._log_mean(own), self._log_mean(null)
         ratio, factor = loss / total, np.exp(self._margin(of_loss - of_total))
-        return Score(1 - ratio, ratio * (of_total - of_loss), 1 - ratio * factor, 1 - ratio / factor, 1)
+        # The mean of these rows fits them better than the population's does, by a share chi-squared(1) / subjects.
+        # Influences miss this second-order error, which is one-sided: it only lowers the score.
+        optimism = np.exp(float(special.chdtri(1, self.alpha)) / self.n_subjects)
+        return Score(1 - ratio, ratio * (of_total - of_loss), 1 - ratio * factor, 1 - ratio / factor / optimism, 1)
 
     def _ranked_by_fold(self, means: Floats) -> list[tuple[Indices, Indices, Floats, Floats]]:
         """Each fold's rows, their ranks among its distinct predictions, and the cases and controls at each rank."""

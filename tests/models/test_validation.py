@@ -101,6 +101,15 @@ def test_a_perfect_auc_has_an_interval():
     assert 0.85 < report.scores.at["AUC", "lower"] < 0.99
 
 
+def test_the_interval_for_r2_covers_that_of_a_constant_prediction():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(60):
+        report = hd.LM(rng.normal(size=50), rng.normal(size=(50, 2)), penalty="lasso").validate(lam=10, folds=5)
+        truth = -np.mean(report.predictions["predicted"] ** 2)  # for a standard normal response
+        covered.append(report.scores.at["R2", "lower"] <= truth <= report.scores.at["R2", "upper"])
+    assert np.mean(covered) >= 0.9
+
+
 def test_frequency_weights_are_repeated_rows():
     data, options = (
         DATA.assign(n=np.resize([1, 3, 2], 120), k=np.arange(120) % 4),
