@@ -31,17 +31,17 @@ def analyse(cell: Trial | Sham, planted: bool, seed: int, run: int) -> dict[str,
     with warnings.catch_warnings(action="ignore", category=hd.ConvergenceWarning):
         result = replicate.model.fit()
         table = result.refit().summary_frame().dropna()
-        discoveries = None if replicate.signals is None else set(result.fdr(Q).discoveries)
+        sets = None if replicate.signals is None else result.fdr(Q).sets
     rejected, lower, upper = table["P adjusted"] < ALPHA, table.iloc[:, -2], table.iloc[:, -1]
     agrees = table["coef"].between(lower, upper) & (rejected == ((lower > 0) | (upper < 0)))
     outcome = {"incoherent": float(not agrees.all()), "not converged": float(not result.converged)}
     outcome |= {
         label: float(rejected.get(name, False)) for label, name in zip(LEVELS, replicate.null_terms, strict=False)
     }
-    if replicate.signals is not None and discoveries is not None:
+    if replicate.signals is not None and sets is not None:
         outcome["selected"] = len(set(result.selected) - replicate.signals)
-        outcome["FDR"] = len(discoveries - replicate.signals) / max(len(discoveries), 1)
-        outcome["found"] = len(discoveries & replicate.signals)
+        hits = [len(replicate.signals.intersection(each)) for each in sets]
+        outcome["FDR"], outcome["found"] = hits.count(0) / max(len(hits), 1), sum(hits)
     return outcome
 
 

@@ -70,6 +70,10 @@ class Trial:
             factor = (0.7 * (arm[:: self.visits] - 0.5) * 2 + rng.normal(scale=0.7, size=self.subjects))[subject]
             X.iloc[:, -100:] += 0.5 * factor[:, None]
             eta += X.iloc[:, -100:].to_numpy().sum(axis=1) / 100
+        if self.errors == "hidden batch":  # it shifts a third of the columns and, beside any signals, the response
+            batch = (rng.permutation(self.subjects) % 2 - 0.5)[subject]
+            X += np.outer(batch, rng.normal(scale=1.5, size=X.shape[1]) * (rng.uniform(size=X.shape[1]) < 1 / 3))
+            eta += 2 * batch * planted
         effects = self._effects(rng, list(X.columns[:-100] if self.errors == "confounded" else X.columns), planted)
         for name, effect in effects.items():
             eta += effect * ((X[name] - X[name].mean()) / X[name].std()).to_numpy() * (time if self.by_time else 1)
@@ -130,8 +134,10 @@ class Trial:
 
     def _effects(self, rng: np.random.Generator, names: list[str], planted: bool) -> dict[str, float]:
         """Of a size that is found in some runs and missed in others."""
-        chosen = rng.choice([name for name in names if not name.startswith("site")], 3 * planted, replace=False)
+        count = 50 if self.errors == "50 weak effects" else 3
+        chosen = rng.choice([name for name in names if not name.startswith("site")], count * planted, replace=False)
         scale = {"gaussian": 1.0, "binomial": 1.5}.get(self.family, 0.6) * min((50 / self.subjects) ** 0.5, 1.5)
+        scale *= (3 / count) ** 0.5
         sizes = [scale * (0.4 if name.startswith("lab") and self.family == "gaussian" else 1) for name in chosen]
         return {str(name): size * rng.choice([-1, 1]) for name, size in zip(chosen, sizes, strict=True)}
 
@@ -259,6 +265,10 @@ def grid(files: list[str]) -> dict[str, list[Trial | Sham]]:
                     Trial(70, genes=1000, source=source, random="none"),
                     Trial(50, 3, genes=500, source=source),
                     Trial(60, genes=500, source=source, random="none", family="binomial"),
+                    *(
+                        Trial(70, genes=1000, source=source, random="none", errors=errors)
+                        for errors in ("heavy tails", "50 weak effects", "hidden batch")
+                    ),
                 )
             ),
         ],
@@ -276,6 +286,7 @@ def grid(files: list[str]) -> dict[str, list[Trial | Sham]]:
             Trial(60, genes=300, random="none", errors="unequal variances"),
             Trial(50, 3, genes=100, labs=100, errors="heavy tails"),
             Trial(50, 5, genes=100, labs=100, random="slope", errors="dropout"),
+            Trial(100, genes=300, random="none", errors="hidden batch"),
             Trial(100, genes=300, random="none", errors="confounded"),
             Trial(60, 3, genes=300, errors="confounded"),
         ],

@@ -14,8 +14,6 @@ from common import conclude
 from fdr_designs import DESIGNS
 from joblib import Parallel, delayed
 
-from hdstats.inference.discoveries import default_method
-
 Q, METHODS = 0.1, ("debiased", "split", "knockoff", "slope", "marginal")
 LEAST_POWER = {"independent": 0.8, "trial, three genes": 1.4 / 3}
 
@@ -28,17 +26,16 @@ def covered(limits: pd.DataFrame, truth: pd.Series) -> pd.Series:
 def replicate(design: str, seed: int) -> dict[str, float]:
     model, truth = DESIGNS[design](seed)
     result, signals, outcome = model.fit(seed=seed), set(truth.index[truth != 0]), {}
-    default = default_method(result._setting(None)[1])
-    for method in METHODS:
+    for method in ("default", *METHODS):
         try:
-            found = set(result.fdr(Q, method).discoveries)
+            sets = result.fdr(Q, None if method == "default" else method).sets
         except ValueError as error:
             if "cannot keep its level" not in str(error):
                 raise
             continue
-        outcome[f"{method} false"] = len(found - signals) / max(len(found), 1)
-        outcome[f"{method} power"] = len(found & signals) / len(signals) if signals else np.nan
-    outcome |= {f"default {figure}": outcome[f"{default} {figure}"] for figure in ("false", "power")}
+        hits = [len(signals.intersection(each)) for each in sets]
+        outcome[f"{method} false"] = hits.count(0) / max(len(hits), 1)
+        outcome[f"{method} power"] = sum(hits) / len(signals) if signals else np.nan
     nulls = list(truth.index[truth == 0][:10])  # the first lie beside a signal
     inside = covered(result.debiased([*sorted(signals), *nulls]), truth)
     refit = result.refit()

@@ -88,7 +88,7 @@ def plan(
     replicates: int = 50,
     q: float = 0.1,
     method: str | None = None,
-    penalty: Any = "scad",
+    penalty: Any = "subset",
     seed: int = 0,
     **settings: Any,
 ) -> Plan:
@@ -157,11 +157,13 @@ def _replicate(
     build: Callable[..., Any] = glmm if "|" in study.formula else glm
     try:
         result = build(study.formula, study.data, study.family, penalty=penalty, unpenalized=study.unpenalized).fit()
-        found, failed, refusal = (result.fdr(q, method).discoveries, result.selected), not result.converged, None
+        found = result.fdr(q, method).sets, [[name] for name in result.selected]
+        failed, refusal = not result.converged, None
     except ValueError as error:
         found, failed, refusal = ([], []), True, str(error)
     shares = []
-    for named in found:
-        true = len(set(named) & set(study.signals))
-        shares += [true / len(study.signals) if study.signals else np.nan, 1 - true / len(named) if named else 0.0]
+    for sets in found:
+        hits = [len(set(each) & set(study.signals)) for each in sets]
+        power = sum(hits) / len(study.signals) if study.signals else np.nan
+        shares += [power, hits.count(0) / max(len(hits), 1)]
     return [*shares, float(failed)], refusal

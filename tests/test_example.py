@@ -13,7 +13,7 @@ EXAMPLE = Path(__file__).parents[1] / "examples" / "pbc_mixed_model.py"
 def test_pbc_mixed_model(capsys):
     script = runpy.run_path(str(EXAMPLE), run_name="__main__")
     printed, result = capsys.readouterr().out, script["result"]
-    for words in ("SCAD", "EBIC", "312", "trt:years", "Random effects", "P>|z|", "P adjusted"):
+    for words in ("Subset", "EBIC", "312", "trt:years", "Random effects", "P>|z|", "P adjusted"):
         assert words in printed
     assert result.converged
     assert "log(ast)" in result.selected

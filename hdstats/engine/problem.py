@@ -59,8 +59,17 @@ class Problem:
     def largest_support(self) -> int:
         """The largest size that a criterion may choose: beyond, a refit mostly fits noise."""
         n = min(self.sample.n_rows, self.sample.n_units)
-        is_tall = self.n_penalized < self.room and not self.likelihood.few_clusters
-        return _support_cap(self.room, is_tall, n / np.log(max(n, 3)))
+        return _support_cap(self.room, self.is_tall, n / np.log(max(n, 3)))
+
+    @property
+    def is_tall(self) -> bool:
+        """Whether even all the candidates could not fit the data exactly."""
+        return self.n_penalized < self.room and not self.likelihood.few_clusters
+
+    @property
+    def default_rule(self) -> str:
+        """EBIC-R guards against interpolation. Where there can be none, it would only lose strong signals."""
+        return "ebic" if self.penalty.default_rule == "ebicr" and self.is_tall else self.penalty.default_rule
 
     @property
     def room(self) -> int:
@@ -74,6 +83,15 @@ class Problem:
 
     def is_too_large(self, support: Indices) -> bool:
         """Whether a criterion could not judge these columns: in all, or in one stratum of the covariance."""
+        if (key := support.tobytes()) not in self._too_large:
+            self._too_large[key] = self._is_too_large(support)
+        return self._too_large[key]
+
+    @cached_property
+    def _too_large(self) -> dict[bytes, bool]:
+        return {}
+
+    def _is_too_large(self, support: Indices) -> bool:
         if self.size(support) > self.largest_support or len(support) > max(self.room / 2, self.largest_support):
             return True
         return any(len(support) > cap and each.count(support) > cap for each, cap in self._stratum_caps)

@@ -6,12 +6,29 @@ on the path, by a corrected gain of 2, and 2 gamma log p for each further candid
 gains that much less than once in ten.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from hdstats._typing import Floats
 from hdstats.inference.directions import SharedDirections
 from hdstats.inference.wald import WaldTests
-from hdstats.tuning import EBIC, RefitCache, best_position
+from hdstats.tuning import EBIC, Choice, LikelihoodCriterion, RefitCache, best_position
+
+_UNCONFIRMED = (
+    "A larger model had a better {}, but was passed over: its gain is within what noise gives, once the test "
+    "allows for few subjects and for a wrong covariance."
+)
+
+
+def confirmed_choice(rule: LikelihoodCriterion, refits: RefitCache) -> Choice:
+    """Only EBIC claims to keep out noise, so the other criteria's choices stand."""
+    scores = rule.scores(refits)
+    confirmed = confirmed_scores(rule, refits) if isinstance(rule, EBIC) else scores
+    choice = rule.choose_by(refits, confirmed)
+    if scores.min() < confirmed.min():
+        return replace(choice, notes=(*choice.notes, _UNCONFIRMED.format(rule.name)))
+    return choice
 
 
 def confirmed_scores(rule: EBIC, refits: RefitCache, margin: float = 0) -> Floats:

@@ -1,4 +1,4 @@
-"""Discoveries at a false discovery rate, by five methods. One that cannot hold for a design refuses it."""
+"""Discoveries of single columns at a false discovery rate. A method that cannot hold for a design refuses it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -163,8 +163,19 @@ METHODS: dict[str, Callable[[DoubleSelection, float, int, LeastSquares], Discove
 }
 
 
+def refusal_of_sets(controls: DoubleSelection) -> str | None:
+    """Why the posterior of the support would be wrong for this model, if so."""
+    if controls.problem.sample.missing is not None:
+        return "its sampler would take imputed values as observed"
+    if controls.problem.likelihood.tests.bounds_residuals:
+        return "its sampler has no robust loss"
+    return None
+
+
 def default_method(controls: DoubleSelection) -> str:
     """Adjusting for close neighbours leaves a debiased test too little power to pay for all the candidates."""
     if controls.uses_all_columns:
         return "debiased"
+    if refusal_of_sets(controls) is None:
+        return "sets"
     return "debiased" if controls.nodewise.is_affordable and not assumptions.has_close_neighbours(controls) else "split"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -160,6 +161,11 @@ class DoubleSelection:
     def is_planned(self, tested: Indices) -> bool:
         """Whether these are unpenalized terms. The intercept is whatever the other coefficients make it."""
         return not self.problem.penalty_weights[tested].any() and tested.max() >= self.problem.sample.intercept
+
+    @cached_property
+    def found_sets(self) -> dict[tuple[float, int], Any]:
+        """By level and seed, what `find_sets` has found. A refit's summary and an FDR report share it."""
+        return {}
 
     @cached_property
     def _factors(self) -> dict[bytes, Floats]:

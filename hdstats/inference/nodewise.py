@@ -96,7 +96,15 @@ class NodewiseSelection:
     @cached_property
     def redundant(self) -> Indices:
         """The candidates that only repeat unpenalized columns, which have the prior claim."""
-        return self.candidates[np.isinf(self._lengths(self.problem.unpenalized))]
+        return self.candidates[np.isinf(self._own_lengths)]
+
+    def correlations(self, X: Floats) -> Floats:
+        """Those of each of X's columns with the candidates, beside the unpenalized ones. The design is not copied."""
+        return self._products(self.beside(self.problem.unpenalized, X).T) / self._own_lengths
+
+    @cached_property
+    def _own_lengths(self) -> Floats:
+        return self._lengths(self.problem.unpenalized)
 
     def _search_in_place(self, others: Indices, columns: Indices) -> list[Indices]:
         """Search beside some columns, with no copy of the design."""

@@ -13,9 +13,9 @@ _POWERS = {"CR2": 0.5, "CR3": 1.0}  # of (I - H)^-1
 _SLIGHT = 0.01  # of a typical subject's squared influence
 
 
-def summing(subjects: Indices) -> sparse.csr_array:
+def summing(subjects: Indices) -> sparse.csc_array:
     """The matrix that adds up each subject's rows."""
-    return sparse.csr_array((np.ones(len(subjects)), (subjects, np.arange(len(subjects)))))
+    return sparse.csc_array((np.ones(len(subjects)), subjects, np.arange(len(subjects) + 1)))
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Sandwich:
         return cls(basis, enlarged @ to_coefficients, residuals, subjects, basis @ to_coefficients)
 
     @cached_property
-    def _add(self) -> sparse.csr_array:
+    def _add(self) -> sparse.csc_array:
         return summing(np.arange(len(self.basis)) if self.subjects is None else self.subjects)
 
     def _scores(self, contrasts: Floats) -> Floats:

@@ -29,7 +29,7 @@ from hdstats.io.subjects import Privacy
 from hdstats.io.values import UnsavableError
 from hdstats.mixtures.result import MixtureResult
 from hdstats.planning import Plan
-from hdstats.results import Diagnosis, FDRReport, OutlierReport, Result, Validation
+from hdstats.results import Diagnosis, FDRReport, OutlierReport, Result, SetReport, Validation
 from hdstats.results.protocol import BaseResult
 
 Loaded: TypeAlias = (
@@ -52,6 +52,7 @@ Loaded: TypeAlias = (
 _WRITERS: dict[str, tuple[tuple[type, ...], Callable[[Any, Fields, Privacy], Fields]]] = {  # the first that fits
     "regression": ((Result, SavedResult), fits.write_regression),
     "mixture": ((MixtureResult, SavedMixture), fits.write_mixture),
+    "sets": ((SetReport,), reports.write_sets),
     "fdr": ((FDRReport,), reports.write_fdr),
     "edges": ((EdgeReport,), reports.write_edges),
     "outliers": ((OutlierReport, SavedOutliers), reports.write_outliers),
@@ -62,6 +63,7 @@ _WRITERS: dict[str, tuple[tuple[type, ...], Callable[[Any, Fields, Privacy], Fie
     "tables": ((BaseResult, SavedTables), reports.write_tables),
 }
 _REPORT_READERS: dict[str, Callable[[Record], Loaded]] = {
+    "sets": reports.read_sets,
     "fdr": reports.read_fdr,
     "edges": reports.read_edges,
     "outliers": reports.read_outliers,

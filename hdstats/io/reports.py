@@ -8,12 +8,13 @@ from hdstats.beyond.graphs.report import EdgeReport
 from hdstats.diagnostics.records import Condition, PatternCondition
 from hdstats.families import Family
 from hdstats.genetics.scan import Scan
+from hdstats.io.archive import RefusedFileError
 from hdstats.io.record import Fields, Record
 from hdstats.io.saved import SavedOutliers, SavedTables, SavedValidation
 from hdstats.io.subjects import Privacy
 from hdstats.io.summaries import read_facts, read_summary, write_summary
 from hdstats.planning import Plan
-from hdstats.results import Diagnosis, FDRReport, OutlierReport, Validation
+from hdstats.results import Diagnosis, FDRReport, OutlierReport, SetReport, Validation
 from hdstats.results.protocol import BaseResult
 
 
@@ -43,6 +44,18 @@ def read_fdr(record: Record) -> FDRReport:
         record.get("estimated_by", str),
         tuple(record.items("identifiers", str)),
     )
+
+
+def write_sets(report: SetReport, contents: Fields, privacy: Privacy) -> Fields:
+    return write_fdr(report, contents, privacy) | {"sets": report.set_table, "converged": report.converged}
+
+
+def read_sets(record: Record) -> SetReport:
+    members = record.table("candidates", "probability", "set")["set"]
+    table = record.table("sets", "estimate", "size", "correlation", "probability", "q-value")
+    if members[members > 0].value_counts().sort_index().tolist() != table["size"].tolist():
+        raise RefusedFileError("is damaged: the sizes of its sets are not those of their members.")
+    return SetReport(**vars(read_fdr(record)), converged=record.get("converged", bool), _set_table=table)
 
 
 def write_edges(report: EdgeReport, contents: Fields, privacy: Privacy) -> Fields:

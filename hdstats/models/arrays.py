@@ -35,7 +35,7 @@ class LM(Model[Penalized]):
         y: Any,
         X: Any,
         *,
-        penalty: Penalized = "scad",  # type: ignore[assignment]
+        penalty: Penalized = "subset",  # type: ignore[assignment]
         loss: Any = "squared",
         intercept: bool = True,
         standardize: bool = True,
@@ -60,7 +60,7 @@ class GLM(Model[Penalized]):
         *,
         link: str | None = None,
         overdispersion: bool = True,
-        penalty: Penalized = "scad",  # type: ignore[assignment]
+        penalty: Penalized = "subset",  # type: ignore[assignment]
         intercept: bool = True,
         standardize: bool = True,
         hierarchy: bool = False,
@@ -93,7 +93,7 @@ class LMM(Model[Penalized]):
         *,
         covariance: str = "unstructured",
         reml: bool = True,
-        penalty: Penalized = "scad",  # type: ignore[assignment]
+        penalty: Penalized = "subset",  # type: ignore[assignment]
         intercept: bool = True,
         standardize: bool = True,
         hierarchy: bool = False,
@@ -121,7 +121,7 @@ class GLMM(Model[Penalized]):
         covariance: str = "unstructured",
         quadrature: int | None = None,
         reml: bool = True,
-        penalty: Penalized = "scad",  # type: ignore[assignment]
+        penalty: Penalized = "subset",  # type: ignore[assignment]
         intercept: bool = True,
         standardize: bool = True,
         hierarchy: bool = False,

@@ -233,7 +233,7 @@ class Model(BaseModel[Penalized]):
                 )
             select = FDRCalibration(sigma)
         if lam is None:
-            rule = as_rule(self._penalty.default_rule if select is None else select)
+            rule = as_rule(self.problem.default_rule if select is None else select)
             problem = self._problem(tol)
             if goal == "predict" and is_default_penalty(self._penalty):
                 assert isinstance(rule, CrossValidation)

@@ -22,7 +22,7 @@ def lm(
     formula: str,
     data: Any,
     *,
-    penalty: Penalized = "scad",  # type: ignore[assignment]
+    penalty: Penalized = "subset",  # type: ignore[assignment]
     loss: Any = "squared",
     standardize: bool = True,
     hierarchy: bool = False,
@@ -79,7 +79,7 @@ def glm(
     *,
     link: str | None = None,
     overdispersion: bool = True,
-    penalty: Penalized = "scad",  # type: ignore[assignment]
+    penalty: Penalized = "subset",  # type: ignore[assignment]
     standardize: bool = True,
     hierarchy: bool = False,
     **data_options: Unpack[DataOptions],
@@ -109,7 +109,7 @@ def lmm(
     *,
     covariance: str = "unstructured",
     reml: bool = True,
-    penalty: Penalized = "scad",  # type: ignore[assignment]
+    penalty: Penalized = "subset",  # type: ignore[assignment]
     standardize: bool = True,
     hierarchy: bool = False,
     **data_options: Unpack[DataOptions],
@@ -147,7 +147,7 @@ def glmm(
     covariance: str = "unstructured",
     quadrature: int | None = None,
     reml: bool = True,
-    penalty: Penalized = "scad",  # type: ignore[assignment]
+    penalty: Penalized = "subset",  # type: ignore[assignment]
     standardize: bool = True,
     hierarchy: bool = False,
     **data_options: Unpack[DataOptions],

@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-from hdstats.penalties import SCAD, Penalty
+from hdstats.penalties import Penalty, Subset
 from hdstats.tuning import CrossValidation, LeaveOneOut, Rule, as_rule
 
 Goal = Literal["select", "predict"]
 
 
 def is_default_penalty(penalty: Penalty) -> bool:
-    return type(penalty) is SCAD and penalty == SCAD()
+    return penalty == Subset()
 
 
 def rule_for(goal: Goal, penalty: Penalty | None, lam: float | None, select: str | Rule | None) -> str | Rule | None:

@@ -2,11 +2,24 @@
 
 from hdstats.penalties.base import Penalty
 from hdstats.penalties.grouped import Grouped, GroupLasso, GroupMCP, GroupSCAD
-from hdstats.penalties.separable import L0, MCP, SCAD, SICA, Bridge, Concave, ElasticNet, Lasso, Ridge, Separable
+from hdstats.penalties.separable import (
+    L0,
+    MCP,
+    SCAD,
+    SICA,
+    Bridge,
+    Concave,
+    ElasticNet,
+    Lasso,
+    Ridge,
+    Separable,
+    Subset,
+)
 from hdstats.penalties.slope import SLOPE, GroupSLOPE, Sorted
 from hdstats.penalties.staged import AdaptiveLasso, RelaxedLasso, ThresholdedLasso
 
 BY_NAME: dict[str, type[Penalty]] = {
+    "subset": Subset,
     "lasso": Lasso,
     "ridge": Ridge,
     "elastic_net": ElasticNet,
@@ -59,6 +72,7 @@ __all__ = [
     "Ridge",
     "Separable",
     "Sorted",
+    "Subset",
     "ThresholdedLasso",
     "as_penalty",
 ]

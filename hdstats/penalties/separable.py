@@ -1,7 +1,7 @@
 """Penalties that add up one function of each standardized coefficient's magnitude t."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -93,6 +93,20 @@ class SCAD(Separable):
 
     def shape(self, response_scale: float = 1.0) -> shapes.Shape:
         return shapes.SCADShape(self.a)
+
+
+@dataclass(frozen=True)
+class Subset(SCAD):
+    """The columns that minimize the criterion, with unshrunken coefficients. It is the default.
+
+    A search finds them, starting from SCAD's path. That path is also what ``lam=`` and cross-validation use.
+    """
+
+    a: float = field(default=3.7, repr=False)
+
+    @property
+    def default_rule(self) -> str:
+        return "ebicr"
 
 
 @dataclass(frozen=True)

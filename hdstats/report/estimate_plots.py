@@ -65,6 +65,25 @@ def discoveries(candidates: pd.DataFrame, q: float, n_labels: int, ax: Axes | No
     return ax
 
 
+def sets(probabilities: list[pd.Series], q: float, ax: Axes | None) -> Axes:
+    """A bar for each set, in which each member's length is its probability of an effect."""
+    ax = prepare(ax, 7.2, 1.2 + 0.4 * max(len(probabilities), 2))
+    for row, members in enumerate(probabilities):
+        starts = members.cumsum() - members
+        ax.barh(row, members, left=starts, color=["C3"] + ["C0"] * (len(members) - 1), edgecolor="white", alpha=0.6)
+        for name, start, width in zip(literals(members.index), starts, members, strict=True):
+            if width > 0.018 * len(name) and len(members) > 1:
+                ax.text(start + width / 2, row, name, ha="center", va="center", fontsize="x-small")
+    leads = literals(members.index[0] for members in probabilities)
+    sizes = [f" or {len(members) - 1} more" if len(members) > 1 else "" for members in probabilities]
+    ax.set_yticks(range(len(leads)), [lead + size for lead, size in zip(leads, sizes, strict=True)])
+    ax.set(xlabel="probability of an effect, member by member", ylim=(max(len(leads), 1) - 0.4, -0.6))
+    ax.set_xlim(0, max([1, *(members.sum() for members in probabilities)]))
+    if not probabilities:
+        ax.text(0.5, 0.5, f"no set at FDR {q:g}", ha="center", va="center", transform=ax.transAxes)
+    return ax
+
+
 def caterpillar(effects: pd.Series, margins: Floats, label: str, factor: str, ax: Axes | None) -> Axes:
     """Subjects' effects in increasing order, each with its margin on both sides."""
     order, named = np.argsort(effects.to_numpy(), kind="stable"), len(effects) <= _MOST_NAMED_SUBJECTS

@@ -10,6 +10,7 @@ from hdstats.results.outliers import OutlierReport
 from hdstats.results.path import Path
 from hdstats.results.penalized import PenalizedResult
 from hdstats.results.refit import Refit
+from hdstats.results.sets import SetReport
 from hdstats.results.validation import Validation
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "PenalizedResult",
     "Refit",
     "Result",
+    "SetReport",
     "Validation",
     "compare",
 ]

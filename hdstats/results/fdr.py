@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hdstats._checks import check_count, check_number
-from hdstats.inference.discoveries import METHODS, default_method
+from hdstats._checks import check_count
+from hdstats.inference.discoveries import METHODS
 from hdstats.inference.double_selection import DoubleSelection
 from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.likelihoods.specification import BoundModel
@@ -75,7 +75,13 @@ class FDRReport(DiscoveryReport):
 
     @property
     def discoveries(self) -> list[str]:
-        return list(self.table.index)
+        """The columns that are discovered on their own."""
+        return list(self._candidates.index[self._candidates["q-value"] <= self.q])
+
+    @property
+    def sets(self) -> list[list[str]]:
+        """Disjoint lists of columns, each a claim that at least one of them matters. The FDR counts these."""
+        return [[name] for name in self.discoveries]
 
     def plot(self, ax: Axes | None = None, *, n_labels: int = 10) -> Axes:
         """Draw every candidate's evidence by rank, name the first `n_labels` discoveries, and return the axes."""
@@ -107,17 +113,9 @@ class FDRReport(DiscoveryReport):
         )
 
 
-def fdr_report(bound: BoundModel, controls: DoubleSelection, q: float, method: str | None, seed: int) -> FDRReport:
-    problem, q = controls.problem, check_number("q", q, above=0, below=1)
-    if method is not None and not (isinstance(method, str) and method in METHODS):
-        raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
-    if problem.n_penalized == 0:
-        raise ValueError("An FDR report needs penalized columns to choose from, but this model has none.")
-    method = method or default_method(controls)
-    found, columns = (
-        METHODS[method](controls, q, check_count("seed", seed, 0), Linear),
-        np.flatnonzero(problem.penalty_weights),
-    )
+def fdr_report(bound: BoundModel, controls: DoubleSelection, q: float, method: str, seed: int) -> FDRReport:
+    problem, found = controls.problem, METHODS[method](controls, q, seed, Linear)
+    columns = np.flatnonzero(problem.penalty_weights)
     estimates, estimated_by = found.estimates, "each column's own test"
     if estimates is None:
         estimates, estimated_by, chosen = (

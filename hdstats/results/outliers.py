@@ -136,7 +136,7 @@ def outlier_report(
 
 def _tuned(problem: Problem, index: pd.Index, seed: int) -> tuple[RefitCache, Fit]:
     """The fit that the penalty's default rule chooses."""
-    rule = as_rule(problem.penalty.default_rule)
+    rule = as_rule(problem.default_rule)
     fits = solve_path(problem, largest=rule.largest_support(problem)).fits if rule.needs_path else ()
     refits = RefitCache(problem, fits)
     choice = rule.choose(refits, seed, index)

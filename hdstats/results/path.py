@@ -31,7 +31,7 @@ class Path(BasePath[PenalizedResult]):
     @serial_blas()
     def select(self, rule: str | Rule | None = None, *, seed: int = 0) -> PenalizedResult:
         """The fit that a rule chooses: a name or an object of `hd.tuning`, by default the penalty's own."""
-        rule = as_rule(self._refits.problem.penalty.default_rule if rule is None else rule)
+        rule = as_rule(self._refits.problem.default_rule if rule is None else rule)
         return chosen_result(self._bound, self._refits, rule, check_count("seed", seed, 0), self)
 
     @property

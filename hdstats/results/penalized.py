@@ -11,23 +11,19 @@ from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.engine import Problem, Sorting, solve_all, solve_down_to
-from hdstats.inference.confirmation import confirmed_scores
+from hdstats.inference.confirmation import confirmed_choice
+from hdstats.inference.subset import best_subset
 from hdstats.likelihoods.specification import BoundModel
-from hdstats.penalties import Penalty
+from hdstats.penalties import Penalty, Subset
 from hdstats.report import Summary, Table, frame_table, listing, number
 from hdstats.results.diagnosis import Diagnosis, diagnosis
 from hdstats.results.ordinary import FIRTH_NOTE
 from hdstats.results.protocol import TunedResult
 from hdstats.results.selection import Selection
-from hdstats.tuning import EBIC, Choice, CriterionInputs, RefitCache, Rule
+from hdstats.tuning import EBIC, Choice, CriterionInputs, LikelihoodCriterion, RefitCache, Rule
 
 if TYPE_CHECKING:
     from hdstats.results.path import Path
-
-_UNCONFIRMED = (
-    "A larger model had a better EBIC, but was passed over: its gain is within what noise gives, once the test "
-    "allows for few subjects and for a wrong covariance."
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -185,7 +181,7 @@ class PenalizedResult(Selection, TunedResult):
 
     @property
     def _scored(self) -> tuple[Floats, list[int]]:
-        return self.path.lambdas, [len(support) for support in self._refits.supports]
+        return self.path.lambdas, [len(support) for support in self._tuned_refits.supports]
 
     @property
     def _size(self) -> str:
@@ -216,13 +212,17 @@ def check_solvable(problem: Problem, smallest_lambda: float) -> None:
 
 
 def chosen_result(bound: BoundModel, refits: RefitCache, rule: Rule, seed: int, path: "Path | None") -> PenalizedResult:
-    if isinstance(rule, EBIC):
-        choice = rule.choose_by(refits, confirmed_scores(rule, refits))
-        if choice.scores is not None and rule.scores(refits).min() < choice.scores.min():
-            choice = replace(choice, notes=(*choice.notes, _UNCONFIRMED))
-    else:
-        choice = rule.choose(refits, seed, bound.design.index)
-    return penalized_result(bound, choice.refits or refits, choice.position, seed, path, choice)
+    if not (isinstance(refits.problem.penalty, Subset) and isinstance(rule, LikelihoodCriterion) and rule.refit):
+        choice = (
+            confirmed_choice(rule, refits) if isinstance(rule, EBIC) else rule.choose(refits, seed, bound.design.index)
+        )
+        return penalized_result(bound, choice.refits or refits, choice.position, seed, path, choice)
+    # The path still gives the tuning curve, and the lambda at which its plots are marked.
+    on_path = rule.choose_by(refits, rule.scores(refits))
+    best, notes = best_subset(rule, refits)
+    choice = replace(on_path, rule=f"{rule.name}, by search", notes=notes, refits=refits)
+    unshrunk = RefitCache(refits.problem, (replace(best.fit, lam=refits.fits[on_path.position].lam),), known=[best])
+    return penalized_result(bound, unshrunk, 0, seed, path, choice)
 
 
 def result_at(bound: BoundModel, problem: Problem, lam: float, seed: int, path: "Path | None") -> PenalizedResult:

@@ -11,7 +11,9 @@ from hdstats._checks import check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.inference.debiased import Debiased
+from hdstats.inference.discoveries import default_method
 from hdstats.inference.selective import AdjustedTests, SelectiveTests
+from hdstats.inference.sets import find_sets, has_stand_ins
 from hdstats.inference.wald import Wald, WaldTests
 from hdstats.report import Summary, frame_table, listing
 from hdstats.results.ordinary import OrdinaryResult, interval_columns
@@ -29,6 +31,7 @@ class Refit(OrdinaryResult):
 
     _debiased: Debiased
     _counts: tuple[int, int]  # what was selected, and from how many
+    _seed: int = 0
 
     @cached_property
     def nominal(self) -> OrdinaryResult:
@@ -106,8 +109,25 @@ class Refit(OrdinaryResult):
         tables.append(frame_table("Selected terms", frame[~free]))
         if not controls.fixed:
             tables.append(frame_table("Textbook tests, which ignore selection", self.nominal.summary_frame(alpha)))
+            notes += self._set_notes()
         facts = [("Selected", str(len(self.selected)))]
         return self._summarize(f"refit by {self._method}", facts, tables, notes + self._fit_notes(), self.reml)
+
+    @serial_blas()
+    def _set_notes(self) -> list[str]:
+        """A selected column's own test may fail only because others could stand in for it."""
+        controls, columns = self._debiased.controls, self._fit.columns
+        doubtful = columns[(self._adjusted.pvalues > 0.05) & (controls.problem.penalty_weights[columns] > 0)]
+        if doubtful.size == 0 or default_method(controls) != "sets" or not has_stand_ins(controls, doubtful):
+            return []
+        notes = []
+        for members in (each.members for each in find_sets(controls, 0.1, self._seed).sets):
+            inside, names = self._names(np.intersect1d(doubtful, members)), listing(self._names(members), 8)
+            if inside and len(members) > 1:
+                notes.append(f"{listing(inside)}: at an FDR of 0.1, fdr() finds that at least one of {names} matters.")
+            elif inside:
+                notes.append(f"{names}: at an FDR of 0.1, fdr() discovers it on its own.")
+        return notes
 
     @property
     def _planned(self) -> Indices:

@@ -13,15 +13,17 @@ from hdstats._typing import Mask
 from hdstats.design import Coefficients, NotInModelError, interactions
 from hdstats.engine import Problem
 from hdstats.inference.debiased import Debiased
+from hdstats.inference.discoveries import METHODS, default_method
 from hdstats.inference.double_selection import DoubleSelection
 from hdstats.inference.selective import refuse_reused_rows
 from hdstats.inference.stability import selection_frequencies
 from hdstats.likelihoods.specification import BoundModel
-from hdstats.penalties import SCAD
+from hdstats.penalties import SCAD, Subset
 from hdstats.results.base import Result
 from hdstats.results.fdr import FDRReport, fdr_report
 from hdstats.results.ordinary import interval_columns, ordinary_estimate
 from hdstats.results.refit import Refit
+from hdstats.results.sets import set_report
 from hdstats.tuning import Choice, RefitCache
 
 
@@ -101,7 +103,9 @@ class Selection(Result):
         if data is not None:
             self._refuse_new_collinearity(bound, estimate.aliased)
         counts = problem.size(support), problem.n_candidates
-        refit = Refit(bound, estimate.fit, estimate, check_flag("use_t", use_t), Debiased(controls, sigma), counts)
+        refit = Refit(
+            bound, estimate.fit, estimate, check_flag("use_t", use_t), Debiased(controls, sigma), counts, self._seed
+        )
         return refit.warn_if_failed()
 
     @serial_blas()
@@ -115,14 +119,24 @@ class Selection(Result):
         Parameters
         ----------
         q : float
-        method : {"debiased", "split", "knockoff", "slope", "marginal"}, optional
-            The default is "debiased", or "split" if most columns have a correlation above 0.65 with another and
-            are too many to fit at once. A method that cannot keep its level for this design raises ValueError.
+        method : {"sets", "debiased", "split", "knockoff", "slope", "marginal"}, optional
+            The default, "sets", reports sets of correlated columns of which at least one matters. It is "debiased" if
+            all columns can be fitted at once; and that or "split" for a robust loss or imputed predictors. A method
+            that cannot keep its level for this design raises ValueError.
         seed : int, optional
-            For splits and knockoffs. By default that of `fit`.
+            For the sampler, splits and knockoffs. By default that of `fit`.
         cluster : array_like or str, optional
         """
-        return fdr_report(*self._setting(cluster), q, method, self._seed if seed is None else seed)
+        q, seed = check_number("q", q, above=0, below=1), check_count("seed", self._seed if seed is None else seed, 0)
+        if method is not None and not (isinstance(method, str) and method in ("sets", *METHODS)):
+            raise ValueError(f"method must be one of {', '.join(map(repr, ('sets', *METHODS)))}, not {method!r}.")
+        if self._problem.n_penalized == 0:
+            raise ValueError("An FDR report needs penalized columns to choose from, but this model has none.")
+        bound, controls = self._setting(cluster)
+        method = method or default_method(controls)
+        return (
+            set_report(bound, controls, q, seed) if method == "sets" else fdr_report(bound, controls, q, method, seed)
+        )
 
     @serial_blas()
     def debiased(self, columns: Any = None, *, alpha: float = 0.05, cluster: Any = None) -> pd.DataFrame:
@@ -197,6 +211,11 @@ class Selection(Result):
     def _problem(self) -> Problem:
         return self._refits.problem
 
+    @property
+    def _tuned_refits(self) -> RefitCache:
+        """Those of the path that was scored, which a searched fit does not lie on."""
+        return (self._choice and self._choice.refits) or self._refits
+
     @cached_property
     def _own_setting(self) -> tuple[BoundModel, DoubleSelection]:
         return self._setting_for(None if self._choice is None else self._choice.clusters)
@@ -210,8 +229,10 @@ class Selection(Result):
         overdispersed = problem.likelihood.tests.overdispersed_model
         if overdispersed is not None:
             problem = bound.specification.with_pilot(replace(problem, likelihood=overdispersed))
-        is_default = problem.penalty == SCAD() and problem.standardize and self._refits.on_default_grid
-        path = self._refits if is_default and overdispersed is None and cluster is None else None
+        refits = self._tuned_refits
+        is_default = problem.penalty in (SCAD(), Subset()) and problem.standardize and refits.on_default_grid
+        is_same = refits.problem is self._problem and overdispersed is None and cluster is None
+        path = refits if is_default and is_same else None
         lower_terms, randomization = interactions.lower_terms(bound.design), bound.design.randomization
         return bound, DoubleSelection(problem, lower_terms, default_path=path, randomization=randomization)
 

@@ -1,13 +1,14 @@
 """Rules that choose lambda. Pass one as ``select=``, or its name for its defaults."""
 
 from hdstats.tuning.calibration import FDRCalibration
-from hdstats.tuning.criteria import AIC, BIC, CRITERIA, EBIC, HBIC, Cp, LikelihoodCriterion
+from hdstats.tuning.criteria import AIC, BIC, CRITERIA, EBIC, EBICR, HBIC, Cp, LikelihoodCriterion
 from hdstats.tuning.cross_validation import CrossValidation, LeaveOneOut, mean_loss
 from hdstats.tuning.refits import CriterionInputs, RefitCache
 from hdstats.tuning.rule import Choice, Rule, best_position, last_minimum
 
 _BY_NAME: dict[str, Rule] = {
     "ebic": EBIC(),
+    "ebicr": EBICR(),
     "hbic": HBIC(),
     "bic": BIC(),
     "aic": AIC(),
@@ -31,4 +32,16 @@ def as_rule(rule: object) -> Rule:
     )
 
 
-__all__ = ["AIC", "BIC", "EBIC", "HBIC", "Cp", "CrossValidation", "FDRCalibration", "LeaveOneOut", "Rule", "as_rule"]
+__all__ = [
+    "AIC",
+    "BIC",
+    "EBIC",
+    "EBICR",
+    "HBIC",
+    "Cp",
+    "CrossValidation",
+    "FDRCalibration",
+    "LeaveOneOut",
+    "Rule",
+    "as_rule",
+]

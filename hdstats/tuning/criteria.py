@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_flag, check_number
-from hdstats._typing import Floats
+from hdstats._typing import Floats, Indices
 from hdstats.engine import Problem
 from hdstats.penalties import Sorted
 from hdstats.tuning.refits import CriterionInputs, RefitCache
@@ -81,11 +81,12 @@ class LikelihoodCriterion(Criterion):
         return [self.value(model, n) if model.size <= most else np.inf for model in models]
 
     def value(self, model: CriterionInputs, n: int) -> float:
-        """Columns that are constant in clusters gain from each of a cluster's rows, which at worst are one."""
-        d, units, llf = model.df + model.likelihoods.n_nuisance, model.n_units or n, model.likelihoods.criterion_llf
-        if model.n_units:
-            llf = model.within_llf + (llf - model.within_llf) * units / n
-        return self.complexity(units, max(model.n_candidates, 1), model.size, d) - 2 * llf
+        d = model.df + model.likelihoods.n_nuisance
+        return self.complexity(model.n_units or n, max(model.n_candidates, 1), model.size, d) - 2 * model.llf_by_unit(n)
+
+    def of_least_squares(self, shares: Floats, k: Indices | int, n: int, p: int) -> Floats:
+        """Its value, but for a constant, where k columns leave these shares of a normal response's squares."""
+        return n * np.log(shares) + k * self.complexity(n, p, 1, 1)
 
     @abstractmethod
     def complexity(self, n: int, p: int, k: float, d: float) -> float: ...
@@ -109,7 +110,7 @@ class BIC(LikelihoodCriterion):
 
 @dataclass(frozen=True)
 class EBIC(LikelihoodCriterion):
-    """BIC + 2 gamma k log p, the default rule.
+    """BIC + 2 gamma k log p, the default rule of a named penalty that selects.
 
     Parameters
     ----------
@@ -131,6 +132,32 @@ class EBIC(LikelihoodCriterion):
 
     def complexity(self, n: int, p: int, k: float, d: float) -> float:
         return d * math.log(n) + 2 * self.gamma * k * math.log(p)
+
+
+@dataclass(frozen=True)
+class EBICR(EBIC):
+    """EBIC - k log(2 pi) + (k + 2) G / n, where the selected columns lower -2 llf by G (Gohain and Jansson 2023).
+
+    The last term grows as a fit comes to interpolate, so that even a search of all supports keeps no noise. It is the
+    default rule of `hdstats.penalties.Subset` if the candidates outnumber the rows. Its parameters are `EBIC`'s.
+    """
+
+    @property
+    def name(self) -> str:
+        return super().name.replace("EBIC", "EBIC-R")
+
+    def complexity(self, n: int, p: int, k: float, d: float) -> float:
+        return super().complexity(n, p, k, d) - k * math.log(2 * math.pi)
+
+    def of_least_squares(self, shares: Floats, k: Indices | int, n: int, p: int) -> Floats:
+        return super().of_least_squares(shares, k, n, p) - (k + 2) * np.log(shares)
+
+    def score(self, models: list[CriterionInputs], refits: RefitCache) -> list[float]:
+        n, null, scores = refits.problem.sample.nobs, refits.null, super().score(models, refits)
+        gains = [2 * (model.llf_by_unit(n) - null.llf_by_unit(n)) / (model.n_units or n) for model in models]
+        return [
+            score + (model.size + 2) * max(gain, 0) for score, model, gain in zip(scores, models, gains, strict=True)
+        ]
 
 
 @dataclass(frozen=True)

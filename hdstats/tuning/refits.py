@@ -1,5 +1,6 @@
 """The fits of a path, with the likelihoods that criteria compare."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -28,15 +29,27 @@ class CriterionInputs:
     def of(cls, estimate: Estimate, size: int, n_candidates: int) -> "CriterionInputs":
         return cls(estimate.fit, estimate.likelihoods, estimate.scale, estimate.rank, size, n_candidates)
 
+    def llf_by_unit(self, n: int) -> float:
+        """Columns that are constant in clusters gain from each of a cluster's n rows, which at worst are one."""
+        llf = self.likelihoods.criterion_llf
+        return self.within_llf + (llf - self.within_llf) * self.n_units / n if self.n_units else llf
+
 
 class RefitCache:
     """Each distinct support is refitted once, and only if it is asked for."""
 
-    def __init__(self, problem: Problem, fits: tuple[Fit, ...], on_default_grid: bool = False) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        fits: tuple[Fit, ...],
+        on_default_grid: bool = False,
+        known: Iterable[CriterionInputs] = (),
+    ) -> None:
+        """`known` are refits that were made elsewhere."""
         self.problem, self.fits, self.on_default_grid = problem, fits, on_default_grid
         self.df = DegreesOfFreedom(problem)
         self.corrected_gains: dict[bytes, tuple[Floats, Floats]] = {}  # by support, what confirmation has found
-        self._refits: dict[bytes, CriterionInputs] = {}
+        self._refits = {problem.support(each.fit).tobytes(): each for each in known}
         self._within_llfs: dict[bytes, float] = {}
 
     @cached_property
@@ -64,6 +77,18 @@ class RefitCache:
 
     def at(self, position: int) -> CriterionInputs:
         return self.criterion_inputs(range(position, position + 1))[0]
+
+    @cached_property
+    def null(self) -> CriterionInputs:
+        """The model without candidates."""
+        return self.of_supports([self.problem.unpenalized[:0]], self.fits[0])[0]
+
+    def of_supports(self, supports: list[Indices], start: Fit) -> list[CriterionInputs]:
+        """Those of any supports, on the path or not."""
+        if missing := [support for support in supports if support.tobytes() not in self._refits]:
+            pool = self.problem.likelihood.pool(self.problem.with_unpenalized(np.unique(np.concatenate(missing))))
+            self._refits |= {support.tobytes(): self._of_refit(start, support, pool) for support in missing}
+        return [self._refits[support.tobytes()] for support in supports]
 
     def of_penalized(self, fit: Fit) -> CriterionInputs:
         problem = self.problem

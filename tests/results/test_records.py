@@ -40,7 +40,7 @@ def test_pickled_paths_refits_and_reports_still_work():
     intervals = refit.predict_interval(study.data)
     assert restored(refit).predict_interval(study.data).equals(intervals)
     assert restored(result.refit()).predict(cohort).equals(result.refit().predict(cohort))
-    assert restored(result.path).at(result.lam).predict(cohort).equals(result.predict(cohort))
+    assert restored(result.path).select().predict(cohort).equals(result.predict(cohort))
     assert str(restored(report)) == str(restored(result).fdr()) == str(report)
 
 

@@ -37,7 +37,7 @@ def test_facts(result):
     assert str(result.summary()) == text
     expected = {"Rows used": "154", "Rows dropped": "2", "Subjects": "52", "Converged": "yes"}
     assert {label: fact(text, label) for label in expected} == expected
-    assert "SCAD" in fact(text, "Penalty")
+    assert "Subset" in fact(text, "Penalty")
     assert "EBIC" in fact(text, "Chosen by")
     assert float(fact(text, "Lambda")) == pytest.approx(result.lam, rel=2e-3)
     for label in ("AIC", "BIC", "EBIC", "HBIC"):

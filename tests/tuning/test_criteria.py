@@ -104,11 +104,11 @@ def test_overdispersed_null_counts_select_next_to_nothing(family):
 
 def test_overdispersed_null_proportions_select_next_to_nothing():
     rng, false = np.random.default_rng(0), 0
-    for _ in range(5):
+    for _ in range(20):
         successes = rng.binomial(40, rng.beta(2, 3, 100))
         y = np.column_stack([successes, 40 - successes])
         false += len(hd.GLM(y, rng.normal(size=(100, 300)), "binomial").fit().selected)
-    assert false <= 1
+    assert false <= 3
 
 
 def test_every_column_can_win_when_there_are_few():

@@ -63,7 +63,8 @@ def test_rows_that_share_their_candidates_are_one_unit(visits, change):
     assert result.selected == result.fdr().discoveries == []
     assert "only 52 distinct" in " ".join(result.summary().as_text().split())
     assert "independent_rows=True" in result.summary().as_text()
-    assert len(hd.lm("y ~ .", data, unpenalized="treatment + time", independent_rows=True).fit().fdr().discoveries) > 2
+    vouched = hd.lm("y ~ .", data, unpenalized="treatment + time", independent_rows=True, penalty="scad").fit()
+    assert len(vouched.fdr(method="debiased").discoveries) > 2
 
 
 def test_a_column_that_varies_within_units_keeps_its_rows():

@@ -1,0 +1,208 @@
+"""Discoveries as sets of correlated columns, each a claim that at least one of its members matters.
+
+Sets grow from posterior samples of the support. A set's error is its chance of being false. Given the other columns of
+a sample, that is the smaller of its posterior probability of holding no effect, and of its best member's p-value times
+the number of candidates. The second keeps the power of Benjamini and Hochberg's procedure where effects are few.
+Both are then corrected by how a robust test in the real model compares with the working model's.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from hdstats._typing import Floats, Indices, Mask
+from hdstats.inference import wald
+from hdstats.inference.debiased import Debiased
+from hdstats.inference.double_selection import DoubleSelection
+from hdstats.inference.posterior import N_CHAINS, SupportPosterior
+
+LEAST_CORRELATION, LARGEST_SET = 0.5, 25
+_LEAST_PROBABILITY, _LEAST_GAIN = 0.03, 0.002  # of a lead column; and that a further member must add
+_LEAST_COVERAGE = 0.25  # a set that holds an effect in fewer of the samples is not worth its size
+_LARGEST_ERROR = 0.5  # sure sets would otherwise pay for one that is likelier false than true
+_PRECISION, _DOUBLINGS = 0.2, 3  # the Monte Carlo error allowed, over q; and how often the chains may double for it
+_TESTED = 100  # columns at a time, by their debiased tests
+_EXCESS_NOISE = 0.1  # about the variance of a design effect under the right model
+
+
+@dataclass(frozen=True)
+class ColumnSet:
+    members: Indices  # the lead first
+    least_correlation: float  # between any two, beside the unpenalized columns
+    error: float
+    estimate: float  # the lead's coefficient
+    qvalue: float = 1.0
+
+
+@dataclass(frozen=True)
+class FoundSets:
+    """The arrays have an entry for each candidate."""
+
+    sets: list[ColumnSet]
+    probabilities: Floats  # that the column has an effect
+    errors: Floats  # of the column on its own, were it reported; above q
+    converged: bool
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """For a set, in each state: the log odds that it holds an effect, and its best member's squared z-score."""
+
+    members: Indices  # positions in the working model
+    metrics: Indices  # the state's share of small effects
+    log_odds: Floats
+    squares: Floats
+
+    @classmethod
+    def of(cls, posterior: SupportPosterior, members: Indices, states: Indices | None = None) -> "_Evidence":
+        if states is None:
+            states = posterior.thinned
+        log_odds, shares = posterior.sampler.evidence(states, members)
+        df = posterior.model.df - states[:, 2] + np.isin(states[:, 3 : 3 + states[:, 2].max()], members).sum(axis=1) - 1
+        # Bartlett's chi-squared for a squared partial correlation
+        return cls(members, states[:, 0], log_odds, -np.maximum(df - 0.5, 0) * np.log1p(-np.minimum(shares, 1 - 1e-14)))
+
+    def errors(self, p: int, design_effects: Floats | None = None) -> Floats:
+        """One for each chain."""
+        effects = 1.0 if design_effects is None else design_effects[self.metrics]
+        excess = np.maximum(effects - 1, 0)  # the posterior errs on the safe side, so it takes only one beyond noise
+        loss = self.squares * (1 - 1 / (1 + excess**3 / (excess**2 + _EXCESS_NOISE))) / 2
+        bonferroni = p * special.erfc(np.sqrt(self.squares / effects / 2))
+        return np.minimum(special.expit(loss - self.log_odds), bonferroni).reshape(N_CHAINS, -1).mean(axis=1)
+
+
+def find_sets(controls: DoubleSelection, q: float, seed: int) -> FoundSets:
+    if (q, seed) not in controls.found_sets:
+        controls.found_sets[q, seed] = _find_sets(controls, q, seed)
+    return controls.found_sets[q, seed]
+
+
+def has_stand_ins(controls: DoubleSelection, columns: Indices) -> bool:
+    """Whether any of these candidates is correlated enough with another to share a set with it."""
+    correlations = np.abs(controls.nodewise.correlations(controls.problem.sample.gather(columns)))
+    return bool(np.any(np.sum(correlations >= LEAST_CORRELATION, axis=1) > 1))
+
+
+def _find_sets(controls: DoubleSelection, q: float, seed: int) -> FoundSets:
+    posterior, p = SupportPosterior(controls, seed), controls.problem.n_penalized
+    for doubling in range(_DOUBLINGS + 1):
+        if doubling:
+            posterior.extend()
+        held = posterior.inclusions()
+        found, alone = _grow_sets(posterior, held, q)
+        if converged := _chains_agree(np.reshape([each.errors(p) for each in found], (-1, N_CHAINS)), q):
+            break
+    model, probabilities = posterior.model, held.mean(axis=0)
+    factors = len(model.columns) + np.flatnonzero(probabilities[len(model.columns) :] > 0.5)
+    sets = []
+    for each, (effect, estimate) in zip(found, _design_effects(controls, posterior, found, factors), strict=True):
+        errors, Z = each.errors(p, effect), model.Z[:, each.members]
+        error = float(errors.mean() if converged else errors.max())  # of chains that disagree, the most doubtful
+        if len(each.members) == 1:
+            alone[each.members] = error
+        if error <= max(_LARGEST_ERROR, q):
+            sets.append(ColumnSet(model.columns[each.members], float(np.abs(Z.T @ Z).min()), error, estimate))
+    sets.sort(key=lambda each: each.error)
+    qvalues = _running_means(np.array([each.error for each in sets])).tolist()
+    reported = [replace(each, qvalue=value) for each, value in zip(sets, qvalues, strict=True) if value <= q]
+    if posterior.factors.size == 0:
+        likeliest = np.argsort(-probabilities[: len(model.columns)], kind="stable")
+        reported = _with_debiased(controls, reported, model.columns[likeliest], 1 - alone[likeliest], q)
+    # A column that is not reported on its own has no q-value within the level, whatever its posterior says.
+    alone = np.where(alone > q, alone, 1.0)
+    by_candidate, positions = np.zeros((2, p)), np.searchsorted(controls.nodewise.candidates, model.columns)
+    by_candidate[:, positions] = probabilities[: len(positions)], 1 - alone
+    return FoundSets(reported, by_candidate[0], 1 - by_candidate[1], converged)
+
+
+def _with_debiased(
+    controls: DoubleSelection, sets: list[ColumnSet], likeliest: Indices, probabilities: Floats, q: float
+) -> list[ColumnSet]:
+    """Add what Benjamini and Hochberg's procedure finds by debiased tests of the likeliest columns.
+
+    The prior doubts effects that are many and each barely detectable, as on real columns it must. Where no factor
+    links the columns, their own tests hold, and find those.
+    """
+    debiased, p, pvalues, estimates = Debiased(controls), controls.problem.n_penalized, np.empty(0), np.empty(0)
+    while True:
+        tests = debiased.tests(likeliest[len(pvalues) : len(pvalues) + _TESTED])
+        pvalues, estimates = np.append(pvalues, tests.pvalues), np.append(estimates, tests.wald.estimates)
+        qvalues = wald.qvalues(np.append(pvalues, np.ones(p - len(pvalues))))[: len(pvalues)]
+        if len(pvalues) == len(likeliest) or np.sum(qvalues <= q) < len(pvalues) / 4:
+            break
+    taken = {column for each in sets for column in each.members.tolist()}
+    more = [
+        ColumnSet(likeliest[k : k + 1], 1.0, 1 - probabilities[k], estimates[k], qvalues[k])
+        for k in np.flatnonzero(qvalues <= q)
+        if likeliest[k] not in taken
+    ]
+    return sorted(sets + more, key=lambda each: each.qvalue)
+
+
+def _running_means(values: Floats) -> Floats:
+    return np.cumsum(values) / np.arange(1, len(values) + 1)
+
+
+def _grow_sets(posterior: SupportPosterior, held: Mask, q: float) -> tuple[list[_Evidence], Floats]:
+    """Disjoint sets, from the likeliest columns on; and each column's error on its own."""
+    model, p, supports = posterior.model, posterior.problem.n_penalized, posterior.rows[:, 3:]
+    probabilities, supports = held[:, : len(model.columns)].mean(axis=0), supports[:, : posterior.rows[:, 2].max()]
+    free, alone, found = probabilities > 0, 1 - probabilities, []
+    for lead in np.argsort(alone, kind="stable")[: np.count_nonzero(probabilities >= _LEAST_PROBABILITY)]:
+        if not free[lead]:
+            continue
+        evidence = _Evidence.of(posterior, np.array([lead]))
+        alone[lead] = evidence.errors(p).mean()
+        if alone[lead] > q:
+            correlated = free & (np.abs(model.Z[:, lead] @ model.Z[:, : len(free)]) >= LEAST_CORRELATION)
+            if len(members := _grown(supports, held, lead, np.flatnonzero(correlated), q)) > 1:
+                evidence = _Evidence.of(posterior, members)
+        if evidence.errors(p).mean() <= max(_LARGEST_ERROR, q):
+            found.append(evidence)
+            free[evidence.members] = False
+    return found, alone
+
+
+def _grown(supports: Indices, held: Mask, lead: int, correlated: Indices, q: float) -> Indices:
+    """Add the column that most raises the chance that the set holds an effect, until that is 1 - q/2."""
+    members, missed = [lead], ~held[:, lead]
+    while missed.mean() > q / 2 and len(members) < LARGEST_SET:
+        gains = np.bincount(supports[missed].ravel() + 1, minlength=held.shape[1] + 1)[correlated + 1] / len(held)
+        if gains.max(initial=0) <= _LEAST_GAIN:
+            break
+        members.append(correlated[gains.argmax()])
+        missed &= ~held[:, members[-1]]
+    return np.array(members if missed.mean() < 1 - _LEAST_COVERAGE else [lead])
+
+
+def _chains_agree(errors: Floats, q: float) -> bool:
+    """On the expected share of false sets, among those that any of them would report. `errors` is sets x chains."""
+    errors = errors[np.argsort(errors.mean(axis=1), kind="stable")]
+    shares = np.apply_along_axis(_running_means, 0, errors) if errors.size else errors
+    reported = shares[(shares <= q).any(axis=1)]
+    return bool(np.all(reported.std(axis=1, ddof=1) / np.sqrt(N_CHAINS) <= _PRECISION * max(q, 0.05)))
+
+
+def _design_effects(
+    controls: DoubleSelection, posterior: SupportPosterior, found: list[_Evidence], factors: Indices
+) -> list[tuple[Floats, float]]:
+    """For each lead, beside the others: its squared z-score in the working model, at each share of small effects, over
+    that of its robust test in the real model; and its estimate there. The real model has no small effects, so what
+    they explain is never given back.
+    """
+    if not found:
+        return []
+    problem, model, debiased = controls.problem, posterior.model, Debiased(controls)
+    leads = np.array([each.members[0] for each in found])
+    lower = controls.lower_terms[1, np.isin(controls.lower_terms[0], model.columns[leads])]
+    columns = np.unique(np.concatenate([problem.unpenalized, model.columns[leads], lower]))
+    scores = posterior.factors[:, factors - len(model.columns)]
+    tested = debiased.fit_of(columns, problem.likelihood.tests.cov_type("CR3"), scores)
+    states, effects = posterior.states_of(np.append(leads, factors)), []
+    for lead, column in zip(leads, model.columns[leads].tolist(), strict=True):
+        estimate, _, _, pvalue = debiased.test_in(tested, column)
+        working = np.clip(_Evidence.of(posterior, np.array([lead]), states).squares, 1e-9, special.chdtri(1, 1e-300))
+        ratios = working / max(special.chdtri(1, max(pvalue, 1e-300)), 1e-9)
+        effects.append((np.maximum(ratios, min(ratios[0], 1)), estimate))
+    return effects

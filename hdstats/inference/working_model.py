@@ -1,0 +1,80 @@
+"""Any model as least squares near one of its fits, on as many candidates as a search can afford."""
+
+import numpy as np
+import scipy.linalg
+
+from hdstats._typing import Floats, Indices
+from hdstats.engine import Fit, Problem
+from hdstats.inference.nodewise import NodewiseSelection
+
+_FAR = 4.0  # standard deviations
+
+
+class WorkingModel:
+    """`Z` holds the `columns`, then any `extra` ones, then the response: whitened, beside the unpenalized columns, and
+    at length 1. The errors have `df` dimensions. The columns are in an order that the data alone decide.
+    """
+
+    def __init__(self, problem: Problem, fit: Fit, columns: Indices, extra: Floats | None = None) -> None:
+        self.problem, self.fit, sample = problem, fit, problem.sample
+        self._matrix = sample.matrix()
+        free, residuals = problem.likelihood.tests.linearize(self._matrix.take(problem.unpenalized), fit)
+        if problem.likelihood.tests.statistic == "likelihood ratio":
+            # A row of almost no weight may have a huge Pearson residual. It moves no score, and must not set the scale.
+            limit = _FAR * np.sqrt(_dispersion(problem, fit) * sample.freq_weights / sample.weight_unit)
+            residuals = np.clip(residuals, -limit, limit)
+        self._basis = scipy.linalg.orth(free, 1e-9) if free.size else free
+        self.df = sample.nobs - self._basis.shape[1]
+        support = problem.support(fit)
+        fitted = sample.gather(support) @ fit.coefficients[np.searchsorted(fit.columns, support)]
+        y = self._beside(residuals[:, None] + self._whitened(fitted[:, None] - sample.intercept * sample.mean(fitted)))
+        Z = self.candidates(columns)
+        order = np.argsort(-np.abs(y[:, 0] @ Z).round(10), kind="stable")
+        others = [] if extra is None else [self._beside(self._whitened(extra))]
+        self.columns, self.Z = columns[order], np.asfortranarray(np.hstack([Z[:, order], *others, y]))
+
+    def candidates(self, columns: Indices) -> Floats:
+        return self._beside(self._whitened(self._matrix.take(columns)))
+
+    def positions(self, columns: Indices) -> Indices:
+        return np.flatnonzero(np.isin(self.columns, columns))
+
+    def _whitened(self, X: Floats) -> Floats:
+        return self.problem.likelihood.tests.linearize(X, self.fit)[0] if X.size else X
+
+    def _beside(self, X: Floats) -> Floats:
+        """0 for a column of which nothing is left."""
+        before, X = np.linalg.norm(X, axis=0), X - self._basis @ (self._basis.T @ X)
+        after = np.linalg.norm(X, axis=0)
+        return X / np.where(after > 1e-7 * before, after, np.inf)
+
+
+def _dispersion(problem: Problem, fit: Fit) -> float:
+    return problem.likelihood.evaluate(problem.sample.eta(fit), fit.nuisance, len(fit.columns))[1]
+
+
+def linearization_point(problem: Problem, fit: Fit) -> Fit:
+    """The fit itself; but for a binary response, the one without candidates. Near separation a few rows would have
+    all the weight, and least squares on the outcomes finds the same direction (Brillinger 1982).
+    """
+    if not problem.sample.response.is_binary or problem.support(fit).size == 0:
+        return fit
+    null = problem.likelihood.singly_imputed().tests.finite_estimate(problem.unpenalized, "ml")
+    return fit if null is None else null.fit
+
+
+def screened(nodewise: NodewiseSelection, fit: Fit, count: int) -> Indices:
+    """About so many candidates: a fit's own, and those that could join them, replace them, or stand in for one."""
+    problem, candidates = nodewise.problem, nodewise.candidates
+    if len(candidates) <= count:
+        return candidates
+    sample, tests, support = problem.sample, problem.likelihood.tests, problem.support(fit)
+    responses = [tests.working_residuals(fit), tests.working_response(problem.unpenalized)]
+    strengths = np.abs(nodewise.correlations(np.column_stack([*responses, sample.gather(support)])))
+    rankings = (
+        (strengths[0], count // 2),
+        (strengths[1], count // 4),
+        (strengths[2:].max(axis=0, initial=0), count // 4),
+    )
+    best = [candidates[each > np.partition(each, -size)[-size] - 1e-12] for each, size in rankings if each.any()]
+    return np.unique(np.concatenate([support, *best]))
