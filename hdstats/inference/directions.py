@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy.linalg
 
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine import Nuisance, Problem
@@ -73,10 +74,17 @@ class SharedDirections:
     def _probes(self) -> Floats:
         return np.ascontiguousarray(self._directions(self._probe_columns))
 
+    @cached_property
+    def _unpenalized_basis(self) -> Floats:
+        X = self._whitened(self.problem.unpenalized)
+        return scipy.linalg.orth(X, 1e-9) if X.size else X
+
+    def _whitened(self, columns: Indices) -> Floats:
+        return self.problem.likelihood.metric(self.nuisance).whiten(self.problem.sample.matrix().take(columns))
+
     def _directions(self, columns: Indices) -> Floats:
-        """Centred and whitened, with length 1 in each subject."""
-        sample = self.problem.sample
-        assert sample.subjects is not None
-        X = sample.gather(columns)
-        X = self.problem.likelihood.metric(self.nuisance).whiten(X - sample.weights @ X / len(X))
-        return X / np.maximum(np.sqrt(summing(sample.subjects) @ X**2), 1e-300)[sample.subjects]
+        """Whitened and beside the unpenalized columns, as a test sees them, with length 1 in each subject."""
+        subjects, basis, X = self.problem.sample.subjects, self._unpenalized_basis, self._whitened(columns)
+        assert subjects is not None
+        X = X - basis @ (basis.T @ X)
+        return X / np.maximum(np.sqrt(summing(subjects) @ X**2), 1e-300)[subjects]

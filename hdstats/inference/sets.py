@@ -46,30 +46,48 @@ class FoundSets:
 
 
 @dataclass(frozen=True)
+class _Correction:
+    """How a set's robust test in the real model compares with its test in the working model."""
+
+    design_effects: Floats  # the ratio of their variances, at each share of small effects
+    df: float  # of the robust test
+    estimate: float
+
+
+@dataclass(frozen=True)
 class _Evidence:
-    """For a set, in each state: the log odds that it holds an effect, and its best member's squared z-score."""
+    """For a set, in each state: the log odds that it holds an effect, and its best member's F statistic."""
 
     members: Indices  # positions in the working model
     metrics: Indices  # the state's share of small effects
     log_odds: Floats
-    squares: Floats
+    statistics: Floats
+    df: Floats
 
     @classmethod
     def of(cls, posterior: SupportPosterior, members: Indices, states: Indices | None = None) -> "_Evidence":
         if states is None:
             states = posterior.thinned
         log_odds, shares = posterior.sampler.evidence(states, members)
-        df = posterior.model.df - states[:, 2] + np.isin(states[:, 3 : 3 + states[:, 2].max()], members).sum(axis=1) - 1
-        # Bartlett's chi-squared for a squared partial correlation
-        return cls(members, states[:, 0], log_odds, -np.maximum(df - 0.5, 0) * np.log1p(-np.minimum(shares, 1 - 1e-14)))
+        others = states[:, 2] - np.isin(states[:, 3 : 3 + states[:, 2].max()], members).sum(axis=1)
+        df = np.maximum(posterior.model.df - others - 1, 0.5)
+        return cls(members, states[:, 0], log_odds, df * shares / np.maximum(1 - shares, 1e-14), df)
 
-    def errors(self, p: int, design_effects: Floats | None = None) -> Floats:
+    def errors(self, p: int, correction: _Correction | None = None) -> Floats:
         """One for each chain."""
-        effects = 1.0 if design_effects is None else design_effects[self.metrics]
-        excess = np.maximum(effects - 1, 0)  # the posterior errs on the safe side, so it takes only one beyond noise
-        loss = self.squares * (1 - 1 / (1 + excess**3 / (excess**2 + _EXCESS_NOISE))) / 2
-        bonferroni = p * special.erfc(np.sqrt(self.squares / effects / 2))
+        working = robust = _chi_squared(self.statistics, self.df)
+        if correction is not None:
+            robust = _chi_squared(self.statistics / correction.design_effects[self.metrics], correction.df)
+        # The posterior errs on the safe side, so it loses only what is beyond noise.
+        excess = np.maximum(working / np.maximum(robust, 1e-300) - 1, 0).clip(max=1e6)
+        loss = working * (1 - 1 / (1 + excess**3 / (excess**2 + _EXCESS_NOISE))) / 2
+        bonferroni = p * special.erfc(np.sqrt(robust / 2))
         return np.minimum(special.expit(loss - self.log_odds), bonferroni).reshape(N_CHAINS, -1).mean(axis=1)
+
+
+def _chi_squared(statistics: Floats, df: Floats | float) -> Floats:
+    """Bartlett's, with about the same p-value as these F statistics on 1 and df degrees of freedom."""
+    return np.maximum(df - 0.5, 0) * np.log1p(statistics / df)
 
 
 def find_sets(controls: DoubleSelection, q: float, seed: int) -> FoundSets:
@@ -96,8 +114,8 @@ def _find_sets(controls: DoubleSelection, q: float, seed: int) -> FoundSets:
     model, probabilities = posterior.model, held.mean(axis=0)
     factors = len(model.columns) + np.flatnonzero(probabilities[len(model.columns) :] > 0.5)
     sets = []
-    for each, (effect, estimate) in zip(found, _design_effects(controls, posterior, found, factors), strict=True):
-        errors, Z = each.errors(p, effect), model.Z[:, each.members]
+    for each, correction in zip(found, _corrections(controls, posterior, found, factors), strict=True):
+        errors, Z, estimate = each.errors(p, correction), model.Z[:, each.members], correction.estimate
         error = float(errors.mean() if converged else errors.max())  # of chains that disagree, the most doubtful
         if len(each.members) == 1:
             alone[each.members] = error
@@ -184,12 +202,11 @@ def _chains_agree(errors: Floats, q: float) -> bool:
     return bool(np.all(reported.std(axis=1, ddof=1) / np.sqrt(N_CHAINS) <= _PRECISION * max(q, 0.05)))
 
 
-def _design_effects(
+def _corrections(
     controls: DoubleSelection, posterior: SupportPosterior, found: list[_Evidence], factors: Indices
-) -> list[tuple[Floats, float]]:
-    """For each lead, beside the others: its squared z-score in the working model, at each share of small effects, over
-    that of its robust test in the real model; and its estimate there. The real model has no small effects, so what
-    they explain is never given back.
+) -> list[_Correction]:
+    """From each lead's tests beside the others. The real model has no small effects, so what they explain is never
+    given back.
     """
     if not found:
         return []
@@ -199,10 +216,11 @@ def _design_effects(
     columns = np.unique(np.concatenate([problem.unpenalized, model.columns[leads], lower]))
     scores = posterior.factors[:, factors - len(model.columns)]
     tested = debiased.fit_of(columns, problem.likelihood.tests.cov_type("CR3"), scores)
-    states, effects = posterior.states_of(np.append(leads, factors)), []
+    states, corrections = posterior.states_of(np.append(leads, factors)), []
     for lead, column in zip(leads, model.columns[leads].tolist(), strict=True):
-        estimate, _, _, pvalue = debiased.test_in(tested, column)
-        working = np.clip(_Evidence.of(posterior, np.array([lead]), states).squares, 1e-9, special.chdtri(1, 1e-300))
-        ratios = working / max(special.chdtri(1, max(pvalue, 1e-300)), 1e-9)
-        effects.append((np.maximum(ratios, min(ratios[0], 1)), estimate))
-    return effects
+        estimate, error, df, pvalue = debiased.test_in(tested, column)
+        df = float(np.clip(df, 1, 1e6))
+        robust = special.stdtrit(df, pvalue / 2) ** 2 if pvalue > 1e-100 else (estimate / error) ** 2
+        ratios = np.maximum(_Evidence.of(posterior, np.array([lead]), states).statistics, 1e-9) / max(robust, 1e-9)
+        corrections.append(_Correction(np.maximum(ratios, min(ratios[0], 1)), df, estimate))
+    return corrections
