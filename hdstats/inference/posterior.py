@@ -21,7 +21,7 @@ from hdstats.inference.working_model import WorkingModel, linearization_point, s
 N_CHAINS = 4
 _SHARES = np.array([0, 0.3, 0.5, 0.7, 0.85, 0.93, 0.97])  # the values of h
 _DENSE = 0.01  # the prior probability that h > 0. On real columns, a few large effects look much like many small ones
-_FACTORS = 0.25  # the prior weight of the hidden factors together, over that of all the candidates
+_FACTORS = 0.12  # the prior weight of the hidden factors together, over that of all the candidates
 _DECAY = 0.7  # a support of k columns has the prior weight _DECAY^k / C(p, k)
 _LEAST_G = 30.0  # g is an effect's expected squared z-score. Its prior is flat in log g
 _LARGEST_SUPPORT, _LARGEST_RANK = 300, 400
@@ -55,7 +55,9 @@ class SupportPosterior:
             if (better := self._refit(fit)) is None:
                 break
             fit = better
-        self.states = self._run(self.states[:, -1], _SWEEPS)
+        # The errors of many sets average out, so large supports need fewer sweeps.
+        sweeps = np.clip(_SWEEPS * 10 / max(self.states[:, :, 2].mean(), 1), _SWEEPS / 4, _SWEEPS)
+        self.states = self._run(self.states[:, -1], int(sweeps))
 
     def extend(self) -> None:
         """Double the chains' length."""
@@ -69,9 +71,8 @@ class SupportPosterior:
     def thinned(self) -> Indices:
         """As many rows of each chain as repay a factorization for each set: fewer if supports are large."""
         count = np.clip(_SWEEPS * (10 / max(self.states[:, :, 2].mean(), 1)) ** 2, _SWEEPS / 10, _SWEEPS)
-        return np.ascontiguousarray(self.states[:, :: int(self.states.shape[1] / count)]).reshape(
-            -1, self.states.shape[2]
-        )
+        step = max(int(self.states.shape[1] / count), 1)
+        return np.ascontiguousarray(self.states[:, ::step]).reshape(-1, self.states.shape[2])
 
     def inclusions(self) -> Mask:
         """Whether each state holds each column of the working model."""

@@ -18,12 +18,12 @@ from hdstats.inference.double_selection import DoubleSelection
 from hdstats.inference.posterior import N_CHAINS, SupportPosterior
 
 LEAST_CORRELATION, LARGEST_SET = 0.5, 25
-_LEAST_PROBABILITY, _LEAST_GAIN = 0.03, 0.002  # of a lead column; and that a further member must add
+_LEAST_PROBABILITY, _LEAST_GAIN = 0.03, 0.001  # of a lead column; and that a further member must add
 _LEAST_COVERAGE = 0.25  # a set that holds an effect in fewer of the samples is not worth its size
 _LARGEST_ERROR = 0.5  # sure sets would otherwise pay for one that is likelier false than true
 _PRECISION, _DOUBLINGS = 0.2, 3  # the Monte Carlo error allowed, over q; and how often the chains may double for it
 _TESTED = 100  # columns at a time, by their debiased tests
-_EXCESS_NOISE = 0.1  # about the variance of a design effect under the right model
+_EXCESS_NOISE = 0.3  # about the mean square of a design effect's excess under the right model, for skewed columns
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,9 @@ def _find_sets(controls: DoubleSelection, q: float, seed: int) -> FoundSets:
     reported = [replace(each, qvalue=value) for each, value in zip(sets, qvalues, strict=True) if value <= q]
     if posterior.factors.size == 0:
         likeliest = np.argsort(-probabilities[: len(model.columns)], kind="stable")
-        reported = _with_debiased(controls, reported, model.columns[likeliest], 1 - alone[likeliest], q)
+        tested = _debiased_discoveries(controls, model.columns[likeliest], alone[likeliest], q)
+        if len(tested) > len(reported) + 1:
+            reported = tested
     # A column that is not reported on its own has no q-value within the level, whatever its posterior says.
     alone = np.where(alone > q, alone, 1.0)
     by_candidate, positions = np.zeros((2, p)), np.searchsorted(controls.nodewise.candidates, model.columns)
@@ -134,13 +136,12 @@ def _find_sets(controls: DoubleSelection, q: float, seed: int) -> FoundSets:
     return FoundSets(reported, by_candidate[0], 1 - by_candidate[1], converged)
 
 
-def _with_debiased(
-    controls: DoubleSelection, sets: list[ColumnSet], likeliest: Indices, probabilities: Floats, q: float
-) -> list[ColumnSet]:
-    """Add what Benjamini and Hochberg's procedure finds by debiased tests of the likeliest columns.
+def _debiased_discoveries(controls: DoubleSelection, likeliest: Indices, errors: Floats, q: float) -> list[ColumnSet]:
+    """What Benjamini and Hochberg's procedure finds by debiased tests of the likeliest columns.
 
     The prior doubts effects that are many and each barely detectable, as on real columns it must. Where no factor
-    links the columns, their own tests hold, and find those.
+    links the columns, their own tests hold, and find those. They replace the sets if they are at least two more,
+    and never join them: the false discoveries of two lists would add up.
     """
     debiased, p, pvalues, estimates = Debiased(controls), controls.problem.n_penalized, np.empty(0), np.empty(0)
     while True:
@@ -149,13 +150,8 @@ def _with_debiased(
         qvalues = wald.qvalues(np.append(pvalues, np.ones(p - len(pvalues))))[: len(pvalues)]
         if len(pvalues) == len(likeliest) or np.sum(qvalues <= q) < len(pvalues) / 4:
             break
-    taken = {column for each in sets for column in each.members.tolist()}
-    more = [
-        ColumnSet(likeliest[k : k + 1], 1.0, 1 - probabilities[k], estimates[k], qvalues[k])
-        for k in np.flatnonzero(qvalues <= q)
-        if likeliest[k] not in taken
-    ]
-    return sorted(sets + more, key=lambda each: each.qvalue)
+    found = np.argsort(pvalues, kind="stable")[: np.sum(qvalues <= q)]
+    return [ColumnSet(likeliest[k : k + 1], 1.0, errors[k], estimates[k], qvalues[k]) for k in found]
 
 
 def _running_means(values: Floats) -> Floats:
