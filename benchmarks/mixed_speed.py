@@ -1,4 +1,4 @@
-"""A whole tuned SCAD mixed fit beside one lme4 fit of the true model, and a mixed path beside our linear one."""
+"""A whole default mixed fit beside one lme4 fit of the true model, and a mixed path beside our linear one."""
 
 from collections.abc import Callable, Iterator
 
@@ -15,15 +15,13 @@ TRUE_MODEL = "y ~ x1 + x2 + x3 + x4 + (x1 || subject)"
 
 
 def violation(result: PenalizedResult, y: np.ndarray, X: np.ndarray, groups: np.ndarray, Z: np.ndarray) -> float:
-    """SCAD's worst KKT violation over the largest lambda, from dense matrices. The first column is free."""
+    """The largest score of a column in the fit, over the largest lambda, from dense matrices. It should be 0."""
     between = Z @ result.cov_re["group"].to_numpy() @ Z.T / result.scale
     metric = np.linalg.inv(np.eye(len(y)) + (groups[:, None] == groups) * between)
     centred, beta = X - X.mean(axis=0), result.params.to_numpy()
     scales = np.sqrt(np.mean(centred * (metric @ centred), axis=0))
     gradient = centred.T @ metric @ (y - beta[0] - X @ beta[1:]) / len(y) / scales
-    slope = np.clip((3.7 * result.lam - np.abs(beta[1:]) * scales) / 2.7, 0, result.lam) * (np.arange(len(scales)) > 0)
-    breaches = np.where(beta[1:] == 0, np.abs(gradient) - slope, np.abs(gradient - slope * np.sign(beta[1:])))
-    return float(breaches.max() / result.path.lambdas[0])
+    return float(np.abs(gradient[beta[1:] != 0]).max() / result.path.lambdas[0])
 
 
 def tuned_fit(rho: float) -> Race:

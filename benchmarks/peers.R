@@ -49,6 +49,13 @@ peers <- list(
     }
     list(seconds = seconds, eta = eta)
   },
+  susie = function() {
+    suppressMessages(library(susieR))
+    lapply(seq_len(ncol(data$Y)), function(run) {
+      seconds <- system.time(fit <- suppressMessages(susie(data$X, data$Y[, run])))[["elapsed"]]
+      list(seconds = seconds, sets = unname(lapply(fit$sets$cs, function(members) I(members - 1))))
+    })
+  },
   lme4 = function() {
     suppressMessages(library(lme4))
     table <- as.data.frame(data)
