@@ -14,9 +14,8 @@ from hdstats.engine import Fit, Likelihood, Likelihoods, Nuisance, Problem
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Summary, Table, frame_table, number
 from hdstats.results.base import Result
-from hdstats.results.ordinary import FIRTH_NOTE
 from hdstats.results.path import Path
-from hdstats.results.penalized import PenalizedResult, penalized_result
+from hdstats.results.penalized import PenalizedResult
 from hdstats.tuning import CrossValidation, RefitCache
 from hdstats.tuning.averaging import averaged_penalties, averaging_weights, coarse_path
 
@@ -90,7 +89,7 @@ class AveragedResult(Result):
         if len(used) > max_rows:
             notes.append(f"Only {max_rows} penalized terms are listed; summary_frame() has them all.")
         if fit.firth:
-            notes.append(FIRTH_NOTE)
+            notes.append("The unpenalized terms separate the outcomes. Firth's correction for them keeps them finite.")
         return self._summarize("average for prediction", facts, tables, notes)
 
     def refit(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -142,18 +141,23 @@ class AveragedResult(Result):
 
 
 def averaged_result(bound: BoundModel, problem: Problem, rule: CrossValidation, seed: int) -> AveragedResult:
-    """The seed and the data decide the folds, so every member has the same."""
+    """The seed and the data decide the folds, so every member has the same.
+
+    If the unpenalized terms separate the outcomes, the members are fitted to Firth's augmented data for those terms.
+    """
+    firth = bool(problem.likelihood.diverging(problem.unpenalized).size)
+    likelihood = problem.likelihood.tests.augmented(problem.unpenalized) if firth else problem.likelihood
     members, fits, losses = [], [], []
     for penalty in averaged_penalties(problem):
-        own = replace(problem, penalty=penalty)
-        path = coarse_path(own)
-        refits = RefitCache(own, path.fits)
-        choice = rule.choose(refits, seed, bound.design.index)
+        observed = replace(problem, penalty=penalty)
+        solved = replace(observed, likelihood=likelihood)
+        solutions = coarse_path(solved)
+        choice = rule.choose(RefitCache(solved, solutions.fits), seed, bound.design.index, observed)
         assert choice.scores is not None
-        members.append(
-            penalized_result(bound, refits, choice.position, seed, Path(bound, refits, path.stop_reason), choice)
-        )
-        fits.append(refits.fits[choice.position])
+        refits, fit = RefitCache(observed, solutions.fits), replace(solutions.fits[choice.position], firth=firth)
+        path = Path(bound, refits, solutions.stop_reason)
+        members.append(PenalizedResult(bound, fit, refits, choice.position, seed, choice, path).warn_if_failed())
+        fits.append(fit)
         losses.append(choice.scores[choice.position])
     weights = averaging_weights(problem.likelihood, np.array(losses))
     averaged = [member for member, weight in zip(members, weights, strict=True) if weight]
@@ -169,7 +173,6 @@ def averaged_result(bound: BoundModel, problem: Problem, rule: CrossValidation, 
         deviance=problem.likelihood.deviance(eta, nuisance),
         converged=converged,
         violation=max(member.kkt_violation for member in averaged),
-        firth=converged and bool(problem.likelihood.diverging(problem.unpenalized).size),
     )
     return AveragedResult(bound, fit, tuple(members), np.array(losses), weights).warn_if_failed()
 

@@ -44,11 +44,12 @@ class CrossValidation(Rule):
         if np.ndim(self.folds) == 0:
             check_count("folds", self.folds, 2)
 
-    def choose(self, refits: RefitCache, seed: int, index: pd.Index) -> Choice:
+    def choose(self, refits: RefitCache, seed: int, index: pd.Index, observed: Problem | None = None) -> Choice:
+        """If the fits are to augmented data, the `observed` ones decide the folds."""
         clusters = None if self.groups is None else row_codes("groups", self.groups, index)
         problem = refits.problem.clustered("groups", clusters)
         sample, lambdas = problem.sample, np.array([fit.lam for fit in refits.fits])
-        n_folds, folds = self.assign(sample, seed, index)
+        n_folds, folds = self.assign(observed.clustered("groups", clusters).sample if observed else sample, seed, index)
         outcomes = map_fits(partial(_held_out, problem, lambdas), map(folds, range(n_folds)), n_folds, sample.X.cells)
         losses = np.array([loss for loss, _ in outcomes])
         for fold, (_, failure) in enumerate(outcomes, start=1):

@@ -90,6 +90,23 @@ def test_sparse_input_gives_the_same():
     assert_allclose(sparse.params, dense.params, atol=1e-5)
 
 
+def test_a_site_without_events_leaves_the_other_columns_shrunk():
+    data = DATA.assign(small=(DATA["event"] == 0) & (np.arange(120) < 12))
+    fit, shuffled = (
+        hd.glm("event ~ small + cols('g*')", each, "binomial", unpenalized="small").fit(goal="predict", select=FEW)
+        for each in (data, data.sample(frac=1, random_state=0))
+    )
+    assert_allclose(shuffled.params, fit.params, atol=1e-4)
+    assert "Firth" in fit.summary().as_text()
+    # Firth's half event for each level, in a table of two by two; and ridge's gradient on those data.
+    sizes = data.groupby("small")["event"].transform("size")
+    ridge = fit.members["Ridge"]
+    residuals = data["event"] + 0.5 / sizes - (1 + 1 / sizes) * ridge.predict()
+    assert_allclose(residuals.groupby(data["small"]).sum(), 0, atol=1e-4)
+    variances = np.diag(np.cov(GENES.T, aweights=1 + 1 / sizes, ddof=0))
+    assert_allclose(residuals @ GENES / 122, ridge.lam * variances * ridge.params[GENES.columns], atol=1e-5)
+
+
 def test_a_named_penalty_is_cross_validated():
     model = hd.LM(DATA["y"], GENES, penalty="mcp")
     pd.testing.assert_series_equal(model.fit(goal="predict").params, model.fit(select="cv").params)
