@@ -96,9 +96,14 @@ class _Penalized(SelectorMixin, BaseEstimator):
         return self.penalty == "auto" and self.lam is None and self.select is None
 
     def _fit_model(self, model: Model[Any], select: str | Rule | None) -> Result:
-        if self._averages:
-            return model.fit(goal="predict", select=select, tol=self.tol, seed=self.seed)
-        return model.fit(self.lam, select=select, tol=self.tol, seed=self.seed)
+        if not self._averages:
+            return model.fit(self.lam, select=select, tol=self.tol, seed=self.seed)
+        # Whole numbers are often class weights or a bootstrap's counts. Such a row must not help to predict itself.
+        sample = model.problem.sample
+        has_repeats = sample.units is None and sample.nobs > sample.n_rows >= CrossValidation.folds
+        if select is None and self.weighting == "auto" and has_repeats:
+            select = CrossValidation(groups=np.arange(sample.n_rows))
+        return model.fit(goal="predict", select=select, tol=self.tol, seed=self.seed)
 
     def _read_training(self, X: Any, y: Any, **checks: Any) -> tuple[Any, np.ndarray]:
         # Results keep X, so it must be ours.
@@ -147,7 +152,8 @@ class PenalizedRegressor(RegressorMixin, _Penalized):
         Multipliers of lambda, by name or one for each column.
     fit_intercept, standardize : bool
     weighting : {"auto", "frequency", "precision"}
-        Whether ``sample_weight`` repeats rows or gives their precisions. "auto" takes whole numbers as repeats.
+        Whether ``sample_weight`` repeats rows or gives their precisions. "auto" takes whole numbers as repeats,
+        but the default average then keeps a row's repeats in one fold.
     tol : float, optional
         The KKT violation allowed, as a fraction of the lasso's largest lambda.
     seed : int

@@ -39,6 +39,13 @@ def test_the_default_is_made_for_prediction_and_selects_by_its_lasso(kind, y, fa
     assert kind(select="ebic").fit(X, y).result_.selected == kind("scad").fit(X, y).result_.selected == ["a", "c"]
 
 
+def test_whole_weights_do_not_let_a_row_predict_itself():
+    rng = np.random.default_rng(0)
+    noise, y, weights = rng.normal(size=(75, 40)), rng.normal(size=75), np.resize([3, 0, 4], 75)
+    whole, apart = (PenalizedRegressor(weighting=each).fit(noise, y, weights) for each in ("auto", "frequency"))
+    assert np.linalg.norm(whole.coef_) < 0.3 < 1 < np.linalg.norm(apart.coef_)
+
+
 def test_it_loads_on_first_use():
     code = "import sys, hdstats; assert 'sklearn' not in sys.modules; hdstats.sklearn.PenalizedRegressor()"
     subprocess.run([sys.executable, "-c", code], check=True)
