@@ -49,8 +49,8 @@ def cross_validated(
     table = pd.concat(pieces).sort_values("row", kind="stable")
     rows, counts, labels = (table[column].to_numpy() for column in ("row", "count", "fold"))
     subjects = None if units.units is None else units.units[rows]
-    family = bound.specification.family
-    held_out = HeldOut(family, design.y[rows], sample.precision[rows], counts, labels, subjects, alpha)
+    family, offset = bound.specification.family, None if design.offset is None else design.offset[rows]
+    held_out = HeldOut(family, design.y[rows], sample.precision[rows], counts, labels, subjects, alpha, offset)
     table = table.assign(observed=held_out.y, weight=held_out.weights).set_axis(design.index[rows])
     facts = [("Response", design.response.label), ("Analysis", _describe(result)), ("Rows used", str(sample.nobs))]
     facts += [(f"Rows dropped ({reason})", str(count)) for reason, count in design.dropped.items()]

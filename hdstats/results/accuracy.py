@@ -38,6 +38,7 @@ class HeldOut:
     folds: Indices
     subjects: Indices | None
     alpha: float  # intervals have the level 1 - alpha
+    offset: Floats | None = None
 
     @cached_property
     def weights(self) -> Floats:
@@ -154,23 +155,29 @@ class HeldOut:
         return total / (pairs or np.nan)
 
     def _calibration_slope(self, means: Floats) -> Score:
-        """That of the response on the prediction, within folds: each fold's mean prediction is a covariate."""
-        x = self._predictors(means)
+        """That of the response on the prediction, within folds: each fold's mean prediction is a covariate.
+
+        An offset keeps its slope of 1. As part of the prediction it would pull the slope there, however poor the rest.
+        """
+        on_scoring_link = self.family.link == self.scoring_family.link
+        offset = self.offset if self.offset is not None and on_scoring_link else np.zeros(len(means))
+        predictors = self._predictors(means)
+        x, rounding = predictors - offset, 1e-9 * np.abs(predictors).max()
         between = (np.bincount(self.folds, self.weights * x) / np.bincount(self.folds, self.weights))[self.folds]
-        if not np.abs(x - between).max() > 1e-9 * np.abs(x).max():
+        if not np.abs(x - between).max() > rounding:
             return self._undefined(np.nan)
         columns = [x - between, np.ones(len(x))]
-        if np.ptp(between) > 1e-9 * np.abs(x).max():
+        if np.ptp(between) > rounding:
             columns.append((between - between.mean()) / between.std())
         spread = columns[0].std()
         X = np.column_stack([columns[0] / spread, *columns[1:]])
         start = self.scoring_family.predictor(float(np.average(self.y, weights=self.weights)))
-        if (found := self._regress(X, start)) is None:
+        if (found := self._regress(X, start + offset - np.average(offset, weights=self.weights))) is None:
             return self._undefined(np.nan)
         slope, influence = found[0] / spread, found[1] / spread
         return Score(slope, influence, slope - self._margin(influence), slope + self._margin(influence), np.nan)
 
-    def _regress(self, X: Floats, start: float) -> tuple[float, Floats] | None:
+    def _regress(self, X: Floats, start: Floats) -> tuple[float, Floats] | None:
         """The first coefficient and its influence, by Fisher scoring. None if the outcomes are separated."""
         family, coefficients = self.scoring_family, np.zeros(X.shape[1])
         for _ in range(50):

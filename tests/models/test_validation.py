@@ -87,6 +87,19 @@ def test_scores_of_binary_outcomes_and_counts():
     assert counts.scores.at["deviance explained", "estimate"] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("family", [sm.families.Gaussian(), sm.families.Poisson()], ids=["gaussian", "poisson"])
+def test_an_offset_does_not_hide_that_the_rest_is_noise(family):
+    rng = np.random.default_rng(0)
+    offset, X = 2 * rng.normal(size=150), rng.normal(size=(150, 10))
+    y = rng.poisson(np.exp(offset)) if isinstance(family, sm.families.Poisson) else offset + rng.normal(size=150)
+    report = hd.GLM(y, X, family, offset=offset, penalty=None).validate(folds=4)
+    x, slope = family.link(report.predictions["predicted"]) - offset, report.scores.loc["calibration slope"]
+    columns = np.column_stack([x, x.groupby(report.predictions["fold"]).transform("mean"), np.ones(150)])
+    assert slope["estimate"] == pytest.approx(sm.GLM(y, columns, family, offset).fit().params[0])
+    assert slope["estimate"] < 0.5
+    assert np.isnan(slope["baseline"])
+
+
 def test_an_empty_model_is_at_chance_however_its_folds_differ():
     report = hd.glm("event ~ g5", DATA, "binomial").validate(lam=10, groups=DATA["subject"])
     assert metrics.roc_auc_score(DATA["event"], report.predictions["predicted"]) < 0.45
