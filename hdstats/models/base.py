@@ -1,6 +1,5 @@
 """Fitting, for every kind of model."""
 
-from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Generic, Literal, Self, overload
@@ -289,18 +288,10 @@ class Model(BaseModel[Penalized]):
         )
 
         def analysis(part: BoundModel, rule: str | Rule | None) -> Result:
-            model = copy(self)
-            Model._move_to(model, part)
-            return model.fit(lam, goal=goal, select=rule, tol=tol, seed=seed, sigma=sigma)
+            problem = None if self._penalty is None else replace(self.problem, likelihood=part.likelihood)
+            return _PartModel(part, problem).fit(lam, goal=goal, select=rule, tol=tol, seed=seed, sigma=sigma)
 
         return cross_validated(bound, analysis, select, outer, seed, alpha)
-
-    def _move_to(self, part: BoundModel) -> None:
-        """Make a copy of the model one on some of its rows, which has seen no pilot fit."""
-        self._bound = part
-        vars(self).pop("_piloted_problem", None)
-        if self._penalty is not None:
-            self.problem = replace(self.problem, likelihood=part.likelihood)
 
     @serial_blas()
     def fit_path(self, lambdas: Any = None, *, tol: float | None = None) -> Path:
@@ -323,6 +314,15 @@ class Model(BaseModel[Penalized]):
     def _path(bound: BoundModel, problem: Problem, path: SolutionPath) -> Path:
         refits = RefitCache(problem, path.fits, path.on_default_grid)
         return Path(bound.on(problem), refits, path.stop_reason).warn_if_failed()
+
+
+class _PartModel(Model[Any]):
+    """A model on some of its rows. It is made anew, so nothing that the whole model has cached can reach it."""
+
+    def __init__(self, bound: BoundModel, problem: Problem | None) -> None:
+        self._bound, self._penalty = bound, None if problem is None else problem.penalty
+        if problem is not None:
+            self.problem = problem
 
 
 def decreasing_lambdas(lambdas: Any) -> Floats:
