@@ -15,16 +15,8 @@ from hdstats.io import fits, reports
 from hdstats.io.archive import RefusedFileError, file_type, read_document, to_bytes, write_atomically
 from hdstats.io.expressions import Functions
 from hdstats.io.record import Fields, Record
-from hdstats.io.saved import (
-    Saved,
-    SavedMixture,
-    SavedOrdinary,
-    SavedOutliers,
-    SavedRefit,
-    SavedResult,
-    SavedTables,
-    SavedValidation,
-)
+from hdstats.io.saved import Saved, SavedOutliers, SavedTables, SavedValidation
+from hdstats.io.saved_fits import SavedMixture, SavedOrdinary, SavedRefit, SavedResult
 from hdstats.io.subjects import Privacy
 from hdstats.io.values import UnsavableError
 from hdstats.mixtures.result import MixtureResult

@@ -13,7 +13,7 @@ from hdstats.inference.wald import Wald
 from hdstats.io.expressions import Functions
 from hdstats.io.predictors import read_predictor, write_predictor
 from hdstats.io.record import Fields, Record
-from hdstats.io.saved import SavedMixture, SavedOrdinary, SavedRefit, SavedResult
+from hdstats.io.saved_fits import SavedMixture, SavedOrdinary, SavedRefit, SavedResult
 from hdstats.io.subjects import Privacy
 from hdstats.io.summaries import read_summary, write_summary
 from hdstats.mixtures.profile import Profile

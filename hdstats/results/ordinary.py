@@ -1,8 +1,9 @@
 """Unpenalized fits, with tests."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,18 +36,6 @@ def interval_columns(alpha: float, limits: tuple[Floats, Floats]) -> dict[str, F
     return dict(zip(interval_labels(alpha), limits, strict=True))
 
 
-def ratio_table(
-    family: Family, params: pd.Series, limits: pd.DataFrame, pvalues: pd.Series, alpha: float
-) -> pd.DataFrame:
-    name = "odds" if family.link == "logit" else _RATIOS.get(family.name, "mean")
-    if family.link not in ("logit", "log"):
-        raise ValueError(f"Coefficients are logs of ratios only under a logit or log link, not {family.link}.")
-    with np.errstate(over="ignore"):
-        ratios = np.exp(pd.concat([params, limits], axis=1).to_numpy())
-    frame = pd.DataFrame(ratios, limits.index, [f"{name} ratio", *interval_labels(alpha)])
-    return frame.assign(**{"p-value": pvalues}).drop(index="Intercept", errors="ignore")
-
-
 def ordinary_estimate(
     bound: BoundModel, columns: Indices, remedy: str, sigma: float | None = None, *, finite: bool = False
 ) -> Estimate:
@@ -75,8 +64,65 @@ class ModelNames(NamedTuple):
     exog_names: list[str]
 
 
+class CoefficientTests(ABC):
+    """The tests of single coefficients, in a fit or in its saved copy."""
+
+    if TYPE_CHECKING:  # a subclass may have these as fields, which a real property would block
+
+        @property
+        def family(self) -> Family: ...
+        @property
+        def params(self) -> pd.Series: ...
+        @property
+        def _wald(self) -> Wald: ...
+
+    @property
+    def bse(self) -> pd.Series:
+        """Standard errors. NaN for a coefficient that is aliased or infinite."""
+        return self._series(self._wald.standard_errors)
+
+    @property
+    def zvalues(self) -> pd.Series:
+        """Estimates over their standard errors."""
+        return self._series(self._wald.statistics)
+
+    tvalues = zvalues
+
+    @property
+    def df(self) -> pd.Series:
+        """The degrees of freedom of each test: Satterthwaite's in a mixed model, infinite for Z."""
+        return self._series(self._wald.df)
+
+    @property
+    def pvalues(self) -> pd.Series:
+        return self._series(self._wald.pvalues)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Intervals at level 1 - alpha that agree with `pvalues`, in columns 0 and 1."""
+        limits = self._intervals(check_number("alpha", alpha, above=0, below=1))
+        return pd.DataFrame(np.column_stack(limits), self.params.index)
+
+    def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Odds ratios under the logit link, and rate, risk or mean ratios under the log, with `conf_int`."""
+        family, limits = self.family, self.conf_int(alpha)
+        name = "odds" if family.link == "logit" else _RATIOS.get(family.name, "mean")
+        if family.link not in ("logit", "log"):
+            raise ValueError(f"Coefficients are logs of ratios only under a logit or log link, not {family.link}.")
+        with np.errstate(over="ignore"):
+            ratios = np.exp(pd.concat([self.params, limits], axis=1).to_numpy())
+        frame = pd.DataFrame(ratios, limits.index, [f"{name} ratio", *interval_labels(alpha)])
+        return frame.assign(**{"p-value": self.pvalues}).drop(index="Intercept", errors="ignore")
+
+    def _intervals(self, alpha: float) -> tuple[Floats, Floats]:
+        return self._wald.intervals(alpha)
+
+    @abstractmethod
+    def _series(self, values: Floats) -> pd.Series:
+        """A copy, labelled by the coefficients' names."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class OrdinaryResult(Result):
+class OrdinaryResult(Result, CoefficientTests):
     """A fit with ``penalty=None``."""
 
     _estimate: Estimate
@@ -107,40 +153,10 @@ class OrdinaryResult(Result):
         """The names of the response and the coefficients, where statsmodels' ``summary_col`` looks for them."""
         return ModelNames(self._bound.design.response.name, self._names(self._fit.columns))
 
-    @property
-    def bse(self) -> pd.Series:
-        """Standard errors. NaN for a coefficient that is aliased or infinite."""
-        return self._series(self._wald.standard_errors)
-
-    @property
-    def zvalues(self) -> pd.Series:
-        """Estimates over their standard errors."""
-        return self._series(self._wald.statistics)
-
-    tvalues = zvalues
-
-    @property
-    def df(self) -> pd.Series:
-        """The degrees of freedom of each test: Satterthwaite's in a mixed model, infinite for Z."""
-        return self._series(self._wald.df)
-
-    @property
-    def pvalues(self) -> pd.Series:
-        return self._series(self._wald.pvalues)
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Intervals at level 1 - alpha that agree with `pvalues`, in columns 0 and 1."""
-        limits = self._intervals(check_number("alpha", alpha, above=0, below=1))
-        return pd.DataFrame(np.column_stack(limits), index=self._names(self._fit.columns))
-
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of the estimates."""
         names = self._names(self._fit.columns)
         return pd.DataFrame(self._tested.covariance(np.eye(len(names))), index=names, columns=names)
-
-    def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Odds ratios under the logit link, and rate, risk or mean ratios under the log, with `conf_int`."""
-        return ratio_table(self.family, self.params, self.conf_int(alpha), self.pvalues, alpha)
 
     @serial_blas()
     def contrast(self, contrasts: Any, alpha: float = 0.05) -> pd.DataFrame:
@@ -299,9 +315,6 @@ class OrdinaryResult(Result):
         return self._tested.each()
 
     _label = "ordinary"
-
-    def _intervals(self, alpha: float) -> tuple[Floats, Floats]:
-        return self._wald.intervals(alpha)
 
     def _series(self, values: Floats) -> pd.Series:
         return pd.Series(values, index=self._names(self._fit.columns), copy=True)
