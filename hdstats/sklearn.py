@@ -140,7 +140,7 @@ class PenalizedRegressor(RegressorMixin, _Penalized):
     Parameters
     ----------
     penalty : str, hdstats.penalties.Penalty or None
-        "auto" gives ``fit(goal="predict")``, an average of the cross-validated lasso, elastic net and ridge; or, beside
+        "auto" gives ``fit(goal="predict")``, an average of cross-validated sparse and dense fits; or, beside
         `lam` or `select`, the models' default penalty. None gives an ordinary fit.
     lam : float, optional
         The penalty's level, on glmnet's scale. By default `select` chooses it.

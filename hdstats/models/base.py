@@ -190,7 +190,7 @@ class Model(BaseModel[Penalized]):
             The penalty's level, on glmnet's scale: it is added to the mean loss.
         goal : {"select", "predict"}
             "predict" tunes for held-out loss. With the default penalty it averages the cross-validated lasso,
-            elastic net and ridge into one linear model; a named penalty is cross-validated.
+            elastic net, ridge and, for least squares, MCP into one linear model; a named penalty is cross-validated.
         select : str or hdstats.tuning.Rule, optional
             "ebic", "hbic", "bic", "aic", "cp", "cv", "cv1se", "loo" or "fdr". The default is "ebic"; or "cv"
             for a penalty that never selects, and "fdr" for SLOPE.

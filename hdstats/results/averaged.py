@@ -17,7 +17,7 @@ from hdstats.results.base import Result
 from hdstats.results.path import Path
 from hdstats.results.penalized import PenalizedResult
 from hdstats.tuning import CrossValidation, RefitCache
-from hdstats.tuning.averaging import averaged_penalties, averaging_weights, coarse_path
+from hdstats.tuning.averaging import averaged_problems, averaging_weights, coarse_path
 
 _NO_SELECTION = "An average made for prediction is not a selection"
 
@@ -36,7 +36,7 @@ class AveragedResult(Result):
 
     @property
     def members(self) -> dict[str, PenalizedResult]:
-        """The tuned fits, by the names "Lasso", "ElasticNet" and "Ridge", whatever their weights."""
+        """The tuned fits, by the names "MCP", "Lasso", "ElasticNet" and "Ridge", whatever their weights."""
         return {type(member.penalty).__name__: member for member in self._members}
 
     @property
@@ -148,8 +148,7 @@ def averaged_result(bound: BoundModel, problem: Problem, rule: CrossValidation, 
     firth = bool(problem.likelihood.diverging(problem.unpenalized).size)
     likelihood = problem.likelihood.tests.augmented(problem.unpenalized) if firth else problem.likelihood
     members, fits, losses = [], [], []
-    for penalty in averaged_penalties(problem):
-        observed = replace(problem, penalty=penalty)
+    for observed in averaged_problems(problem):
         solved = replace(observed, likelihood=likelihood)
         solutions = coarse_path(solved)
         choice = rule.choose(RefitCache(solved, solutions.fits), seed, bound.design.index, observed)

@@ -27,7 +27,9 @@ def test_the_average_is_that_of_scikit_learns_fits_weighted_by_their_losses():
             y[folds == k] - peer(lam, 80).fit(X[folds != k], y[folds != k]).predict(X[folds == k]) for k in range(3)
         ]
         assert table.at[name, "CV loss"] == pytest.approx(np.mean(np.square(errors)))
-    assert_allclose(table["weight"], table["CV loss"] ** -8 / (table["CV loss"] ** -8).sum())
+    weights = table["CV loss"] ** -8
+    weights[weights < 0.05 * weights.sum()] = 0
+    assert_allclose(table["weight"], weights / weights.sum())
     assert_allclose(
         fit.predict(X), sum(table.at[name, "weight"] * each.predict(X) for name, each in fit.members.items())
     )
@@ -41,10 +43,23 @@ def test_ridge_is_left_out_where_it_loses_and_leads_where_it_wins():
     X = rng.normal(size=(60, 200))
     sparse = hd.LM(3 * X[:, 0] + rng.normal(size=60), X).fit(goal="predict", select=FEW)
     assert sparse.averaging.at["Ridge", "weight"] == 0
+    assert sparse.averaging["weight"].idxmax() == "MCP"
     assert len(sparse.selected) < 200
     hidden = rng.normal(size=60)
     dense = hd.LM(hidden, 3 * X + hidden[:, None]).fit(goal="predict", select=FEW)
     assert dense.averaging["weight"].idxmax() == "Ridge"
+
+
+def test_the_dense_members_penalize_heavy_tails_more():
+    X, repeats = GENES.assign(rare=np.arange(120) < 2, skewed=np.exp(GENES["g5"]), flat=7), np.resize([1, 2, 4], 120)
+    model = hd.LM(DATA["y"], X.astype(float), freq_weights=repeats, unpenalized=["g0"], penalty_weights={"skewed": 2})
+    members = model.fit(goal="predict", select=FEW).members
+    given = members["Lasso"].penalty_weights[X.columns]
+    assert given.to_dict() == dict.fromkeys(X, 1) | {"g0": 0, "skewed": 2}
+    kurtosis = stats.kurtosis(X.drop(columns="flat").to_numpy(float).repeat(repeats, axis=0), fisher=False)
+    for name, power in {"ElasticNet": 0.25, "Ridge": 0.5}.items():
+        expected = given * np.append(np.maximum(kurtosis / 3, 1), 1) ** power
+        assert_allclose(members[name].penalty_weights[X.columns], expected)
 
 
 def test_a_mixed_models_variances_maximize_the_likelihood_of_the_average():
@@ -104,7 +119,8 @@ def test_a_site_without_events_leaves_the_other_columns_shrunk():
     residuals = data["event"] + 0.5 / sizes - (1 + 1 / sizes) * ridge.predict()
     assert_allclose(residuals.groupby(data["small"]).sum(), 0, atol=1e-4)
     variances = np.diag(np.cov(GENES.T, aweights=1 + 1 / sizes, ddof=0))
-    assert_allclose(residuals @ GENES / 122, ridge.lam * variances * ridge.params[GENES.columns], atol=1e-5)
+    slopes = (ridge.penalty_weights * ridge.params)[GENES.columns]
+    assert_allclose(residuals @ GENES / 122, ridge.lam * variances * slopes, atol=1e-5)
 
 
 def test_a_named_penalty_is_cross_validated():
