@@ -1,7 +1,7 @@
 """The optimality conditions of block and sorted penalties, from their definitions."""
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import optimize
 from support import penalty_slope
 
 import hdstats as hd
@@ -21,7 +21,8 @@ def in_group_coordinates(case, result, groups, weights=None, standardize=True):
     for label in np.unique(groups):
         inside = groups == label
         gram = centred[:, inside].T @ metric @ centred[:, inside] / len(centred)
-        root = linalg.sqrtm(gram).real if standardize else np.eye(len(gram))
+        values, vectors = np.linalg.eigh(gram)
+        root = vectors * np.sqrt(values) @ vectors.T if standardize else np.eye(len(gram))
         blocks.append((np.linalg.solve(root, (gradient[1:] - means * gradient[0])[inside]), root @ beta[inside]))
     return gradient[0], blocks
 

@@ -25,7 +25,8 @@ Y = (2 * X["a"] - X["c"] + rng.normal(size=30)[GROUPS] + rng.normal(size=150)).t
 
 
 @pytest.mark.parametrize("estimator", [PenalizedRegressor(), PenalizedClassifier()], ids=repr)
-def test_scikit_learns_own_checks(estimator):
+def test_scikit_learns_own_checks(estimator, monkeypatch):
+    monkeypatch.setattr("hdstats.tuning.averaging._STRIDE", 20)  # hundreds of fits, for which six lambdas will do
     check_estimator(estimator, on_skip=None)
 
 

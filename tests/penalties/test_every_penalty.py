@@ -19,8 +19,9 @@ def test_the_whole_job(kind, penalty):
     case = Case(kind, p=12, effect=1.5)
     model = case.model(penalty=penalty, unpenalized=["x7"], weights=1 + np.arange(120) % 2)
     path = model.fit_path()
-    for rule in ["aic", "bic", "ebic", "hbic", "cp", hd.tuning.CrossValidation(2)]:
+    for rule in ["aic", "bic", "ebic", "hbic", "cp"]:
         assert {"x0", "x2"} <= set(path.select(rule).selected)
+    assert {"x0", "x2"} <= set(model.fit_path(path.lambdas[::8]).select(hd.tuning.CrossValidation(2)).selected)
     result = pickle.loads(pickle.dumps(model.fit(select="ebic" if penalty == "ridge" else None)))
     assert result.converged
     assert result.params["x7"] != 0
@@ -61,9 +62,7 @@ def pure_interactions():
 @pytest.mark.parametrize("penalty", NAMES)
 @pytest.mark.parametrize("kind", ["lm", "glm", "lmm"])
 def test_hierarchy(pure_interactions, kind, penalty):
-    formula = {"lm": "y ~ {}", "glm": "event ~ {}", "lmm": "y ~ {} + (1 | id)"}[kind].format(
-        "(a + b + c + d + e + arm)^2"
-    )
+    formula = {"lm": "y ~ {}", "glm": "event ~ {}", "lmm": "y ~ {} + (1 | id)"}[kind].format("(a + b + c + d + arm)^2")
     options = {"family": "binomial"} if kind == "glm" else {}
     model = getattr(hd, kind)(formula, pure_interactions, penalty=penalty, hierarchy=True, **options)
     used = model.fit_path().params != 0

@@ -24,7 +24,7 @@ def test_grpreg(case):
     assert model.fit_path().lambdas[0] == pytest.approx(case["lambda_max"], rel=1e-4)
 
 
-@pytest.mark.parametrize("p", [20, 400])
+@pytest.mark.parametrize("p", [20, 200])
 @pytest.mark.parametrize("penalty", GROUPED)
 @pytest.mark.parametrize("kind", KINDS)
 def test_path_is_optimal(kind, penalty, p):

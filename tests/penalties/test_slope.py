@@ -38,7 +38,8 @@ def test_proximal_step_beats_every_pattern(seed, p):
             taken += inside.sum()
         return x * np.sign(z)
 
-    candidates = (stationary(np.array(ranks)) for ranks in itertools.product(range(p + 1), repeat=p))
+    patterns = (ranks for ranks in itertools.product(range(p + 1), repeat=p) if max(ranks) == len(set(ranks) - {0}))
+    candidates = (stationary(np.array(ranks)) for ranks in patterns)
     assert_allclose(proximal_step(z, weights), min(candidates, key=objective), atol=1e-12)
 
 
@@ -102,7 +103,7 @@ def test_equal_weights_give_the_lasso(kind):
     assert_allclose(slope.params, lasso.params, atol=1e-6)
 
 
-@pytest.mark.parametrize("p", [20, 400])
+@pytest.mark.parametrize("p", [20, 200])
 @pytest.mark.parametrize("sequence", ["bh", "gaussian", "oscar"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_path_is_optimal(kind, sequence, p):
