@@ -25,7 +25,8 @@ Y = (2 * X["a"] - X["c"] + rng.normal(size=30)[GROUPS] + rng.normal(size=150)).t
 
 
 @pytest.mark.parametrize("estimator", [PenalizedRegressor(), PenalizedClassifier()], ids=repr)
-def test_scikit_learns_own_checks(estimator):
+def test_scikit_learns_own_checks(estimator, monkeypatch):
+    monkeypatch.setattr("hdstats.tuning.averaging._STRIDE", 20)  # hundreds of fits, for which six lambdas will do
     check_estimator(estimator, on_skip=None)
 
 
@@ -37,6 +38,13 @@ def test_the_default_is_made_for_prediction_and_selects_by_its_lasso(kind, y, fa
     assert_allclose(ours.coef_.ravel(), expected.params[1:])
     assert list(ours.get_feature_names_out()) == expected.members["Lasso"].selected
     assert kind(select="ebic").fit(X, y).result_.selected == kind("scad").fit(X, y).result_.selected == ["a", "c"]
+
+
+def test_whole_weights_do_not_let_a_row_predict_itself():
+    rng = np.random.default_rng(0)
+    noise, y, weights = rng.normal(size=(75, 40)), rng.normal(size=75), np.resize([3, 0, 4], 75)
+    whole, apart = (PenalizedRegressor(weighting=each).fit(noise, y, weights) for each in ("auto", "frequency"))
+    assert np.linalg.norm(whole.coef_) < 0.3 < 1 < np.linalg.norm(apart.coef_)
 
 
 def test_it_loads_on_first_use():
