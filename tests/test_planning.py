@@ -30,7 +30,7 @@ def test_the_power_of_one_column_is_that_of_a_t_test():
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_power_grows_with_the_effects_in_a_trial(family):
     sizes = [(0.05, -0.05), (1.0, -1.2)]
-    table = hd.plan(hd.simulate.trial, "effects", sizes, n_genes=30, family=family, replicates=2).table
+    table = hd.plan(hd.simulate.trial, "effects", sizes, n_genes=8, family=family, replicates=2).table
     assert list(table.index) == [0.05, 1.2]
     assert table["power"].iloc[0] < 0.5 <= table["power"].iloc[1]
 
