@@ -74,6 +74,7 @@ nav:
           - methods/prediction.md
           - methods/slope.md
           - methods/adjusted-tests.md
+          - methods/sets.md
           - methods/fdr.md
           - methods/imputation.md
           - methods/robust.md
@@ -84,6 +85,7 @@ nav:
           - methods/benchmarks.md
           - methods/calibration.md
           - methods/calibration-methods.md
+          - methods/measured-sets.md
           - methods/measured-robust.md
           - methods/measured-abslope.md
           - methods/measured-mixtures.md

@@ -46,8 +46,8 @@ def expression(result, test, called, genes, **_):
 
 
 def fdr(study, simulated, nothing, result, report, **_):
-    assert sorted(simulated.discoveries) == study.signals
-    assert not nothing.discoveries
+    assert sorted(simulated.sets) == [[name] for name in study.signals]
+    assert not nothing.sets
     assert (nothing.candidates["p-value"] < 0.05).sum() > 10
     assert (result.nobs, len(report.candidates), len(report.discoveries)) == (1113, 16, 7)
     assert report.discoveries[:2] == ["log(ast)", "log(chol)"]
@@ -64,8 +64,10 @@ def exposure(refit, **_):
     assert "x1" in refit.controls["x2"]
 
 
-def discoveries(study, report, **_):
+def discoveries(study, report, close, by_set, **_):
     assert set(report.discoveries) == set(study.signals)
+    assert [len(set(each) & set(close.signals)) for each in by_set.sets] == [1, 1, 1]
+    assert len(by_set.discoveries) < 3
 
 
 def mixed_model(result, **_):
