@@ -35,14 +35,16 @@ def clinical(visits, result, refit, **_):
     assert refit.pvalues[["log(alk.phos)", "trt:years"]].min() > 0.05
 
 
-def expression(result, test, called, genes, **_):
-    assert len(genes) == 11
-    assert (called == test["ewing"]).sum() == 19
-    by_ebic = result.path.select("ebic")
-    assert len(by_ebic.selected) == 2
-    assert ((by_ebic.predict(test) > 0.5) != test["ewing"]).sum() == 6
-    assert set(genes.index[genes["frequency"] > 0.9]) == {"G1954", "G2050", "G0246"}
-    assert (genes["frequency"] < 0.2).sum() == 5
+def expression(result, refit, report, model, test, called, **_):
+    assert result.selected == ["G0282"]
+    assert refit.nominal.zvalues["G0282"] > 11
+    assert refit.pvalues["G0282"] == 1
+    assert "G1769" in refit.summary().notes[-1]
+    assert [sorted(each) for each in report.sets] == [["G0282", "G1769"]]
+    assert report.set_table["probability"].item() > 0.95
+    assert report.set_table["correlation"].item() == pytest.approx(0.92, abs=0.005)
+    assert not model.fit().fdr().sets
+    assert (called == test["ewing"]).sum() >= 19
 
 
 def fdr(study, simulated, nothing, result, report, **_):
@@ -51,6 +53,7 @@ def fdr(study, simulated, nothing, result, report, **_):
     assert (nothing.candidates["p-value"] < 0.05).sum() > 10
     assert (result.nobs, len(report.candidates), len(report.discoveries)) == (1113, 16, 7)
     assert report.discoveries[:2] == ["log(ast)", "log(chol)"]
+    assert len(result.selected) == 12
     assert {"albumin", "C(stage)[T.2]"} <= set(result.selected) - set(report.discoveries)
 
 
