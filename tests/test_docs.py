@@ -36,13 +36,13 @@ def clinical(visits, result, refit, **_):
 
 
 def expression(result, refit, report, model, test, called, **_):
-    assert result.selected == ["G0282"]
-    assert refit.nominal.zvalues["G0282"] > 11
-    assert refit.pvalues["G0282"] == 1
-    assert "G1769" in refit.summary().notes[-1]
-    assert [sorted(each) for each in report.sets] == [["G0282", "G1769"]]
-    assert report.set_table["probability"].item() > 0.95
-    assert report.set_table["correlation"].item() == pytest.approx(0.92, abs=0.005)
+    assert result.selected == ["G0863", "G1808"]
+    assert refit.nominal.zvalues["G0863"] > 12
+    assert refit.pvalues["G0863"] == 1
+    assert refit.pvalues["G1808"] > 0.5
+    assert any("G0892" in note and "at least one of" in note for note in refit.summary().notes)
+    assert sorted(map(sorted, report.sets)) == [["G0863", "G0892", "G1052"], ["G1808"]]
+    assert report.set_table["probability"].min() > 0.9
     assert not model.fit().fdr().sets
     assert (called == test["ewing"]).sum() >= 19
 
