@@ -35,22 +35,25 @@ def clinical(visits, result, refit, **_):
     assert refit.pvalues[["log(alk.phos)", "trt:years"]].min() > 0.05
 
 
-def expression(result, test, called, genes, **_):
-    assert len(genes) == 11
-    assert (called == test["ewing"]).sum() == 19
-    by_ebic = result.path.select("ebic")
-    assert len(by_ebic.selected) == 2
-    assert ((by_ebic.predict(test) > 0.5) != test["ewing"]).sum() == 6
-    assert set(genes.index[genes["frequency"] > 0.9]) == {"G1954", "G2050", "G0246"}
-    assert (genes["frequency"] < 0.2).sum() == 5
+def expression(result, refit, report, model, test, called, **_):
+    assert result.selected == ["G0863", "G1808"]
+    assert refit.nominal.zvalues["G0863"] > 12
+    assert refit.pvalues["G0863"] == 1
+    assert refit.pvalues["G1808"] > 0.5
+    assert any("G0892" in note and "at least one of" in note for note in refit.summary().notes)
+    assert sorted(map(sorted, report.sets)) == [["G0863", "G0892", "G1052"], ["G1808"]]
+    assert report.set_table["probability"].min() > 0.9
+    assert not model.fit().fdr().sets
+    assert (called == test["ewing"]).sum() >= 19
 
 
 def fdr(study, simulated, nothing, result, report, **_):
-    assert sorted(simulated.discoveries) == study.signals
-    assert not nothing.discoveries
+    assert sorted(simulated.sets) == [[name] for name in study.signals]
+    assert not nothing.sets
     assert (nothing.candidates["p-value"] < 0.05).sum() > 10
     assert (result.nobs, len(report.candidates), len(report.discoveries)) == (1113, 16, 7)
     assert report.discoveries[:2] == ["log(ast)", "log(chol)"]
+    assert len(result.selected) == 12
     assert {"albumin", "C(stage)[T.2]"} <= set(result.selected) - set(report.discoveries)
 
 
@@ -64,8 +67,10 @@ def exposure(refit, **_):
     assert "x1" in refit.controls["x2"]
 
 
-def discoveries(study, report, **_):
+def discoveries(study, report, close, by_set, **_):
     assert set(report.discoveries) == set(study.signals)
+    assert [len(set(each) & set(close.signals)) for each in by_set.sets] == [1, 1, 1]
+    assert len(by_set.discoveries) < 3
 
 
 def mixed_model(result, **_):
