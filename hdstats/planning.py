@@ -73,8 +73,8 @@ class Plan(Report):
         """A table to print, with `as_html()`, `as_latex()` and `as_markdown()`."""
         facts = [("Varied", str(self._table.index.name)), ("FDR level", f"{self.q:g}")]
         note = (
-            "Power is the mean share of the true signals that the FDR report discovers. The selection is the penalized "
-            "fit's own, which promises no level."
+            "Power is the mean share of the true signals that are in a set of the FDR report. The selection is the "
+            "penalized fit's own, which promises no level."
         )
         table = frame_table("Power and false discovery rate", self._table.rename(index="{:g}".format))
         return Summary("Study plan", [*facts, ("Replicates", str(self.replicates))], [table], [note])

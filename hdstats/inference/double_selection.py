@@ -65,7 +65,7 @@ class DoubleSelection:
 
     @cached_property
     def base(self) -> Estimate:
-        """The default fit's refit: SCAD, tuned by EBIC."""
+        """The refit of SCAD's choice by EBIC."""
         likelihood = self.problem.likelihood.singly_imputed()
         columns = self._chosen(self._refits, 1.0) if self.confirmed else self._unconfirmed
         estimate = likelihood.tests.finite_estimate(columns, likelihood.best_method)

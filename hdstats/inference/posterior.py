@@ -19,7 +19,8 @@ from hdstats.inference.factors import hidden_factors
 from hdstats.inference.working_model import WorkingModel, linearization_point, screened
 
 N_CHAINS = 4
-_SHARES = np.array([0, 0.3, 0.5, 0.7, 0.85, 0.93, 0.97])  # the values of h
+_SHARES = np.array([0, 0.3, 0.5, 0.7, 0.85, 0.93, 0.97])  # the values of h, if the candidates are many
+_SMALL = 2.0  # the most that a small effect's expected squared z-score, h df / (1 - h) p, may be
 _DENSE = 0.01  # the prior probability that h > 0. On real columns, a few large effects look much like many small ones
 _FACTORS = 0.12  # the prior weight of the hidden factors together, over that of all the candidates
 _DECAY = 0.7  # a support of k columns has the prior weight _DECAY^k / C(p, k)
@@ -109,7 +110,9 @@ class SupportPosterior:
         """The chains start from this support and from none, with and without many small effects."""
         model, p, n_factors = self.model, self.problem.n_penalized, self.factors.shape[1]
         rotated, spectrum, multiplicities = _diagonalized(model.Z, model.candidates(self._background), model.df)
-        variances = 1 - _SHARES[:, None] + _SHARES[:, None] * spectrum
+        ratios = _SHARES / (1 - _SHARES)
+        ratios *= min(_SMALL * p / (max(model.df, 1) * ratios[-1]), 1)
+        variances = (1 + ratios[:, None] * spectrum) / (1 + ratios[:, None])
         priors = np.log(np.where(_SHARES > 0, _DENSE / (len(_SHARES) - 1), 1 - _DENSE))
         priors -= np.log(variances) @ multiplicities / 2
         sizes = np.arange(max(min(model.df // 2, p, _LARGEST_SUPPORT), 1) + 1)

@@ -21,9 +21,16 @@ LEAST_CORRELATION, LARGEST_SET = 0.5, 25
 _LEAST_PROBABILITY, _LEAST_GAIN = 0.03, 0.001  # of a lead column; and that a further member must add
 _LEAST_COVERAGE = 0.25  # a set that holds an effect in fewer of the samples is not worth its size
 _LARGEST_ERROR = 0.5  # sure sets would otherwise pay for one that is likelier false than true
-_PRECISION, _DOUBLINGS = 0.2, 3  # the Monte Carlo error allowed, over q; and how often the chains may double for it
+_PRECISION, _DOUBLINGS = 0.2, 2  # the Monte Carlo error allowed, over q; and how often the chains may double for it
 _TESTED = 100  # columns at a time, by their debiased tests
 _EXCESS_NOISE = 0.3  # about the mean square of a design effect's excess under the right model, for skewed columns
+
+_NOT_CONVERGED = "The sampler's chains still disagree, so each set is judged by the chain that doubts it most."
+_SHARED = (
+    "Part of the response goes with very many columns at once, as with a batch, a cell type or many small effects. "
+    "No set is reported for that part."
+)
+_BY_TESTS = "The q-values are Benjamini and Hochberg's, from debiased tests, which found more than the sampler."
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class FoundSets:
     probabilities: Floats  # that the column has an effect
     errors: Floats  # of the column on its own, were it reported; above q
     converged: bool
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -124,24 +132,27 @@ def _find_sets(controls: DoubleSelection, q: float, seed: int) -> FoundSets:
     sets.sort(key=lambda each: each.error)
     qvalues = _running_means(np.array([each.error for each in sets])).tolist()
     reported = [replace(each, qvalue=value) for each, value in zip(sets, qvalues, strict=True) if value <= q]
-    if posterior.factors.size == 0:
+    notes = [] if converged else [_NOT_CONVERGED]
+    if np.mean(held[:, len(model.columns) :].any(axis=1) | (posterior.rows[:, 0] > 0)) > 0.5:
+        notes.append(_SHARED)
+    if posterior.factors.size == 0 or controls.problem.is_tall:
         likeliest = np.argsort(-probabilities[: len(model.columns)], kind="stable")
         tested = _debiased_discoveries(controls, model.columns[likeliest], alone[likeliest], q)
         if len(tested) > len(reported) + 1:
-            reported = tested
+            reported, notes = tested, [_BY_TESTS]
     # A column that is not reported on its own has no q-value within the level, whatever its posterior says.
     alone = np.where(alone > q, alone, 1.0)
     by_candidate, positions = np.zeros((2, p)), np.searchsorted(controls.nodewise.candidates, model.columns)
     by_candidate[:, positions] = probabilities[: len(positions)], 1 - alone
-    return FoundSets(reported, by_candidate[0], 1 - by_candidate[1], converged)
+    return FoundSets(reported, by_candidate[0], 1 - by_candidate[1], converged, notes)
 
 
 def _debiased_discoveries(controls: DoubleSelection, likeliest: Indices, errors: Floats, q: float) -> list[ColumnSet]:
     """What Benjamini and Hochberg's procedure finds by debiased tests of the likeliest columns.
 
     The prior doubts effects that are many and each barely detectable, as on real columns it must. Where no factor
-    links the columns, their own tests hold, and find those. They replace the sets if they are at least two more,
-    and never join them: the false discoveries of two lists would add up.
+    links the columns, or they are fewer than the rows, their own tests hold, and find those. They replace the sets if
+    they are at least two more, and never join them: the false discoveries of two lists would add up.
     """
     debiased, p, pvalues, estimates = Debiased(controls), controls.problem.n_penalized, np.empty(0), np.empty(0)
     while True:

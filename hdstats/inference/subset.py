@@ -14,7 +14,7 @@ from hdstats.engine import Problem
 from hdstats.inference.confirmation import confirmed_choice
 from hdstats.inference.nodewise import NodewiseSelection
 from hdstats.inference.working_model import WorkingModel, linearization_point, screened
-from hdstats.tuning import CriterionInputs, LikelihoodCriterion, RefitCache, best_position
+from hdstats.tuning import EBIC, CriterionInputs, LikelihoodCriterion, RefitCache, best_position
 
 _CELLS, _FEWEST_COLUMNS, _MOST_COLUMNS = 2**18, 200, 2500  # of the working model
 _ROUNDS, _BATCHES, _SWEEPS, _FEWEST_DRAWS = 5, 40, 30, 4
@@ -22,8 +22,8 @@ _RIVAL, _PATIENCE = 25.0, 8  # a rival scores this close to the best, and lacks 
 _PROPOSALS, _MARGIN = 4, 6.0  # how many are refitted in a round, if their working score is this close to the best
 
 
-def best_subset(rule: LikelihoodCriterion, refits: RefitCache) -> tuple[CriterionInputs, tuple[str, ...]]:
-    """Its refit, and the rule's notes on it.
+def best_subset(rule: LikelihoodCriterion, refits: RefitCache) -> tuple[CriterionInputs, tuple[str, ...], bool]:
+    """Its refit, the rule's notes on it, and whether a search found it.
 
     Where an optimum is not confirmed, the criterion overrates gains in these data. A search would find the supports
     that it overrates most, so the choice is then among those of the path.
@@ -31,8 +31,8 @@ def best_subset(rule: LikelihoodCriterion, refits: RefitCache) -> tuple[Criterio
     models = _Models(rule, refits)
     start = winner = models.best()
     on_path, notes, is_trusted = _confirmed(rule, models.as_refits())
-    if not (is_trusted and _can_search(refits.problem)):
-        return on_path, notes
+    if not (is_trusted and _can_search(rule, refits.problem)):
+        return on_path, notes, False
     search = _Search(rule, refits.problem)
     for _ in range(_ROUNDS):
         models.add(search.proposals(winner), winner)
@@ -40,16 +40,20 @@ def best_subset(rule: LikelihoodCriterion, refits: RefitCache) -> tuple[Criterio
         if winner is previous or search.is_final:
             break
     if winner is start:
-        return on_path, notes
+        return on_path, notes, True
     models.add(search.subsets(refits.problem.support(winner.fit)), winner)
     best, best_notes, is_trusted = _confirmed(rule, models.as_refits())
-    return (best, best_notes) if is_trusted else (on_path, notes)
+    return (best, best_notes, True) if is_trusted else (on_path, notes, False)
 
 
-def _can_search(problem: Problem) -> bool:
-    """A criterion knows nothing of penalty weights. And a robust loss's pilot fit has made a search of its own."""
+def _can_search(rule: LikelihoodCriterion, problem: Problem) -> bool:
+    """Among more columns than rows, only EBIC has an optimum that is not mostly noise. A criterion knows nothing of
+    penalty weights. And a robust loss's pilot fit has made a search of its own.
+    """
     weights = np.unique(problem.penalty_weights[problem.penalty_weights > 0])
-    return len(weights) == 1 and problem.largest_support > 0 and not problem.likelihood.tests.bounds_residuals
+    is_safe = isinstance(rule, EBIC) or problem.is_tall
+    is_plain = len(weights) == 1 and not problem.likelihood.tests.bounds_residuals
+    return is_safe and is_plain and problem.largest_support > 0
 
 
 def _confirmed(rule: LikelihoodCriterion, refits: RefitCache) -> tuple[CriterionInputs, tuple[str, ...], bool]:
@@ -129,8 +133,7 @@ class _Search:
 
     def _score(self, shares: Floats, sizes: Indices | int) -> Floats:
         """The working criterion of supports that leave these shares of the response."""
-        n = self.problem.sample.n_units
-        return self.rule.of_least_squares(np.maximum(shares, 1e-14), sizes, n, self.problem.n_candidates)
+        return self.rule.of_least_squares(np.maximum(shares, 1e-14), sizes, self.model.nobs, self.problem.n_candidates)
 
     def _sampled(self, own: Indices) -> dict[tuple[int, ...], float]:
         """The supports that two chains visit, with their scores.
@@ -139,7 +142,7 @@ class _Search:
         """
         model, problem, df = self.model, self.problem, max(self.model.df, 1)
         sizes = np.arange(problem.largest_support + 1)
-        cost = self.rule.complexity(problem.sample.n_units, problem.n_candidates, 1, 1) - np.log(df)
+        cost = self.rule.complexity(model.nobs, problem.n_candidates, 1, 1) - np.log(df)
         variances, ones = df * 4.0 ** np.arange(-1, 6), np.ones((1, len(model.Z)))
         size_priors, odds = -sizes * max(cost, 0) / 2, np.ones(len(model.columns))
         sampler = SupportSampler(model.Z, ones, np.zeros(1), variances, size_priors, odds, df)

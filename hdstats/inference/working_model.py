@@ -6,6 +6,7 @@ import scipy.linalg
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Fit, Problem
 from hdstats.inference.nodewise import NodewiseSelection
+from hdstats.inference.sandwich import summing
 
 _FAR = 4.0  # standard deviations
 
@@ -23,8 +24,14 @@ class WorkingModel:
             # A row of almost no weight may have a huge Pearson residual. It moves no score, and must not set the scale.
             limit = _FAR * np.sqrt(_dispersion(problem, fit) * sample.freq_weights / sample.weight_unit)
             residuals = np.clip(residuals, -limit, limit)
+        self.nobs, self._clusters = sample.nobs, None
+        if sample.clusters is not None and sample.covariance.is_diagonal:
+            ones = problem.likelihood.tests.linearize(np.ones((sample.n_rows, 1)), fit)[0]
+            self._clusters = _Exchangeable(sample.clusters, ones, residuals[:, None])
+            self.nobs = self._clusters.dimension
+            free, residuals = self._clusters.whiten(free), self._clusters.whiten(residuals[:, None])[:, 0]
         self._basis = scipy.linalg.orth(free, 1e-9) if free.size else free
-        self.df = sample.nobs - self._basis.shape[1]
+        self.df = self.nobs - self._basis.shape[1]
         support = problem.support(fit)
         fitted = sample.gather(support) @ fit.coefficients[np.searchsorted(fit.columns, support)]
         y = self._beside(residuals[:, None] + self._whitened(fitted[:, None] - sample.intercept * sample.mean(fitted)))
@@ -40,13 +47,39 @@ class WorkingModel:
         return np.flatnonzero(np.isin(self.columns, columns))
 
     def _whitened(self, X: Floats) -> Floats:
-        return self.problem.likelihood.tests.linearize(X, self.fit)[0] if X.size else X
+        if X.size == 0:
+            return X
+        X = self.problem.likelihood.tests.linearize(X, self.fit)[0]
+        return X if self._clusters is None else self._clusters.whiten(X)
 
     def _beside(self, X: Floats) -> Floats:
         """0 for a column of which nothing is left."""
         before, X = np.linalg.norm(X, axis=0), X - self._basis @ (self._basis.T @ X)
         after = np.linalg.norm(X, axis=0)
         return X / np.where(after > 1e-7 * before, after, np.inf)
+
+
+class _Exchangeable:
+    """A random intercept for the clusters that the model leaves out, with variances from the moments of its residuals.
+
+    `ones` is the constant column, with the rows' weights. Rows that only repeat each other count once.
+    """
+
+    def __init__(self, clusters: Indices, ones: Floats, residuals: Floats) -> None:
+        self._clusters, self._add = clusters, summing(clusters)
+        sizes = np.maximum(self._add @ ones**2, 1e-300)
+        self._unit = ones / np.sqrt(sizes)[clusters]
+        squares = (self._add @ (self._unit * residuals)) ** 2
+        total = max(float(squares.mean()), 1e-300)
+        within = max(np.sum(residuals**2) - squares.sum(), 0) / max(len(clusters) - len(sizes), 1)
+        repeats = within < 1e-9 * total
+        self.dimension = len(sizes) if repeats else len(clusters)
+        self._within = 0.0 if repeats else within**-0.5
+        self._between = (within + max(total - within, 0) * sizes / sizes.mean()) ** -0.5
+
+    def whiten(self, X: Floats) -> Floats:
+        means = self._add @ (self._unit * X)
+        return self._within * X + self._unit * ((self._between - self._within) * means)[self._clusters]
 
 
 def _dispersion(problem: Problem, fit: Fit) -> float:

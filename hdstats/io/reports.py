@@ -47,7 +47,8 @@ def read_fdr(record: Record) -> FDRReport:
 
 
 def write_sets(report: SetReport, contents: Fields, privacy: Privacy) -> Fields:
-    return write_fdr(report, contents, privacy) | {"sets": report.set_table, "converged": report.converged}
+    fields = {"sets": report.set_table, "converged": report.converged, "notes": list(report.notes)}
+    return write_fdr(report, contents, privacy) | fields
 
 
 def read_sets(record: Record) -> SetReport:
@@ -55,7 +56,8 @@ def read_sets(record: Record) -> SetReport:
     table = record.table("sets", "estimate", "size", "correlation", "probability", "q-value")
     if members[members > 0].value_counts().sort_index().tolist() != table["size"].tolist():
         raise RefusedFileError("is damaged: the sizes of its sets are not those of their members.")
-    return SetReport(**vars(read_fdr(record)), converged=record.get("converged", bool), _set_table=table)
+    converged, notes = record.get("converged", bool), tuple(record.items("notes", str))
+    return SetReport(**vars(read_fdr(record)), converged=converged, notes=notes, _set_table=table)
 
 
 def write_edges(report: EdgeReport, contents: Fields, privacy: Privacy) -> Fields:

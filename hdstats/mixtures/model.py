@@ -24,7 +24,7 @@ from hdstats.mixtures.penalized_result import PenalizedMixture
 from hdstats.mixtures.scoring import Comparison, Refit, Score
 from hdstats.mixtures.starts import Starts, first_without_collapse
 from hdstats.models import BaseModel, DataOptions, Penalized, callers_variables, checked, refuse_shared_rows
-from hdstats.penalties import SCAD, Lasso
+from hdstats.penalties import SCAD, Lasso, Subset
 from hdstats.penalties.staged import Staged
 from hdstats.tuning import EBIC, Rule
 
@@ -77,6 +77,8 @@ class Mixture(BaseModel[Penalized]):
                 f"{type(self._penalty).__name__} is fitted in stages, which an M step cannot do. Use 'scad' or 'mcp' "
                 "for little shrinkage, or 'lasso' and then refit()."
             )
+        if isinstance(self._penalty, Subset):
+            raise ValueError("A mixture has no search of subsets. Use 'scad', its default, and then refit().")
         if np.ptp(design.y - self._bound.likelihood.sample.offset) == 0:
             raise ValueError(f"{design.response.name!r} is constant, so there are no components to find.")
         if self._penalty is None:

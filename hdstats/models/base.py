@@ -192,13 +192,14 @@ class Model(BaseModel[Penalized]):
             "predict" tunes for held-out loss. With the default penalty it averages the cross-validated lasso,
             elastic net, ridge and, for least squares, MCP into one linear model; a named penalty is cross-validated.
         select : str or hdstats.tuning.Rule, optional
-            "ebic", "hbic", "bic", "aic", "cp", "cv", "cv1se", "loo" or "fdr". The default is "ebic"; or "cv"
-            for a penalty that never selects, and "fdr" for SLOPE.
+            "ebicr", "ebic", "hbic", "bic", "aic", "cp", "cv", "cv1se", "loo" or "fdr". The default is "ebic"; but
+            "ebicr" for "subset" among more columns than rows, "cv" for a penalty that never selects, and "fdr" for
+            SLOPE.
         tol : float, optional
             The KKT violation allowed, as a fraction of the lasso's largest lambda. The default is 1e-5,
             and never more than 1e-3 of lambda itself is allowed.
         seed : int
-            For cross-validation's folds and the result's splits, resamples and knockoffs.
+            For cross-validation's folds and the result's sampler, splits, resamples and knockoffs.
         sigma : float, optional
             The error's known standard deviation, for SLOPE's FDR calibration or for ``penalty=None``.
         reml : bool, optional

@@ -75,9 +75,9 @@ def sets(probabilities: list[pd.Series], q: float, ax: Axes | None) -> Axes:
             if width > 0.018 * len(name) and len(members) > 1:
                 ax.text(start + width / 2, row, name, ha="center", va="center", fontsize="x-small")
     leads = literals(members.index[0] for members in probabilities)
-    sizes = [f" or {len(members) - 1} more" if len(members) > 1 else "" for members in probabilities]
+    sizes = [f" (set of {len(members)})" if len(members) > 1 else "" for members in probabilities]
     ax.set_yticks(range(len(leads)), [lead + size for lead, size in zip(leads, sizes, strict=True)])
-    ax.set(xlabel="probability of an effect, member by member", ylim=(max(len(leads), 1) - 0.4, -0.6))
+    ax.set(xlabel="members' probabilities of an effect, end to end", ylim=(max(len(leads), 1) - 0.4, -0.6))
     ax.set_xlim(0, max([1, *(members.sum() for members in probabilities)]))
     if not probabilities:
         ax.text(0.5, 0.5, f"no set at FDR {q:g}", ha="center", va="center", transform=ax.transAxes)

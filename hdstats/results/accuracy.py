@@ -70,6 +70,9 @@ class HeldOut:
         """With its limits. It is positive where the score is better than the baseline."""
         gain = score.sign * (score.estimate - baseline.estimate)
         margin = self._margin(score.influence - baseline.influence)
+        if not (score.influence.any() or baseline.influence.any()):  # a perfect AUC has only its own interval
+            lower, upper = sorted(score.sign * (limit - baseline.estimate) for limit in (score.lower, score.upper))
+            return gain, lower, upper
         return gain, gain - margin, gain + margin
 
     def _margin(self, influence: Floats) -> float:

@@ -129,9 +129,9 @@ def on_detection(bound: BoundModel, alpha: float, power: float, weak: list[str])
     if isinstance(bound.likelihood, Ranks):
         unit = "on the scale of ranks over n"
     notes = [
-        f"A detectable effect is one that a test beside the default fit's columns finds {100 * power:g}% of the time, "
+        f"A detectable effect is one that a test beside SCAD's selection finds {100 * power:g}% of the time, "
         f"at a family-wise level of {alpha:g}. It is {unit}, per unit or per standard deviation of the column. "
-        "Signals that the default fit misses count as noise."
+        "Signals that SCAD misses count as noise."
     ]
     if not family.is_linear:
         notes.append("In a generalized model it is a local approximation, which is too hopeful for large effects.")

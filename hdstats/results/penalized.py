@@ -130,8 +130,8 @@ class PenalizedResult(Selection, TunedResult):
     def predict_interval(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Refuses: intervals need an ordinary fit, or a refit on independent data."""
         raise ValueError(
-            "A penalized fit has no valid intervals, because its estimates are shrunk and its data chose its "
-            "columns. Use refit(data=independent_sample).predict_interval(...)."
+            "A penalized fit has no valid intervals, because its data chose its columns. "
+            "Use refit(data=independent_sample).predict_interval(...)."
         )
 
     def summary_frame(self) -> pd.DataFrame:
@@ -219,8 +219,10 @@ def chosen_result(bound: BoundModel, refits: RefitCache, rule: Rule, seed: int, 
         return penalized_result(bound, choice.refits or refits, choice.position, seed, path, choice)
     # The path still gives the tuning curve, and the lambda at which its plots are marked.
     on_path = rule.choose_by(refits, rule.scores(refits))
-    best, notes = best_subset(rule, refits)
-    choice = replace(on_path, rule=f"{rule.name}, by search", notes=notes, refits=refits)
+    best, notes, searched = best_subset(rule, refits)
+    choice = replace(
+        on_path, rule=f"{rule.name}, {'by search' if searched else 'on the path'}", notes=notes, refits=refits
+    )
     unshrunk = RefitCache(refits.problem, (replace(best.fit, lam=refits.fits[on_path.position].lam),), known=[best])
     return penalized_result(bound, unshrunk, 0, seed, path, choice)
 

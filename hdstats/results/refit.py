@@ -126,7 +126,10 @@ class Refit(OrdinaryResult):
             if inside and len(members) > 1:
                 notes.append(f"{listing(inside)}: at an FDR of 0.1, fdr() finds that at least one of {names} matters.")
             elif inside:
-                notes.append(f"{names}: at an FDR of 0.1, fdr() discovers it on its own.")
+                notes.append(
+                    f"{names}: at an FDR of 0.1, fdr() discovers it on its own. The test here has less power, since it "
+                    "always adjusts for the columns that resemble it."
+                )
         return notes
 
     @property

@@ -23,7 +23,6 @@ _ASSUMES = (
     "a few columns have large effects, beside any hidden factors and any number of small effects; and subjects are "
     "independent"
 )
-_NOT_CONVERGED = "The sampler's chains still disagree, so each set is judged by the chain that doubts it most."
 _MOST_TESTED = 100  # columns, where the design is too large to test them all
 
 
@@ -35,9 +34,12 @@ class SetReport(FDRReport):
     ----------
     converged : bool
         Whether the sampler's chains agree. If not, the report is more cautious.
+    notes : tuple of str
+        What the summary says of how these sets were found.
     """
 
     converged: bool
+    notes: tuple[str, ...]
     _set_table: pd.DataFrame
     _source: tuple[Debiased, pd.Series] | None = None  # the tests not yet made, and each name's column
 
@@ -80,6 +82,7 @@ class SetReport(FDRReport):
         facts += [("Single columns", str(len(self.discoveries))), ("Expected false", number(self.expected_false))]
         notes = [f"The set of {each[0]}: {', '.join(each)}." for each in sets[:count] if len(each) > 1]
         notes += [
+            *self.notes,
             "Each set is a claim that at least one of its columns matters. The lead is the likeliest, but in a larger "
             "set the data cannot tell which it is.",
             f"It controls {self.controls}.",
@@ -89,8 +92,6 @@ class SetReport(FDRReport):
         ]
         if len(shown) < len(sets):
             notes.append(f"Only the {max_rows} strongest sets are listed; set_table has them all.")
-        if not self.converged:
-            notes.append(_NOT_CONVERGED)
         table = Table(table.title, [table.header[0], "size", *table.header[1:]], rows)
         return Summary("False discovery rate report", facts, [table], notes)
 
@@ -113,7 +114,7 @@ class SetReport(FDRReport):
         return vars(replace(self, _candidates=self._tested, _source=None))
 
     def __repr__(self) -> str:
-        found = [each[0] if len(each) == 1 else f"{each[0]} or {len(each) - 1} more" for each in self.sets]
+        found = [each[0] if len(each) == 1 else f"{each[0]} (set of {len(each)})" for each in self.sets]
         return (
             f"<SetReport for {self._response}: {len(found)} sets among {len(self._candidates)} columns at "
             f"q={self.q:g}{': ' if found else ''}{listing(found, 3)}>"
@@ -149,6 +150,7 @@ def set_report(bound: BoundModel, controls: DoubleSelection, q: float, seed: int
         "their tests",
         design.identifiers,
         converged=found.converged,
+        notes=tuple(found.notes),
         _set_table=table.astype({"size": int}),
         _source=(Debiased(controls), pd.Series(columns, names)),
     )

@@ -139,7 +139,7 @@ class EBICR(EBIC):
     """EBIC - k log(2 pi) + (k + 2) G / n, where the selected columns lower -2 llf by G (Gohain and Jansson 2023).
 
     The last term grows as a fit comes to interpolate, so that even a search of all supports keeps no noise. It is the
-    default rule of `hdstats.penalties.Subset` if the candidates outnumber the rows. Its parameters are `EBIC`'s.
+    default rule of `hdstats.penalties.Subset` if the candidates could fit the data exactly. Parameters as for `EBIC`.
     """
 
     @property

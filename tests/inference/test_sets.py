@@ -112,11 +112,11 @@ def test_many_weak_effects_on_independent_columns_keep_the_power_of_their_own_te
     ours, theirs = 0, 0
     for seed in range(4):
         rng = np.random.default_rng(seed)
-        X = rng.normal(size=(250, 300))
-        fit = hd.LM(X[:, :20].sum(axis=1) + rng.normal(scale=3, size=250), X).fit()
-        found = [sum(int(name[1:]) < 20 for name in fit.fdr(method=each).discoveries) for each in (None, "debiased")]
+        X = rng.normal(size=(100, 150))
+        fit = hd.LM(X[:, :8].sum(axis=1) + rng.normal(scale=2, size=100), X).fit()
+        found = [sum(int(name[1:]) < 8 for name in fit.fdr(method=each).discoveries) for each in (None, "debiased")]
         ours, theirs = ours + found[0], theirs + found[1]
-    assert ours >= theirs > 20
+    assert ours >= theirs > 12
 
 
 def test_all_columns_at_once_give_sets_of_one():
@@ -130,3 +130,34 @@ def test_sets_refuse_a_robust_loss():
     model = study()
     with pytest.raises(ValueError, match="no robust loss"):
         hd.LM(model.endog, model.exog, loss="tukey").fit().fdr(method="sets")
+
+
+@pytest.mark.parametrize("jitter", [0, 0.1])
+def test_repeated_rows_are_no_new_evidence(jitter):
+    false = 0
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X, repeats = rng.normal(size=(60, 150)), rng.integers(1, 4, 60)
+        y = (X[:, 0] + rng.normal(size=60)).repeat(repeats) + jitter * rng.normal(size=repeats.sum())
+        sets = hd.LM(y, X.repeat(repeats, axis=0)).fit().fdr().sets
+        assert sets[0] == ["x0"]
+        false += len(sets) - 1
+    assert false <= 2
+
+
+def test_a_redundant_column_among_few_does_not_hide_the_signals():
+    visits = hd.datasets.load("pbcseq").assign(months=lambda data: 12 * data["age"])
+    labs = "age + sex + ascites + hepato + spiders + albumin + log(alk.phos) + log(ast) + log(platelet) + log(protime)"
+    clean, redundant = (
+        hd.lmm(f"log(bili) ~ {labs}{more} + (1 | id)", visits, missing="drop").fit().fdr() for more in ("", " + months")
+    )
+    assert (clean.method, redundant.method) == ("debiased", "sets")
+    assert len(clean.discoveries) >= 6
+    assert len(set(clean.discoveries) - set(redundant.discoveries)) <= 1
+
+
+def test_an_empty_report_says_when_a_factor_explains_the_response():
+    khan = hd.datasets.load("khan")
+    report = hd.GLM(khan["Y"] == 2, khan.filter(regex=r"^G\d"), "binomial").fit().fdr()
+    assert report.sets == []
+    assert "very many columns at once" in report.notes[0]

@@ -101,3 +101,9 @@ def test_few_rows_of_noise_are_not_interpolated():
 def test_lam_and_cross_validation_are_scads(options):
     X, y = masked(3, 50, 80)
     assert_allclose(hd.LM(y, X).fit(**options).params, hd.LM(y, X, penalty="scad").fit(**options).params)
+
+
+def test_bic_among_more_columns_than_rows_stays_on_the_path():
+    X, y = masked(4, 60, 200)
+    fit = hd.LM(y, X).fit(select="bic")
+    assert (fit.chosen_by, fit.selected) == ("BIC, on the path", hd.LM(y, X, penalty="scad").fit(select="bic").selected)
