@@ -25,13 +25,13 @@ _PROPOSALS, _MARGIN = 4, 6.0  # how many are refitted in a round, if their worki
 def best_subset(rule: LikelihoodCriterion, refits: RefitCache) -> tuple[CriterionInputs, tuple[str, ...], bool]:
     """Its refit, the rule's notes on it, and whether a search found it.
 
-    Where an optimum is not confirmed, the criterion overrates gains in these data. A search would find the supports
-    that it overrates most, so the choice is then among those of the path.
+    If the optimum is not confirmed, the criterion overrates gains in these data. A search finds the supports that it
+    overrates most, so the choice is then among those of the path.
     """
     models = _Models(rule, refits)
     start = winner = models.best()
     on_path, notes, is_trusted = _confirmed(rule, models.as_refits())
-    if not (is_trusted and _can_search(rule, refits.problem)):
+    if not _can_search(rule, refits.problem):
         return on_path, notes, False
     search = _Search(rule, refits.problem)
     for _ in range(_ROUNDS):
@@ -40,7 +40,7 @@ def best_subset(rule: LikelihoodCriterion, refits: RefitCache) -> tuple[Criterio
         if winner is previous or search.is_final:
             break
     if winner is start:
-        return on_path, notes, True
+        return on_path, notes, is_trusted
     models.add(search.subsets(refits.problem.support(winner.fit)), winner)
     best, best_notes, is_trusted = _confirmed(rule, models.as_refits())
     return (best, best_notes, True) if is_trusted else (on_path, notes, False)
