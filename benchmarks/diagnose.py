@@ -1,6 +1,6 @@
 """The cost of diagnostics in CPU time, and whether a detectable effect is detected.
 
-Targets: at 200 x 20,000 a diagnosis costs at most 20 default fits; and an effect of the detectable size is found in
+Targets: at 200 x 20,000 a diagnosis costs at most 20 SCAD fits; and an effect of the detectable size is found in
 70% to 90% of linear and mixed studies, for a stated power of 80%. ``speed`` or ``power`` runs one part.
 """
 
@@ -43,7 +43,9 @@ def cost(kind: str, penalty: str, signals: int, rho: float, select: str | None =
     chosen = hd.penalties.GroupLasso(np.arange(20_000) // 4) if penalty == "group_lasso" else penalty
     results = [model_for(kind, y, X, penalty=chosen).fit(select=select) for _ in range(5)]
     # In turns and the least of each, because other work on the machine only ever adds time.
-    jobs = [(model_for(kind, y, X).fit, lambda result=result: str(result.diagnose())) for result in results]
+    jobs = [
+        (model_for(kind, y, X, penalty="scad").fit, lambda result=result: str(result.diagnose())) for result in results
+    ]
     fit, report = np.min([list(map(cpu_seconds, pair)) for pair in jobs], axis=0)
     case = {"model": kind, "penalty": penalty, "rho": rho, "selected": len(results[0].selected)}
     return case | {"fit s": fit, "report s": report, "fits": report / fit, "met": report <= 20 * fit}
@@ -71,9 +73,9 @@ def detection(kind: str, level: str) -> dict[str, object]:
         if kind == "mixed":
             X[:, :150] = np.repeat(X[::4, :150], 4, axis=0)
         column = 0 if level == "subject-level" else 298
-        report = model_for(kind, respond(kind, X[:, -1], rng), X).fit().diagnose()
+        report = model_for(kind, respond(kind, X[:, -1], rng), X, penalty="scad").fit().diagnose()
         effect = report.detectable["per unit"].iloc[column]
-        result = model_for(kind, respond(kind, X[:, -1] + effect * X[:, column], rng), X).fit()
+        result = model_for(kind, respond(kind, X[:, -1] + effect * X[:, column], rng), X, penalty="scad").fit()
         pvalue = result.debiased(f"x{column}")["p-value"].iloc[0]
         outcomes.append((effect, pvalue < 0.05 / 300, f"x{column}" in result.selected))
     effect, tested, selected = np.mean(outcomes, axis=0)

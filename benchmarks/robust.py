@@ -47,7 +47,7 @@ def slope_errors(seed, size):
     for kind, outliers in KINDS.items():
         y = X @ beta + spoiled(noise, *outliers, rng)
         for loss in LOSSES if kind in ("clean", "+1000") else REDESCENDING:
-            slopes = hd.LM(y, X, loss=loss).fit().params.to_numpy()[1:]
+            slopes = hd.LM(y, X, loss=loss, penalty="scad").fit().params.to_numpy()[1:]
             if loss == "rank" and slopes.any():
                 slopes = slopes * np.linalg.norm(beta) / np.linalg.norm(slopes)
             errors[loss, kind] = np.linalg.norm(slopes - beta)
@@ -69,10 +69,10 @@ def error(replicates=50):
 def decisions(seed, loss):
     X, beta, noise, rng = draw(seed, 100, 200, 3)
     noise = rng.standard_t(2, 100) if seed % 2 else spoiled(noise, 50, False, rng)
-    result, real = hd.LM(X @ beta + noise, X, loss=loss, unpenalized=["x199"]).fit(), {"x0", "x1", "x2"}
-    pvalues, found = result.refit().pvalues, set(result.fdr(Q).discoveries)
+    result, real = hd.LM(X @ beta + noise, X, loss=loss, penalty="scad", unpenalized=["x199"]).fit(), {"x0", "x1", "x2"}
+    pvalues, found = result.refit().pvalues, set(result.fdr(Q, "debiased").discoveries)
     return {
-        "null": len(hd.LM(noise, X, loss=loss).fit().selected),
+        "null": len(hd.LM(noise, X, loss=loss, penalty="scad").fit().selected),
         "FWER": (pvalues[[name for name in result.selected if name not in real]] < ALPHA).any(),
         "level": pvalues["x199"] < ALPHA,
         "FDR": len(found - real) / max(len(found), 1),
@@ -96,7 +96,7 @@ def outliers(replicates=40):
         false, found = [], []
         for seed in range(replicates):
             X, beta, noise, rng = draw(seed, 200, 300, 5)
-            flagged = np.array(hd.LM(X @ beta + spoiled(noise, *shifts, rng), X).fit().outliers(Q).rows)
+            flagged = np.array(hd.LM(X @ beta + spoiled(noise, *shifts, rng), X, penalty="scad").fit().outliers(Q).rows)
             real = np.count_nonzero(flagged < 20) * bool(shifts[0])
             false.append((len(flagged) - real) / max(len(flagged), 1))
             found.append(real / 20)
@@ -105,14 +105,14 @@ def outliers(replicates=40):
 
 
 def speed():
-    """CPU seconds for a default fit at 200 x 1,000."""
+    """CPU seconds for a SCAD fit at 200 x 1,000."""
     X, beta, noise, rng = draw(0, 200, 1000, 5)
     y = X @ beta + spoiled(noise, 100, False, rng)
     for loss in LOSSES:
         times = []
         for _ in range(3):
             start = time.process_time()
-            hd.LM(y, X, loss=loss).fit()
+            hd.LM(y, X, loss=loss, penalty="scad").fit()
             times.append(time.process_time() - start)
         yield {"loss": loss, "seconds": np.median(times), "met": np.median(times) <= 1}
 
