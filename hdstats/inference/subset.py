@@ -111,6 +111,8 @@ class _Search:
         count = int(np.clip(_CELLS // problem.sample.n_rows, _FEWEST_COLUMNS, _MOST_COLUMNS))
         nodewise = NodewiseSelection(problem, fit.nuisance, np.empty((2, 0), dtype=np.intp))
         self.columns = np.union1d(self.columns, screened(nodewise, fit, count))
+        if self.columns.size == 0:  # the response, or every candidate, is constant
+            return []
         self.model = model = WorkingModel(problem, linearization_point(problem, fit), self.columns)
         own = model.positions(fit.columns)
         scores = self._sampled(own)
@@ -169,7 +171,7 @@ def _polished(
     Z: Floats, support: Indices, score: Callable[[Floats, int], Floats], largest: int
 ) -> tuple[Indices, float]:
     """Add, drop or exchange one column, for as long as that lowers the score. Z's columns have length 1, or 0."""
-    lengths = np.einsum("ij,ij->j", Z, Z)
+    lengths, previous = np.einsum("ij,ij->j", Z, Z), (support, np.inf)
     while True:
         k, gram = len(support), Z[:, support].T @ Z
         inverse = np.linalg.pinv(gram[:, support], hermitian=True)
@@ -185,8 +187,11 @@ def _polished(
             row, column = np.unravel_index(shares[1:, :-1].argmin(), (k, Z.shape[1] - 1))
             moves += [(1 + int(shares[1:, -1].argmin()), -1, k - 1), (1 + int(row), int(column), k)]
         scores = [float(score(shares[row, column], size)) for row, column, size in moves]
+        if scores[0] >= previous[1]:  # near an exact fit, rounding promises gains that a move does not bring
+            return previous
         if min(scores) > scores[0] - 1e-6:
             return support, scores[0]
+        previous = support, scores[0]
         row, column, _ = moves[int(np.argmin(scores))]
         kept = np.delete(support, row - 1) if row else support
         support = kept if column < 0 else np.sort(np.append(kept, column))

@@ -107,3 +107,17 @@ def test_bic_among_more_columns_than_rows_stays_on_the_path():
     X, y = masked(4, 60, 200)
     fit = hd.LM(y, X).fit(select="bic")
     assert (fit.chosen_by, fit.selected) == ("BIC, on the path", hd.LM(y, X, penalty="scad").fit(select="bic").selected)
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-5, 1e-6])
+def test_the_search_ends_near_an_exact_fit(noise):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(40, 100))
+        assert positions(hd.LM(3 * X[:, 0] - 2 * X[:, 2] + noise * rng.normal(size=40), X).fit()) == [0, 2]
+
+
+def test_nothing_is_selected_where_screening_leaves_no_column():
+    X = np.random.default_rng(0).normal(size=(30, 3000))
+    assert hd.LM(np.ones(30), X).fit().selected == []
+    assert hd.LM(X[:, 0], np.zeros_like(X)).fit().selected == []
