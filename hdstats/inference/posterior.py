@@ -109,20 +109,21 @@ class SupportPosterior:
     def _start(self, support: Indices) -> tuple[SupportSampler, Indices]:
         """The chains start from this support and from none, with and without many small effects."""
         model, p, n_factors = self.model, self.problem.n_penalized, self.factors.shape[1]
-        rotated, spectrum, multiplicities = _diagonalized(model.Z, model.candidates(self._background), model.df)
+        df = max(model.df, 1)  # the unpenalized columns may fit every cluster
+        rotated, spectrum, multiplicities = _diagonalized(model.Z, model.candidates(self._background), df)
         ratios = _SHARES / (1 - _SHARES)
-        ratios *= min(_SMALL * p / (max(model.df, 1) * ratios[-1]), 1)
+        ratios *= min(_SMALL * p / (df * ratios[-1]), 1)
         variances = (1 + ratios[:, None] * spectrum) / (1 + ratios[:, None])
         priors = np.log(np.where(_SHARES > 0, _DENSE / (len(_SHARES) - 1), 1 - _DENSE))
         priors -= np.log(variances) @ multiplicities / 2
         sizes = np.arange(max(min(model.df // 2, p, _LARGEST_SUPPORT), 1) + 1)
         size_priors = sizes * np.log(_DECAY) + special.betaln(sizes + 1, p - sizes + 1)
         odds = np.append(np.ones(len(model.columns)), np.full(n_factors, _FACTORS * p / max(n_factors, 1)))
-        g = self._variances = _LEAST_G * 2.0 ** np.arange(np.log2(1e4 * max(model.df, 1) / _LEAST_G))
+        g = self._variances = _LEAST_G * 2.0 ** np.arange(np.log2(1e4 * df / _LEAST_G))
         starts, support = np.zeros((N_CHAINS, len(sizes) + 2), dtype=np.intp), support[: sizes[-1]]
         starts[2:, 0], starts[:, 1] = len(_SHARES) // 2, np.searchsorted(g, model.df)
         starts[::2, 2], starts[::2, 3 : 3 + len(support)] = len(support), support
-        return SupportSampler(rotated, 1 / variances, priors, g, size_priors, odds, max(model.df, 1)), starts
+        return SupportSampler(rotated, 1 / variances, priors, g, size_priors, odds, df), starts
 
 
 def _diagonalized(Z: Floats, background: Floats, df: int) -> tuple[Floats, Floats, Floats]:

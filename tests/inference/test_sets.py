@@ -161,3 +161,11 @@ def test_an_empty_report_says_when_a_factor_explains_the_response():
     report = hd.GLM(khan["Y"] == 2, khan.filter(regex=r"^G\d"), "binomial").fit().fdr()
     assert report.sets == []
     assert "very many columns at once" in report.notes[0]
+
+
+def test_unpenalized_columns_that_fit_every_cluster_leave_no_sets(capfd):
+    rng, clusters = np.random.default_rng(0), np.arange(5).repeat(8)
+    y, X = rng.normal(size=5)[clusters], rng.normal(size=(5, 60))[clusters]
+    fit = hd.LM(y, X, penalty_weights=np.arange(60) >= 4).fit()
+    assert fit.fdr(method="sets", cluster=clusters).sets == []
+    assert capfd.readouterr() == ("", "")  # BLAS prints its complaints
