@@ -41,7 +41,10 @@ class SupportPosterior:
         self.problem = problem = controls.problem
         self._rng = np.random.default_rng([seed, *b"supports"])
         candidates = controls.nodewise.candidates
-        self.factors = hidden_factors(problem, candidates, rotated_too=True)
+        self.factors = np.empty((problem.sample.n_rows, 0))
+        # Among few candidates a factor is only a few of them, whose effect it would take.
+        if not problem.likelihood.tests.can_fit_full_model(np.arange(problem.sample.n_columns)):
+            self.factors = hidden_factors(problem, candidates, rotated_too=True)
         count = int(np.clip(_CELLS // problem.sample.n_rows, _FEWEST_COLUMNS, _MOST_COLUMNS))
         self._background = spread_of_candidates(problem, candidates, count)
         fit, columns = controls.base.fit, candidates[:0]

@@ -169,3 +169,11 @@ def test_unpenalized_columns_that_fit_every_cluster_leave_no_sets(capfd):
     fit = hd.LM(y, X, penalty_weights=np.arange(60) >= 4).fit()
     assert fit.fdr(method="sets", cluster=clusters).sets == []
     assert capfd.readouterr() == ("", "")  # BLAS prints its complaints
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_duplicate_among_few_columns_is_a_set_and_no_factor(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(200, 6))
+    X[:, 1] = X[:, 0]
+    assert ["x0", "x1"] in claims(hd.LM(X[:, 0] + rng.normal(size=200), X).fit().fdr())
