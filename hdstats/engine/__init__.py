@@ -12,3 +12,4 @@ from hdstats.engine.sample import Sample
 from hdstats.engine.strategies import path_strategy
 from hdstats.engine.subspace import ColumnPool, Subspace, coordinates_of, unpenalized_solver
 from hdstats.engine.tests import Kind, Sandwiches, Tests
+from hdstats.engine.variance_derivatives import VarianceDerivatives

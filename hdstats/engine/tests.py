@@ -9,6 +9,7 @@ import numpy as np
 from hdstats._typing import Floats, Indices
 from hdstats.engine.likelihood import Likelihood
 from hdstats.engine.records import Estimate, Fit, Method
+from hdstats.engine.variance_derivatives import VarianceDerivatives
 
 # The unbiased sandwich and the jackknife. For independent rows they are HC2 and HC3.
 Sandwiches = Literal["CR2", "CR3"]
@@ -69,6 +70,10 @@ class Tests(ABC, Generic[Kind]):
     def level_df(self, columns: Indices) -> Floats:
         """A cap on the degrees of freedom of each column's test, where few levels of a factor inform it."""
         return np.full(len(columns), np.inf)
+
+    def variance_derivatives(self, estimate: Estimate) -> VarianceDerivatives | None:
+        """Those of a fit by REML, if the model has Kenward and Roger's tests."""
+        return None
 
     @property
     def overdispersed_model(self) -> Likelihood | None:
