@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hdstats._typing import Floats, Indices
-from hdstats.covariance.repeated import RepeatedMeasures
+from hdstats._typing import Floats, Indices, Mask
+
+if TYPE_CHECKING:
+    from hdstats.covariance.repeated import RepeatedMeasures
 
 _STEP = 1e-30  # a complex step subtracts nothing, so it can be this small
 
@@ -14,14 +17,19 @@ _STEP = 1e-30  # a complex step subtracts nothing, so it can be this small
 class Patterns:
     """`rows` is blocks x width, sorted by pattern, with -1 where a block is shorter. There V is the identity."""
 
-    def __init__(self, covariance: RepeatedMeasures) -> None:
+    def __init__(self, covariance: "RepeatedMeasures") -> None:
         self.covariance, blocks = covariance, covariance.blocks
         order, sizes = np.lexsort((covariance.positions, covariance.codes, blocks)), np.bincount(blocks)
         places = np.empty(len(blocks), dtype=np.intp)
         places[order] = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[blocks[order]]
         rows = np.full((len(sizes), sizes.max()), -1)
         rows[blocks, places] = np.arange(len(blocks))
-        features = [covariance.precision, covariance.positions, covariance.arms, _first_places(covariance.codes, places)]
+        features = [
+            covariance.precision,
+            covariance.positions,
+            covariance.arms,
+            _first_places(covariance.codes, places),
+        ]
         for grouping in covariance.groupings:
             features += [_first_places(grouping.codes, places), *grouping.Z.T]
         keys = np.vstack([np.column_stack(features), np.zeros(len(features))])[rows].reshape(len(rows), -1)
@@ -37,7 +45,7 @@ class Patterns:
         """Each cell of each pattern's matrix is one of a few distinct entries of Sigma, times its `_scaling`."""
         covariance, present = self.covariance, rows >= 0
         both = present[:, :, None] & present[:, None, :]
-        self._padding = np.eye(rows.shape[1]) * ~present[:, :, None]
+        self._padding, self.present = np.eye(rows.shape[1]) * ~present[:, :, None], present
         within = both & _equal(covariance.codes[rows])
         roots, positions = covariance.precision[rows] ** -0.5, covariance.positions[rows]
         self._scaling = within * roots[:, :, None] * roots[:, None, :]
@@ -93,7 +101,7 @@ class Patterns:
     def collected(self, D: Floats) -> tuple[Floats, list[Floats]]:
         """The gradient of sum(D * V), for a symmetric D, in the distinct entries and in each grouping's S^2."""
         size = len(self._first) * self.covariance.n_arms
-        entries = np.bincount(self._cells.ravel(), (D * self._scaling).ravel(), size)
+        entries = np.bincount(self._cells.ravel(), (D * self._scaling).ravel(), size).astype(float)
         return entries, [np.sum(Z.swapaxes(1, 2) @ (same * D) @ Z, axis=0) for Z, same in self._effects]
 
     def gradient(self, theta: Floats, entries: Floats, squares: list[Floats]) -> Floats:
@@ -103,7 +111,7 @@ class Patterns:
         return np.concatenate([self.jacobian(theta) @ entries, *effects])
 
 
-def _equal(codes: Indices) -> Floats:
+def _equal(codes: Indices) -> Mask:
     return codes[:, :, None] == codes[:, None, :]
 
 
@@ -131,9 +139,15 @@ class BlockMetric:
         return self.whiteners.swapaxes(1, 2) @ self.whiteners
 
     @cached_property
-    def total_log_determinant(self) -> float:
+    def log_determinant(self) -> float:
         pivots = np.diagonal(self.whiteners, axis1=1, axis2=2)
-        return float(-2 * self.patterns.counts @ np.log(pivots).sum(axis=1))
+        return float(-2 * self.patterns.counts @ np.log(pivots).sum(axis=1, where=self.patterns.present))
+
+    def retained(self, old: "BlockMetric") -> float:
+        """A c <= 1 with V^-1 >= c V_old^-1. The Frobenius norm bounds the largest eigenvalue."""
+        difference = (self.matrices - old.matrices) * self.patterns.present[:, None]
+        change = old.whiteners @ difference @ old.whiteners.swapaxes(1, 2)
+        return float(1 / (1 + np.linalg.norm(change, axis=(1, 2)).max()))
 
     def _apply(self, matrices: Floats, columns: Floats) -> Floats:
         return self.patterns.scatter(matrices[self.patterns.labels] @ self.patterns.gather(columns))

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.covariance.base import Covariance, Rows, Stratum
 from hdstats.covariance.grouping import Grouping, is_constant_within
+from hdstats.covariance.patterns import Patterns
 from hdstats.covariance.random_effects import RandomEffects
 from hdstats.covariance.structures import Structure
 
@@ -53,6 +54,10 @@ class RepeatedMeasures(Covariance):
             labels = connected_components(links, directed=False)[1][labels]
         return np.unique(labels, return_inverse=True)[1]
 
+    @cached_property
+    def patterns(self) -> Patterns:
+        return Patterns(self)
+
     @property
     def n_residual(self) -> int:
         return self.n_arms * self.structure.n_parameters
@@ -82,6 +87,11 @@ class RepeatedMeasures(Covariance):
     def covariances(self, theta: Floats, arms: Indices, first: Floats, second: Floats) -> Floats:
         """Entries of Sigma, for a stack of thetas."""
         return self.structure.covariances(self.by_arm(theta), first, second)[..., arms, np.arange(len(arms))]
+
+    def visit_matrices(self, theta: Floats, count: int) -> Floats:
+        """Each arm's Sigma at the positions 0 to count - 1."""
+        pairs = np.indices((count, count), dtype=float).reshape(2, -1)
+        return self.structure.covariances(self.by_arm(theta), *pairs).reshape(-1, count, count)
 
     def roots(self, theta: Floats) -> list[Floats]:
         return self.effects.roots(theta[self.n_residual :])
@@ -155,4 +165,4 @@ class RepeatedMeasures(Covariance):
 def _has_many_values(sample: Rows, columns: Indices) -> Mask:
     """Not a dummy, such as those of the visits, of which each visit's rows feel only a few."""
     X = sample.gather(columns)
-    return ((X != X.min(axis=0)) & (X != X.max(axis=0))).any(axis=0)
+    return ((X.min(axis=0) != X) & (X.max(axis=0) != X)).any(axis=0)

@@ -89,4 +89,6 @@ class Structure:
         count, scales = self.n_parameters - self.n_scales, np.log(sds) if self.n_scales > 1 else [0.0]
         if self.kind == "cs":
             return np.append(scales, np.log1p(self.n_visits * max(rho, 0) / (1 - max(rho, 0))))
-        return np.append(scales, np.arctanh(rho ** (np.arange(1, count + 1) if self.kind == "toep" else np.ones(count))))
+        return np.append(
+            scales, np.arctanh(rho ** (np.arange(1, count + 1) if self.kind == "toep" else np.ones(count)))
+        )

@@ -25,9 +25,21 @@ class DataOptions(TypedDict, total=False):
     independent_rows: bool
 
 
+class ResidualTerm(NamedTuple):
+    """A covariance of each subject's errors, such as us(visit | subject)."""
+
+    term: str
+    structure: str
+    visits: tuple[str, ...]  # in order; none under sp_exp
+    arms: tuple[str, ...]  # each has a matrix of its own; none if all subjects share one
+
+
 @dataclass(frozen=True)
 class RandomDesign:
-    """The random effects of one grouping factor."""
+    """The random effects of one grouping factor; or the subjects of a `residual` covariance.
+
+    Z then has a dummy for each visit, or the time; and a dummy for each arm.
+    """
 
     factor: str
     levels: pd.Index  # the subjects' labels; every one has a row
@@ -35,6 +47,7 @@ class RandomDesign:
     Z: Floats  # rows x random effects
     names: tuple[str, ...]  # of Z's columns
     blocks: tuple[tuple[int, ...], ...]  # a partition of Z's columns; only those in one block may correlate
+    residual: ResidualTerm | None = None
 
 
 class NewEffects(NamedTuple):
@@ -99,7 +112,7 @@ class Design:
     weights: Floats | None  # precision weights, positive
     freq_weights: Floats | None  # repeats of each row, positive whole numbers
     offset: Floats | None
-    random: tuple[RandomDesign, ...]  # one for each grouping factor
+    random: tuple[RandomDesign, ...]  # one for each grouping factor, and last that of any residual covariance
     index: pd.Index  # the user's labels of the rows that were kept
     dropped: Mapping[str, int]  # rows left out, by reason: {"no response": 3}
     notes: tuple[str, ...]  # whole sentences for the summary
@@ -112,6 +125,10 @@ class Design:
     @property
     def y(self) -> Floats:
         return self.response.y
+
+    @property
+    def residual(self) -> ResidualTerm | None:
+        return self.random[-1].residual if self.random else None
 
     @property
     def subject_position(self) -> int:

@@ -12,7 +12,7 @@ from hdstats.formula.terms import Expander, Term, Terms, term_key
 def check_bars(bars: Sequence[Bar], mixed: bool) -> None:
     if bars and not mixed:
         raise ValueError(
-            "The formula has a random effect, written with |, which this model does not take. "
+            "The formula has a random effect or a covariance, written with |, which this model does not take. "
             "Use hd.lmm or hd.glmm, or remove the term."
         )
     if mixed and not bars:

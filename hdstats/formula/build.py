@@ -21,6 +21,7 @@ from hdstats.formula.columns import Planner, Reader, TermColumns
 from hdstats.formula.encoder import FormulaEncoder, settle_rows
 from hdstats.formula.expressions import Scope, variables_of
 from hdstats.formula.limits import SizeLimit
+from hdstats.formula.residual import read_residual
 from hdstats.formula.slopes import columns_in_slopes, term_variables
 from hdstats.formula.syntax import parse_formula, parse_fragment
 from hdstats.formula.terms import Expander, Factor, Term, substitute, term_key, term_label
@@ -50,6 +51,7 @@ def design_from_formula(
     missing = options.get("missing", "raise")
     parts = parse_formula(formula)
     check_bars(parts.bars, mixed)
+    residual, bars = read_residual(parts.bars), [bar for bar in parts.bars if bar.structure is None]
     table = as_table(data)
     with naming_stray_rows(table.frame):
         notes = check_shift(table.frame)
@@ -60,15 +62,17 @@ def design_from_formula(
 
         response = scope.bind(parts.response)
         offsets = [scope.bind(value) for value in parts.offsets]
-        grouped = grouping_factors(parts.bars, Expander([], scope.bind, limit))
-        group = list(map(scope.bind, chain(*grouped)))
+        grouped = grouping_factors(bars, Expander([], scope.bind, limit))
+        group = list(map(scope.bind, chain(*grouped, [] if residual is None else [residual.subject])))
         roles = set(chain(*map(variables_of, [response, *offsets, *group]), _columns_of(arguments, vectors, table)))
         nameless = {name: table.at(table.names.index(name)) for name in headless(table.names)}
         roles.update(name for name, cells in nameless.items() if missing_cells(cells).all())  # a sheet's empty columns
         expander = Expander([name for name in table.names if name not in roles], scope.bind, limit)
         fixed = _code_factors_once(expander.terms(parts.fixed, intercept=True), expander, scope)
-        effects = [expander.terms(bar.effects, intercept=True) for bar in parts.bars]
-        factors = dict.fromkeys(chain.from_iterable(chain(fixed, *effects)))
+        effects = [expander.terms(bar.effects, intercept=True) for bar in bars]
+        visits = [] if residual is None else residual.factors
+        effects += [[(factor,)] for factor in visits[:1]]
+        factors = dict.fromkeys(chain(chain.from_iterable(chain(fixed, *effects)), visits))
         if parts.response in factors:
             raise ValueError(f"The response {str(response)!r} is also a predictor. Remove it from the right of ~.")
         for name, cells in nameless.items():
@@ -76,16 +80,20 @@ def design_from_formula(
                 refuse_swept(name, cells)
 
         sources = [factor if isinstance(factor, str) else scope.bind(factor) for factor in factors]
-        structure = [*offsets, *group, *map(scope.bind, chain.from_iterable(chain(*effects)))]
+        structure = [*offsets, *group, *map(scope.bind, chain(chain.from_iterable(chain(*effects)), visits))]
         kept = settle_rows(table, response, sources, structure, vectors, coding, missing)
         reader = Reader(table, kept.positions)
-        planner = Planner(scope, reader, factors, expander.written)
+        planner = Planner(scope, reader, factors, {*expander.written, *visits})
         layout = planner.layout(fixed)
         refuse_repeated_names(layout.names)
 
         names, terms = tuple(layout.names), tuple(layout.labels)
         finder = _TermFinder(fixed, layout, scope, limit)
         coefficients = Coefficients(names, terms, fixed[:1] == [()], finder.fragment)
+        random = [
+            random_terms([(bars[k], effects[k]) for k in positions], tuple(map(scope.bind, term)), planner)
+            for term, positions in grouped.items()
+        ]
         encoder = FormulaEncoder(
             response=response,
             recipes=layout.recipes,
@@ -93,10 +101,7 @@ def design_from_formula(
             terms=terms,
             penalty_weights=coefficients.penalty_weights(options),
             offsets=offsets,
-            random=tuple(
-                random_terms([(parts.bars[k], effects[k]) for k in positions], tuple(map(scope.bind, term)), planner)
-                for term, positions in grouped.items()
-            ),
+            random=tuple(random if residual is None else [*random, residual.terms(scope, planner)]),
             response_coding=coding,
             missing=missing,
         )

@@ -11,6 +11,7 @@ import pandas as pd
 from hdstats._typing import Floats, Indices
 from hdstats.design import MISSING, Design, NewEffects, NewRows, Part, ResponseCoding, Table, as_table
 from hdstats.design.coefficients import split_intercept
+from hdstats.design.records import ResidualTerm
 from hdstats.design.rows import Block, KeptRows, check_missing_cells, keep_rows, refuse_infinity, table_blocks
 from hdstats.design.subjects import Labels, Subjects, random_design
 from hdstats.design.totals import refuse_totals
@@ -33,6 +34,7 @@ class RandomTerms:
     recipes: list[Recipe]
     names: tuple[str, ...]
     blocks: tuple[tuple[int, ...], ...]
+    residual: ResidualTerm | None = None
 
     def labels(self, table: Table, rows: Indices) -> list[Labels]:
         variables = []
@@ -113,7 +115,8 @@ class FormulaEncoder:
         found = []
         for bars in self.random:
             labels, Z = bars.labels(table, rows), np.ascontiguousarray(reader.matrix(bars.recipes))
-            found.append(random_design(labels, Z, bars.names, bars.blocks))
+            own, levels = random_design(labels, Z, bars.names, bars.blocks)
+            found.append((replace(own, residual=bars.residual), levels))
         random, subjects = tuple(each[0] for each in found), tuple(each[1] for each in found)
         recipes, has_missing = self.recipes[self.intercept :], False
         if not kept.has_missing and is_mostly_zero(recipes, len(rows)):

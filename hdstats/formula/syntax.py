@@ -48,6 +48,7 @@ class Bar:
     effects: Sum
     group: Sum
     correlated: bool
+    structure: str | None = None  # of a residual covariance, such as us(visit | subject)
 
 
 Node = str | int | Code | Sweep | Sum | Operation | Power | Offset | Bar  # str: a name; int: 0 or 1
@@ -75,6 +76,7 @@ _BRACKET = re.compile(rf"{STRING}|`[^`]*`|[][(){{}}]")
 _TRAILER = re.compile(r"(?:\.\w+)*(?=[([])|(?:\.\w+)+")
 _BRACKET_OR_TILDE = re.compile(rf"{_BRACKET.pattern}|~")
 _NAME = r"\s*(?:[\w.]+|`[^`]*`)\s*"
+_RESIDUAL = re.compile(r"(us|(?:cs|ar1|toep|ad)h?|sp_exp)\((.*\|.*)\)", re.DOTALL)
 _NUMBER = re.compile(r"\d+\.?\d*|\.\d+")
 
 
@@ -222,6 +224,10 @@ class _Parser:
     def _call(self, text: str, start: int) -> Node:
         if text.startswith("offset(") and self._closing(start + len("offset")) == start + len(text):
             return Offset(read_code(text[len("offset(") : -1]))
+        if residual := _RESIDUAL.fullmatch(text):
+            bar = parse_fragment(f"({residual[2]})").items[0][1]
+            if isinstance(bar, Bar):
+                return Bar(bar.effects, bar.group, bar.correlated, residual[1])
         if not text.startswith("cols("):
             return read_code(text)
         try:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hdstats._typing import Indices
+from hdstats.covariance.structures import TITLES
 from hdstats.design.array_encoder import ArrayEncoder
 from hdstats.families import Family
 from hdstats.formula.encoder import FormulaEncoder
@@ -55,6 +56,7 @@ def _write_effects(effects: FactorEffects, sources: Indices | None, columns: Ind
         "names": list(effects.names),
         "covariance": effects.covariance.tolist(),
         "values": effects.values if subjects else None,
+        "structure": effects.structure,
         "sources": None if sources is None else sources.tolist(),
     }
 
@@ -68,13 +70,16 @@ def read_predictor(record: Record, functions: Functions, components: int | None 
     used, effects = record.positions("used", len(plain.names), None), []
     for k, each in enumerate(listed):
         names, values = tuple(each.items("names", str)), None
+        structure = each.choice("structure", list(TITLES)) if each.has("structure") else None
         sources = np.full(len(names), UNKNOWN)
         if each.has("sources"):
             sources = each.positions("sources", len(plain.names), len(names), start=UNKNOWN)
         if design.has("subjects"):
-            values = each.floats("values", len(subjects_of(plain)[k].combinations), len(names))
+            values = each.floats("values", len(subjects_of(plain)[k].combinations), None if structure else len(names))
+            if structure and not (values.shape[1] % 4 == 1 if structure == "sp_exp" else values.shape[1] <= len(names)):
+                raise each.wrong("values", "does not have the columns of its structure")
         covariance = each.floats("covariance", len(names), len(names))
-        effects.append(FactorEffects(each.get("factor", str), names, covariance, values, sources))
+        effects.append(FactorEffects(each.get("factor", str), names, covariance, values, sources, structure))
     quantiles = None
     if record.has("ranks"):
         each, quantiles = record.record("ranks"), (np.empty(0), np.empty(0))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.blocking import MOST_DENSE_CELLS
+from hdstats.covariance.conditional import ConditionalErrors
 from hdstats.covariance.grouping import COVARIANCES, Grouping
 from hdstats.covariance.posterior import Posterior
 from hdstats.covariance.random_effects import RandomEffects
@@ -14,7 +15,23 @@ from hdstats.likelihoods.specification import Specification
 
 
 @dataclass(frozen=True)
-class WithEffects(Likelihood):
+class WithSubjects(Likelihood):
+    """A model in which a subject's rows tell of each other."""
+
+    @abstractmethod
+    def posterior(self, eta: Floats, nuisance: Nuisance) -> Posterior | ConditionalErrors: ...
+
+    @abstractmethod
+    def relative_covariances(self, nuisance: Nuisance) -> list[Floats]:
+        """Those of each factor's effects on the user's columns; in a linear model, over the error variance."""
+
+    @abstractmethod
+    def on_boundary(self, nuisance: Nuisance) -> list[bool]:
+        """Whether each of those is singular."""
+
+
+@dataclass(frozen=True)
+class WithEffects(WithSubjects):
     """A model whose covariance is that of random effects."""
 
     @property
@@ -40,8 +57,10 @@ class WithEffects(Likelihood):
         return self.effects.cleaned(nuisance.theta, self.theta_unit)
 
     def relative_covariances(self, nuisance: Nuisance) -> list[Floats]:
-        """Those of each factor's effects on the user's columns; in a linear model, over the error variance."""
         return [loading @ loading.T for loading in self.effects.loadings(self.cleaned(nuisance)[0])]
+
+    def on_boundary(self, nuisance: Nuisance) -> list[bool]:
+        return self.cleaned(nuisance)[1]
 
     def is_saturated(self, subspace: Subspace) -> bool:
         return super().is_saturated(subspace) or self.effects.spanned(subspace.basis, self.sample.weights) is not None

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from hdstats.formula import design_from_formula
+from hdstats.likelihoods.mmrm.specification import for_design
 from hdstats.models import options
 from hdstats.models.arrays import GLM, GLMM, LM, LMM
 from hdstats.models.base import Penalized
@@ -121,6 +122,8 @@ def lmm(
     formula : str
         With lme4's bars, such as ``"y ~ time + cols('gene_*') + (time | subject)"``. Grouping factors may be
         nested, as in ``(1 | centre/patient)``, or crossed. A fixed term that also has a random slope is not penalized.
+        A residual covariance is written as in R's mmrm: ``us(visit | subject)``, or ``cs``, ``ar1``, ``toep``, ``ad``,
+        these with ``h``, or ``sp_exp``; and ``us(visit | arm / subject)`` for one in each arm.
     covariance : {"unstructured", "diagonal", "identity"}
         That of the random effects: as the bars say, independent, or independent with one variance.
     reml : bool
@@ -134,7 +137,7 @@ def lmm(
     True
     """
     design = design_from_formula(formula, data, mixed=True, context=callers_variables(), **checked(data_options))
-    return LMM.from_design(design, options.mixed(covariance, reml), penalty, standardize, hierarchy)
+    return LMM.from_design(design, for_design(options.mixed(covariance, reml), design), penalty, standardize, hierarchy)
 
 
 def glmm(
@@ -175,4 +178,4 @@ def glmm(
     specification = options.generalized_mixed(family, link, overdispersion, covariance, reml, quadrature)
     coding, context = specification.response_coding, callers_variables()
     design = design_from_formula(formula, data, coding=coding, mixed=True, context=context, **checked(data_options))
-    return GLMM.from_design(design, specification, penalty, standardize, hierarchy)
+    return GLMM.from_design(design, for_design(specification, design), penalty, standardize, hierarchy)

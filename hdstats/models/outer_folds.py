@@ -126,6 +126,7 @@ def _new_subject_means(result: Result, training: BoundModel, whole: BoundModel, 
     effects = tuple(
         FactorEffects(each.factor, each.names, result.cov_re[each.factor].to_numpy(), None, columns[:0])
         for each in design.random
+        if each.residual is None
     )
     quantiles = (likelihood.levels, likelihood.values) if isinstance(likelihood, Ranks) else None
     predictor = Predictor(design.encoder, columns, dense[columns], result.family, effects, quantiles)

@@ -11,15 +11,17 @@ import pandas as pd
 from hdstats._checks import refuse_extras
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
+from hdstats.covariance.conditional import ConditionalErrors
 from hdstats.covariance.posterior import Posterior
 from hdstats.design import Design, NewEffects, NewRows
 from hdstats.engine import Fit, Sample
 from hdstats.families import Family
-from hdstats.likelihoods.mixed import WithEffects
+from hdstats.likelihoods.mixed import WithSubjects
 from hdstats.likelihoods.robust.ranks import Ranks
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Table, listing, random_effects_table
 from hdstats.results.predictor import ONES, UNKNOWN, FactorEffects, Predictor
+from hdstats.results.residual import residual_tables
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,12 @@ class FittedModel:
         return self.sample.eta(self.fit)
 
     @property
-    def mixed(self) -> WithEffects:
-        if not isinstance(self.bound.likelihood, WithEffects):
+    def mixed(self) -> WithSubjects:
+        if not isinstance(self.bound.likelihood, WithSubjects):
             raise AttributeError("Only a mixed model has random effects.")
         return self.bound.likelihood
 
-    def posterior(self) -> Posterior:
+    def posterior(self) -> Posterior | ConditionalErrors:
         return self.mixed.posterior(self.eta, self.fit.nuisance)
 
     @cached_property
@@ -64,12 +66,16 @@ class FittedModel:
         return Predictor(self.design.encoder, columns, coefficients, self.family, effects, quantiles)
 
     def _effects(self) -> tuple[FactorEffects, ...]:
-        covariances = self.mixed.relative_covariances(self.fit.nuisance)
-        factors = zip(self.design.random, covariances, self.posterior().effects(), strict=True)
-        return tuple(
-            FactorEffects(random.factor, random.names, self.effect_scale * covariance, values, self._sources(random.Z))
-            for random, covariance, values in factors
-        )
+        covariances, values = self.mixed.relative_covariances(self.fit.nuisance), self.posterior().effects()
+        effects = [
+            FactorEffects(random.factor, random.names, self.effect_scale * covariance, own, self._sources(random.Z))
+            for random, covariance, own in zip(self.design.random, covariances, values, strict=False)
+        ]
+        if (residual := self.design.residual) is not None:
+            visits, count = self.design.random[-1], len(self.design.random[-1].names)
+            nothing, sources = np.zeros((count, count)), np.full(count, UNKNOWN)
+            effects.append(FactorEffects(visits.factor, visits.names, nothing, values[-1], sources, residual.structure))
+        return tuple(effects)
 
     def _sources(self, Z: Floats) -> Indices:
         free = np.flatnonzero(self.design.penalty_weights == 0)
@@ -93,18 +99,20 @@ class FittedModel:
 def describe_effects(fitted: FittedModel) -> tuple[list[tuple[str, str]], list[Table], list[str]]:
     """Their facts, tables and notes."""
     design, covariances = fitted.design, fitted.predictor.cov_re
-    facts = [
-        (f"{'Subjects' if f == design.subject_position else 'Levels'} ({random.factor})", str(len(random.levels)))
-        for f, random in enumerate(design.random)
-    ]
-    errors = [None] * (len(facts) - 1) + [fitted.effect_scale if fitted.family.is_linear else None]
+    subjects = design.random[design.subject_position].factor
+    facts = {
+        f"{'Subjects' if random.factor == subjects else 'Levels'} ({random.factor})": str(len(random.levels))
+        for random in design.random
+    }
+    has_error = fitted.family.is_linear and design.residual is None
+    errors = [None] * (len(covariances) - 1) + [fitted.effect_scale if has_error else None]
     tables = list(map(random_effects_table, covariances, covariances.values(), errors))
     notes = [
         f"The random-effects covariance{f' of {factor}' if len(facts) > 1 else ''} is on the boundary (singular): "
         "a variance is estimated as 0, or a correlation as -1 or 1."
-        for factor in compress(covariances, fitted.mixed.cleaned(fitted.fit.nuisance)[1])
+        for factor in compress(covariances, fitted.mixed.on_boundary(fitted.fit.nuisance))
     ]
-    return facts, tables, notes
+    return list(facts.items()), tables + residual_tables(fitted.bound, fitted.fit, fitted.effect_scale), notes
 
 
 def describe_failure(bound: BoundModel, fit: Fit) -> str:
@@ -121,6 +129,12 @@ def describe_failure(bound: BoundModel, fit: Fit) -> str:
         return (
             f"The outcomes are perfectly separated by {culprits}, so the fit has not converged: "
             "the estimates grow without limit and have no tests. penalty='lasso' keeps penalized ones finite."
+        )
+    if bound.design.residual is not None and not fit.lam:
+        return (
+            f"The fit did not converge, so its estimates cannot be trusted: {bound.design.residual.term} tends to a "
+            "singular matrix. The visits have too few subjects for it, or one is a function of others, as a change "
+            "from baseline is at baseline. Use a simpler structure, or leave that visit out."
         )
     return (
         f"The fit did not converge{f' at lambda {fit.lam:.4g}' if fit.lam else ''} (KKT violation "

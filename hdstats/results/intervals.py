@@ -36,6 +36,8 @@ def predict_interval(
     weights, estimate = extras.pop("weights", None), tests.estimate
     if isinstance(data, pd.Series) and not isinstance(plain(model.design.encoder), ArrayEncoder):
         data = data.to_frame().T
+    if model.design.residual is not None and not (weights is None and model.design.weights is None):
+        raise ValueError("A residual covariance with weights has no prediction intervals.")
     averaged = bool(random) and population and not (observation or family.is_linear)
     rows = _rows(model, data, bool(random) and (observation or not population), population, extras)
     eta = model.predict(data, population, True, extras).to_numpy()
@@ -56,7 +58,10 @@ def predict_interval(
     if family.is_linear:
         assert estimate.uncertainty is not None
         parts: list[tuple[Floats, Floats | float]] = [(variance, df)]
-        parts.append((observation * estimate.scale / precision, estimate.uncertainty.df))
+        if model.design.residual is None:
+            parts.append((observation * estimate.scale / precision, estimate.uncertainty.df))
+        else:  # the errors are among the effects, and the expected value is that given the subject's other visits
+            effect_variance = effect_variance * observation
         parts += [(effect_variance, min(len(each.levels) for each in random) - 1)] if random else []
         variance, df = _total(parts)
         df = df if tests.use_t else np.full(len(df), np.inf)

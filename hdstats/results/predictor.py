@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
+from hdstats.covariance.conditional import expected_errors
 from hdstats.design import MISSING, UNSEEN, Encoder, NewRows
 from hdstats.families import Family
 from hdstats.formula.encoder import FormulaEncoder
@@ -26,6 +27,14 @@ class FactorEffects:
     covariance: Floats
     values: Floats | None  # by level; None if the levels were left out, so that every row is a new subject's
     sources: Indices  # in a model from arrays, the fixed column that equals each effect's, or ONES, or UNKNOWN
+    structure: str | None = None  # if these are the errors of a residual covariance; `covariance` is then 0
+
+    def of(self, Z: Floats, codes: Indices) -> Floats:
+        """What they add to these rows, whose levels are known."""
+        assert self.values is not None
+        if self.structure is not None:
+            return expected_errors(self.structure, Z, self.values[codes])
+        return np.sum(Z * self.values[codes], axis=1)
 
 
 @dataclass(frozen=True)
@@ -49,9 +58,8 @@ class Predictor:
         eta = eta + (0 if rows.offset is None else rows.offset)
         unseen = np.ones((len(self.effects), len(eta)), dtype=bool)
         for position, ((Z, codes), effects) in enumerate(zip(rows.random, self.effects, strict=False)):
-            assert effects.values is not None
             known, unseen[position] = codes >= 0, codes == UNSEEN
-            eta[known] += np.sum(Z[known] * effects.values[codes[known]], axis=1)
+            eta[known] += effects.of(Z[known], codes[known])
             eta[codes == MISSING] = np.nan
         means = eta if linear else self.family.mean(eta)
         if not (linear or self.family.is_linear) and (averaged := unseen.any(axis=0)).any():
@@ -89,4 +97,5 @@ class Predictor:
         return {
             each.factor: pd.DataFrame(each.covariance.copy(), list(each.names), list(each.names))
             for each in self.effects
+            if each.structure is None
         }

@@ -45,7 +45,7 @@ class Deviance:
     @cached_property
     def factor(self) -> Floats:
         """Cholesky's, of [X y]' V^-1 [X y]."""
-        return np.linalg.cholesky(self._whitened.T @ self._whitened)
+        return np.linalg.cholesky(self._whitened.T @ self._whitened).astype(float)
 
     @cached_property
     def inverse_factor(self) -> Floats:
@@ -63,14 +63,14 @@ class Deviance:
     def value(self) -> float:
         try:
             with np.errstate(all="ignore"):
-                value = self.metric.total_log_determinant + self.df * np.log(self.rss)
+                value = self.metric.log_determinant + self.df * np.log(self.rss)
         except np.linalg.LinAlgError:
             return np.inf
         value += 2 * self.reml * np.log(np.diag(self.factor)[:-1]).sum()
         return float(value) if np.isfinite(value) else np.inf
 
     def _basis(self, first: int) -> Floats:
-        """By block: Q, an orthonormal basis of the whitened X, from its column `first`; then the residuals e at variance 1."""
+        """By block: the whitened X's orthonormal basis Q, from column `first`; then the residuals e at variance 1."""
         transform = self.inverse_factor[first:].copy()
         transform[-1] *= self.df**0.5
         return (self._whitened @ transform.T).reshape(*self.columns.shape[:2], -1)
@@ -157,8 +157,8 @@ class Scoring:
                 information = point.information()
                 self.hessian = information + np.diag(1e-10 * np.diag(information) + 1e-8)
             assert self.hessian is not None
-            step = -np.linalg.solve(self.hessian, point.gradient)
-            if (gain := -step @ point.gradient) < tolerance:
+            step = -np.linalg.solve(self.hessian, point.gradient).astype(float)
+            if (gain := float(-step @ point.gradient)) < tolerance:
                 return point, True
             if (reached := _line_search(point, step, gain)) is None:
                 if fresh:
