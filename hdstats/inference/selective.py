@@ -4,6 +4,7 @@ They are family-wise over all penalized columns, and term by term for unpenalize
 """
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Fit, Sample
 from hdstats.inference.debiased import ColumnTests, Debiased
-from hdstats.inference.wald import Wald
+from hdstats.inference.wald import Wald, WaldTests
 
 
 @dataclass(frozen=True)
@@ -80,13 +81,18 @@ class SelectiveTests:
                 wald = tested.each(weights[None] @ tested.positions(columns))
         return AdjustedTests.times(ColumnTests(wald, np.nan_to_num(wald.pvalues, nan=1)), multiplicity)
 
-    def jointly(self, columns: Indices) -> tuple[float, int, float, float]:
-        """F, its degrees of freedom and the p-value, not yet multiplied, that these columns' coefficients are all 0."""
-        if len(columns) == 1:
+    def jointly(self, columns: Indices, hypothesis: Callable[[WaldTests], Floats]) -> tuple[float, int, float, float]:
+        """F, its degrees of freedom and the p-value, not yet multiplied, of a term with these columns.
+
+        `hypothesis` gives the contrasts that test it in the fit beside its controls.
+        """
+        if (tested := self.debiased.fit_for(columns)) is None:
+            return np.nan, len(columns), np.nan, 1.0
+        contrasts = hypothesis(tested)
+        if len(columns) == 1 and np.count_nonzero(contrasts) <= 1:
             test = self.debiased.tests(columns)
             return float(test.wald.statistics[0] ** 2), 1, float(test.wald.df[0]), float(test.pvalues[0])
-        tested = self.debiased.fit_for(columns)
-        return (np.nan, len(columns), np.nan, 1.0) if tested is None else tested.jointly(tested.positions(columns))
+        return tested.jointly(contrasts)
 
     def without_candidates(self) -> ColumnTests:
         """The tests of the unpenalized columns in the model that has no others."""

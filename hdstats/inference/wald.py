@@ -9,6 +9,7 @@ from scipy import special
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine import Estimate, Likelihood, Pooled, Sandwiches
 from hdstats.inference.directions import Resemblance
+from hdstats.inference.kenward_roger import KenwardRoger
 from hdstats.inference.sandwich import Sandwich
 
 
@@ -193,7 +194,10 @@ class WaldTests:
         return Wald(C @ fit.coefficients, np.sqrt(variances), self.degrees_of_freedom(C))
 
     def jointly(self, contrasts: Floats) -> tuple[float, int, float, float]:
-        """The F statistic that all are 0, its two degrees of freedom (Fai and Cornelius 1996), and its p-value."""
+        """The F statistic that all are 0, its two degrees of freedom, and its p-value.
+
+        Fai and Cornelius (1996) combine the degrees of freedom along the principal axes of the contrasts' covariance.
+        """
         contrasts = contrasts[~contrasts[:, self.estimate.aliased].any(axis=1)]
         covariance = self.covariance(contrasts)
         if not (covariance.size and np.isfinite(covariance).all()):
@@ -204,7 +208,11 @@ class WaldTests:
             return np.nan, len(contrasts), np.nan, np.nan
         independent = (axes / np.sqrt(variances)).T @ (contrasts / sizes[:, None])
         statistic, rank = float(np.mean((independent @ self.estimate.fit.coefficients) ** 2)), len(contrasts)
-        each = self.degrees_of_freedom(independent)
+        if isinstance(self.estimate.uncertainty, KenwardRoger):
+            factor, df = self.estimate.uncertainty.f_approximation(independent)
+            return factor * statistic, rank, df, float(special.fdtrc(rank, df, factor * statistic))
+        to_principal = np.linalg.svd(sizes[:, None] * axes * np.sqrt(variances))[2]
+        each = self.degrees_of_freedom(to_principal @ independent)
         if np.isinf(each).all():
             return statistic, rank, np.inf, float(special.chdtrc(rank, rank * statistic))
         df = float(each.min() if each.min() <= 2 else 2 + 1 / np.mean(1 / (each - 2)))

@@ -16,6 +16,7 @@ from hdstats.design.row_labels import read_clusters, row_codes
 from hdstats.engine import Problem, SolutionPath, solve_all, solve_path
 from hdstats.likelihoods.mixed import refuse_spanned_effects
 from hdstats.likelihoods.specification import BoundModel, Specification
+from hdstats.models.ddf import DDF, check_ddf, with_kenward_roger
 from hdstats.models.goals import Goal, is_default_penalty, rule_for
 from hdstats.models.outer_folds import cross_validated
 from hdstats.models.units import with_shared_rows
@@ -140,6 +141,7 @@ class Model(BaseModel[Penalized]):
         reml: bool | None = ...,
         use_t: bool = ...,
         cluster: Any = ...,
+        ddf: DDF | None = ...,
     ) -> OrdinaryResult: ...
 
     @overload
@@ -181,6 +183,7 @@ class Model(BaseModel[Penalized]):
         reml: bool | None = None,
         use_t: bool = True,
         cluster: Any = None,
+        ddf: DDF | None = None,
     ) -> OrdinaryResult | PenalizedResult | AveragedResult:
         """Fit the model, choosing lambda unless it is given.
 
@@ -208,6 +211,9 @@ class Model(BaseModel[Penalized]):
             With ``penalty=None``, False gives Z-tests throughout.
         cluster : array_like or str, optional
             With ``penalty=None``, each row's cluster, for robust standard errors.
+        ddf : {"satterthwaite", "kenward-roger"}, optional
+            The degrees of freedom of a linear mixed model with ``penalty=None``; by default Satterthwaite's. Kenward
+            and Roger's method needs REML, and also corrects the standard errors and F statistics.
 
         Returns
         -------
@@ -218,8 +224,16 @@ class Model(BaseModel[Penalized]):
         lam = self._check_lam(lam, select)
         if self._penalty is None:
             bound, use_t = bound.clustered(cluster), check_flag("use_t", use_t)
+            method = check_ddf(ddf, bound, use_t)
             estimate = ordinary_estimate(bound, np.arange(len(bound.design.names)), "Use a penalty.", sigma)
+            if method == "kenward-roger":
+                estimate = with_kenward_roger(bound, estimate)
             return OrdinaryResult(bound, estimate.fit, estimate, use_t).warn_if_failed()
+        if ddf is not None:
+            raise ValueError(
+                "ddf is for a model with penalty=None. A penalized fit has no tests, and its refit() has tests of its "
+                "own, which account for selection."
+            )
         if cluster is not None:
             raise ValueError(
                 "A penalized fit has no standard errors. Pass cluster to its refit() or fdr(), and keep subjects "

@@ -13,6 +13,7 @@ from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Estimate
 from hdstats.families import Family
+from hdstats.inference.kenward_roger import KenwardRoger
 from hdstats.inference.wald import Wald, WaldTests
 from hdstats.likelihoods.mixed import refuse_spanned_effects
 from hdstats.likelihoods.specification import BoundModel
@@ -22,6 +23,7 @@ from hdstats.results.base import Result
 from hdstats.results.comparison import Scores
 from hdstats.results.contrasts import read_contrasts
 from hdstats.results.intervals import predict_interval
+from hdstats.results.terms import TermHypotheses
 from hdstats.tuning import CriterionInputs
 
 FIRTH_NOTE = "The columns in use separate the outcomes, so the coefficients are Firth's, which stay finite."
@@ -90,7 +92,7 @@ class CoefficientTests(ABC):
 
     @property
     def df(self) -> pd.Series:
-        """The degrees of freedom of each test: Satterthwaite's in a mixed model, infinite for Z."""
+        """The degrees of freedom of each test: by the fit's `ddf` in a linear mixed model, infinite for Z."""
         return self._series(self._wald.df)
 
     @property
@@ -176,10 +178,13 @@ class OrdinaryResult(Result, CoefficientTests):
 
     @serial_blas()
     def test_terms(self) -> pd.DataFrame:
-        """An F test that all the columns of a term are 0, for each term: a factor or a spline as a whole."""
-        labels = [self._bound.design.terms[j] for j in self._fit.columns]
-        terms = pd.Series(self._fit.columns).groupby(labels, sort=False)
-        tests = {term: self._term_test(columns.to_numpy()) for term, columns in terms if term != "Intercept"}
+        """A type III F test of each term, such as a factor or a spline, as a whole.
+
+        A term's effect is averaged over the levels of the factors that it interacts with, whatever their coding.
+        Numeric variables that it interacts with are held at 0.
+        """
+        terms = dict.fromkeys(self._bound.design.terms[j] for j in self._fit.columns)
+        tests = {term: self._term_test(term) for term in terms if term != "Intercept"}
         return pd.DataFrame.from_dict(tests, orient="index", columns=["F", "df", "df denominator", "p-value"])
 
     @serial_blas()
@@ -252,8 +257,12 @@ class OrdinaryResult(Result, CoefficientTests):
         wald = self._tested.each(weights)
         return wald, wald.pvalues, wald.intervals(alpha)
 
-    def _term_test(self, columns: Indices) -> tuple[float, int, float, float]:
-        return self._tested.jointly(self._tested.positions(columns))
+    def _term_test(self, term: str) -> tuple[float, int, float, float]:
+        return self._tested.jointly(self._hypotheses.of(term))
+
+    @cached_property
+    def _hypotheses(self) -> TermHypotheses:
+        return TermHypotheses(self._bound.design, self._tested)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         limits = self._intervals(check_number("alpha", alpha, above=0, below=1))
@@ -264,7 +273,9 @@ class OrdinaryResult(Result, CoefficientTests):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         notes = self._fit_notes()
-        if self.use_t:
+        if isinstance(self._estimate.uncertainty, KenwardRoger):
+            notes.append("Standard errors and degrees of freedom are Kenward and Roger's.")
+        elif self.use_t:
             notes += self._bound.specification.df_notes(self._bound.likelihood, self._wald.df)
         table = frame_table("Coefficients", self.summary_frame(alpha))
         return self._summarize(f"ordinary fit by {self._method}", [], [table], notes + self._doubts(), self.reml)

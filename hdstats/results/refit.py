@@ -17,6 +17,7 @@ from hdstats.inference.sets import find_sets, has_stand_ins
 from hdstats.inference.wald import Wald, WaldTests
 from hdstats.report import Summary, frame_table, listing
 from hdstats.results.ordinary import OrdinaryResult, interval_columns
+from hdstats.results.terms import TermHypotheses
 from hdstats.tuning import CriterionInputs
 
 
@@ -183,12 +184,13 @@ class Refit(OrdinaryResult):
         values = np.reshape(rows, (-1, 6)).T
         return Wald(*values[:3]), values[3], (values[4], values[5])
 
-    def _term_test(self, columns: Indices) -> tuple[float, int, float, float]:
+    def _term_test(self, term: str) -> tuple[float, int, float, float]:
         """Of all the term's columns, selected or not: family-wise over the penalized terms, else on its own."""
         design = self._bound.design
-        terms, term = np.array(design.terms, dtype=object), design.terms[columns[0]]
+        terms = np.array(design.terms, dtype=object)
         family = set(terms[design.penalty_weights > 0])
-        statistic, rank, df, pvalue = self._tests.jointly(np.flatnonzero(terms == term))
+        columns = np.flatnonzero(terms == term)
+        statistic, rank, df, pvalue = self._tests.jointly(columns, lambda fit: TermHypotheses(design, fit).of(term))
         return statistic, rank, df, float(np.minimum(pvalue * (len(family) if term in family else 1), 1))
 
 

@@ -17,6 +17,7 @@ from hdstats.covariance.grouping import is_nested
 from hdstats.covariance.posterior import Posterior
 from hdstats.engine import Fit, Likelihoods, Maximum, Method, Nuisance, Subspace, Uncertainty
 from hdstats.likelihoods.gaussian.likelihood import Gaussian
+from hdstats.likelihoods.lmm.tests import MixedTests
 from hdstats.likelihoods.mixed import WithEffects
 
 if TYPE_CHECKING:
@@ -30,6 +31,10 @@ Profile: TypeAlias = "ProfiledDeviance | CrossedProfile"
 @dataclass(frozen=True)
 class Mixed(WithEffects, Gaussian):
     """With one grouping factor. The core works with weights of mean 1, so its theta is ours times `theta_unit`."""
+
+    @property
+    def tests(self) -> MixedTests:
+        return MixedTests(self)
 
     @cached_property
     def theta_unit(self) -> float:
