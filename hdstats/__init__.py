@@ -13,6 +13,7 @@ from hdstats.mixtures import Mixture, mixture
 from hdstats.models import GLM, GLMM, LM, LMM, glm, glmm, lm, lmm
 from hdstats.planning import plan
 from hdstats.results import compare
+from hdstats.results.likelihood_ratio import lrt
 
 __version__ = "0.1.0"
 
@@ -39,6 +40,7 @@ __all__ = [
     "lmm",
     "load",
     "losses",
+    "lrt",
     "mixture",
     "penalties",
     "plan",

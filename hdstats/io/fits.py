@@ -63,7 +63,9 @@ def _read_shared(record: Record, functions: Functions, components: int | None = 
 
 
 def write_regression(result: Result | SavedResult, contents: Fields, privacy: Privacy) -> Fields:
-    fields = _write_shared(result, contents, privacy, (*_FIGURES, "scale", "alpha", "df_model"))
+    fields = _write_shared(result, contents, privacy, (*_FIGURES, "scale", "alpha", "df_model", "icc"))
+    if isinstance(result, OrdinaryResult | SavedOrdinary) and hasattr(result, "r2"):
+        fields["figures"] |= {f"{kind} r2": float(value) for kind, value in result.r2.items()}
     fields |= _write_estimates(result, privacy) | {"adjusted": None}
     if isinstance(result, Refit | SavedRefit):
         adjusted: AdjustedTests = contents["adjusted"]

@@ -159,6 +159,17 @@ class SavedOrdinary(SavedResult, CoefficientTests):
         """The names of the response and the coefficients, where statsmodels' ``summary_col`` looks for them."""
         return ModelNames(self._response, list(self._params.index))
 
+    @property
+    def icc(self) -> float:
+        return self._figure("icc")
+
+    @property
+    def r2(self) -> pd.Series:
+        return pd.Series({kind: self._figure(f"{kind} r2") for kind in ("marginal", "conditional")})
+
+    def variance_intervals(self, alpha: float = 0.05) -> NoReturn:
+        raise needs_data_error("variance_intervals")
+
     def cov_params(self) -> pd.DataFrame:
         return pd.DataFrame(self._covariance, self._params.index.copy(), self._params.index.copy(), copy=True)
 

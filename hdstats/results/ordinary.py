@@ -1,7 +1,7 @@
 """Unpenalized fits, with tests."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,7 +23,9 @@ from hdstats.results.base import Result
 from hdstats.results.comparison import Scores
 from hdstats.results.contrasts import read_contrasts
 from hdstats.results.intervals import predict_interval
+from hdstats.results.likelihood_ratio import Maximized
 from hdstats.results.terms import TermHypotheses
+from hdstats.results.variances import variance_limits, variance_shares
 from hdstats.tuning import CriterionInputs
 
 FIRTH_NOTE = "The columns in use separate the outcomes, so the coefficients are Firth's, which stay finite."
@@ -129,6 +131,7 @@ class OrdinaryResult(Result, CoefficientTests):
 
     _estimate: Estimate
     use_t: bool
+    _is_selected: bool = field(default=False, kw_only=True)  # whether these data chose the columns
 
     @property
     def params(self) -> pd.Series:
@@ -154,6 +157,38 @@ class OrdinaryResult(Result, CoefficientTests):
     def model(self) -> ModelNames:
         """The names of the response and the coefficients, where statsmodels' ``summary_col`` looks for them."""
         return ModelNames(self._bound.design.response.name, self._names(self._fit.columns))
+
+    @property
+    def icc(self) -> float:
+        """A mixed model's intraclass correlation: the random effects' share of what the fixed effects leave.
+
+        It counts all grouping factors, and averages random slopes over the rows. A GLMM's is on the link's scale.
+        """
+        return variance_shares(self._fitted).icc
+
+    @property
+    def r2(self) -> pd.Series:
+        """A mixed model's R-squared: "marginal" for the fixed effects, and "conditional" with the random ones too."""
+        return variance_shares(self._fitted).r2
+
+    @serial_blas()
+    def variance_intervals(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A mixed model's standard deviations and correlations, with profile-likelihood intervals at level 1 - alpha.
+
+        The likelihood is the fit's own: the restricted one after REML. A limit that cannot be found is NaN.
+        """
+        alpha = check_number("alpha", alpha, above=0, below=1)
+        rows = variance_limits(self._fitted, self._estimate, alpha)
+        return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", *interval_labels(alpha)])
+
+    def maximized(self) -> Maximized:
+        """What `hdstats.lrt` needs."""
+        if self._is_selected:
+            raise ValueError(
+                "This fit's columns were selected on these data, so a likelihood-ratio test would be far too hopeful. "
+                "Use the refit's test_terms(), or refit(data=independent_sample)."
+            )
+        return Maximized(self._bound, self._estimate)
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of the estimates."""

@@ -16,6 +16,7 @@ from hdstats.inference.selective import AdjustedTests, SelectiveTests
 from hdstats.inference.sets import find_sets, has_stand_ins
 from hdstats.inference.wald import Wald, WaldTests
 from hdstats.report import Summary, frame_table, listing
+from hdstats.results.likelihood_ratio import Maximized
 from hdstats.results.ordinary import OrdinaryResult, interval_columns
 from hdstats.results.terms import TermHypotheses
 from hdstats.tuning import CriterionInputs
@@ -37,7 +38,11 @@ class Refit(OrdinaryResult):
     @cached_property
     def nominal(self) -> OrdinaryResult:
         """The selected model, with textbook tests. On the data that chose the columns they are far too hopeful."""
-        return OrdinaryResult(self._bound, self._fit, self._estimate, self.use_t)
+        is_selected = not self._debiased.controls.fixed
+        return OrdinaryResult(self._bound, self._fit, self._estimate, self.use_t, _is_selected=is_selected)
+
+    def maximized(self) -> Maximized:
+        return self.nominal.maximized()
 
     @property
     def params(self) -> pd.Series:

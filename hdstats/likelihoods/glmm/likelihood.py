@@ -189,15 +189,24 @@ class GeneralizedMixed(WithEffects, Generalized):
         objective = LaplaceObjective(self, np.empty((len(eta), 0), order="F"), eta, nuisance)
         return self._judge(objective, objective.point(np.empty(0), nuisance))[:2]
 
+    def objective_at(self, estimate: Estimate) -> tuple[LaplaceObjective, Floats]:
+        """That of a final fit, in an orthonormal basis of its columns, and the point where it is least."""
+        return self._around(estimate.fit, self.span(estimate.fit.columns).basis)
+
+    def _around(self, fit: Fit, X: Floats) -> tuple[LaplaceObjective, Floats]:
+        """The objective in changes to the coefficients of X, and the fit's own point."""
+        objective = LaplaceObjective(self, np.asfortranarray(X), self.sample.eta(fit), fit.nuisance, self._first_points)
+        x = objective.point(np.zeros(X.shape[1]), fit.nuisance)
+        if self.uses_quadrature and self.points is None:
+            objective.refine(x)
+        return objective, x
+
     def variance_errors(self, estimate: Estimate) -> tuple[Floats, Floats]:
         """For a final fit: the regression of theta's error on the coefficients', and the covariance of what is left."""
         assert estimate.uncertainty is not None
         fit, free = estimate.fit, np.isfinite(estimate.uncertainty.standard_errors)
-        X, eta = self.sample.gather(fit.columns[free]), self.sample.eta(fit)
-        objective = LaplaceObjective(self, np.asfortranarray(X), eta, fit.nuisance, self._first_points)
-        x, regression = objective.point(np.zeros(free.sum()), fit.nuisance), np.zeros((objective.d, len(free)))
-        if self.uses_quadrature and self.points is None:
-            objective.refine(x)
+        objective, x = self._around(fit, self.sample.gather(fit.columns[free]))
+        regression = np.zeros((objective.d, len(free)))
         regression[:, free], covariance = objective.variance_errors(x)
         return regression, covariance
 

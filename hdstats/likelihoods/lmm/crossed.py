@@ -68,7 +68,7 @@ class Crossed(Mixed):
 class CrossedProfile:
     """The deviance of `ProfiledDeviance`, with its methods, for an `EffectsFactor`. Columns are [X y]."""
 
-    def __init__(self, likelihood: Crossed, covariance: EffectsFactor, df: int, reml: bool) -> None:
+    def __init__(self, likelihood: Mixed, covariance: EffectsFactor, df: int, reml: bool) -> None:
         self.weights = likelihood.sample.weights
         self.optimizer = QuasiNewton(likelihood.effects.pattern, _LARGEST_THETA, 1e-5)
         self.covariance, self.df, self.reml = covariance, df, reml
@@ -99,6 +99,16 @@ class CrossedProfile:
         root = solve_triangular(self.information_factor, np.eye(columns.shape[1] - 1), lower=True)
         overlaps = -root @ (informations / np.diag(moves)[:, None, None]) @ root.T
         return hessian + hessian.T, log_rss / np.diag(moves), overlaps
+
+    def with_error_variance(self, columns: Floats, x: Floats) -> tuple[float, Floats]:
+        """Half the deviance at theta and the log of the error variance, which x lists, and its gradient."""
+        self.covariance.update(x[:-1], self.weights)
+        effects, weighted = self._evaluate(columns)
+        squares = self.rss / np.exp(x[-1])
+        weighted[:, -1] *= squares / self.df
+        by_theta = self.covariance.determinant_gradient() / 2 - self.covariance.bilinear_gradient(weighted, effects)
+        value = self.value + self.df * (x[-1] - np.log(self.rss)) + squares
+        return value / 2, np.append(by_theta, (self.df - squares) / 2)
 
     def _evaluate(self, columns: Floats) -> tuple[Floats, Floats]:
         """Return the effects and the weighted rests of the columns whose lengths the deviance depends on."""
