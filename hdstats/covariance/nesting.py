@@ -34,7 +34,7 @@ def _coordinates(inner: Grouping, outer: Grouping) -> Floats | None:
     """The A with Z_inner = Z_outer A, if the levels are the same and the outer's pattern allows every A G A'."""
     if inner.n_levels != outer.n_levels or not is_nested(inner.codes, outer.codes):
         return None
-    A = np.linalg.lstsq(outer.Z, inner.Z)[0]
+    A = np.asarray(np.linalg.lstsq(outer.Z, inner.Z)[0], dtype=float)
     if np.abs(outer.Z @ A - inner.Z).max() > _ROUNDING:
         return None
     allowed = all(np.allclose(outer.root(outer.parameters(G)), G, atol=_ROUNDING) for G in A @ inner.cells @ A.T)

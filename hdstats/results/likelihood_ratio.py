@@ -155,7 +155,7 @@ def _chi_bar_squared(statistic: float, df: int, boundaries: int) -> float:
 def _checked(name: str, result: HasMaximum) -> Maximized:
     if not isinstance(result, HasMaximum):
         raise TypeError(
-            f"lrt takes two fits with penalty=None that still have their data, but {name} is a {type(result).__name__}. "
+            f"lrt takes two fits with penalty=None that still hold their data; {name} is a {type(result).__name__}. "
             "The test does not hold for columns that a penalty selected on these data: use refit() for those."
         )
     model = result.maximized()

@@ -70,7 +70,7 @@ class TermHypotheses:
         return rows
 
     def _in_treatment_basis(self, own: Indices, rows: Floats) -> Floats:
-        """Satterthwaite's df for an F test depend a little on the basis. lmerTest's is differences from first levels."""
+        """Satterthwaite's df for F depend a little on the basis. lmerTest's is differences from first levels."""
         if not any(coding.contrasts for coding in self.products[own[0]].by_level):
             return rows
         change = _apply([_difference(self.recipes[j]) for j in own], [self.products[j] for j in own])
@@ -114,13 +114,13 @@ def _apply(contrasts: Sequence[Product], columns: Sequence[Product]) -> Floats:
     """The value of each contrast of predictions, if the prediction is each column."""
     numbers: dict[Hashable, int] = {}
     left, right = ([numbers.setdefault(each.numeric, len(numbers)) for each in side] for side in (contrasts, columns))
-    values = np.equal.outer(left, right).astype(float)
+    values: Floats = np.equal.outer(left, right).astype(float)
     contrasted = dict.fromkeys(coding for each in contrasts for coding in each.by_level)
     for coding in contrasted:
         ones = np.ones(len(coding.levels))
         weights = np.array([each.by_level.get(coding, ones / len(ones)) for each in contrasts])
         values *= weights @ np.array([each.by_level.get(coding, ones) for each in columns]).T
-    for j in np.flatnonzero(values.any(axis=0)):
+    for j in np.flatnonzero(values.any(axis=0)).tolist():
         values[:, j] *= np.prod(
             [each.mean() for coding, each in columns[j].by_level.items() if coding not in contrasted]
         )
@@ -143,7 +143,8 @@ def _split(recipe: Recipe) -> tuple[frozenset[Hashable], list[tuple[FactorCoding
 
 def _column(recipe: Recipe) -> Product:
     numeric, factors = _split(recipe)
-    return Product(numeric, {coding: coding.column(np.arange(len(coding.levels)), *rest) for coding, *rest in factors})
+    by_level = {each: each.column(np.arange(len(each.levels)), reduced, k) for each, reduced, k in factors}
+    return Product(numeric, by_level)
 
 
 def _difference(recipe: Recipe) -> Product:

@@ -23,7 +23,7 @@ _NEGLIGIBLE = 1e-6  # of a variance beside its upper limit, or of a correlation'
 
 
 class VarianceShares(NamedTuple):
-    """The parts of a row's variance on the link's scale, averaged over the rows (Nakagawa et al. 2017, Johnson 2014)."""
+    """The parts of a row's variance on the link's scale, averaged over rows (Nakagawa et al. 2017, Johnson 2014)."""
 
     fixed: float
     random: float

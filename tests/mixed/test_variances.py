@@ -43,17 +43,21 @@ def test_a_variance_of_zero_has_an_upper_limit():
     fit = hd.lmm("y ~ 1 + (1 | batch)", data, penalty=None, reml=False).fit()
     estimate, lower, upper = fit.variance_intervals().iloc[0]
     same = np.equal.outer(*[data.batch.to_numpy()] * 2)
-    laws = (lambda v: -stats.multivariate_normal(cov=upper**2 * same + v * np.eye(len(data))).logpdf(data.y),)
+
+    def loss(variance):
+        return -stats.multivariate_normal(cov=upper**2 * same + variance * np.eye(len(data))).logpdf(data.y)
+
     assert estimate == lower == 0
-    assert optimize.minimize_scalar(*laws, bounds=(0.5, 9)).fun + fit.llf == pytest.approx(3.8415 / 2, abs=1e-3)
+    assert optimize.minimize_scalar(loss, bounds=(0.5, 9)).fun + fit.llf == pytest.approx(3.8415 / 2, abs=1e-3)
 
 
-def test_published_shares_of_the_sleep_study(tmp_path):
-    """Those that R's performance and MuMIn packages print in their manuals' examples."""
-    fit = hd.lmm("Reaction ~ Days + (Days | Subject)", study("sleepstudy"), penalty=None).fit()
+@pytest.mark.parametrize("name", ANSWERS["shares"])
+def test_shares_equal_those_of_performance_and_are_saved(name, tmp_path):
+    case = ANSWERS["shares"][name]
+    fit = hd.glmm(case["formula"], study(case["data"]), case["family"], penalty=None, quadrature=1).fit()
     fit.save(tmp_path / "fit.hdstats")
     for each in (fit, hd.load(tmp_path / "fit.hdstats")):
-        assert_allclose([each.icc, each.r2["marginal"], each.r2["conditional"]], [0.722, 0.279, 0.799], atol=5e-4)
+        assert_allclose([each.icc, each.r2["marginal"], each.r2["conditional"]], [case["icc"], *case["r2"]], rtol=1e-4)
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial"])

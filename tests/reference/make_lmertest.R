@@ -1,4 +1,4 @@
-# Writes lmertest.json: tests of terms, comparisons of models and intervals for variances. Run it from this folder.
+# Writes lmertest.json: tests of terms, comparisons of models, and summaries of variances. Run it from this folder.
 suppressMessages({
   library(lmerTest)
   library(jsonlite)
@@ -50,8 +50,18 @@ intervals <- function(data, formula, family = "gaussian") {
   list(data = data, formula = formula, family = family, names = rownames(limits), limits = unname(limits))
 }
 
+shares <- function(data, formula, family = "gaussian") {
+  model <- fit(data, formula, family)
+  r2 <- performance::r2_nakagawa(model)
+  list(
+    data = data, formula = formula, family = family, icc = performance::icc(model)$ICC_adjusted,
+    r2 = unname(c(r2$R2_marginal, r2$R2_conditional))
+  )
+}
+
+packages <- c("lme4", "lmerTest", "pbkrtest", "performance")
 answers <- list(
-  source = paste(sapply(c("lme4", "lmerTest", "pbkrtest"), function(name) paste(name, packageVersion(name))), collapse = ", "),
+  source = paste(sapply(packages, function(name) paste(name, packageVersion(name))), collapse = ", "),
   tests = list(
     split_plot = tests("uneven", "angle ~ recipe * factor(temp) + (1 | recipe:replicate)"),
     empty_cells = tests("holes", "angle ~ recipe * factor(temp) + (1 | recipe:replicate)"),
@@ -76,6 +86,11 @@ answers <- list(
     )
   ),
   without_batch = ranova(lmer(strength ~ cask + (1 | batch), tables$Pastes))$LRT[2],
+  shares = list(
+    slopes = shares("sleepstudy", "Reaction ~ Days + (Days | Subject)"),
+    nested = shares("uneven", "angle ~ recipe * temp + (1 | replicate) + (1 | recipe:replicate)"),
+    binary = shares("pbcseq", "I(albumin < 3.5) ~ year + (1 | id)", "binomial")
+  ),
   intervals = list(
     slopes = intervals("sleepstudy", "Reaction ~ Days + (Days | Subject)"),
     nested = intervals("Pastes", "strength ~ 1 + (1 | batch) + (1 | sample)"),

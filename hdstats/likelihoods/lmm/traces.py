@@ -41,7 +41,7 @@ def traces(effects: RandomEffects, theta: Floats, weights: Floats) -> tuple[Floa
 
     C, levels = sparse.csr_array(Z.T @ (Z * weights[:, None])), blocking.numbers[leader]
     G1 = roots[leader] @ roots[leader]
-    shrinkage = np.linalg.inv(np.eye(len(G1)) + _blocks(C, levels) @ G1)
+    shrinkage = np.asarray(np.linalg.inv(np.eye(len(G1)) + _blocks(C, levels) @ G1), dtype=float)
     N1 = _block_diagonal(shrinkage, levels, n_leading) @ C[one]
     N11, N12, E1 = N1[:, one], N1[:, two], [E[i][one, one] for i in leading]
     first, second = np.zeros(len(E)), np.zeros((len(E), len(E)))
