@@ -3,7 +3,8 @@
 from hdstats.report.axes import GREY, Axes, key, literal, prepare
 from hdstats.report.formats import frame_table, listing, number, random_effects_table
 from hdstats.report.layout import Table
+from hdstats.report.paper import PaperTable, paper_table
 from hdstats.report.path_plots import Estimates
 from hdstats.report.tables import Report, Savable, Summary
 
-__all__ = ["Report", "Summary", "Table", "frame_table", "listing", "number", "random_effects_table"]
+__all__ = ["PaperTable", "Report", "Summary", "Table", "frame_table", "listing", "number", "random_effects_table"]

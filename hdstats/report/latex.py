@@ -82,11 +82,22 @@ def render(layout: Layout) -> str:
     facts += [[left, _signed(first), right, _signed(second)] for left, first, right, second in layout.paired_facts]
     lines = _tabular(layout.title, "lrlr", facts)
     for table in layout.tables:
-        alignment = "".join("l" if is_text else "r" for is_text in table.is_text)
-        for page, rows in enumerate(_pages(table)):
-            lines += _tabular(f"{table.title} (continued)" if page else table.title, alignment, [table.header], rows)
-    lines += [rf"{{\small\raggedright\noindent{{}}{_breakable(note)}\par}}" for note in layout.notes]
-    return "\n".join(lines)
+        lines += _tabulars(table)
+    return "\n".join([*lines, *map(_note, layout.notes)])
+
+
+def render_table(table: Table, notes: Sequence[str]) -> str:
+    return "\n".join([*_tabulars(table), *map(_note, notes)]) + "\n"
+
+
+def _tabulars(table: Table) -> Iterator[str]:
+    alignment = "".join("l" if is_text else "r" for is_text in table.is_text)
+    for page, rows in enumerate(_pages(table)):
+        yield from _tabular(f"{table.title} (continued)" if page else table.title, alignment, [table.header], rows)
+
+
+def _note(note: str) -> str:
+    return rf"{{\small\raggedright\noindent{{}}{_breakable(note)}\par}}"
 
 
 def _pages(table: Table) -> Iterator[list[list[str]]]:
@@ -108,7 +119,7 @@ def _tabular(title: str, alignment: str, *sections: Sequence[Sequence[str]]) -> 
     body = "\n\\midrule\n".join("\n".join(" & ".join(row) + r" \\" for row in rows) for rows in sections)
     return [
         r"\begin{center}",
-        rf"\textbf{{{title}}}\par\nopagebreak\smallskip",
+        *([rf"\textbf{{{title}}}\par\nopagebreak\smallskip"] if title else []),
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",

@@ -42,6 +42,15 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Row:
+    """One row of a `PaperTable`."""
+
+    cells: Sequence[str]
+    is_heading: bool = False
+    is_indented: bool = False
+
+
+@dataclass(frozen=True)
 class Layout:
     """A summary whose strings are safe in one output format."""
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from hdstats.report.layout import Layout
+from hdstats.report.layout import Layout, Table
 
 # Styles are inline, because notebooks bring their own alignment rules and may strip style sheets.
 _RULE = "1px solid #888"
@@ -16,25 +16,37 @@ _NUMBER = f"text-align: right; {_CELL}; white-space: nowrap; font-variant-numeri
 
 
 def render_html(layout: Layout) -> str:
-    # These classes keep MathJax away from names with dollar signs.
-    lines = ['<div class="hdstats-summary tex2jax_ignore mathjax_ignore" style="overflow-x: auto">']
-    lines += [_TABLE, f"{_CAPTION}{layout.title}</caption>"]
+    lines = [_TABLE, f"{_CAPTION}{layout.title}</caption>"]
     for label, value in layout.long_facts:
         lines.append(f'<tr>{_cells([label], [True])}<td colspan="3" style="{_TEXT}">{value}</td></tr>')
     pair = [True, False]
     lines += [f"<tr>{_cells(row[:2], pair)}{_cells(row[2:], pair)}</tr>" for row in layout.paired_facts]
     lines.append("</table>")
     for table in layout.tables:
-        lines += [
-            _TABLE,
-            f"{_CAPTION}{table.title}</caption>",
-            f'<thead><tr style="border-bottom: {_RULE}">{_cells(table.header, table.is_text, "th")}</tr></thead>',
-            "<tbody>",
-            *(f"<tr>{_cells(row, table.is_text)}</tr>" for row in table.body),
-            "</tbody></table>",
-        ]
-    lines += [f'<p style="margin: 0.3em 0; max-width: 50em; font-size: 90%">{note}</p>' for note in layout.notes]
-    return "\n".join([*lines, "</div>"])
+        lines += _html_lines(table)
+    return _fragment(lines, layout.notes)
+
+
+def html_table(table: Table, notes: Sequence[str]) -> str:
+    return _fragment(_html_lines(table), notes)
+
+
+def _html_lines(table: Table) -> list[str]:
+    return [
+        _TABLE,
+        f"{_CAPTION}{table.title}</caption>",
+        f'<thead><tr style="border-bottom: {_RULE}">{_cells(table.header, table.is_text, "th")}</tr></thead>',
+        "<tbody>",
+        *(f"<tr>{_cells(row, table.is_text)}</tr>" for row in table.body),
+        "</tbody></table>",
+    ]
+
+
+def _fragment(lines: Sequence[str], notes: Sequence[str]) -> str:
+    # These classes keep MathJax away from names with dollar signs.
+    opening = '<div class="hdstats-summary tex2jax_ignore mathjax_ignore" style="overflow-x: auto">'
+    paragraphs = [f'<p style="margin: 0.3em 0; max-width: 50em; font-size: 90%">{note}</p>' for note in notes]
+    return "\n".join([opening, *lines, *paragraphs, "</div>"])
 
 
 def _cells(cells: Sequence[str], is_text: Sequence[bool], tag: str = "td") -> str:
@@ -57,11 +69,23 @@ def render_markdown(layout: Layout) -> str:
     if facts:
         blocks.append(_pipe_table([""] * 4, [True, False] * 2, facts))
     for table in layout.tables:
-        blocks += [f"#### {table.title}"] if table.title else []
-        blocks.append(_pipe_table(table.header, table.is_text, table.body))
+        blocks += _markdown_blocks(table)
+    return _document(blocks, layout.notes)
+
+
+def markdown_table(table: Table, notes: Sequence[str]) -> str:
+    return _document(_markdown_blocks(table), notes)
+
+
+def _markdown_blocks(table: Table) -> list[str]:
+    title = [f"#### {table.title}"] if table.title else []
+    return [*title, _pipe_table(table.header, table.is_text, table.body)]
+
+
+def _document(blocks: Sequence[str], notes: Sequence[str]) -> str:
     # A note must not begin as a list or a rule does.
-    blocks += [re.sub(r"^(\d+(?=[.)])|(?=[-+]))", r"\1\\", note.strip()) for note in layout.notes]
-    return "\n\n".join(blocks) + "\n"
+    paragraphs = [re.sub(r"^(\d+(?=[.)])|(?=[-+]))", r"\1\\", note.strip()) for note in notes]
+    return "\n\n".join([*blocks, *paragraphs]) + "\n"
 
 
 def _pipe_table(header: Sequence[str], is_text: Sequence[bool], rows: Sequence[Sequence[str]]) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from hdstats.report.layout import Layout, Table
 
 _TEXT_WIDTH = 90
+_NARROWEST_NOTE = 60
 _CELL_GAP = 2
 _FACT_GAP = 4
 
@@ -39,6 +40,16 @@ def render(layout: Layout) -> str:
         lines.append("")
     for note in layout.notes:
         lines += _wrap(note, width, indent=2)
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def render_table(table: Table, notes: Sequence[str]) -> str:
+    """One table, no wider than its cells need."""
+    widths = _column_widths(table)
+    width = sum(widths) + _CELL_GAP * len(widths)
+    lines = _text_table(table, width)
+    for note in notes:
+        lines += _wrap(note, max(width, _NARROWEST_NOTE), indent=2)
     return "\n".join(line.rstrip() for line in lines)
 
 
