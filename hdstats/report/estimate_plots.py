@@ -1,18 +1,27 @@
 """Plots of estimates and of the evidence for them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats
+from hdstats.report import rounding
 from hdstats.report.axes import GREY, MANY_POINTS, Axes, key, literal, literals, plain_log_ticks, prepare
+from hdstats.report.layout import Line
+from hdstats.report.paper import printable
 
 _MOST_NAMED_SUBJECTS = 60
 _LARGEST_LOG = 25.0  # a ratio beyond its exponential is as good as infinite
 
 
-def forest(frame: pd.DataFrame, label: str, ratios: bool, ax: Axes | None) -> Axes:
-    """The columns are estimates and their two limits; `ratios` shows their exponentials."""
-    names = literals(frame.index)
+def forest(frame: pd.DataFrame, label: str, ratios: bool, ax: Axes | None, lines: Sequence[Line] = ()) -> Axes:
+    """The columns are estimates and their two limits; `ratios` shows their exponentials.
+
+    `lines` arrange and label the rows, which otherwise go by their names.
+    """
+    lines = lines or [Line(name, name) for name in frame.index]
+    names, frame = _forest_labels(lines), frame.reindex([line.coefficient for line in lines])
     ax = prepare(ax, 5.6 + 0.075 * max(map(len, names)), 0.9 + 0.27 * max(len(frame), 3))
     values, rows = frame.to_numpy(), np.arange(len(frame))
     tested = ~np.isnan(values).any(axis=1)
@@ -33,8 +42,15 @@ def forest(frame: pd.DataFrame, label: str, ratios: bool, ax: Axes | None) -> Ax
             ax.plot(limits[cut], rows[tested][cut], arrow, color="C0", markersize=5, clip_on=False)
     ax.set(xlim=edges, ylim=(len(frame) - 0.4, -0.6), xlabel=label)
     ax.set_yticks(rows, names)
+    if references := [k for k, line in enumerate(lines) if line.role == "reference"]:
+        ax.plot([int(ratios)] * len(references), references, "s", color="C0", markersize=5, markerfacecolor="white")
+    if any(line.role == "heading" for line in lines):
+        _align_under_headings(ax, lines)
     figures = ax.secondary_yaxis("right")
-    texts = [_with_limits(row) if ok else "no estimate" for row, ok in zip(values, tested, strict=True)]
+    texts = [
+        line.remark(ratios) if line.coefficient is None else rounding.with_limits(row, ratios=ratios)
+        for line, row in zip(lines, values, strict=True)
+    ]
     figures.set_yticks(rows, texts, fontsize="small")
     figures.spines["right"].set_visible(False)
     figures.tick_params(length=0)
@@ -101,9 +117,17 @@ def caterpillar(effects: pd.Series, margins: Floats, label: str, factor: str, ax
     return ax
 
 
-def _with_limits(values: Floats) -> str:
-    """An estimate and its limits, to the decimal that shows two digits of the distance between them."""
-    gap = values[0] - values[1] if np.isfinite(values[:2]).all() else 0
-    decimals = int(np.clip(1 - np.floor(np.log10(gap)), 0, 7)) if gap > 0 else 2
-    cells = [f"{v:.{decimals}f}" if decimals < 7 and abs(v) < 1e6 else f"{v:.3g}" for v in values]
-    return "{} ({}, {})".format(*cells).replace("-", "−").replace("inf", "∞")
+def _forest_labels(lines: Sequence[Line]) -> list[str]:
+    """A column's own name may be shortened, but a label is shown whole."""
+    raw = [line.label for line in lines if line.label == line.coefficient]
+    short = dict(zip(raw, literals(map(printable, raw)), strict=True))
+    labels = [short.get(line.label, printable(line.label).replace("$", r"\$")) for line in lines]
+    return [f"    {label}" if line.is_indented else label for label, line in zip(labels, lines, strict=True)]
+
+
+def _align_under_headings(ax: Axes, lines: Sequence[Line]) -> None:
+    ticks = ax.get_yticklabels()
+    for tick, line in zip(ticks, lines, strict=True):
+        tick.set(horizontalalignment="left", fontweight="bold" if line.role == "heading" else "normal")
+    widest = max(tick.get_window_extent().width for tick in ticks) * 72 / ax.figure.dpi
+    ax.tick_params(axis="y", length=0, pad=widest + 8)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,28 @@ class Row:
     cells: Sequence[str]
     is_heading: bool = False
     is_indented: bool = False
+
+
+@dataclass(frozen=True)
+class Line:
+    """One row of labelled coefficients, in a table or a forest plot.
+
+    A "term" has a row to itself. A "heading" has rows of the other roles beneath it.
+    """
+
+    label: str
+    coefficient: str | None = None
+    role: Literal["term", "heading", "level", "reference", "unselected"] = "term"
+
+    @property
+    def is_indented(self) -> bool:
+        return self.role not in ("term", "heading")
+
+    def remark(self, ratios: bool) -> str:
+        """What stands in place of an estimate."""
+        if self.role == "reference":
+            return "1 (reference)" if ratios else "Reference"
+        return "Not selected" if self.role == "unselected" else ""
 
 
 @dataclass(frozen=True)

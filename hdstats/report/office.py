@@ -61,6 +61,7 @@ def write_xlsx(path: Path, table: Table, notes: Sequence[str], rows: Sequence[Ro
     book, rule, widths = Workbook(), Side("thin"), _widths(table)
     sheet = book.worksheets[0]
     sheet.title, book.properties.creator = "Table", None
+    sheet.sheet_properties.pageSetUpPr.fitToPage, sheet.page_setup.fitToHeight = True, 0  # it prints one page wide
 
     def write(line: int, column: int, content: str, *, bold: bool = False, size: int = 11) -> Cell:
         # Excel reads _x0041_ as the character of that code, unless its underscore is itself written so.

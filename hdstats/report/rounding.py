@@ -11,11 +11,8 @@ _LARGEST = 1e7
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def decimals(estimate: float, lower: float = math.nan, upper: float = math.nan) -> int:
-    """Two decimals, fewer from 100 up, and more if it takes more to show two digits of the margin of error.
-
-    An estimate without limits shows two digits of itself.
-    """
+def decimals(estimate: float, lower: float, upper: float) -> int:
+    """Two decimals, fewer from 100 up, and more until the margin of error is 3 units of the last one."""
     margins = [margin for margin in (estimate - lower, upper - estimate) if 0 < margin < math.inf]
     margin = min(margins, default=abs(estimate))
     if not 0 < margin < math.inf:
@@ -23,10 +20,10 @@ def decimals(estimate: float, lower: float = math.nan, upper: float = math.nan) 
     size = max(abs(estimate), margin)
     usual = 2 if size < 100 else 1 if size < 1000 else 0
     # A margin that is only rounding error, as in a perfect fit, does not ask for all the digits of the estimate.
-    return max(usual, min(1 - math.floor(math.log10(margin)), 6 - math.floor(math.log10(size))))
+    return max(usual, min(math.ceil(math.log10(3) - math.log10(margin)), 6 - math.floor(math.log10(size))))
 
 
-def with_limits(values: Floats, digits: int | None = None) -> str:
+def with_limits(values: Floats, digits: int | None = None, ratios: bool = False) -> str:
     """An estimate and its two limits, as "1.52 (1.10, 2.09)"."""
     estimate, lower, upper = map(float, values)
     if math.isnan(estimate) or math.isnan(lower) or math.isnan(upper):
@@ -34,7 +31,15 @@ def with_limits(values: Floats, digits: int | None = None) -> str:
     digits = decimals(estimate, lower, upper) if digits is None else digits
     if lower < 0 < upper and round(estimate, digits) == 0:
         estimate = 0.0
-    return f"{rounded(estimate, digits)} ({rounded(lower, digits)}, {rounded(upper, digits)})"
+    # One more decimal usually tells which side of 1 a ratio's limit lies on.
+    limits = [rounded(x, digits + 1 if ratios and round(x, digits) == 1 else digits) for x in (lower, upper)]
+    return f"{rounded(estimate, digits)} ({limits[0]}, {limits[1]})"
+
+
+def alone(value: float, digits: int | None = None, ratios: bool = False) -> str:
+    """An estimate without limits, by default with two digits of its distance from no effect."""
+    margin = 0.3 * (min(abs(value - 1), value) if ratios else abs(value))
+    return rounded(value, decimals(value, value - margin, value + margin) if digits is None else digits)
 
 
 def rounded(value: float, digits: int) -> str:

@@ -1,5 +1,6 @@
 """Gathers, from a result, the numbers that its plots draw."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from hdstats._typing import Floats
 from hdstats.design import RandomDesign, suggest
 from hdstats.likelihoods.robust.ranks import Ranks
 from hdstats.report import Axes, data_plots, estimate_plots, literal
+from hdstats.report.layout import Line
+from hdstats.results.coefficient_table import model_labels, wanted_rows
 from hdstats.results.fitted import FittedModel
 
 
@@ -20,15 +23,13 @@ def forest_rows(model: FittedModel, wanted: Any) -> list[int]:
     names, terms = [design.names[column] for column in columns], [design.terms[column] for column in columns]
     if wanted is None:
         return list(range(int(design.intercept and len(names) > 1), len(names)))
-    rows = []
-    for label in wanted if pd.api.types.is_list_like(wanted) else [wanted]:
-        found = [names.index(label)] if label in names else [k for k, term in enumerate(terms) if term == label]
-        if not found:
-            raise ValueError(f"{label!r} is not in this fit. {suggest(str(label), names)}")
-        rows += found
-    if not rows:
-        raise ValueError("columns is empty, so there is nothing to draw.")
-    return list(dict.fromkeys(rows))
+    return wanted_rows(wanted, names, terms)
+
+
+def forest_lines(model: FittedModel, names: Iterable[str], labels: Mapping[Any, str] | None) -> list[Line]:
+    """The rows that `table` would give these coefficients."""
+    fitted = {model.design.names[column] for column in model.fit.columns}
+    return model_labels(model.predictor, model.design.response.name, labels).lines(list(names), fitted)
 
 
 def residuals(model: FittedModel, scale: float, kind: str, ax: Axes | None) -> Axes:

@@ -13,6 +13,8 @@ from hdstats.families import Family
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import Penalty
 from hdstats.report import Axes, Savable, Summary, number, path_plots
+from hdstats.results.coefficient_table import Tabulated
+from hdstats.results.labels import Labels
 from hdstats.tuning import AIC, BIC, EBIC, HBIC, Choice, LikelihoodCriterion
 
 
@@ -82,7 +84,7 @@ class BaseResult(Savable, ABC):
         return [("Converged", "yes" if self.converged else "NO"), ("KKT violation", f"{self.kkt_violation:.1e}")]
 
 
-class LikelihoodResult(BaseResult):
+class LikelihoodResult(BaseResult, Tabulated):
     """A fit of a response, which criteria can score: a regression or a mixture."""
 
     _bound: BoundModel
@@ -149,6 +151,23 @@ class LikelihoodResult(BaseResult):
         design = self._bound.design
         dropped = [(f"Rows dropped ({reason})", str(count)) for reason, count in design.dropped.items()]
         return [("Response", design.response.label), ("Rows used", str(self.nobs)), *dropped]
+
+    @property
+    def _response_label(self) -> str:
+        return self._bound.design.response.label
+
+    def _table_notes(self, labels: Labels) -> list[str]:
+        design = self._bound.design
+        groups = " and ".join(
+            f"{len(each.levels):,} groups ({labels.expression(each.factor)})" for each in design.random
+        )
+        notes = [f"{self.nobs:,} observations{f' in {groups}' if groups else ''}."]
+        if design.dropped:
+            reasons = ", ".join(f"{count:,} ({reason})" for reason, count in design.dropped.items())
+            notes.append(f"Rows left out: {reasons}.")
+        if design.has_missing:
+            notes.append("Missing predictors were imputed.")
+        return [" ".join(notes)]
 
     def _criterion_facts(self, llf_name: str, llf: float) -> list[tuple[str, str]]:
         return [(llf_name, f"{llf:.2f}"), *((name.upper(), f"{value:.2f}") for name, value in self._criteria.items())]
