@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from hdstats._typing import Floats
+from hdstats._typing import Floats, Indices
 from hdstats.covariance.base import Covariance
-from hdstats.covariance.grouping import Grouping, is_nested
+from hdstats.covariance.grouping import Grouping, is_constant_within, is_nested
 from hdstats.covariance.random_effects import RandomEffects
+from hdstats.covariance.repeated import RepeatedMeasures
 
 _ROUNDING = 1e-7
+_WIDER = {"cs": ("toep", "us"), "ar1": ("toep", "ad", "us"), "toep": ("us",), "ad": ("us",)}  # correlations
 
 
 def boundary_count(smaller: Covariance, larger: Covariance) -> int | None:
@@ -15,6 +17,8 @@ def boundary_count(smaller: Covariance, larger: Covariance) -> int | None:
 
     None if it is not a special case of the larger. Both are of the same rows, in the same order.
     """
+    if isinstance(larger, RepeatedMeasures):
+        return _within_repeated(smaller, larger)
     if not isinstance(larger, RandomEffects):
         return 0 if smaller.is_diagonal and larger.is_diagonal else None
     if not (smaller.is_diagonal or isinstance(smaller, RandomEffects)):
@@ -28,6 +32,35 @@ def boundary_count(smaller: Covariance, larger: Covariance) -> int | None:
         else:
             return None
     return sum(map(_singular_blocks, larger.groupings, reached))
+
+
+def _within_repeated(smaller: Covariance, larger: RepeatedMeasures) -> int | None:
+    """Independence is inside every structure but sp_exp, whose correlation cannot be negative."""
+    structure, boundaries, is_plain = larger.structure, int(larger.structure.is_continuous) * larger.n_arms, True
+    groupings = smaller.groupings if isinstance(smaller, RandomEffects | RepeatedMeasures) else ()
+    if isinstance(smaller, RepeatedMeasures):
+        own, positions = smaller.structure, np.array_equal(smaller.positions, larger.positions)
+        has_correlations = own.kind == structure.kind or structure.kind in _WIDER.get(own.kind, ())
+        has_variances = own.n_scales <= structure.n_scales and is_nested(larger.arms, smaller.arms)
+        if not (_same_levels(smaller.codes, larger.codes) and positions and has_correlations and has_variances):
+            return None
+        boundaries, is_plain = 0, own.n_scales == 1
+    rest = tuple(each for each in groupings if not _is_absorbed(each, larger, is_plain))
+    count = boundary_count(RandomEffects(rest), larger.effects)
+    return None if count is None else count + boundaries
+
+
+def _is_absorbed(grouping: Grouping, larger: RepeatedMeasures, has_equal_variances: bool) -> bool:
+    """Whether the residual covariance can stand for these random effects."""
+    if not _same_levels(grouping.codes, larger.codes) or np.ptp(larger.precision):
+        return False
+    if larger.structure.name == "us":
+        return bool(is_constant_within(np.unique(larger.positions, return_inverse=True)[1], grouping.Z).all())
+    return has_equal_variances and larger.structure.kind in ("cs", "toep") and not np.ptp(grouping.Z, axis=0).any()
+
+
+def _same_levels(first: Indices, second: Indices) -> bool:
+    return is_nested(first, second) and is_nested(second, first)
 
 
 def _coordinates(inner: Grouping, outer: Grouping) -> Floats | None:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hdstats.covariance.repeated import RepeatedMeasures
 
 _STEP = 1e-30  # a complex step subtracts nothing, so it can be this small
+_LARGEST_RATIO, _WIDEST_RANGE = 1e7, np.log(1e14)  # of a variance to its unexplained part; and among variances
 
 
 class Patterns:
@@ -142,6 +143,14 @@ class BlockMetric:
     def log_determinant(self) -> float:
         pivots = np.diagonal(self.whiteners, axis1=1, axis2=2)
         return float(-2 * self.patterns.counts @ np.log(pivots).sum(axis=1, where=self.patterns.present))
+
+    @property
+    def is_singular(self) -> bool:
+        """Whether earlier rows leave almost none of a row's variance, or that is nothing beside the others'."""
+        pivots, variances = (np.diagonal(each, axis1=1, axis2=2) for each in (self.whiteners, self.matrices))
+        present = self.patterns.present
+        pivots, variances = pivots[present], variances[present]
+        return bool(np.max(pivots**2 * variances) > _LARGEST_RATIO or np.ptp(np.log(variances)) > _WIDEST_RANGE)
 
     def retained(self, old: "BlockMetric") -> float:
         """A c <= 1 with V^-1 >= c V_old^-1. The Frobenius norm bounds the largest eigenvalue."""

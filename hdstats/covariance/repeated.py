@@ -124,15 +124,20 @@ class RepeatedMeasures(Covariance):
         return is_constant_within(self.codes, sample.gather(columns))
 
     def strata(self, sample: Rows) -> list[Stratum]:
-        """A variance for each visit rests on that visit's rows, less one for each other visit that may predict it."""
+        """A variance for each visit rests on that visit's rows. An unstructured matrix is singular if the columns fit
+        a contrast of the subjects who have every visit. Where those are very few, the search stays far from that.
+        """
         structure, subjects = self.structure, int(self.codes.max()) + 1
         strata = [Stratum(subjects, partial(self.subject_level, sample)), *self.effects.strata(sample)]
         if structure.n_scales == 1 and self.n_arms == 1:
             return strata
         cells = self.arms * structure.n_scales + (self.positions.astype(np.intp) if structure.n_scales > 1 else 0)
         fewest = np.bincount(cells, minlength=self.n_arms * structure.n_scales).min()
-        predictors = structure.n_visits - 1 if structure.name == "us" else 1
-        return [*strata, Stratum(int(fewest) - predictors, partial(_has_many_values, sample))]
+        if structure.name == "us":
+            is_complete = np.bincount(self.codes)[self.codes] == structure.n_visits
+            complete = np.bincount(self.arms[is_complete], minlength=self.n_arms).min() // structure.n_visits
+            fewest = max(complete - structure.n_visits, fewest // 5)
+        return [*strata, Stratum(int(fewest), partial(_has_many_values, sample))]
 
     def is_identified(self, sample: Rows, with_error: bool) -> bool:
         return self.shortage() is None and all(each.n_levels > 1 for each in self.groupings)

@@ -229,6 +229,10 @@ class Likelihood(ABC):
         """Whether a fit that failed here did so because a variance was growing without limit."""
         return False
 
+    def is_singular(self, nuisance: Nuisance) -> bool:
+        """Whether a fit that failed here did so because it fits some contrast of each subject's rows exactly."""
+        return False
+
     def is_unbounded(self, fit: Fit) -> bool:
         return fit.separated or (not fit.converged and self.runs_away(fit.nuisance))
 

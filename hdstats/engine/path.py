@@ -34,8 +34,10 @@ def solve_down_to(problem: Problem, lam: float) -> SolutionPath:
 
 def solve_path(problem: Problem, lambdas: Floats | None = None, *, largest: float = np.inf) -> SolutionPath:
     """Fit along the lambdas, or the default ones, until a dead end or until the size exceeds `largest`."""
-    fits = []
+    fits: list[Fit] = []
     for fit, reason in path_strategy(problem).descend(lambdas):
+        if fits and not fit.converged and problem.likelihood.is_singular(fit.nuisance):
+            return SolutionPath(tuple(fits), "more columns would make the covariance singular", lambdas is None)
         fits.append(fit)
         if reason is None and largest < np.inf:
             support = problem.support(fit)

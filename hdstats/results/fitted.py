@@ -130,7 +130,7 @@ def describe_failure(bound: BoundModel, fit: Fit) -> str:
             f"The outcomes are perfectly separated by {culprits}, so the fit has not converged: "
             "the estimates grow without limit and have no tests. penalty='lasso' keeps penalized ones finite."
         )
-    if bound.design.residual is not None and not fit.lam:
+    if bound.design.residual is not None and bound.likelihood.is_singular(fit.nuisance):
         return (
             f"The fit did not converge, so its estimates cannot be trusted: {bound.design.residual.term} tends to a "
             "singular matrix. The visits have too few subjects for it, or one is a function of others, as a change "

@@ -164,6 +164,8 @@ class OrdinaryResult(Result, CoefficientTests):
 
         It counts all grouping factors, and averages random slopes over the rows. A GLMM's is on the link's scale.
         """
+        if self._bound.design.residual is not None and not self.cov_re:
+            raise AttributeError("This model has no random effects. Its errors' correlations are in cov_residual.")
         return variance_shares(self._fitted).icc
 
     @property
@@ -176,6 +178,7 @@ class OrdinaryResult(Result, CoefficientTests):
         """A mixed model's standard deviations and correlations, with profile-likelihood intervals at level 1 - alpha.
 
         The likelihood is the fit's own: the restricted one after REML. A limit that cannot be found is NaN.
+        With a residual covariance they are Wald's, for the logs of the SDs and Fisher's z of the correlations.
         """
         alpha = check_number("alpha", alpha, above=0, below=1)
         rows = variance_limits(self._fitted, self._estimate, alpha)

@@ -39,7 +39,7 @@ class Path(BasePath[PenalizedResult]):
         """A mixed model's variance of each random effect, and of any error, with one row for each lambda."""
         factors, likelihood = self._bound.design.random, self._bound.likelihood
         if not isinstance(likelihood, WithEffects):
-            raise AttributeError("Only a mixed model has variance components.")
+            raise AttributeError("Only a mixed model without a residual covariance has a path of variances.")
         fits, covariances = self._refits.fits, likelihood.relative_covariances
         rows = [np.concatenate([np.diag(each) for each in covariances(fit.nuisance)]) for fit in fits]
         names = [f"{name} | {each.factor}" if len(factors) > 1 else name for each in factors for name in each.names]

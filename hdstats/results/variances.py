@@ -10,12 +10,15 @@ import pandas as pd
 
 from hdstats._typing import Floats
 from hdstats.covariance.random_effects import RandomEffects
+from hdstats.covariance.repeated import RepeatedMeasures
 from hdstats.engine import Estimate
 from hdstats.inference.profile import LikelihoodRegion
 from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
 from hdstats.likelihoods.lmm.likelihood import Mixed
 from hdstats.likelihoods.lmm.variances import variance_objective
+from hdstats.likelihoods.mmrm.likelihood import Repeated
 from hdstats.results.fitted import FittedModel
+from hdstats.results.residual import wald_limits
 
 # Those of the logistic, normal and Gumbel laws, whose distribution functions are the inverse links.
 _LATENT_VARIANCES = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
@@ -43,14 +46,18 @@ def variance_shares(model: FittedModel) -> VarianceShares:
     """A random effect for each row is overdispersion, and so counts as residual."""
     sample, family, covariances = model.sample, model.family, model.mixed.relative_covariances(model.fit.nuisance)
     mean = partial(np.average, weights=sample.freq_weights)
-    if family.is_linear:
+    if isinstance(errors := sample.covariance, RepeatedMeasures):
+        theta = model.fit.nuisance.theta
+        variances = errors.covariances(theta, errors.arms, errors.positions, errors.positions) / errors.unit(theta)
+        residual = model.effect_scale * mean(variances / sample.precision)
+    elif family.is_linear:
         residual = model.effect_scale * mean(1 / sample.precision)
     elif family.is_binomial:
         residual = _LATENT_VARIANCES[family.link]
     else:  # that of the log of a lognormal variable with the counts' mean and variance
         residual = np.log1p(1 / mean(sample.y) + model.fit.nuisance.alpha)
     random = 0.0
-    for factor, covariance in zip(model.design.random, covariances, strict=True):
+    for factor, covariance in zip(model.design.random, covariances, strict=False):
         variance = model.effect_scale * mean(np.sum(factor.Z @ covariance * factor.Z, axis=1))
         if len(factor.levels) == sample.nobs:
             residual += variance
@@ -67,6 +74,8 @@ def variance_limits(model: FittedModel, estimate: Estimate, alpha: float) -> dic
         raise ValueError("This fit's likelihood has no proper maximum, so its variances have no intervals.")
     if estimate.pooled:
         raise ValueError("Intervals for variances cannot be pooled over imputed predictors. Use missing='drop'.")
+    if isinstance(likelihood, Repeated):
+        return wald_limits(model.bound, estimate, alpha)
     if isinstance(likelihood, Mixed):
         objective, minimum = variance_objective(likelihood, estimate)
         first, unit = 0, estimate.scale / likelihood.sample.weight_unit

@@ -16,7 +16,7 @@ from hdstats.covariance.base import Stratum
 from hdstats.covariance.grouping import is_nested
 from hdstats.covariance.posterior import Posterior
 from hdstats.engine import Fit, Likelihoods, Maximum, Method, Nuisance, Subspace, Uncertainty
-from hdstats.likelihoods.gaussian.likelihood import Gaussian
+from hdstats.likelihoods.gaussian.correlated import Correlated
 from hdstats.likelihoods.lmm.tests import MixedTests
 from hdstats.likelihoods.mixed import WithEffects
 
@@ -29,7 +29,7 @@ Profile: TypeAlias = "ProfiledDeviance | CrossedProfile"
 
 
 @dataclass(frozen=True)
-class Mixed(WithEffects, Gaussian):
+class Mixed(WithEffects, Correlated):
     """With one grouping factor. The core works with weights of mean 1, so its theta is ours times `theta_unit`."""
 
     @property
@@ -39,14 +39,6 @@ class Mixed(WithEffects, Gaussian):
     @cached_property
     def theta_unit(self) -> float:
         return self.sample.weight_unit**0.5
-
-    @property
-    def best_method(self) -> Method:
-        return "reml"
-
-    @property
-    def held_out_weights(self) -> Floats:
-        return np.ones(self.sample.n_rows)
 
     @cached_property
     def subject_bases(self) -> tuple[Floats, Floats]:
@@ -105,34 +97,11 @@ class Mixed(WithEffects, Gaussian):
         rss = float(errors @ covariance.solve(errors[:, None])[:, 0]) * self.sample.weight_unit
         return rss, covariance.log_determinant
 
-    def deviance(self, eta: Floats, nuisance: Nuisance) -> float:
-        return self._deviance_and_determinant(eta, nuisance)[0]
-
-    def held_out_loss(self, eta: Floats, fit: Fit, training_nobs: int) -> float:
-        """-2 log density of new subjects, per row. Unlike squared error it weighs rows as the model does."""
-        rss, log_determinant = self._deviance_and_determinant(eta, fit.nuisance)
-        variance = max(fit.deviance, self.rounding_rss) / training_nobs
-        total = log_determinant - self.log_precision + rss / variance
-        return float(np.log(2 * np.pi * variance)) + total / self.sample.nobs
-
-    def efficiencies(self, losses: Floats) -> Floats:
-        """This loss is the logarithm of a variance, plus a constant."""
-        return np.exp(losses.min() - losses)
-
-    def evaluate(self, eta: Floats, nuisance: Nuisance, df: float) -> tuple[Likelihoods, float]:
-        rss, log_determinant = self._deviance_and_determinant(eta, nuisance)
-        llf = self.log_likelihood(rss, self.sample.nobs, log_determinant)
-        return Likelihoods(llf, llf, len(nuisance.theta) + 1), rss / self.sample.nobs
-
     def maximize(self, subspace: Subspace, start: Fit | None, method: Method, tests: bool) -> Maximum:
         sample, k = self.sample, subspace.rank
-        if subspace.mean_square * sample.n_rows * sample.weight_unit <= self.rounding_rss:
-            exact, theta = self.least_squares(subspace, tests), np.zeros(self.effects.n_parameters)
-            likelihoods = Likelihoods(exact.likelihoods.llf, exact.likelihoods.llf, len(theta) + 1)
-            return Maximum(exact.coordinates, Nuisance(theta), 0.0, likelihoods, 0.0, uncertainty=exact.uncertainty)
-        # The least-squares residual stands in for y, so that a good fit cancels no digits.
-        columns = np.empty((sample.n_rows, k + 1), order="F")
-        columns[:, :k], columns[:, k] = subspace.basis, self.response - subspace.basis @ subspace.least_squares
+        if exact := self.exact_fit(subspace, np.zeros(self.effects.n_parameters), tests):
+            return exact
+        columns = self.with_residual(subspace)
         covariance = self.covariance(self._ml_start(columns[:, k]) if start is None else start.nuisance.theta)
         profile = self.profile(covariance, k, False)
         converged = profile.fit(columns)

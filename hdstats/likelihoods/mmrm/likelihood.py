@@ -80,6 +80,9 @@ class Repeated(WithSubjects, Correlated):
         assert isinstance(loss, PatternedLoss)
         return Nuisance(loss.theta)
 
+    def is_singular(self, nuisance: Nuisance) -> bool:
+        return self.metric(nuisance).is_singular
+
     def maximize(self, subspace: Subspace, start: Fit | None, method: Method, tests: bool) -> Maximum:
         covariance, columns = self.covariance, self.with_residual(subspace)
         theta = covariance.start(columns[:, -1])
@@ -92,7 +95,8 @@ class Repeated(WithSubjects, Correlated):
         point, converged = scoring.minimize(
             Deviance(self.patterns, blocks, False, theta), _COMPARED if reml else tolerance
         )
-        llf = criterion_llf = self._llf(point, 0.0)
+        llf = self._llf(point, 0.0)
+        criterion_llf = llf if converged else -np.inf  # near a singular matrix it has no bound
         if reml:
             theta = (
                 np.append(point.theta[: covariance.n_residual], theta[covariance.n_residual :]) if converged else theta
