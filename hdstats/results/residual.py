@@ -63,7 +63,8 @@ def wald_limits(bound: BoundModel, estimate: Estimate, alpha: float) -> dict[str
     }.get(structure.kind, [(0, 1)])
 
     def transformed(at: Floats) -> dict[str, float]:
-        values, unit = {}, estimate.scale / covariance.unit(theta)
+        values: dict[str, float] = {}
+        unit = estimate.scale / covariance.unit(theta)
         loadings = covariance.effects.loadings(at[covariance.n_residual :])
         for random, grouping, loading in zip(design.random, covariance.groupings, loadings, strict=False):
             free = [pair for pair in combinations(range(len(loading)), 2) if grouping.pattern[pair] >= 0]
