@@ -21,6 +21,7 @@ from hdstats.formula.compressed import compressed, is_mostly_zero
 from hdstats.formula.expressions import Source, variables_of
 from hdstats.formula.factors import Categorical
 from hdstats.formula.limits import SizeLimit
+from hdstats.formula.typical import Typical, learn_typical
 from hdstats.formula.values import Basis, evaluate, evaluate_cells, evaluate_response, is_missing
 from hdstats.storage import Storage
 
@@ -48,7 +49,7 @@ class RandomTerms:
 
 @dataclass(frozen=True)
 class FormulaEncoder:
-    """The `Encoder` of a design made from a formula. It holds codings and names, and no data."""
+    """The `Encoder` of a design made from a formula. It holds codings, names and means, and no rows."""
 
     response: Source
     recipes: list[Recipe]  # one for each coefficient, the intercept's included
@@ -61,6 +62,7 @@ class FormulaEncoder:
     missing: str
     vector_columns: Mapping[str, str | None] = field(default_factory=dict)
     subjects: tuple[Subjects, ...] = ()
+    typical: Mapping[str, Typical] = field(default_factory=dict)  # for marginal means; `save` leaves it out
 
     @property
     def intercept(self) -> bool:
@@ -122,6 +124,7 @@ class FormulaEncoder:
             SizeLimit(len(rows), len(table.names)).check(len(recipes))
             X = dense = reader.matrix(recipes)
             has_missing = kept.has_missing and check_missing_cells(dense, self.names[self.intercept :])
+        typical = learn_typical(self.recipes, self.offsets, vectors, table, rows)
         return Design(
             response=response,
             X=X,
@@ -136,7 +139,9 @@ class FormulaEncoder:
             index=table.index[rows] if kept.dropped else table.index,
             dropped=kept.dropped,
             notes=notes,
-            encoder=replace(self, response_coding=coding, vector_columns=vectors.columns, subjects=subjects),
+            encoder=replace(
+                self, response_coding=coding, vector_columns=vectors.columns, subjects=subjects, typical=typical
+            ),
             has_missing=has_missing,
             identifiers=tuple(str(each.source) for each in reader.values if labels_subjects(each, len(rows), random)),
         )

@@ -5,6 +5,8 @@ from hdstats.results.base import Result
 from hdstats.results.comparison import compare
 from hdstats.results.diagnosis import Diagnosis
 from hdstats.results.fdr import FDRReport
+from hdstats.results.means import MarginalMeans
+from hdstats.results.means_frame import MeansFrame
 from hdstats.results.ordinary import OrdinaryResult
 from hdstats.results.outliers import OutlierReport
 from hdstats.results.path import Path
@@ -17,6 +19,8 @@ __all__ = [
     "AveragedResult",
     "Diagnosis",
     "FDRReport",
+    "MarginalMeans",
+    "MeansFrame",
     "OrdinaryResult",
     "OutlierReport",
     "Path",

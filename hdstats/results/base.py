@@ -1,14 +1,17 @@
 """What every fitted regression offers."""
 
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from hdstats._parallel import serial_blas
+from hdstats._typing import Floats
 from hdstats.engine import Fit, Problem
+from hdstats.inference.linear_functions import LinearFunctions, Tested
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Axes, Summary, Table, number
 from hdstats.results import figures
@@ -17,6 +20,9 @@ from hdstats.results.fitted import FittedModel, describe_effects, describe_failu
 from hdstats.results.outliers import OutlierReport, outlier_report
 from hdstats.results.protocol import LikelihoodResult
 from hdstats.tuning import CriterionInputs, LikelihoodCriterion
+
+if TYPE_CHECKING:
+    from hdstats.results.means import MarginalMeans
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,6 +94,56 @@ class Result(LikelihoodResult):
             ``groups`` and ``exog_re``.
         """
         return self._fitted.predict(data, population, linear, extras)
+
+    @serial_blas()
+    def marginal_means(
+        self,
+        variables: str | Sequence[str] = (),
+        by: str | Sequence[str] | None = None,
+        *,
+        at: Mapping[str, object] | None = None,
+        slope: str | None = None,
+        scale: str = "link",
+        alpha: float = 0.05,
+    ) -> "MarginalMeans":
+        """Estimate the mean at each level of some variables: the least-squares means of an ordinary fit or a refit.
+
+        As in R's emmeans, other numbers are held at their means over the rows used, before any transformation. The
+        levels of other factors get equal weights, and so do the values of a number that has just two.
+
+        Parameters
+        ----------
+        variables : str or list of str
+            The columns of the data whose levels `contrasts` compares, such as "arm". By default the overall mean.
+        by : str or list of str, optional
+            Columns within whose levels they are compared, such as "visit".
+        at : dict, optional
+            A value or several for any variable, in place of its mean or levels: ``{"week": [4, 12]}``.
+        slope : str, optional
+            A numeric column. Estimate the linear predictor's slope in it, and not the mean.
+        scale : {"link", "response"}
+            "response" undoes the link, or the log of a response such as ``log(y)``. Under a log or a logit, contrasts
+            are then ratios. Tests and intervals are made on the link scale in either case.
+        alpha : float
+            Intervals have level 1 - alpha.
+        """
+        from hdstats.results.means import marginal_means  # which builds on ordinary results
+
+        if not hasattr(self, "cov_params"):
+            raise TypeError(
+                "Marginal means need standard errors, which a penalized fit does not have. Use "
+                "fit().refit().marginal_means(...), whose tests account for selection, or a model with penalty=None."
+            )
+        return marginal_means(
+            self._fitted, self._function_tests, self.cov_params, variables, by, at, slope, scale, alpha
+        )
+
+    if TYPE_CHECKING:  # a result with `cov_params` has it
+
+        def _contrast_tests(self, weights: Floats, alpha: float) -> Tested: ...
+
+    def _function_tests(self, functions: LinearFunctions, alpha: float) -> Tested:
+        return self._contrast_tests(functions.weights, alpha)
 
     @serial_blas()
     def outliers(self, q: float = 0.1, *, sigma: float | None = None) -> OutlierReport:
