@@ -19,7 +19,7 @@ from hdstats.formula.expressions import Expression, Input, Source, variables_of
 from hdstats.formula.typical import Typical, offset_variable, typical_numbers
 
 _STEP = 1e-6  # of a slope's central difference, over the variable's range
-_MOST_POINTS = 1_000_000
+_MOST_CELLS, _MOST_POINTS = 2_000, 1_000_000  # the second counts what one column is averaged over too
 
 
 class ReferenceGrid:
@@ -53,6 +53,8 @@ class ReferenceGrid:
         self._at = {self._variable(name): self._read_at(self._variable(name), given) for name, given in at.items()}
         if self.slope is not None and not self._typical_of(self.slope).spread:
             raise ValueError(f"slope= needs a number that varies, but {self.slope!r} is a factor or a constant.")
+        if (count := self.size(self._cell_variables)) > _MOST_CELLS:
+            raise ValueError(f"{quote(self._cell_variables)} make {count:,} cells. Give fewer values with at=.")
         self._asked = {*self._cell_variables, *self._at, *([self.slope] if self.slope else [])}
 
     def values(self, name: str) -> Cells:
@@ -135,7 +137,8 @@ class ReferenceGrid:
         return typical_numbers(values, self.design.freq_weights)[0]
 
     def _read_at(self, name: str, given: object) -> Cells:
-        series, typical = pd.Series(given if np.ndim(given) else [given], dtype=object), self._typical_of(name)
+        is_several = pd.api.types.is_list_like(given, allow_sets=False)
+        series, typical = pd.Series(given if is_several else [given], dtype=object), self._typical_of(name)
         if series.empty or series.duplicated().any():
             raise ValueError(f"at= needs one or more different values of {name!r}, not {given!r:.60}.")
         if typical.spread is not None:

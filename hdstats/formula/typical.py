@@ -1,8 +1,8 @@
 """The values at which marginal means hold a variable: a factor's levels, or a number's mean."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,7 @@ from hdstats.formula.columns import Coded, Recipe
 from hdstats.formula.expressions import Expression, Source, variables_of
 
 
-@dataclass(frozen=True)
-class Typical:
+class Typical(NamedTuple):
     """A number that has just two values is held at both, as in emmeans, so that 0 and 1 act as labels would."""
 
     values: Cells
@@ -33,14 +32,16 @@ def offset_variable(argument: str, columns: Mapping[str, str | None]) -> str:
 
 def typical_numbers(X: Floats, freq_weights: Floats | None) -> list[Typical]:
     """Those of each column, whose gaps are NaN."""
-    seen = ~np.isnan(X)
     weights = np.ones(len(X)) if freq_weights is None else freq_weights
-    means = weights @ np.where(seen, X, 0) / (weights @ seen)
-    low, high = np.nanmin(X, axis=0), np.nanmax(X, axis=0)
+    means = weights @ X / weights.sum()
+    for column in np.flatnonzero(np.isnan(means)):
+        seen = ~np.isnan(X[:, column])
+        means[column] = np.average(X[seen, column], weights=weights[seen])
+    low, high = np.fmin.reduce(X, axis=0), np.fmax.reduce(X, axis=0)
     are_few = ~((low < X) & (high > X)).any(axis=0)
     return [
-        Typical(np.unique([least, most]) if few else np.array([mean]), most - least)
-        for mean, least, most, few in zip(means, low, high, are_few, strict=True)
+        Typical(np.unique([least, most]) if few else mean, most - least)
+        for mean, least, most, few in zip(means[:, None], low.tolist(), high.tolist(), are_few.tolist(), strict=True)
     ]
 
 
@@ -48,18 +49,24 @@ def learn_typical(
     recipes: Sequence[Recipe], offsets: Sequence[Source], vectors: RowVectors, table: Table, rows: Indices
 ) -> dict[str, Typical]:
     """Those that the design cannot give back. It has the numbers that are columns, and the levels of plain factors."""
-    parts = dict.fromkeys(chain.from_iterable(recipes))
+    others = [recipe for recipe in recipes if len(recipe) != 1 or type(recipe[0]) is not str]  # seldom many
+    parts = dict.fromkeys(chain.from_iterable(others))
     codings = [part.coding for part in parts if isinstance(part, Coded)]
     computed = [coding for coding in dict.fromkeys(codings) if isinstance(coding.source, Expression)]
-    columns = {recipe[0] for recipe in recipes if len(recipe) == 1}
-    in_products = [part for part in parts if isinstance(part, str) and part not in columns]
+    in_products = [part for part in parts if isinstance(part, str)]
+    if in_products:
+        columns = set(recipes)
+        in_products = [name for name in in_products if (name,) not in columns]
     inputs = list(dict.fromkeys(chain(*map(variables_of, [*(coding.source for coding in computed), *offsets]))))
     factors = {name: each for each in computed if isinstance(each, FactorCoding) for name in variables_of(each.source)}
 
-    freq_weights, typical = vectors.take("freq_weights", rows), {}
+    freq_weights = vectors.take("freq_weights", rows)
+    typical: dict[str, Typical] = {}
     numbers = [*in_products, *(name for name in inputs if name not in factors and _is_real(table[name]))]
     for names, block in table_blocks(table, numbers):
-        typical.update(zip(names, typical_numbers(block[rows], freq_weights), strict=True))
+        typical.update(
+            zip(names, typical_numbers(block if len(rows) == len(table) else block[rows], freq_weights), strict=True)
+        )
     for name in set(inputs).difference(numbers):
         typical[name] = _typical_input(name, table[name], rows, factors.get(name), freq_weights)
     for argument in vectors.values.keys() & OFFSETS:

@@ -17,7 +17,8 @@ Tested = tuple[Wald, Floats, tuple[Floats, Floats]]  # with the p-values and the
 class LinearFunctions:
     """Combinations of a grid's cells. They weigh every column of the design, in the fit or not."""
 
-    weights: Floats  # functions x the fit's columns; 0 on those that are aliased
+    columns: Indices  # the fit's, and any that were asked about but not selected
+    weights: Floats  # functions x `columns`; 0 on those that are aliased
     combinations: Floats  # functions x cells
     cells: Callable[[Indices], Floats]  # cells x any columns
     is_at_mean: Callable[[Indices], Mask]  # whether a column is weighed only because a covariate is held at its mean
@@ -47,14 +48,17 @@ def is_estimable(weights: Floats, X: Floats, aliased: Mask) -> Mask:
 
 
 def selective_function_tests(
-    tests: SelectiveTests, columns: Indices, adjusted: AdjustedTests, functions: LinearFunctions, alpha: float
+    tests: SelectiveTests, adjusted: AdjustedTests, functions: LinearFunctions, alpha: float
 ) -> Tested:
-    """Tests in a refit of `columns`, whose own tests are `adjusted`.
+    """Tests in a refit, whose own coefficients' tests are `adjusted`.
 
     A refit's coefficients come from different fits, and an intercept means something only beside the controls of its
     own. So a function is estimated in the fit that tests its unpenalized terms, with that fit's controls at their
-    means. Where it moves a selected column from there, it is charged for the selection, as any contrast is.
+    means. Where it moves a candidate from there, its test is family-wise, as that of any such contrast is.
     """
+    columns = functions.columns
+    if len(columns) > len(adjusted.pvalues):
+        adjusted = tests.adjusted(columns)
     is_free = tests.debiased.problem.penalty_weights[columns] == 0
     is_moved = ~is_free & ~functions.is_at_mean(columns)
     in_any = columns[is_free & functions.weights.any(axis=0)]  # means share one fit, so that they can be compared
@@ -64,7 +68,7 @@ def selective_function_tests(
         if planned.size == 0 or (weights[is_moved].any() and not functions.are_means):
             test = tests.contrast(columns, weights, adjusted)
         else:
-            test = _beside_controls(tests, columns, adjusted, functions.take(np.array([position])), planned)
+            test = _beside_controls(tests, adjusted, functions.take(np.array([position])), planned)
         wald = test.own.wald
         rows.append([wald.estimates, wald.standard_errors, wald.df, test.pvalues, *test.intervals(alpha)])
     values = np.reshape(rows, (-1, 6)).T
@@ -72,9 +76,9 @@ def selective_function_tests(
 
 
 def _beside_controls(
-    tests: SelectiveTests, columns: Indices, adjusted: AdjustedTests, function: LinearFunctions, planned: Indices
+    tests: SelectiveTests, adjusted: AdjustedTests, function: LinearFunctions, planned: Indices
 ) -> AdjustedTests:
-    problem, tested = tests.debiased.problem, tests.debiased.fit_for(planned)
+    problem, columns, tested = tests.debiased.problem, function.columns, tests.debiased.fit_for(planned)
     if tested is None:
         return _as_tests(Wald(*np.full((3, 1), np.nan)), 1)
     fitted, aliased = tested.estimate.fit.columns, tested.estimate.aliased

@@ -15,7 +15,7 @@ from hdstats._typing import Floats
 ADJUSTMENTS = ("tukey", "dunnett", "holm", "bonferroni")
 
 _POINTS = 20_000  # of the multivariate t's quasi-Monte Carlo integral
-_SMALLEST = {"tukey": 1e-9, "dunnett": 1e-4}  # below these the integrals lose their digits, and Bonferroni's bound holds
+_SMALLEST = {"tukey": 1e-9, "dunnett": 1e-4}  # below these an integral loses its digits, so Bonferroni's bound stands
 _NEARLY_NORMAL = 1e7
 
 

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
@@ -127,18 +127,18 @@ class Result(LikelihoodResult):
         alpha : float
             Intervals have level 1 - alpha.
         """
-        from hdstats.results.means import marginal_means  # which builds on ordinary results
+        from hdstats.results.means import ResultTests, marginal_means  # which builds on ordinary results
 
         if not hasattr(self, "cov_params"):
             raise TypeError(
                 "Marginal means need standard errors, which a penalized fit does not have. Use "
                 "fit().refit().marginal_means(...), whose tests account for selection, or a model with penalty=None."
             )
-        return marginal_means(
-            self._fitted, self._function_tests, self.cov_params, variables, by, at, slope, scale, alpha
-        )
+        tests = ResultTests(self._function_tests, self.cov_params, self._table_notes, bool(self._interval_note))
+        return marginal_means(self._fitted, tests, variables, by, at, slope, scale, alpha)
 
-    if TYPE_CHECKING:  # a result with `cov_params` has it
+    if TYPE_CHECKING:  # a result with `cov_params` has these
+        _interval_note: ClassVar[str]
 
         def _contrast_tests(self, weights: Floats, alpha: float) -> Tested: ...
 

@@ -1,9 +1,10 @@
 """Marginal means and their contrasts (Searle, Speed and Milliken 1980), with the conventions of R's emmeans."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
+from math import comb
 
 import numpy as np
 import pandas as pd
@@ -14,15 +15,16 @@ from hdstats._typing import Indices
 from hdstats.design import listing, quote
 from hdstats.formula.encoder import FormulaEncoder
 from hdstats.formula.grid import ReferenceGrid
-from hdstats.inference.linear_functions import LinearFunctions, Tested
 from hdstats.inference.multiplicity import ADJUSTMENTS
 from hdstats.missing.encoder import plain
 from hdstats.report import Axes, PaperTable, means_plots, paper_table
 from hdstats.results.fitted import FittedModel
-from hdstats.results.means_estimates import CellEstimator, Estimates
+from hdstats.results.means_estimates import CellEstimator, Estimates, ResultTests
 from hdstats.results.means_frame import CallableMeansFrame, LabelMap, MeansFrame
 from hdstats.results.means_scale import Exponential, Scale, choose_scales
 from hdstats.results.means_words import CellNames, adjustment_note, cell_index, missing_notes
+
+_MOST_PAIRS = 20_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,11 +121,11 @@ class MarginalMeans:
         return self._estimator.grid
 
     def _names(self, labels: LabelMap | None) -> CellNames:
-        return CellNames(self._grid, labels, self._estimator.fitted.fit.columns)
+        return CellNames(self._grid, labels, self._estimator.fitted)
 
     def _quantity(self, names: CellNames, scale: Scale) -> str:
-        per = "" if self._grid.slope is None else f" per unit of {names.variable(self._grid.slope)}"
-        return f"{scale.quantity}{per}: {names.labels.expression(scale.subject)}"
+        per = "" if self._grid.slope is None else f", per unit of {names.variable(self._grid.slope)}"
+        return f"{scale.quantity} {scale.preposition} {names.labels.expression(scale.subject)}{scale.suffix}{per}"
 
     def _pairs(self, reference: object) -> Indices:
         """For each `by` cell and each contrast, the cell that is added and the one that is taken away."""
@@ -133,6 +135,10 @@ class MarginalMeans:
             advice = f"Give several values, as in at={{{grid.variables[0]!r}: [...]}}." if grid.variables else ""
             raise ValueError(f"There is only one mean, so nothing to compare. {advice or 'Name a variable.'}")
         if reference is None:
+            if (total := comb(count, 2) * grid.size(grid.by)) > _MOST_PAIRS:
+                raise ValueError(
+                    f"There are {total:,} pairs to compare. Pass reference=, or give fewer levels with at=."
+                )
             pairs = list(combinations(range(count), 2))
         else:
             control = grid.cell(reference)
@@ -140,22 +146,23 @@ class MarginalMeans:
         return np.array(pairs) + count * np.arange(grid.size(grid.by))[:, None, None]
 
     def _notes(self, names: CellNames, scale: Scale, adjust: str | None = None) -> list[str]:
-        fitted, grid = self._estimator.fitted, self._grid
-        notes = names.grid_notes(fitted.fit.columns)
+        fitted, grid, notes = self._estimator.fitted, self._grid, names.grid_notes()
         if scale.note:
             notes.append(scale.note)
         if fitted.design.random and fitted.family.link != "identity":
             notes.append("Estimates are for a subject whose random effects are 0, and are not population averages.")
-        if left_out := self._estimator.left_out:
-            notes.append(
-                f"Not selected, and so taken as 0 without a test: {listing(map(names.labels.coefficient, left_out))}. "
-                "To estimate a term whatever the data say, name it in unpenalized=."
-            )
+        if self._estimator.tests.allow_for_selection:
+            notes.append("Intervals and p-values are adjusted for the selection of variables.")
+            if candidates := self._estimator.candidates:
+                terms = listing(map(names.labels.expression, candidates))
+                notes.append(f"They are family-wise over all candidates where they involve one: {terms}.")
+        if not fitted.fit.converged:
+            notes.append("The fit did not converge, so these estimates cannot be trusted.")
         if adjust is not None:
             notes.append(adjustment_note(adjust, list(map(names.variable, grid.by))))
         return notes
 
-    def _means_table(self, labels: LabelMap | None, title: str, digits: int | None) -> PaperTable:
+    def _means_table(self, labels: LabelMap | None, title: str | None, digits: int | None) -> PaperTable:
         grid, names = self._grid, self._names(labels)
         cells = names.frame(grid.by + grid.variables) if grid.by + grid.variables else pd.DataFrame({"": ["Overall"]})
         return self._paper(names, cells, self._means, self._scale, grid.slope is not None, None, title, digits)
@@ -166,7 +173,7 @@ class MarginalMeans:
         pairs: Indices,
         adjust: str | None,
         labels: LabelMap | None,
-        title: str,
+        title: str | None,
         digits: int | None,
     ) -> PaperTable:
         names, scale = self._names(labels), self._contrast_scale
@@ -183,10 +190,13 @@ class MarginalMeans:
         scale: Scale,
         with_tests: bool,
         adjust: str | None,
-        title: str,
+        title: str | None,
         digits: int | None,
     ) -> PaperTable:
+        if not isinstance(title, str | None):
+            raise TypeError(f"title must be text, not {type(title).__name__}.")
         values, lower, upper = estimates.shown(scale)
+        notes = [*self._estimator.tests.table_notes(names.labels), " ".join(self._notes(names, scale, adjust))]
         return paper_table(
             cells,
             values,
@@ -195,16 +205,15 @@ class MarginalMeans:
             estimates.pvalues if with_tests else None,
             quantity=scale.quantity,
             alpha=estimates.alpha,
-            title=title,
-            notes=[f"{self._quantity(names, scale)}.", *self._notes(names, scale, adjust)],
+            title=self._quantity(names, scale) if title is None else title,
+            notes=[note for note in notes if note],
             digits=digits,
         )
 
 
 def marginal_means(
     fitted: FittedModel,
-    test: Callable[[LinearFunctions, float], Tested],
-    cov_params: Callable[[], pd.DataFrame],
+    tests: ResultTests,
     variables: str | Sequence[str],
     by: str | Sequence[str] | None,
     at: Mapping[str, object] | None,
@@ -212,7 +221,7 @@ def marginal_means(
     scale: str,
     alpha: float,
 ) -> MarginalMeans:
-    """`test` and `cov_params` are the result's own. `Result.marginal_means` documents the rest."""
+    """`Result.marginal_means` documents the arguments."""
     encoder, alpha = plain(fitted.design.encoder), check_number("alpha", alpha, above=0, below=1)
     if not isinstance(encoder, FormulaEncoder):
         raise TypeError(
@@ -223,7 +232,7 @@ def marginal_means(
         raise TypeError(f"at must be a dict of values by variable, such as {{'age': 60}}, not {at!r:.60}.")
     grid = ReferenceGrid(fitted.design, encoder, _as_list(variables), _as_list(by), at or {}, slope)
     scales = choose_scales(fitted, encoder.response, scale, grid.slope)
-    estimator = CellEstimator(fitted, grid, test, cov_params)
+    estimator = CellEstimator(fitted, grid, tests)
     return MarginalMeans(estimator, estimator.cells(alpha), *scales)
 
 

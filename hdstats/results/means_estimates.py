@@ -12,8 +12,21 @@ from hdstats.formula.grid import ReferenceGrid
 from hdstats.inference.linear_functions import LinearFunctions, Tested, combine, is_estimable
 from hdstats.inference.multiplicity import adjust_family
 from hdstats.results.fitted import FittedModel
+from hdstats.results.labels import Labels
 from hdstats.results.means_scale import Scale
 from hdstats.results.ordinary import interval_columns
+
+_CHUNK = 500  # functions whose joint covariance is formed at once
+
+
+@dataclass(frozen=True)
+class ResultTests:
+    """What an ordinary fit or a refit lends to its marginal means."""
+
+    test: Callable[[LinearFunctions, float], Tested]
+    cov_params: Callable[[], pd.DataFrame]
+    table_notes: Callable[[Labels], list[str]]
+    allow_for_selection: bool
 
 
 @dataclass(frozen=True)
@@ -47,15 +60,21 @@ class Estimates:
 class CellEstimator:
     fitted: FittedModel
     grid: ReferenceGrid
-    test: Callable[[LinearFunctions, float], Tested]
-    cov_params: Callable[[], pd.DataFrame]
+    tests: ResultTests
 
     @cached_property
-    def left_out(self) -> list[str]:
-        """The columns that selection dropped, of those that read only the variables asked about."""
-        names = self.fitted.design.names
-        absent = np.setdiff1d(np.arange(len(names)), self.fitted.fit.columns)
-        return [names[j] for j in absent[self.grid.is_asked(absent)]]
+    def columns(self) -> Indices:
+        """The fit's, and any unselected that read only variables asked about: to take those as 0 begs the question."""
+        fitted = self.fitted.fit.columns
+        absent = np.setdiff1d(np.arange(len(self.fitted.design.names)), fitted)
+        return np.union1d(fitted, absent[self.grid.is_asked(absent)])
+
+    @cached_property
+    def candidates(self) -> list[str]:
+        """The penalized terms that were asked about or averaged over, and so make some tests family-wise."""
+        design = self.fitted.design
+        moved = self.columns[(design.penalty_weights[self.columns] > 0) & ~self.grid.is_at_mean(self.columns)]
+        return list(dict.fromkeys(design.terms[j] for j in moved))
 
     def cells(self, alpha: float) -> Estimates:
         identity = np.eye(self.grid.size(self.grid.variables + self.grid.by))
@@ -68,16 +87,18 @@ class CellEstimator:
         own = self._estimates(functions, estimable, alpha)
         if adjust is None:
             return own
-        pvalues, alphas, cov_params = own.pvalues.copy(), np.full(len(cells), np.nan), cache(self.cov_params)
+        pvalues, alphas, cov_params = own.pvalues.copy(), np.full(len(cells), np.nan), cache(self.tests.cov_params)
 
         def covariance(weights: Floats) -> Floats:
-            used = weights.any(axis=0)  # another's may be NaN
-            return weights[:, used] @ cov_params().to_numpy()[np.ix_(used, used)] @ weights[:, used].T
+            used = weights.any(axis=0)  # another's covariances may be NaN
+            names = [self.fitted.design.names[j] for j in self.columns[used]]
+            return weights[:, used] @ cov_params().reindex(index=names, columns=names).to_numpy() @ weights[:, used].T
 
         for family in np.arange(len(cells)).reshape(pairs.shape[:2]):
             if (rows := family[np.isfinite(own.standard_errors[family])]).size:
                 n_means, of_family = len(np.unique(cells[rows])), partial(covariance, functions.weights[rows])
-                pvalues[rows], alphas[rows] = adjust_family(adjust, pvalues[rows], own.df[rows], alpha, n_means, of_family)
+                adjusted = adjust_family(adjust, pvalues[rows], own.df[rows], alpha, n_means, of_family)
+                pvalues[rows], alphas[rows] = adjusted
         lower, upper = own.lower.copy(), own.upper.copy()
         for level in np.unique(alphas[np.isfinite(alphas)]):
             rows = alphas == level
@@ -87,24 +108,26 @@ class CellEstimator:
 
     @cached_property
     def _aliased(self) -> Mask:
-        return ~self.fitted.bound.likelihood.span(self.fitted.fit.columns).kept
+        return ~self.fitted.bound.likelihood.span(self.columns).kept
 
     def _functions(self, combinations: Floats, *, are_means: bool) -> tuple[LinearFunctions, Mask]:
         """With whether each is estimable. If so, the aliased columns' coefficients may be taken as 0."""
-        columns, aliased = self.fitted.fit.columns, self._aliased
+        columns, aliased = self.columns, self._aliased
         weights, estimable = combine(combinations, self.grid.weights(columns)), np.ones(len(combinations), dtype=bool)
         if aliased.any():
             estimable = is_estimable(weights, self.fitted.sample.gather(columns), aliased)
         weights[:, aliased] = 0
-        return LinearFunctions(weights, combinations, self.grid.weights, self.grid.is_at_mean, are_means), estimable
+        functions = LinearFunctions(columns, weights, combinations, self.grid.weights, self.grid.is_at_mean, are_means)
+        return functions, estimable
 
     def _estimates(self, functions: LinearFunctions, estimable: Mask, alpha: float) -> Estimates:
         is_fixed = estimable & ~functions.weights.any(axis=1)
         offsets = combine(functions.combinations, self._offsets[:, None])[:, 0]
-        table, tested = np.full((6, len(estimable)), np.nan), estimable & ~is_fixed
-        if tested.any():
-            wald, pvalues, limits = self.test(functions.take(tested), alpha)
-            table[:, tested] = wald.estimates, wald.standard_errors, wald.df, pvalues, *limits
+        table, tested = np.full((6, len(estimable)), np.nan), np.flatnonzero(estimable & ~is_fixed)
+        for start in range(0, len(tested), _CHUNK):
+            rows = tested[start : start + _CHUNK]
+            wald, pvalues, limits = self.tests.test(functions.take(rows), alpha)
+            table[:, rows] = wald.estimates, wald.standard_errors, wald.df, pvalues, *limits
         values, errors, df, pvalues, lower, upper = table
         values[is_fixed] = 0
         if not functions.are_means and offsets.any():

@@ -12,7 +12,7 @@ LabelMap = Mapping[Any, str]
 
 
 class Layout(Protocol):
-    def __call__(self, labels: LabelMap | None, title: str, digits: int | None) -> PaperTable: ...
+    def __call__(self, labels: LabelMap | None, title: str | None, digits: int | None) -> PaperTable: ...
 
 
 class MeansFrame(pd.DataFrame):
@@ -29,7 +29,9 @@ class MeansFrame(pd.DataFrame):
         made.notes, made._layout = tuple(notes), layout
         return made
 
-    def table(self, labels: LabelMap | None = None, *, title: str = "", digits: int | None = None) -> PaperTable:
+    def table(
+        self, labels: LabelMap | None = None, *, title: str | None = None, digits: int | None = None
+    ) -> PaperTable:
         """A table for a paper, with `to_docx`, `to_latex`, `to_html`, `to_markdown` and `to_excel`.
 
         It shows the estimates as they were made, whatever has been done to this frame since.
@@ -37,12 +39,17 @@ class MeansFrame(pd.DataFrame):
         Parameters
         ----------
         labels : dict, optional
-            Readable names for variables and levels, as in a result's `table`: ``{"arm": "Treatment", "PBO": "Placebo"}``.
-        title : str
+            Text to show for variables and levels, as in a result's `table`: ``{"arm": "Treatment", "B": "Drug"}``.
+        title : str, optional
+            By default it names the quantity and the response.
         digits : int, optional
             The number of decimals. By default those that suit the typical row.
         """
         return self._layout(labels, title, digits)
+
+    def __reduce__(self) -> tuple[type, tuple[pd.DataFrame]]:
+        """A pickle is of the numbers alone, since the layout refers to the fit and so to its data."""
+        return pd.DataFrame, (pd.DataFrame(self),)
 
     def __repr__(self) -> str:
         return "\n".join([repr(pd.DataFrame(self)), *self.notes])

@@ -1,6 +1,7 @@
 """The scale on which marginal means are shown: the linear predictor's, or the response's."""
 
 import ast
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,11 +11,10 @@ from hdstats.families import Family
 from hdstats.formula.code import parse_python
 from hdstats.formula.expressions import Expression, Source
 from hdstats.likelihoods.glm.predictive import bounded_means
+from hdstats.results.coefficient_table import ratio_name
 from hdstats.results.fitted import FittedModel
 
-_BASES = {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}
-_RATIOS = {"binomial": "Risk ratio", "poisson": "Rate ratio", "negative_binomial": "Rate ratio"}
-_MEANS = {"binomial": "Probability"}
+_BASES = {"log": math.e, "log1p": math.e, "log2": 2.0, "log10": 10.0}
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Scale:
     quantity: str  # what the estimates are, for a table's header
     subject: str  # and what they are of
     note: str = ""
+    preposition: str = "of"  # between the two, in a title
+    suffix: str = ""
 
     def values(self, eta: Floats, centre: Floats) -> Floats:
         """An estimate, or a limit around the estimate `centre`."""
@@ -36,7 +38,7 @@ class Scale:
 
 @dataclass(frozen=True, kw_only=True)
 class Exponential(Scale):
-    base: float = np.e
+    base: float = math.e
     shift: float = 0  # what the formula added to the response before it took the log
 
     def values(self, eta: Floats, centre: Floats) -> Floats:
@@ -64,12 +66,15 @@ def choose_scales(fitted: FittedModel, response: Source, scale: str, slope: str 
         raise ValueError(f"scale must be 'link' or 'response', not {scale!r}.")
     family, name, on_ranks = fitted.family, str(response), fitted.predictor.quantiles is not None
     logged = _logged(response) if family.link == "identity" else None
-    subject, note = name, ""
+    event = fitted.design.response.label.removeprefix(name)  # such as which outcome is a success
+    suffix, note = event, ""
     if on_ranks:
-        subject, note = f"rank of {name}", "The scale is that of the response's ranks, which run from -0.5 to 0.5."
+        suffix, note = " (ranks)", "Estimates are of the response's ranks, which run from -0.5 to 0.5."
     elif family.link != "identity":
-        subject, note = f"{name} ({family.link} scale)", f"Estimates are on the {family.link} scale."
-    linear = Scale("Slope" if slope else "Mean", subject, note), Scale("Difference in slope" if slope else "Difference", subject, note)
+        suffix, note = f"{event} ({family.link} scale)", f"Estimates are on the {family.link} scale."
+    linear = Scale("Mean", name, note, "of", suffix), Scale("Difference", name, note, "in", suffix)
+    if slope is not None:
+        linear = Scale("Slope", name, note, "of", suffix), Scale("Difference in slope", name, note, "of", suffix)
     if scale == "link":
         return linear
     if on_ranks:
@@ -84,14 +89,14 @@ def choose_scales(fitted: FittedModel, response: Source, scale: str, slope: str 
         shifted = f" Ratios are of {inner} {'+' if shift > 0 else '-'} {abs(shift):g}." if shift else ""
         ratios = Exponential("Ratio of geometric means", inner, tested + shifted, base=base)
     else:
-        means = InverseLink(_MEANS.get(family.name, "Mean"), name, tested, family=family)
-        quantity = "Odds ratio" if family.link == "logit" else _RATIOS.get(family.name, "Ratio of means")
-        ratios = Exponential(quantity, name, tested)
-    has_ratios = logged is not None or family.link in ("log", "logit")
+        means = InverseLink("Probability" if family.is_binomial else "Mean", name, tested, suffix=event, family=family)
+        if family.link not in ("log", "logit"):
+            if slope is not None:
+                raise ValueError(f"A slope gives a ratio only under a log or logit link, not {family.link}.")
+            return means, linear[1]
+        ratios = Exponential(ratio_name(family).capitalize(), name, tested, "for", event)
     if slope is None:
-        return means, ratios if has_ratios else linear[1]
-    if not has_ratios:
-        raise ValueError(f"A slope is the log of a ratio under a log or logit link, not {family.link}. Use scale='link'.")
+        return means, ratios
     return ratios, replace(ratios, quantity="Ratio of ratios")
 
 

@@ -1,6 +1,6 @@
 """What the cells of marginal means are called, and the notes that say how they were made."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,8 @@ import pandas as pd
 from hdstats._typing import Indices, Mask
 from hdstats.design import listing
 from hdstats.formula.grid import ReferenceGrid
-from hdstats.results.labels import Labels
+from hdstats.results.coefficient_table import model_labels
+from hdstats.results.fitted import FittedModel
 from hdstats.results.means_frame import LabelMap
 
 _METHODS = {
@@ -37,15 +38,16 @@ def cell_index(grid: ReferenceGrid) -> pd.Index:
 class CellNames:
     """The names of variables, levels and cells, under the user's `labels`."""
 
-    def __init__(self, grid: ReferenceGrid, labels: LabelMap | None, columns: Indices) -> None:
+    def __init__(self, grid: ReferenceGrid, labels: LabelMap | None, fitted: FittedModel) -> None:
         self.grid, self._positions = grid, grid.positions(grid.variables + grid.by)
+        self._others = grid.others(fitted.fit.columns)
         # A number is no factor of the model, but here its values are levels.
         numbers = [name for name in self._positions if grid.is_number(name)]
-        given = labels if isinstance(labels, dict) else {}
+        given = labels if isinstance(labels, Mapping) else {}
         own = [key for key in given if isinstance(key, tuple) and len(key) == 2 and key[0] in numbers]
         self._of_numbers = {(key[0], plain_text(key[1])): str(given[key]) for key in own}
         rest = {key: label for key, label in given.items() if key not in own} if own else labels
-        self.labels = Labels(grid.encoder, rest, [str(grid.encoder.response), *grid.others(columns)])
+        self.labels = model_labels(fitted.predictor, str(grid.encoder.response), rest)
 
     def variable(self, name: str) -> str:
         return self.labels.variable(self.grid.source(name))
@@ -74,11 +76,11 @@ class CellNames:
         cells = [f"({cell})" if any(mark in cell for mark in "-−/") else cell for cell in cells]
         return [f"{cells[first]} {sign} {cells[second]}" for first, second in pairs]
 
-    def grid_notes(self, columns: Indices) -> list[str]:
+    def grid_notes(self) -> list[str]:
         """Where the other variables are held."""
-        grid, others = self.grid, self.grid.others(columns)
+        grid, others = self.grid, self._others
         averaged = [name for name in others if len(grid.values(name)) > 1]
-        held = [f"{self.variable(name)} = {self.levels(name)[0]}" for name in others if name not in averaged]
+        held = [f"{self.variable(name)} = {self.levels(name)[0]}" for name in others if len(grid.values(name)) == 1]
         notes = []
         if averaged:
             notes.append(f"Averaged with equal weights over {listing(map(self.variable, averaged), 8)}.")

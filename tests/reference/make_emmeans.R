@@ -11,8 +11,7 @@ pbcseq <- transform(bundled("pbcseq"), year = day / 365)
 first <- subset(pbcseq, day == 0)
 tables <- list(
   pbcseq = pbcseq, first = first, gap = subset(first, !(stage == 1 & sex == "m")), epil = bundled("epil"),
-  toenail = transform(bundled("toenail"), severe = as.integer(outcome == "moderate or severe")),
-  cbpp = read.csv("cbpp.csv"), grouseticks = read.csv("grouseticks.csv")
+  cbpp = read.csv("cbpp.csv")
 )
 precise <- glmerControl(
   optimizer = "bobyqa", tolPwrss = 1e-13, optCtrl = list(rhoend = 1e-9, maxfun = 1e5), check.conv.grad = "ignore"
@@ -77,15 +76,15 @@ studies <- list(
   study("lm", "epil", "log(y + 1) ~ trt + log(base)", ask("trt", scale = "response")),
   study("lm", "gap", "albumin ~ factor(stage) * sex + age", ask("stage", "sex"), ask("sex", "stage"), ask("stage")),
   study(
-    "glm", "first", "hepato ~ factor(stage) + sex + log(bili)", family = "binomial", link = "logit",
-    ask("sex"), ask("sex", at = list(stage = c(2, 3, 4)), scale = "response")
+    "glm", "first", "hepato ~ factor(edema) + sex + log(bili)", family = "binomial", link = "logit",
+    ask("sex"), ask("sex", at = list(edema = c(0, 0.5)), scale = "response")
   ),
   study(
     "glm", "first", "spiders ~ factor(edema) + age", family = "binomial", link = "probit", ask("edema", scale = "response")
   ),
   study(
-    "glm", "epil", "y ~ trt * factor(period) + age + offset(log(base))", family = "poisson", link = "log",
-    ask("trt", "period", scale = "response"), ask("period", at = list(base = 1), reference = 1, adjust = "dunnett")
+    "glm", "epil", "y ~ trt * factor(period) + age + offset(lbase)", family = "poisson", link = "log",
+    ask("trt", "period", scale = "response"), ask("period", reference = 1, adjust = "dunnett")
   ),
   study(
     "glm", "first", "bili ~ factor(edema) + age", family = "Gamma", link = "inverse", ask("edema", scale = "response")

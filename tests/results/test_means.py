@@ -38,7 +38,7 @@ def fit_of(position):
     elif study["model"] == "glm":
         options |= {"overdispersion": False}
     model = getattr(hd, study["model"])(study["formula"], table(study["data"]), penalty=None, missing="drop", **options)
-    return model.fit()
+    return model.fit(use_t=False) if study["model"] == "glmm" else model.fit()  # glmer's tests are Z tests
 
 
 def agree(frame, answers, adjust="none"):
@@ -113,7 +113,8 @@ def test_layout(fit):
     changed.iloc[0, 0] = 99
     assert means.table.iloc[0, 0] != 99
     assert type(means.table[LIMITS]) is pd.DataFrame
-    assert pickle.loads(pickle.dumps(means.contrasts())).table().rows == means.contrasts().table().rows
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(means.table)), pd.DataFrame(means.table))
+    assert b"hdstats" not in pickle.dumps(means.contrasts())
 
 
 @pytest.mark.parametrize(
@@ -139,7 +140,7 @@ def test_flags_and_dates(trial):
     data = trial.assign(old=trial["age"] > 70, day=pd.Timestamp("2020") + pd.to_timedelta(range(150), "D"))
     grid = pd.DataFrame({"old": [False, True], "day": data["day"].mean()})
     for terms in ("old", "C(old)", "I(~old)"):
-        result = hd.lm(f"y ~ {terms} + I(day.dt.dayofyear)", data, penalty=None).fit()
+        result = hd.lm(f"y ~ {terms} + I(day.dt.day_of_year)", data, penalty=None).fit()
         assert_allclose(result.marginal_means("old").table["estimate"], result.predict(grid))
         asked = result.marginal_means(at={"old": True, "day": "2020-02-01"}).table["estimate"]
         assert_allclose(asked, result.predict(grid.assign(day=pd.Timestamp("2020-02-01")))[1])
@@ -271,6 +272,8 @@ def test_plot(fit):
         (lambda fit: fit.marginal_means("arm", at={"age": "old"}), "'age' in at="),
         (lambda fit: fit.marginal_means("arm", at={"age": np.nan}), "'age' in at="),
         (lambda fit: fit.marginal_means("arm", at={"age": []}), "one or more"),
+        (lambda fit: fit.marginal_means("age", "arm", at={"age": range(900)}), "2,700 cells"),
+        (lambda fit: fit.marginal_means("age", at={"age": range(300)}).contrasts(), "44,850 pairs"),
         (lambda fit: fit.marginal_means("arm", at=60), "must be a dict"),
         (lambda fit: fit.marginal_means("arm", slope="week"), "is a factor"),
         (lambda fit: fit.marginal_means("arm", scale="log"), "'link' or 'response'"),
