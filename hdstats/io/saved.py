@@ -11,7 +11,7 @@ _NEED_DATA = """
     clusters contrast controls debiased diagnose duality_gap fdr fittedvalues imputed inclusion_probabilities
     outliers path pattern penalty penalty_weights plot plot_forest plot_random_effects plot_residuals plot_trajectories
     plot_tuning predict_interval refit resid row_weights scores selected_groups sequence stability test_terms tuning
-    averaging chosen_by labels members n_missing without_candidates
+    averaging chosen_by labels marginal_means members n_missing without_candidates
 """
 
 

@@ -12,6 +12,7 @@ from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.discoveries import default_method
+from hdstats.inference.linear_functions import LinearFunctions, Tested, selective_function_tests
 from hdstats.inference.selective import AdjustedTests, SelectiveTests
 from hdstats.inference.sets import find_sets, has_stand_ins
 from hdstats.inference.wald import Wald, WaldTests
@@ -179,6 +180,9 @@ class Refit(OrdinaryResult):
 
     def _intervals(self, alpha: float) -> tuple[Floats, Floats]:
         return self._adjusted.intervals(alpha)
+
+    def _function_tests(self, functions: LinearFunctions, alpha: float) -> Tested:
+        return selective_function_tests(self._tests, self._adjusted, functions, alpha)
 
     def _contrast_tests(self, weights: Floats, alpha: float) -> tuple[Wald, Floats, tuple[Floats, Floats]]:
         rows = []
