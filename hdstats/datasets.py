@@ -9,7 +9,10 @@ import pandas as pd
 __all__ = ["Description", "describe", "load", "names"]
 
 _DATA_PACKAGE = "hdstats._data"
-_ORDERED_LABELS = {"toenail": {"outcome": pd.CategoricalDtype(["none or mild", "moderate or severe"])}}
+_ORDERED_LABELS = {
+    "btheb": {"treatment": pd.CategoricalDtype(["TAU", "BtheB"])},
+    "toenail": {"outcome": pd.CategoricalDtype(["none or mild", "moderate or severe"])},
+}
 
 
 @dataclass(frozen=True)

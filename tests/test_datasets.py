@@ -17,6 +17,13 @@ def test_pbcseq_matches_r():
     assert visits.loc[0, "age"] == pytest.approx(58.765229295003422, abs=2e-14)
 
 
+def test_btheb_has_a_row_for_each_scheduled_visit():
+    visits = datasets.load("btheb")
+    assert visits.groupby("month")["bdi"].count().to_dict() == {2: 97, 3: 73, 5: 58, 8: 52}
+    assert visits.loc[visits["patient"] == 2, "bdi"].tolist() == [16, 24, 17, 20]
+    assert list(visits["treatment"].cat.categories) == ["TAU", "BtheB"]
+
+
 def test_khan_stacks_the_training_rows_above_the_test_rows():
     samples = datasets.load("khan")
     assert list(samples) == ["Y", *(f"G{number:04}" for number in range(1, 2309))]

@@ -22,6 +22,18 @@ def from_r(expression: str) -> pd.DataFrame:
     return pd.read_csv(io.BytesIO(exported), dtype_backend="numpy_nullable")
 
 
+def btheb() -> pd.DataFrame:
+    """A row for each patient and scheduled visit."""
+    wide = from_r("HSAUR3::BtheB").rename(columns={"bdi.pre": "baseline"}).rename_axis("patient").reset_index()
+    long = pd.wide_to_long(
+        wide.assign(patient=wide["patient"] + 1), "bdi", "patient", "month", ".", r"\d+m"
+    ).reset_index()
+    long["month"] = long["month"].str.removesuffix("m").astype(int)
+    return long.sort_values(["patient", "month"])[
+        ["patient", "treatment", "drug", "length", "baseline", "month", "bdi"]
+    ]
+
+
 def khan(wheel: Path) -> pd.DataFrame:
     def stacked(part: str) -> pd.DataFrame:
         files = [zipfile.Path(wheel, f"ISLP/data/Khan_{part}{split}.csv") for split in ("train", "test")]
@@ -43,7 +55,7 @@ if __name__ == "__main__":
     parser.add_argument("linearmodels_wheel", type=Path)
     wheels = parser.parse_args()
     tables = {name: from_r(source) for name, source in FROM_R.items()}
-    tables |= {"khan": khan(wheels.islp_wheel), "french": french(wheels.linearmodels_wheel)}
+    tables |= {"btheb": btheb(), "khan": khan(wheels.islp_wheel), "french": french(wheels.linearmodels_wheel)}
     for name, table in tables.items():
         # A fixed time stamp makes the files reproducible.
         compression = {"method": "gzip", "mtime": 0}

@@ -43,9 +43,12 @@ def _n_values(X: Floats) -> Indices:
 
 
 def _distinct_rows(X: Floats) -> tuple[Indices, Indices]:
-    """Each row's number among the distinct ones, and a row of each."""
+    """Each row's number among the distinct ones, and a row of each.
+
+    Rows of zeros all count as distinct: they are an interaction's outside its arm, and repeat no measurement.
+    """
     order, units = np.lexsort(X.T), np.empty(len(X), dtype=np.intp)
-    is_new = np.append(True, np.diff(X[order], axis=0).any(axis=1))
+    is_new = np.append(True, np.diff(X[order], axis=0).any(axis=1)) | ~X[order].any(axis=1)
     units[order] = np.cumsum(is_new) - 1
     return units, order[is_new]
 

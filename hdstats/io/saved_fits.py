@@ -19,6 +19,8 @@ from hdstats.io.saved import NeedsDataError, Saved, needs_data_error, withheld_e
 from hdstats.likelihoods.gaussian.specification import LinearSpecification
 from hdstats.mixtures.components import posterior
 from hdstats.mixtures.profile import Profile
+from hdstats.results.coefficient_table import Tabulated
+from hdstats.results.labels import Labels
 from hdstats.results.ordinary import CoefficientTests, ModelNames, interval_labels
 from hdstats.results.predictor import Predictor
 
@@ -85,7 +87,7 @@ class _SavedFit(Saved):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SavedResult(_SavedFit):
+class SavedResult(_SavedFit, Tabulated):
     """A saved regression. It also has `lam`, `nobs`, `converged`, `selected`, `family`, `llf` and the criteria."""
 
     _params: pd.Series
@@ -137,6 +139,13 @@ class SavedResult(_SavedFit):
     def summary_frame(self) -> pd.DataFrame:
         """The summary's table of estimates, unrounded."""
         return self._frame.copy()
+
+    @property
+    def _response_label(self) -> str:
+        return dict(self._summary.facts).get("Response", self._response)
+
+    def _table_notes(self, labels: Labels) -> list[str]:
+        return [f"{self._summary.title}. {self.nobs:,} observations."]
 
     if not TYPE_CHECKING:
 

@@ -17,6 +17,7 @@ from hdstats.report import Axes, Summary, Table, number
 from hdstats.results import figures
 from hdstats.results.comparison import Scores
 from hdstats.results.fitted import FittedModel, describe_effects, describe_failure
+from hdstats.results.labels import Labels
 from hdstats.results.outliers import OutlierReport, outlier_report
 from hdstats.results.protocol import LikelihoodResult
 from hdstats.tuning import CriterionInputs, LikelihoodCriterion
@@ -226,6 +227,12 @@ class Result(LikelihoodResult):
     def _tuned_on(self) -> tuple[Problem | None, int]:
         """The penalized problem, if any, and the seed."""
         return None, 0
+
+    def _table_notes(self, labels: Labels) -> list[str]:
+        model = self._bound.specification.describe(self._bound.likelihood, self._fit, self.scale)
+        facts = "".join(f"; {name.lower()}: {value.replace('_', ' ')}" for name, value in model.facts)
+        units = [model.units] if self.family.is_linear and model.units != type(model).units else []  # as for ranks
+        return [" ".join([f"{model.title}{facts}.", *units, *super()._table_notes(labels), *model.notes])]
 
     def _summarize(
         self, method: str, facts: list[tuple[str, str]], tables: list[Table], notes: list[str], reml: bool = False

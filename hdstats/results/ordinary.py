@@ -1,6 +1,7 @@
 """Unpenalized fits, with tests."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -20,16 +21,17 @@ from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Axes, Summary, estimate_plots, frame_table, listing
 from hdstats.results import figures
 from hdstats.results.base import Result
+from hdstats.results.coefficient_table import ratio_name
 from hdstats.results.comparison import Scores
 from hdstats.results.contrasts import read_contrasts
 from hdstats.results.intervals import predict_interval
+from hdstats.results.labels import Labels
 from hdstats.results.likelihood_ratio import Maximized
 from hdstats.results.terms import TermHypotheses
 from hdstats.results.variances import variance_limits, variance_shares
 from hdstats.tuning import CriterionInputs
 
 FIRTH_NOTE = "The columns in use separate the outcomes, so the coefficients are Firth's, which stay finite."
-_RATIOS = {"binomial": "risk", "poisson": "rate", "negative_binomial": "rate"}
 
 
 def interval_labels(alpha: float) -> tuple[str, str]:
@@ -108,13 +110,10 @@ class CoefficientTests(ABC):
 
     def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
         """Odds ratios under the logit link, and rate, risk or mean ratios under the log, with `conf_int`."""
-        family, limits = self.family, self.conf_int(alpha)
-        name = "odds" if family.link == "logit" else _RATIOS.get(family.name, "mean")
-        if family.link not in ("logit", "log"):
-            raise ValueError(f"Coefficients are logs of ratios only under a logit or log link, not {family.link}.")
+        name, limits = ratio_name(self.family), self.conf_int(alpha)
         with np.errstate(over="ignore"):
             ratios = np.exp(pd.concat([self.params, limits], axis=1).to_numpy())
-        frame = pd.DataFrame(ratios, limits.index, [f"{name} ratio", *interval_labels(alpha)])
+        frame = pd.DataFrame(ratios, limits.index, [name, *interval_labels(alpha)])
         return frame.assign(**{"p-value": self.pvalues}).drop(index="Intercept", errors="ignore")
 
     def _intervals(self, alpha: float) -> tuple[Floats, Floats]:
@@ -254,6 +253,7 @@ class OrdinaryResult(Result, CoefficientTests):
         self,
         columns: Any = None,
         *,
+        labels: Mapping[Any, str] | None = None,
         alpha: float = 0.05,
         ratios: bool | None = None,
         max_rows: int = 40,
@@ -265,6 +265,8 @@ class OrdinaryResult(Result, CoefficientTests):
         ----------
         columns : str or list of str, optional
             Names of coefficients or terms. By default all but the intercept.
+        labels : dict, optional
+            As in `table`.
         alpha : float
         ratios : bool, optional
             Show `ratios` on a log axis. By default under a logit or log link.
@@ -282,7 +284,7 @@ class OrdinaryResult(Result, CoefficientTests):
             label += f"\nthe {max_rows} of {len(frame)} with the smallest p-values"
             strongest = np.lexsort((-self.zvalues[frame.index].abs(), self.pvalues[frame.index]))
             frame = frame.iloc[np.sort(strongest[:max_rows])]
-        return estimate_plots.forest(frame, label, ratios, ax)
+        return estimate_plots.forest(frame, label, ratios, ax, figures.forest_lines(self._fitted, frame.index, labels))
 
     _interval_note = ""
 
@@ -367,6 +369,12 @@ class OrdinaryResult(Result, CoefficientTests):
 
     def _series(self, values: Floats) -> pd.Series:
         return pd.Series(values, index=self._names(self._fit.columns), copy=True)
+
+    def _table_notes(self, labels: Labels) -> list[str]:
+        notes = [f"Fitted by {self._method}."]
+        if self.use_t and self.family.is_linear and not self._interval_note:  # a refit's tests have other df
+            notes += self._bound.specification.df_notes(self._bound.likelihood, self._wald.df)
+        return [*super()._table_notes(labels), " ".join(notes), *self._fit_notes()]
 
     def _fit_notes(self) -> list[str]:
         notes, clusters = [], self._bound.likelihood.sample.clusters
