@@ -18,6 +18,9 @@ BARS = {
     "nested": " + (1 | centre/subject)",
     "batch": " + (1 | batch)",
     "crossed": " + (1 | subject) + (1 | batch)",
+    **{name: f" + {name}(time | subject)" for name in ("us", "ar1", "toeph")},
+    "us by arm": " + us(time | arm / subject)",
+    "intercept and sp_exp": " + (1 | subject) + sp_exp(time | subject)",
 }
 
 
@@ -42,7 +45,7 @@ class Trial:
     labs: int = 0
     sites: int = 0
     source: str = "normal"
-    random: str = "intercept"  # the model's random effects: a key of BARS
+    random: str = "intercept"  # the model's random effects or residual covariance: a key of BARS
     errors: str = "right"
     family: str = "gaussian"
     by_time: bool = False  # the candidates are the genes' interactions with time
@@ -289,6 +292,16 @@ def grid(files: list[str]) -> dict[str, list[Trial | Sham]]:
             Trial(100, genes=300, random="none", errors="hidden batch"),
             Trial(100, genes=300, random="none", errors="confounded"),
             Trial(60, 3, genes=300, errors="confounded"),
+        ],
+        "Residual covariances": [
+            Trial(50, 4, genes=500, random="us"),
+            Trial(20, 4, genes=100, labs=100, random="us", errors="serial"),
+            Trial(50, 5, genes=100, labs=100, random="us", errors="dropout"),
+            Trial(50, 4, genes=200, random="us", errors="omitted slope", by_time=True),
+            Trial(48, 4, genes=100, labs=100, random="us by arm", errors="unequal variances"),
+            Trial(50, 3, genes=500, source="khan", random="toeph", errors="heavy tails"),
+            Trial(50, 4, genes=100, labs=100, random="ar1", errors="omitted slope"),
+            Trial(40, 6, genes=100, labs=100, random="intercept and sp_exp", errors="serial"),
         ],
         "Binary and count responses": [
             Trial(30, genes=600, random="none", family="binomial"),

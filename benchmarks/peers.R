@@ -56,6 +56,12 @@ peers <- list(
       list(seconds = seconds, sets = unname(lapply(fit$sets$cs, function(members) I(members - 1))))
     })
   },
+  bcva_data = function() list(table = mmrm::bcva_data),
+  mmrm = function() {
+    suppressMessages(library(mmrm))
+    run <- timed(function() summary(mmrm(as.formula(job$formula), bcva_data)))
+    list(seconds = run$seconds, llf = as.numeric(run$output$logLik), se = unname(run$output$coefficients[, 2]))
+  },
   lme4 = function() {
     suppressMessages(library(lme4))
     table <- as.data.frame(data)

@@ -130,7 +130,9 @@ def expected_errors(structure: str, Z: Floats, values: Floats) -> Floats:
     """
     if structure != "sp_exp":
         return np.sum(Z[:, : values.shape[1]] * values, axis=1)
-    present, times, weights, from_others = np.moveaxis(values[:, 1:].reshape(len(values), -1, 4), 2, 0)
+    present, times, weights, from_others = np.moveaxis(
+        values[:, 1:].reshape(len(values), values.shape[1] // 4, 4), 2, 0
+    )
     observed = present * (times == Z[:, :1])
     elsewhere = np.sum(weights * np.exp(-np.abs(times - Z[:, :1]) / values[:, :1]), axis=1)
     return np.where(observed.any(axis=1), np.sum(observed * from_others, axis=1), elsewhere)

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from hdstats.covariance.repeated import RepeatedMeasures
 
 _STEP = 1e-30  # a complex step subtracts nothing, so it can be this small
-_LARGEST_RATIO, _WIDEST_RANGE = 1e7, np.log(1e14)  # of a variance to its unexplained part; and among variances
 
 
 class Patterns:
@@ -145,12 +144,11 @@ class BlockMetric:
         return float(-2 * self.patterns.counts @ np.log(pivots).sum(axis=1, where=self.patterns.present))
 
     @property
-    def is_singular(self) -> bool:
-        """Whether earlier rows leave almost none of a row's variance, or that is nothing beside the others'."""
+    def conditioning(self) -> float:
+        """The most that a row's variance is over what earlier rows leave of it, or that one SD is over another."""
         pivots, variances = (np.diagonal(each, axis1=1, axis2=2) for each in (self.whiteners, self.matrices))
-        present = self.patterns.present
-        pivots, variances = pivots[present], variances[present]
-        return bool(np.max(pivots**2 * variances) > _LARGEST_RATIO or np.ptp(np.log(variances)) > _WIDEST_RANGE)
+        pivots, variances = pivots[self.patterns.present], variances[self.patterns.present]
+        return float(max(np.max(pivots**2 * variances), np.sqrt(variances.max() / variances.min())))
 
     def retained(self, old: "BlockMetric") -> float:
         """A c <= 1 with V^-1 >= c V_old^-1. The Frobenius norm bounds the largest eigenvalue."""

@@ -71,8 +71,8 @@ class Structure:
         return products * (lower @ lower.swapaxes(-1, -2))[..., a, b]
 
     def range(self, theta: Floats) -> Floats:
-        """Under sp_exp, the time over which the correlation falls by the factor e."""
-        return self.spacing * np.exp(theta[..., 1:])
+        """Under sp_exp, the time over which the correlation falls by the factor e. It stays finite."""
+        return self.spacing * np.exp(30 * np.tanh(theta[..., 1:] / 30))
 
     def start(self, moments: Floats) -> Floats:
         """A theta near this estimate of the matrix, which need not be positive definite."""

@@ -229,9 +229,13 @@ class Likelihood(ABC):
         """Whether a fit that failed here did so because a variance was growing without limit."""
         return False
 
-    def is_singular(self, nuisance: Nuisance) -> bool:
-        """Whether a fit that failed here did so because it fits some contrast of each subject's rows exactly."""
-        return False
+    def conditioning(self, nuisance: Nuisance) -> float:
+        """For a covariance that can become singular, how near it is: 1 for independent rows of one variance."""
+        return 1.0
+
+    def has_collapsed(self, fit: Fit) -> bool:
+        """Whether it failed because it fits some contrast of each subject's rows exactly."""
+        return not fit.converged and self.conditioning(fit.nuisance) > 1e4
 
     def is_unbounded(self, fit: Fit) -> bool:
         return fit.separated or (not fit.converged and self.runs_away(fit.nuisance))

@@ -36,7 +36,7 @@ def solve_path(problem: Problem, lambdas: Floats | None = None, *, largest: floa
     """Fit along the lambdas, or the default ones, until a dead end or until the size exceeds `largest`."""
     fits: list[Fit] = []
     for fit, reason in path_strategy(problem).descend(lambdas):
-        if fits and not fit.converged and problem.likelihood.is_singular(fit.nuisance):
+        if fits and problem.likelihood.has_collapsed(fit):
             return SolutionPath(tuple(fits), "more columns would make the covariance singular", lambdas is None)
         fits.append(fit)
         if reason is None and largest < np.inf:

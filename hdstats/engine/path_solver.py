@@ -32,6 +32,7 @@ class PathSolver:
         self.solver = Solver(self.matrix, self.loss, self.penalty, unpenalized, np.zeros(sample.n_columns))
         at_null = self._run(0.0, problem.likelihood.null_precision * self.solver.residual_size)
         self.null_value = self.solver.value
+        self.null_conditioning = problem.likelihood.conditioning(problem.likelihood.nuisance(self.loss))
         gradients = self.solver.gradients() * penalized
         gradients[gradients <= 4 * self.solver.rounding * self.penalty.block_gains] = 0
         self._set_gradient_scale(bool(gradients.any()))
@@ -205,6 +206,8 @@ class PathSolver:
             return "the fit is saturated"
         if not problem.penalty.convex and problem.likelihood.fits_most_rows(len(fit.columns)):
             return "the fit passes through most of the rows"
+        if problem.likelihood.conditioning(fit.nuisance) > 5 * self.null_conditioning:
+            return "more columns would make the covariance singular"
         few_clusters = problem.likelihood.few_clusters
         if not sample.covariance.is_diagonal and (sample.n_columns >= sample.nobs / 2 or few_clusters):
             size = len(support) if fit.sorting is None or problem.groups is not None else fit.sorting.n_clusters

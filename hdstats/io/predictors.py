@@ -57,6 +57,7 @@ def _write_effects(effects: FactorEffects, sources: Indices | None, columns: Ind
         "covariance": effects.covariance.tolist(),
         "values": effects.values if subjects else None,
         "structure": effects.structure,
+        "matrices": [{"arm": arm, "matrix": matrix} for arm, matrix in effects.matrices.items()],
         "sources": None if sources is None else sources.tolist(),
     }
 
@@ -79,7 +80,8 @@ def read_predictor(record: Record, functions: Functions, components: int | None 
             if structure and not (values.shape[1] % 4 == 1 if structure == "sp_exp" else values.shape[1] <= len(names)):
                 raise each.wrong("values", "does not have the columns of its structure")
         covariance = each.floats("covariance", len(names), len(names))
-        effects.append(FactorEffects(each.get("factor", str), names, covariance, values, sources, structure))
+        matrices = {arm.get("arm", str): arm.table("matrix") for arm in each.records("matrices")}
+        effects.append(FactorEffects(each.get("factor", str), names, covariance, values, sources, structure, matrices))
     quantiles = None
     if record.has("ranks"):
         each, quantiles = record.record("ranks"), (np.empty(0), np.empty(0))

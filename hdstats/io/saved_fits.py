@@ -114,6 +114,11 @@ class SavedResult(_SavedFit, Tabulated):
         return self._predictor.cov_re
 
     @property
+    def cov_residual(self) -> pd.DataFrame | dict[str, pd.DataFrame]:
+        """The errors' covariance matrix over the visits; by arm, if each has its own."""
+        return self._predictor.cov_residual
+
+    @property
     def random_effects(self) -> dict[str, pd.DataFrame]:
         """Each level's random effects, by grouping factor, if the file includes subjects."""
         factors = self.cov_re
@@ -122,7 +127,7 @@ class SavedResult(_SavedFit, Tabulated):
             raise withheld_error("Random effects describe single subjects")
         return {
             factor: pd.DataFrame(effects.values, each.labels(), list(effects.names), copy=True)
-            for factor, each, effects in zip(factors, subjects, self._predictor.effects, strict=True)
+            for factor, each, effects in zip(factors, subjects, self._predictor.effects, strict=False)
         }
 
     @serial_blas()

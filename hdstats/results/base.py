@@ -71,11 +71,23 @@ class Result(LikelihoodResult):
         return self._fitted.predictor.cov_re
 
     @property
+    def cov_residual(self) -> pd.DataFrame | dict[str, pd.DataFrame]:
+        """The errors' covariance matrix over the visits; by arm, if each has its own.
+
+        Under sp_exp it is that of two times one unit apart.
+        """
+        return self._fitted.predictor.cov_residual
+
+    @property
     @serial_blas()
     def random_effects(self) -> dict[str, pd.DataFrame]:
         """Each level's predicted random effects, their conditional modes, by grouping factor."""
         pairs = zip(self._bound.design.random, self._fitted.posterior().effects(), strict=True)
-        return {random.factor: pd.DataFrame(values, random.levels, list(random.names)) for random, values in pairs}
+        return {
+            random.factor: pd.DataFrame(values, random.levels, list(random.names))
+            for random, values in pairs
+            if random.residual is None
+        }
 
     @serial_blas()
     def predict(self, data: Any = None, *, population: bool = False, linear: bool = False, **extras: Any) -> pd.Series:

@@ -21,7 +21,7 @@ from hdstats.likelihoods.robust.ranks import Ranks
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Table, listing, random_effects_table
 from hdstats.results.predictor import ONES, UNKNOWN, FactorEffects, Predictor
-from hdstats.results.residual import residual_tables
+from hdstats.results.residual import residual_covariances, residual_tables
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,8 @@ class FittedModel:
         if (residual := self.design.residual) is not None:
             visits, count = self.design.random[-1], len(self.design.random[-1].names)
             nothing, sources = np.zeros((count, count)), np.full(count, UNKNOWN)
-            effects.append(FactorEffects(visits.factor, visits.names, nothing, values[-1], sources, residual.structure))
+            errors = residual.structure, residual_covariances(self.bound, self.fit, self.effect_scale)
+            effects.append(FactorEffects(visits.factor, visits.names, nothing, values[-1], sources, *errors))
         return tuple(effects)
 
     def _sources(self, Z: Floats) -> Indices:
@@ -130,7 +131,7 @@ def describe_failure(bound: BoundModel, fit: Fit) -> str:
             f"The outcomes are perfectly separated by {culprits}, so the fit has not converged: "
             "the estimates grow without limit and have no tests. penalty='lasso' keeps penalized ones finite."
         )
-    if bound.design.residual is not None and bound.likelihood.is_singular(fit.nuisance):
+    if bound.design.residual is not None and bound.likelihood.has_collapsed(fit):
         return (
             f"The fit did not converge, so its estimates cannot be trusted: {bound.design.residual.term} tends to a "
             "singular matrix. The visits have too few subjects for it, or one is a function of others, as a change "

@@ -312,11 +312,7 @@ class OrdinaryResult(Result, CoefficientTests):
         return pd.DataFrame(table | interval_columns(alpha, limits))
 
     def summary(self, alpha: float = 0.05) -> Summary:
-        notes = self._fit_notes()
-        if isinstance(self._estimate.uncertainty, KenwardRoger):
-            notes.append("Standard errors and degrees of freedom are Kenward and Roger's.")
-        elif self.use_t:
-            notes += self._bound.specification.df_notes(self._bound.likelihood, self._wald.df)
+        notes = self._fit_notes() + self._df_notes()
         table = frame_table("Coefficients", self.summary_frame(alpha))
         return self._summarize(f"ordinary fit by {self._method}", [], [table], notes + self._doubts(), self.reml)
 
@@ -372,9 +368,14 @@ class OrdinaryResult(Result, CoefficientTests):
 
     def _table_notes(self, labels: Labels) -> list[str]:
         notes = [f"Fitted by {self._method}."]
-        if self.use_t and self.family.is_linear and not self._interval_note:  # a refit's tests have other df
-            notes += self._bound.specification.df_notes(self._bound.likelihood, self._wald.df)
+        if self.family.is_linear and not self._interval_note:  # a refit's tests have other df
+            notes += self._df_notes()
         return [*super()._table_notes(labels), " ".join(notes), *self._fit_notes()]
+
+    def _df_notes(self) -> list[str]:
+        if isinstance(self._estimate.uncertainty, KenwardRoger):
+            return ["Standard errors and degrees of freedom are Kenward and Roger's."]
+        return self._bound.specification.df_notes(self._bound.likelihood, self._wald.df) if self.use_t else []
 
     def _fit_notes(self) -> list[str]:
         notes, clusters = [], self._bound.likelihood.sample.clusters

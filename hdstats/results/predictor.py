@@ -1,7 +1,7 @@
 """What a fit needs in order to predict new rows. It holds none of the training rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class FactorEffects:
     values: Floats | None  # by level; None if the levels were left out, so that every row is a new subject's
     sources: Indices  # in a model from arrays, the fixed column that equals each effect's, or ONES, or UNKNOWN
     structure: str | None = None  # if these are the errors of a residual covariance; `covariance` is then 0
+    matrices: dict[str, pd.DataFrame] = field(default_factory=dict)  # that covariance's, by arm or under ""
 
     def of(self, Z: Floats, codes: Indices) -> Floats:
         """What they add to these rows, whose levels are known."""
@@ -99,3 +100,10 @@ class Predictor:
             for each in self.effects
             if each.structure is None
         }
+
+    @property
+    def cov_residual(self) -> pd.DataFrame | dict[str, pd.DataFrame]:
+        if not (self.effects and self.effects[-1].matrices):
+            raise AttributeError("Only a model with a term such as us(visit | subject) has a residual covariance.")
+        matrices = {arm: each.copy() for arm, each in self.effects[-1].matrices.items()}
+        return matrices.get("", matrices)

@@ -159,7 +159,7 @@ class LikelihoodResult(BaseResult, Tabulated):
     def _table_notes(self, labels: Labels) -> list[str]:
         design = self._bound.design
         groups = " and ".join(
-            f"{len(each.levels):,} groups ({labels.expression(each.factor)})" for each in design.random
+            dict.fromkeys(f"{len(each.levels):,} groups ({labels.expression(each.factor)})" for each in design.random)
         )
         notes = [f"{self.nobs:,} observations{f' in {groups}' if groups else ''}."]
         if design.dropped:

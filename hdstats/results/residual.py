@@ -21,8 +21,8 @@ _DIFFERENCE = 1e-6
 def residual_covariances(bound: BoundModel, fit: Fit, scale: float) -> dict[str, pd.DataFrame]:
     """By arm, or under "" if all share one. Under sp_exp it is that of two times one unit apart, as in R's mmrm."""
     covariance, residual, theta = bound.likelihood.sample.covariance, bound.design.residual, fit.nuisance.theta
-    if residual is None or not isinstance(covariance, RepeatedMeasures):
-        raise AttributeError("Only a model with a term such as us(visit | subject) has a residual covariance.")
+    assert residual is not None
+    assert isinstance(covariance, RepeatedMeasures)
     labels = list(residual.visits or ("0", "1"))
     matrices = covariance.visit_matrices(theta, len(labels)) * scale / covariance.unit(theta)
     return {arm: pd.DataFrame(each, labels, labels) for arm, each in zip(residual.arms or [""], matrices, strict=True)}

@@ -13,7 +13,7 @@ from hdstats.covariance.patterns import BlockMetric, Patterns
 
 _CELLS_AT_ONCE = 2**22
 _MAX_STEPS, _REFRESH = 300, 20  # BFGS starts again from the information after so many steps
-_LARGEST_STEP, _DIFFERENCE = 2.0, 1e-6
+_LARGEST_STEP, _DIFFERENCE, _SINGULAR = 2.0, 1e-6, 1e8
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Scoring:
         """Stop when a step promises less than this gain. Return the last point, and whether it is a minimum."""
         for count in range(_MAX_STEPS):
             stop_if_abandoned()
-            if not np.isfinite(point.value) or point.metric.is_singular:
+            if not np.isfinite(point.value) or point.metric.conditioning > _SINGULAR:
                 break
             if fresh := self.hessian is None or count % _REFRESH == _REFRESH - 1:
                 information = point.information()

@@ -80,8 +80,8 @@ class Repeated(WithSubjects, Correlated):
         assert isinstance(loss, PatternedLoss)
         return Nuisance(loss.theta)
 
-    def is_singular(self, nuisance: Nuisance) -> bool:
-        return self.metric(nuisance).is_singular
+    def conditioning(self, nuisance: Nuisance) -> float:
+        return self.metric(nuisance).conditioning
 
     def maximize(self, subspace: Subspace, start: Fit | None, method: Method, tests: bool) -> Maximum:
         covariance, columns = self.covariance, self.with_residual(subspace)
