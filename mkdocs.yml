@@ -9,6 +9,7 @@ theme:
 nav:
   - Home: index.md
   - Tutorials:
+      - A trial's primary analysis: tutorials/trial.md
       - Repeated clinical visits: tutorials/clinical.md
       - Gene expression: tutorials/expression.md
       - False discovery rates: tutorials/fdr.md
@@ -22,6 +23,7 @@ nav:
       - how-to/whole-terms.md
       - how-to/diagnose.md
       - how-to/randomized-treatment.md
+      - how-to/marginal-means.md
       - how-to/exposure.md
       - how-to/test-selected.md
       - how-to/discoveries.md
@@ -42,6 +44,7 @@ nav:
       - reference/models.md
       - reference/families.md
       - reference/mixed-models.md
+      - reference/repeated-measures.md
       - reference/formulas.md
       - reference/tables.md
       - reference/penalties.md
@@ -51,6 +54,7 @@ nav:
       - reference/tests.md
       - reference/prediction.md
       - reference/file-format.md
+      - reference/paper-tables.md
       - reference/plots.md
       - reference/diagnostics.md
       - reference/abslope.md
@@ -69,6 +73,7 @@ nav:
           - methods/paths.md
           - methods/glm.md
           - methods/mixed-models.md
+          - methods/repeated-measures.md
           - methods/criteria.md
           - methods/cross-validation.md
           - methods/prediction.md

@@ -60,7 +60,7 @@ peers <- list(
   mmrm = function() {
     suppressMessages(library(mmrm))
     run <- timed(function() summary(mmrm(as.formula(job$formula), bcva_data)))
-    list(seconds = run$seconds, llf = as.numeric(run$output$logLik), se = unname(run$output$coefficients[, 2]))
+    list(seconds = run$seconds, llf = as.numeric(run$output$aic_list$logLik), se = unname(run$output$coefficients[, 2]))
   },
   lme4 = function() {
     suppressMessages(library(lme4))

@@ -26,6 +26,13 @@ def adding_a_model(exponential, patients, study, result, **_):
     assert hazard == pytest.approx(patients["event"].sum() / patients["time"].sum())
 
 
+def trial(differences, comparison, **_):
+    first, last = differences.iloc[0], differences.iloc[-1]
+    assert (round(first["estimate"]), round(last["estimate"])) == (-4, -1)
+    assert first["p-value"] < 0.05 < 0.5 < last["p-value"]
+    assert comparison.pvalue > 0.2
+
+
 def clinical(visits, result, refit, **_):
     assert visits["chol"].isna().sum() == 821
     assert len(result.selected_groups) == 8
@@ -117,7 +124,7 @@ def validate(report, **_):
 
 
 # What each page's prose says of its output.
-TUTORIALS = (clinical, expression, fdr)
+TUTORIALS = (trial, clinical, expression, fdr)
 GUIDES = (
     randomized_treatment,
     exposure,
