@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hdstats._core.patterned import BlockDiagonal
 from hdstats._typing import Floats, Indices, Mask
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class Patterns:
         _, first, labels = np.unique(keys.view(f"V{keys[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
         by_pattern = np.argsort(labels, kind="stable")
         self.rows, self.labels, self.counts = rows[by_pattern], labels[by_pattern], np.bincount(labels)
+        self.sizes = sizes[by_pattern]
         self.starts = np.cumsum(self.counts) - self.counts
         self.slots = np.argsort(by_pattern)[blocks] * rows.shape[1] + places  # of each row, in `rows` when flattened
         self._lay_out(rows[first])
@@ -69,6 +71,10 @@ class Patterns:
 
     def scatter(self, blocks: Floats) -> Floats:
         return blocks.reshape(self.rows.size, -1)[self.slots]
+
+    def expanded(self, matrices: Floats) -> BlockDiagonal:
+        """The matrix of all rows, from one for each pattern."""
+        return BlockDiagonal(self.rows, self.labels, self.sizes, matrices)
 
     def totals(self, by_block: Floats) -> Floats:
         """The sum over each pattern's blocks."""
@@ -156,14 +162,11 @@ class BlockMetric:
         change = old.whiteners @ difference @ old.whiteners.swapaxes(1, 2)
         return float(1 / (1 + np.linalg.norm(change, axis=(1, 2)).max()))
 
-    def _apply(self, matrices: Floats, columns: Floats) -> Floats:
-        return self.patterns.scatter(matrices[self.patterns.labels] @ self.patterns.gather(columns))
-
     def solve(self, columns: Floats) -> Floats:
-        return self._apply(self.inverses, columns) if columns.size else columns
+        return self.patterns.expanded(self.inverses).times(columns)
 
     def whiten(self, columns: Floats) -> Floats:
-        return self._apply(self.whiteners, columns) if columns.size else columns
+        return self.patterns.expanded(self.whiteners).times(columns)
 
     def whiten_transposed(self, columns: Floats) -> Floats:
-        return self._apply(self.whiteners.swapaxes(1, 2), columns) if columns.size else columns
+        return self.patterns.expanded(self.whiteners.swapaxes(1, 2)).times(columns)

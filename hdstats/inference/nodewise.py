@@ -13,7 +13,7 @@ from hdstats.storage import Dense
 
 _CELLS_AT_ONCE = 2**20
 _MOST, _FEW = 30, 100  # neighbours of a column; columns that do not repay a copy of the design
-_AMPLE = 50
+_AMPLE, _MANY_ROWS = 50, 8
 _MOST_CELLS, _MOST_OPERATIONS = 2**28, 1e13
 
 
@@ -79,12 +79,17 @@ class NodewiseSelection:
         n, candidates = self._matrix.n_rows, self.candidates
         if self.problem.sample.covariance.is_diagonal:
             return np.where(self._matrix.units[candidates] > 0, float(n), 0.0)
-        chunks = np.array_split(candidates, n * len(candidates) // _CELLS_AT_ONCE + 1)
-        return np.concatenate([np.sum(self.whitened(chunk) ** 2, axis=0) for chunk in chunks])
+        return np.concatenate([np.einsum("ij,ij->j", Z, Z) for Z in map(self.whitened, self._chunks)])
+
+    @property
+    def _chunks(self) -> list[Indices]:
+        return np.array_split(self.candidates, self._matrix.n_rows * len(self.candidates) // _CELLS_AT_ONCE + 1)
 
     def _products(self, vectors: Floats) -> Floats:
-        """Those of some rows with the whitened candidates, by one pass over the design for each."""
+        """Those of some rows with the whitened candidates, by one pass over the design for each, if they are few."""
         raw = np.ascontiguousarray(self.problem.likelihood.metric(self.nuisance).whiten_transposed(vectors.T).T)
+        if len(raw) >= _MANY_ROWS and isinstance(self.problem.sample.X, Dense):
+            return np.hstack([raw @ self._matrix.take(chunk) for chunk in self._chunks])
         rows = [self._matrix.products(row)[self.candidates] * len(row) for row in raw]
         return np.reshape(rows, (len(rows), len(self.candidates)))
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from hdstats._core import Loss
-from hdstats._core.patterned import PatternedLoss
+from hdstats._core.patterned import BlockDiagonal, PatternedLoss
 from hdstats._typing import Floats
 from hdstats.covariance.conditional import ConditionalErrors
 from hdstats.covariance.patterns import BlockMetric, Patterns
@@ -59,22 +59,20 @@ class Repeated(WithSubjects, Correlated):
     def loss(self) -> Loss:
         patterns, scoring = self.patterns, Scoring()
 
-        def retune(theta: Floats, eta: Floats) -> tuple[Floats, Floats, bool, float]:
+        def retune(theta: Floats, eta: Floats) -> tuple[Floats, BlockDiagonal, bool, float]:
             errors, before = self.response - eta, self.metric(Nuisance(theta))
             if self.sample.weights @ errors**2 * self.sample.weight_unit <= self.rounding_rss:
-                return theta, before.inverses, True, 1.0  # the residual is rounding error, which says nothing of theta
+                return theta, patterns.expanded(before.inverses), True, 1.0  # rounding error says nothing of theta
             start = Deviance(patterns, patterns.gather(errors[:, None]), False, theta)
             point, found = scoring.minimize(start, _COMPARED)
             if point is start:
-                return theta, before.inverses, found, 1.0
+                return theta, patterns.expanded(before.inverses), found, 1.0
             after = self.metric(Nuisance(point.theta))
-            return point.theta, after.inverses, found, after.retained(before)
+            return point.theta, patterns.expanded(after.inverses), found, after.retained(before)
 
         theta = self.covariance.start(self.response)
-        inverses = self.metric(Nuisance(theta)).inverses
-        return PatternedLoss(
-            self.response, self.sample.weights, patterns.rows, patterns.labels, theta, inverses, retune
-        )
+        inverse = patterns.expanded(self.metric(Nuisance(theta)).inverses)
+        return PatternedLoss(self.response, self.sample.weights, theta, inverse, retune)
 
     def nuisance(self, loss: Loss) -> Nuisance:
         assert isinstance(loss, PatternedLoss)
