@@ -101,7 +101,7 @@ class RepeatedMeasures(Covariance):
         visits = np.arange(self.structure.n_scales, dtype=float)
         return float(self.structure.covariances(self.by_arm(theta), visits, visits).mean())
 
-    def start(self, residuals: Floats) -> Floats:
+    def start(self, residuals: Floats, *, correlated: bool = True) -> Floats:
         """A theta from their moments. Random effects start at about half the errors' size."""
         scaled, structure, pieces = residuals * np.sqrt(self.precision), self.structure, []
         scaled = scaled / (np.sqrt(np.mean(scaled**2)) or 1)
@@ -113,6 +113,7 @@ class RepeatedMeasures(Covariance):
                 for each in (scaled[rows], np.ones(rows.sum()))
             )
             moments = (values.T @ values).toarray() / np.maximum((seen.T @ seen).toarray(), 1)
+            moments = moments if correlated else np.diag(np.diag(moments))
             pieces.append(structure.start((moments + np.eye(len(moments)) * (0.01 + bool(self.groupings))) / 1.01))
         return np.concatenate([*pieces, self.effects_start])
 

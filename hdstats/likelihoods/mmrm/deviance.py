@@ -13,7 +13,7 @@ from hdstats.covariance.patterns import BlockMetric, Patterns
 
 _CELLS_AT_ONCE = 2**22
 _MAX_STEPS, _REFRESH = 300, 20  # BFGS starts again from the information after so many steps
-_LARGEST_STEP, _DIFFERENCE, _SINGULAR = 2.0, 1e-6, 1e8
+_LARGEST_STEP, _DIFFERENCE, _SINGULAR, _COLLINEAR = 2.0, 1e-6, 1e8, 1e-3
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,15 @@ class Deviance:
 
     @cached_property
     def factor(self) -> Floats:
-        """Cholesky's, of [X y]' V^-1 [X y]."""
-        return np.linalg.cholesky(self._whitened.T @ self._whitened).astype(float)
+        """Cholesky's, of [X y]' V^-1 [X y]. Very unequal variances make the whitened columns nearly collinear, and
+        their products then lose the digits that a search needs. A second pass restores them (Fukaya et al. 2014).
+        """
+        products = self._whitened.T @ self._whitened
+        factor = np.linalg.cholesky(products).astype(float)
+        if np.all(np.diag(factor) ** 2 > _COLLINEAR * np.diag(products)):
+            return factor
+        basis = self._whitened @ lapack.dtrtri(factor, lower=True)[0].T
+        return factor @ np.linalg.cholesky(basis.T @ basis)
 
     @cached_property
     def inverse_factor(self) -> Floats:
@@ -177,6 +184,8 @@ class Scoring:
 def _line_search(point: Deviance, step: Floats, gain: float) -> Deviance | None:
     fraction, noise = min(1, _LARGEST_STEP / np.max(np.abs(step) / (1 + np.abs(point.theta)))), 1e-13 * abs(point.value)
     for _ in range(30):
+        if fraction < 1e-3 and fraction * gain < noise:  # so short a step would pass by rounding alone
+            break
         reached = Deviance(point.patterns, point.columns, point.reml, point.theta + fraction * step)
         if reached.value <= point.value - 1e-3 * fraction * gain + noise:
             return reached

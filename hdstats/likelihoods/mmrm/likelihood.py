@@ -90,7 +90,16 @@ class Repeated(WithSubjects, Correlated):
             return exact
         if start is not None:  # but a variance of 0 is always stationary, so random effects start afresh
             theta[: covariance.n_residual] = start.nuisance.theta[: covariance.n_residual]
-        scoring, blocks, reml = Scoring(), self.patterns.gather(columns), method == "reml"
+        found = self._maximize_from(theta, subspace, columns, method == "reml", tests)
+        if found.converged or not tests:
+            return found
+        # With few subjects the likelihood has no bound, and a search from elsewhere may meet a proper maximum.
+        theta = covariance.start(columns[:, -1], correlated=False)
+        again = self._maximize_from(theta, subspace, columns, method == "reml", tests)
+        return again if again.converged else found
+
+    def _maximize_from(self, theta: Floats, subspace: Subspace, columns: Floats, reml: bool, tests: bool) -> Maximum:
+        covariance, scoring, blocks = self.covariance, Scoring(), self.patterns.gather(columns)
         tolerance = _REPORTED if tests else _COMPARED
         point, converged = scoring.minimize(
             Deviance(self.patterns, blocks, False, theta), _COMPARED if reml else tolerance
