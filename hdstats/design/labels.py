@@ -1,6 +1,8 @@
 """Levels of factors and labels of subjects: finding them, and recognising them again."""
 
+import re
 import unicodedata
+from collections.abc import Sequence
 from numbers import Number
 from typing import Any
 
@@ -24,6 +26,15 @@ def find_levels(name: str, values: Cells) -> list[Any]:
         return sorted(distinct)
     except TypeError:
         return sorted(distinct, key=lambda label: (type(label).__name__, str(label)))
+
+
+def reading_order(labels: Sequence[Any]) -> list[int]:
+    """Their positions. Text in the alphabet's order goes by its numbers instead, so that week 4 precedes week 12."""
+    if not all(isinstance(label, str) for label in labels) or list(labels) != sorted(labels):
+        return list(range(len(labels)))
+    parts = (re.split(r"((?:(?<!\w)-)?\d+(?:\.\d+)?)", label) for label in labels)
+    keys = [[float(part) if k % 2 else part for k, part in enumerate(each)] for each in parts]
+    return sorted(range(len(labels)), key=keys.__getitem__)
 
 
 def refuse_variant_spellings(name: str, levels: list[Any], *, in_a_formula: bool = True) -> None:

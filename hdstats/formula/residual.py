@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from hdstats.design import Table, quote
-from hdstats.design.cells import is_numeric
+from hdstats.design import is_categorical, quote
+from hdstats.design.labels import reading_order
 from hdstats.design.records import ResidualTerm
 from hdstats.formula.code import Code, read_code
 from hdstats.formula.codings import FactorCoding
@@ -18,7 +18,7 @@ from hdstats.formula.syntax import Bar, Node, Operation, Sum
 from hdstats.formula.terms import Factor
 
 _UNORDERED = ("us", "cs", "csh")
-_NUMBERED = re.compile(r"(\D*?)(\d+(?:\.\d+)?)(\D*)")
+_NUMBERED = re.compile(r"(\D*?)(?:(?<!\w)-)?\d+(?:\.\d+)?(\D*)")
 
 
 @dataclass(frozen=True)
@@ -46,25 +46,27 @@ class ResidualBar:
                 raise ValueError(f"{self} needs a time that is a number. For visits with labels, use ar1 or ad.")
         else:
             visits = _dummies(self.factors[0], planner)
-            recipes = list((visits := self._in_order(visits, scope)).values())
+            recipes = list((visits := self._in_order(visits, scope, planner)).values())
         arms = arms if len(arms) > 1 else {}
         residual = ResidualTerm(str(self), self.structure, tuple(visits), tuple(arms))
         names = *(visits or [str(self.visit)]), *arms
         return RandomTerms((scope.bind(self.subject),), [*recipes, *arms.values()], names, (), residual)
 
-    def _in_order(self, visits: dict[str, Recipe], scope: Scope) -> dict[str, Recipe]:
+    def _in_order(self, visits: dict[str, Recipe], scope: Scope, planner: Planner) -> dict[str, Recipe]:
         """Labels that differ only in a number go by it. The alphabet would put week 12 before week 4."""
-        if not _is_text(scope.table, variables_of(scope.bind(self.visit))) or list(visits) != sorted(visits):
-            return visits
-        matches = [match for label in visits if (match := _NUMBERED.fullmatch(label))]
-        if len(matches) == len(visits) and len({(match[1], match[3]) for match in matches}) == 1:
-            return {match[0]: visits[match[0]] for match in sorted(matches, key=lambda match: float(match[2]))}
-        is_declared = isinstance(scope.table[variables_of(scope.bind(self.visit))[0]], pd.Categorical)
-        if self.structure in _UNORDERED or len(visits) <= 2 or is_declared or isinstance(self.visit, Code):
-            return visits
+        levels, labels = _coding(self.factors[0], planner).levels, list(visits)
+        cells = scope.table[variables_of(scope.bind(self.visit))[0]]
+        if levels != sorted(labels) or (isinstance(cells, pd.Categorical) and cells.ordered):
+            return visits  # numbers, dates, or the user's own order
+        by_number = {labels[k]: visits[labels[k]] for k in reading_order(labels)}
+        matches = [match for label in labels if (match := _NUMBERED.fullmatch(label))]
+        is_numbered = len(matches) == len(labels) and len({(match[1], match[2]) for match in matches}) == 1
+        is_declared = (is_categorical(cells) or isinstance(self.visit, Code)) and list(by_number) == labels
+        if is_numbered or is_declared or self.structure in _UNORDERED or len(labels) <= 2:
+            return by_number
         raise ValueError(
             f"{self} depends on the order of the visits, which the labels {quote(visits, 6)} do not give. Make "
-            f"{self.visit!r} a number, or a pandas.Categorical with its categories in order."
+            f"{str(self.visit)!r} a number, or a pandas.Categorical with its categories in order."
         )
 
 
@@ -98,13 +100,14 @@ def _as_factor(factor: Factor) -> Factor:
     return read_code(f"C({factor})" if factor.isidentifier() else f"C(`{factor}`)")
 
 
-def _dummies(factor: Factor, planner: Planner) -> dict[str, Recipe]:
+def _coding(factor: Factor, planner: Planner) -> FactorCoding:
     coding = planner.codings[factor]
     assert isinstance(coding, FactorCoding)
+    return coding
+
+
+def _dummies(factor: Factor, planner: Planner) -> dict[str, Recipe]:
+    coding = _coding(factor, planner)
     plain = FactorCoding(coding.source, coding.levels)
     labels = (f"{level:.10g}" if isinstance(level, float) else str(level) for level in coding.levels)
     return {label: (Coded(plain, False, position),) for position, label in enumerate(labels)}
-
-
-def _is_text(table: Table, names: Sequence[str]) -> bool:
-    return len(names) == 1 and not is_numeric(table[names[0]])

@@ -16,6 +16,7 @@ class Axis(NamedTuple):
     name: str
     levels: Sequence[str]
     numbers: Sequence[float] | None  # where the levels lie, if they are numbers
+    order: Sequence[int]  # or else their positions, from left to right
 
 
 def means(
@@ -23,7 +24,7 @@ def means(
 ) -> Axes:
     """`values` has the estimates and their two limits as rows. Each lies at one of the `levels`, in one of `groups`."""
     ax, names = prepare(ax), list(dict.fromkeys(groups))
-    places = np.arange(len(axis.levels), dtype=float) if axis.numbers is None else np.array(axis.numbers, dtype=float)
+    places = np.argsort(axis.order).astype(float) if axis.numbers is None else np.array(axis.numbers, dtype=float)
     gap = min(np.diff(np.sort(places)), default=1.0)
     step = min(0.5 * gap / len(names), 0.025 * max(np.ptp(places), gap))  # so that intervals do not hide each other
     is_curve = axis.numbers is not None and len(places) > _MOST_TICKS
@@ -45,7 +46,13 @@ def means(
     if not is_curve:
         ticks = literals(axis.levels)
         is_crowded = sum(map(len, ticks)) + 2 * len(ticks) > 60
-        ax.set_xticks(places, ticks, rotation=40 if is_crowded else 0, ha="right" if is_crowded else "center")
+        order = np.argsort(places)
+        ax.set_xticks(
+            places[order],
+            [ticks[k] for k in order],
+            rotation=40 if is_crowded else 0,
+            ha="right" if is_crowded else "center",
+        )
         ax.set_xlim(places.min() - 0.4 * gap, places.max() + 0.4 * gap)
     ax.set(xlabel=literal(axis.name), ylabel=label.replace("$", r"\$"))
     if legend:

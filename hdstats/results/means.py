@@ -13,6 +13,7 @@ from hdstats._checks import check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Indices
 from hdstats.design import listing, quote
+from hdstats.design.labels import reading_order
 from hdstats.formula.encoder import FormulaEncoder
 from hdstats.formula.grid import ReferenceGrid
 from hdstats.inference.multiplicity import ADJUSTMENTS
@@ -104,7 +105,9 @@ class MarginalMeans:
         others = [name for name in variables if name != x]
         values, positions = grid.values(x).tolist(), grid.positions(grid.variables + grid.by)
         is_numeric = all(isinstance(value, int | float) for value in values)
-        axis = means_plots.Axis(names.variable(x), names.levels(x), values if is_numeric else None)
+        axis = means_plots.Axis(
+            names.variable(x), names.levels(x), values if is_numeric else None, reading_order(values)
+        )
         groups = [", ".join(row) for row in names.frame(others).to_numpy().tolist()]
         label = f"{self._quantity(names, self._scale)}\n({100 * (1 - self._means.alpha):g}% interval)"
         legend = ", ".join(map(names.variable, others))
