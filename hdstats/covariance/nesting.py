@@ -9,7 +9,13 @@ from hdstats.covariance.random_effects import RandomEffects
 from hdstats.covariance.repeated import RepeatedMeasures
 
 _ROUNDING = 1e-7
-_WIDER = {"cs": ("toep", "us"), "ar1": ("toep", "ad", "us"), "toep": ("us",), "ad": ("us",)}  # correlations
+_WIDER = {
+    "cs": ("toep", "us"),
+    "ar1": ("toep", "ad", "us"),
+    "toep": ("us",),
+    "ad": ("us",),
+    "sp_exp": ("ad", "us"),
+}  # correlations
 
 
 def boundary_count(smaller: Covariance, larger: Covariance) -> int | None:
@@ -39,7 +45,7 @@ def _within_repeated(smaller: Covariance, larger: RepeatedMeasures) -> int | Non
     structure, boundaries, is_plain = larger.structure, int(larger.structure.is_continuous) * larger.n_arms, True
     groupings = smaller.groupings if isinstance(smaller, RandomEffects | RepeatedMeasures) else ()
     if isinstance(smaller, RepeatedMeasures):
-        own, positions = smaller.structure, np.array_equal(smaller.positions, larger.positions)
+        own, positions = smaller.structure, _same_visits(smaller, larger)
         has_correlations = own.kind == structure.kind or structure.kind in _WIDER.get(own.kind, ())
         has_variances = own.n_scales <= structure.n_scales and is_nested(larger.arms, smaller.arms)
         if not (_same_levels(smaller.codes, larger.codes) and positions and has_correlations and has_variances):
@@ -48,6 +54,17 @@ def _within_repeated(smaller: Covariance, larger: RepeatedMeasures) -> int | Non
     rest = tuple(each for each in groupings if not _is_absorbed(each, larger, is_plain))
     count = boundary_count(RandomEffects(rest), larger.effects)
     return None if count is None else count + boundaries
+
+
+def _same_visits(smaller: RepeatedMeasures, larger: RepeatedMeasures) -> bool:
+    """Their order means nothing to compound symmetry or to an unstructured matrix, and neither does a time's unit."""
+    if larger.structure.is_continuous:
+        first, second = ((each.positions - each.positions.min()) / np.ptp(each.positions) for each in (smaller, larger))
+        return bool(np.abs(first - second).max() < _ROUNDING)
+    own, other = (np.unique(each.positions, return_inverse=True)[1] for each in (smaller, larger))
+    if smaller.structure.kind == "cs" or larger.structure.kind == "us":
+        return _same_levels(own, other)
+    return np.array_equal(smaller.positions if smaller.structure.kind != "sp_exp" else own, larger.positions)
 
 
 def _is_absorbed(grouping: Grouping, larger: RepeatedMeasures, has_equal_variances: bool) -> bool:
