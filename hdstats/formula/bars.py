@@ -17,7 +17,9 @@ def check_bars(bars: Sequence[Bar], mixed: bool) -> None:
         )
     if mixed and not bars:
         raise ValueError(
-            "A mixed model needs a random effect, such as + (1 | subject). Add one, or use hd.lm or hd.glm."
+            "A mixed model needs a random effect, such as + (1 | subject), or a residual covariance, such as "
+            "+ us(visit | subject); the others are cs, csh, ar1, ar1h, toep, toeph, ad, adh and sp_exp. Add one, or "
+            "use hd.lm or hd.glm."
         )
 
 

@@ -145,6 +145,8 @@ def _outcome(labels: Labels, response: str, described: str) -> str:
 def _effect_notes(predictor: Predictor, labels: Labels, ratios: bool) -> list[str]:
     notes = []
     for effects in predictor.effects:
+        if effects.structure is not None:  # a residual covariance, which the model's own note names
+            continue
         pairs = zip(effects.names, np.sqrt(np.diag(effects.covariance)), strict=True)
         sds = ", ".join(f"{labels.coefficient(name)} {rounding.alone(sd)}" for name, sd in pairs)
         scale = "" if predictor.family.is_linear else f", on the {predictor.family.link} scale"

@@ -64,7 +64,9 @@ def _random_design(model: FittedModel, factor: str | None = None) -> RandomDesig
 def random_effects(model: FittedModel, effect: str | None, factor: str | None, alpha: float, ax: Axes | None) -> Axes:
     random, alpha = _random_design(model, factor), check_number("alpha", alpha, above=0, below=1)
     if random.residual is not None:
-        raise ValueError("This model has no random effects of its subjects. Name any other factor as factor=.")
+        if not model.predictor.cov_re:
+            raise ValueError("This model has no random effects. Its errors' covariance is in cov_residual.")
+        random = model.design.random[0]
     if effect is not None and (not isinstance(effect, str) or effect not in random.names):
         raise ValueError(f"effect must be one of {', '.join(map(repr, random.names))}, not {effect!r}.")
     k = 0 if effect is None else random.names.index(effect)

@@ -336,10 +336,10 @@ class OrdinaryResult(Result, CoefficientTests):
             return []
         advice = "The errors' variance is probably unequal; cluster= with a label for each row gives robust errors."
         if design.random:
-            advice = (
-                "A random slope may be missing, or the errors serially correlated or of unequal variance; "
-                f"cluster={design.random[design.subject_position].factor!r} gives robust errors."
-            )
+            cause = "A random slope may be missing, or the errors serially correlated or of unequal variance"
+            if design.residual is not None:
+                cause = f"{design.residual.term} may be too simple, or the covariance may differ between groups"
+            advice = f"{cause}; cluster={design.random[design.subject_position].factor!r} gives robust errors."
         doubt = f"The data contradict the model's covariance: standard errors are too small for {listing(names)}."
         return [f"{doubt} {advice}"]
 

@@ -94,7 +94,9 @@ def outlier_report(
     q = check_number("q", q, above=0, below=1)
     sigma = None if sigma is None else check_number("sigma", sigma, above=0)
     if design.random or not fitted.family.is_linear:
-        raise ValueError("outliers() needs a linear model without random effects, from hd.lm or hd.LM.")
+        raise ValueError(
+            "outliers() needs a linear model without random effects or a residual covariance, from hd.lm or hd.LM."
+        )
     if sample.nobs > sample.n_rows:
         raise ValueError("outliers() gives each observation its own shift, so write freq_weights out as rows.")
     offset = 0 * design.y if design.offset is None else design.offset

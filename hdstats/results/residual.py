@@ -60,6 +60,7 @@ def wald_limits(bound: BoundModel, estimate: Estimate, alpha: float) -> dict[str
         "us": list(combinations(range(len(visits)), 2)),
         "toep": [(0, step) for step in steps],
         "ad": [(step - 1, step) for step in steps],
+        "sp_exp": [],
     }.get(structure.kind, [(0, 1)])
 
     def transformed(at: Floats) -> dict[str, float]:
@@ -69,8 +70,12 @@ def wald_limits(bound: BoundModel, estimate: Estimate, alpha: float) -> dict[str
         for random, grouping, loading in zip(design.random, covariance.groupings, loadings, strict=False):
             free = [pair for pair in combinations(range(len(loading)), 2) if grouping.pattern[pair] >= 0]
             values |= _named(random.factor, unit * loading @ loading.T, random.names, len(loading), free)
-        for arm, matrix in zip(residual.arms or [""], covariance.visit_matrices(at, len(visits)), strict=True):
-            values |= _named(f"Residual{arm and f' in {arm}'}", unit * matrix, visits, structure.n_scales, pairs)
+        for k, matrix in enumerate(covariance.visit_matrices(at, len(visits))):
+            owner = f"Residual in {residual.arms[k]}" if residual.arms else "Residual"
+            values |= _named(owner, unit * matrix, visits, structure.n_scales, pairs)
+            if structure.is_continuous:  # the correlation one unit apart may round to 0 or to 1
+                time = structure.range(covariance.by_arm(at))[k, 0] * np.log(2)
+                values[f"{owner}: time to correlation 0.5"] = np.log(time)
         return values
 
     spread, values = parameter_spread(likelihood.tests.at_estimate(estimate)[0]), transformed(theta)
@@ -80,7 +85,9 @@ def wald_limits(bound: BoundModel, estimate: Estimate, alpha: float) -> dict[str
     rows = {}
     for (name, value), margin in zip(values.items(), margins, strict=True):
         with np.errstate(over="ignore"):
-            middle, lower, upper = (np.exp if ": SD" in name else np.tanh)(value + margin * np.array([0, -1, 1]))
+            middle, lower, upper = (np.tanh if ": correlation(" in name else np.exp)(
+                value + margin * np.array([0, -1, 1])
+            )
         rows[name] = middle, lower, upper
     return rows
 

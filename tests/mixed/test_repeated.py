@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from io_support import reloaded
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import linalg, stats
 from support import REFERENCE, stored
@@ -234,3 +235,89 @@ def test_a_change_from_baseline_at_baseline_says_why_it_fails():
     data["change"] = data["distance"] - data.groupby("Subject")["distance"].transform("first")
     with pytest.warns(hd.ConvergenceWarning, match="tends to a singular matrix"):
         assert not ordinary("change ~ visit + us(visit | Subject)", data).converged
+
+
+def small_trial(seed, n, sds, rho=0.6):
+    """Two arms and AR(1) errors, with about one visit in seven missed."""
+    rng, steps = np.random.default_rng(seed), np.arange(len(sds))
+    errors = rng.standard_normal((n, len(sds))) @ np.linalg.cholesky(linalg.toeplitz(rho**steps)).T * sds
+    data = pd.DataFrame({"patient": np.arange(n).repeat(len(sds)), "visit": np.tile(steps, n)})
+    data = data.assign(arm=data["patient"] % 2, base=rng.normal(size=n)[data["patient"]])
+    data["y"] = errors.ravel() + 0.5 * data["base"] + 0.1 * data["visit"] * data["arm"]
+    return data[rng.random(len(data)) > 0.15]
+
+
+@pytest.mark.parametrize(("structure", "llf"), [("csh", -272.093), ("toeph", -264.156), ("adh", -265.759)])
+def test_very_unequal_variances_reach_mmrms_maximum(structure, llf):
+    data = small_trial(0, 30, [0.01, 1, 30, 1000])
+    fit = ordinary(f"y ~ base + arm * C(visit) + {structure}(visit | patient)", data)
+    assert fit.converged
+    assert fit.llf == pytest.approx(llf, abs=1e-3)
+
+
+def test_a_small_trial_reaches_mmrms_maximum_though_its_likelihood_has_no_bound():
+    fit = ordinary("y ~ base + arm * C(visit) + us(visit | patient)", small_trial(121, 12, np.ones(4)))
+    assert fit.converged
+    assert fit.llf == pytest.approx(-42.95186, abs=1e-3)
+
+
+def with_labels(*labels):
+    data = study("btheb")
+    return data.assign(visit=data["month"].map(dict(zip([2, 3, 5, 8], labels, strict=True))))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["Day -14", "Day -7", "Day 0", "Day 14"],
+        ["V-2", "V-3", "V-10", "V-11"],
+        pd.date_range("2020-01-01", periods=4),
+        pd.to_timedelta([7, 14, 28, 112], "D"),
+    ],
+)
+def test_visits_go_by_their_numbers_or_dates(labels):
+    data = with_labels(*labels)
+    by_label, by_month = (ordinary(f"bdi ~ treatment + ad({each} | patient)", data) for each in ("visit", "month"))
+    assert_allclose(by_label.cov_residual, by_month.cov_residual)
+
+
+def test_the_alphabet_never_puts_week_12_before_week_4():
+    labels = ["Baseline", "Week 4", "Week 8", "Week 12"]
+    data = with_labels(*labels)
+    for term, table in [
+        ("ar1(C(visit) | patient)", data),
+        ("ar1(visit | patient)", data.astype({"visit": "category"})),
+    ]:
+        with pytest.raises(ValueError, match="order of the visits"):
+            ordinary(f"bdi ~ {term}", table)
+    fit = ordinary("bdi ~ visit + us(visit | patient)", data)
+    assert list(fit.cov_residual) == labels
+    means = fit.marginal_means("visit")
+    ax = means.plot(ax=Figure().subplots())
+    assert [each.get_text() for each in ax.get_xticklabels()] == labels
+    assert_allclose(ax.lines[0].get_ydata(), means.table.loc[labels, "estimate"])
+
+
+def test_a_table_names_only_true_random_effects():
+    data = study("btheb")
+    assert "random effects" not in str(ordinary("bdi ~ visit + us(visit | patient)", data).table())
+    both = ordinary("bdi ~ visit + ar1(visit | patient) + (1 | patient)", data)
+    assert str(both.table()).count("Standard deviations") == 1
+
+
+def test_the_interval_for_continuous_time_follows_its_unit():
+    data = study("btheb").assign(second=lambda d: d["month"] * 2.6e6)
+    fits = [ordinary(f"bdi ~ visit + sp_exp({time} | patient)", data) for time in ("month", "second")]
+    months, seconds = (each.variance_intervals().loc["Residual: time to correlation 0.5"] for each in fits)
+    assert_allclose(seconds, months * 2.6e6, rtol=1e-4)
+    matrix = fits[0].cov_residual.to_numpy()
+    assert (matrix[0, 1] / matrix[0, 0]) ** months["estimate"] == pytest.approx(0.5)
+
+
+def test_continuous_time_is_a_case_of_an_unstructured_matrix():
+    data = with_labels("start", "early", "mid", "late")
+    terms = ["sp_exp(month | patient)", "us(visit | patient)", "toep(month | patient)"]
+    continuous, free, banded = (ordinary(f"bdi ~ month + {term}", data) for term in terms)
+    assert hd.lrt(continuous, free).pvalue == pytest.approx(stats.chi2.sf(2 * (free.llf - continuous.llf), 8))
+    with pytest.raises(ValueError, match="not nested"):
+        hd.lrt(continuous, banded)

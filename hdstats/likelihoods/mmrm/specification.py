@@ -35,7 +35,8 @@ class MMRMSpecification(LMMSpecification):
         if structure.n_parameters > _MOST_PARAMETERS or (name != "us" and cells > _MOST_ENTRIES):
             raise ValueError(
                 f"{visits.residual.term} has {structure.n_visits:,} distinct visits, which is past the limit for this "
-                "structure. Give the scheduled visits, or use sp_exp(time | subject) for times that differ by subject."
+                "structure. Give the scheduled visits before the |, or use sp_exp(time | subject) for times that "
+                "differ by subject."
             )
         groupings = tuple(Grouping.build(each.codes, each.Z, each.blocks, self.structure) for each in bars)
         precision = np.ones(len(arms)) if design.weights is None else design.weights
