@@ -36,8 +36,12 @@ def predict_interval(
     weights, estimate = extras.pop("weights", None), tests.estimate
     if isinstance(data, pd.Series) and not isinstance(plain(model.design.encoder), ArrayEncoder):
         data = data.to_frame().T
-    if model.design.residual is not None and not (weights is None and model.design.weights is None):
-        raise ValueError("A residual covariance with weights has no prediction intervals.")
+    is_weighted = weights is not None or model.design.weights is not None
+    if model.design.residual is not None and is_weighted and (observation or not population):
+        raise ValueError(
+            "With weights, a residual covariance has intervals only for the population's mean. "
+            "Pass kind='mean' and population=True."
+        )
     averaged = bool(random) and population and not (observation or family.is_linear)
     rows = _rows(model, data, bool(random) and (observation or not population), population, extras)
     eta = model.predict(data, population, True, extras).to_numpy()

@@ -321,3 +321,21 @@ def test_continuous_time_is_a_case_of_an_unstructured_matrix():
     assert hd.lrt(continuous, free).pvalue == pytest.approx(stats.chi2.sf(2 * (free.llf - continuous.llf), 8))
     with pytest.raises(ValueError, match="not nested"):
         hd.lrt(continuous, banded)
+
+
+@pytest.mark.filterwarnings("ignore:The fit did not converge, or has")
+@pytest.mark.parametrize("structure", ["us", "csh"])
+def test_a_penalized_fit_of_a_constant_visit_says_why_it_fails(structure):
+    data = with_genes(count=20)
+    data.loc[data["month"] == 2, "bdi"] = 0
+    with pytest.warns(hd.ConvergenceWarning, match="tends to a singular matrix"):
+        assert not penalized(data, f"{structure}(visit | patient)").fit().converged
+
+
+def test_weights_allow_an_interval_for_the_populations_mean():
+    data = study("btheb")
+    fit = ordinary("bdi ~ visit + us(visit | patient)", data, weights=1 + data["patient"] % 3)
+    limits = fit.predict_interval(data.head(1), kind="mean", population=True)
+    assert_allclose(limits.iloc[0, 1:], fit.conf_int().loc["Intercept"])
+    with pytest.raises(ValueError, match="only for the population's mean"):
+        fit.predict_interval(data.head(1))

@@ -1,7 +1,7 @@
 """The likelihood of repeated measures, and Kenward and Roger's derivatives of it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -88,22 +88,23 @@ class Repeated(WithSubjects, Correlated):
         theta = covariance.start(columns[:, -1])
         if exact := self.exact_fit(subspace, theta, tests):
             return exact
+        at = partial(Deviance, self.patterns, self.patterns.gather(columns), False)
+        point, count = at(theta), covariance.n_residual
         if start is not None:  # but a variance of 0 is always stationary, so random effects start afresh
-            theta[: covariance.n_residual] = start.nuisance.theta[: covariance.n_residual]
-        found = self._maximize_from(theta, subspace, columns, method == "reml", tests)
+            warm = at(np.append(start.nuisance.theta[:count], theta[count:]))
+            point = warm if np.isfinite(warm.value) else point  # that fit may have ended at a singular matrix
+        found = self._maximize_from(point, subspace, method == "reml", tests)
         if found.converged or not tests:
             return found
         # With few subjects the likelihood has no bound, and a search from elsewhere may meet a proper maximum.
-        theta = covariance.start(columns[:, -1], correlated=False)
-        again = self._maximize_from(theta, subspace, columns, method == "reml", tests)
+        point = at(covariance.start(columns[:, -1], correlated=False))
+        again = self._maximize_from(point, subspace, method == "reml", tests)
         return again if again.converged else found
 
-    def _maximize_from(self, theta: Floats, subspace: Subspace, columns: Floats, reml: bool, tests: bool) -> Maximum:
-        covariance, scoring, blocks = self.covariance, Scoring(), self.patterns.gather(columns)
+    def _maximize_from(self, start: Deviance, subspace: Subspace, reml: bool, tests: bool) -> Maximum:
+        covariance, scoring, blocks, theta = self.covariance, Scoring(), start.columns, start.theta
         tolerance = _REPORTED if tests else _COMPARED
-        point, converged = scoring.minimize(
-            Deviance(self.patterns, blocks, False, theta), _COMPARED if reml else tolerance
-        )
+        point, converged = scoring.minimize(start, _COMPARED if reml else tolerance)
         llf = self._llf(point, 0.0)
         criterion_llf = llf if converged else -np.inf  # near a singular matrix it has no bound
         if reml:
