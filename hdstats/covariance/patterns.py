@@ -143,7 +143,7 @@ class BlockMetric:
         pivots = np.diagonal(self.whiteners, axis1=1, axis2=2)
         return float(-2 * self.patterns.counts @ np.log(pivots).sum(axis=1, where=self.patterns.present))
 
-    @property
+    @cached_property
     def conditioning(self) -> float:
         """The most that a row's variance is over what earlier rows leave of it, or that one SD is over another."""
         pivots, variances = (np.diagonal(each, axis1=1, axis2=2) for each in (self.whiteners, self.matrices))

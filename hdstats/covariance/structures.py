@@ -18,6 +18,7 @@ TITLES = {
     "adh": "heterogeneous ante-dependence",
     "sp_exp": "exponential in time",
 }
+_SMALLEST_SCALE = 1e-50  # beside random effects one may tend to 0, and its square must not underflow
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Structure:
 
     def covariances(self, theta: Floats, first: Floats, second: Floats) -> Floats:
         """Those of the errors at these pairs of positions."""
-        scales, rest = np.exp(theta[..., : self.n_scales]), theta[..., self.n_scales :]
+        scales, rest = np.exp(theta[..., : self.n_scales]) + _SMALLEST_SCALE, theta[..., self.n_scales :]
         if self.is_continuous:
             return scales**2 * np.exp(-np.abs(first - second) / self.range(theta))
         a, b = np.maximum(first, second).astype(np.intp), np.minimum(first, second).astype(np.intp)
@@ -60,7 +61,8 @@ class Structure:
         if self.kind == "cs":  # positive definite from -1 / (count - 1) to 1
             return products * np.where(a == b, 1, 1 - count / (count - 1 + np.exp(rest)))
         if self.kind in ("ar1", "toep"):
-            by_lag = np.tanh(rest) if self.kind == "toep" else np.cumprod(np.tanh(rest).repeat(count - 1, -1), -1)
+            partial = np.tanh(rest)
+            by_lag = _autocorrelations(partial) if self.kind == "toep" else partial.repeat(count - 1, -1).cumprod(-1)
             return products * np.concatenate([ones, by_lag], -1)[..., a - b]
         lower = np.eye(count) * ones[..., None]
         if self.kind == "ad":  # each correlation is the product of those between the neighbours on the way
@@ -89,6 +91,17 @@ class Structure:
         count, scales = self.n_parameters - self.n_scales, np.log(sds) if self.n_scales > 1 else [0.0]
         if self.kind == "cs":
             return np.append(scales, np.log1p(self.n_visits * max(rho, 0) / (1 - max(rho, 0))))
-        return np.append(
-            scales, np.arctanh(rho ** (np.arange(1, count + 1) if self.kind == "toep" else np.ones(count)))
-        )
+        partial = np.eye(count)[0] if self.kind == "toep" else np.ones(count)
+        return np.append(scales, np.arctanh(rho) * partial)
+
+
+def _autocorrelations(partial: Floats) -> Floats:
+    """By Durbin and Levinson's recursion. Any partial ones between -1 and 1 give a positive definite matrix."""
+    by_lag, slopes = np.zeros_like(partial), np.zeros_like(partial)  # the slopes predict an error from earlier ones
+    unexplained = np.ones_like(partial[..., 0])
+    for k in range(partial.shape[-1]):
+        last, earlier = partial[..., k], slopes[..., :k]
+        by_lag[..., k] = np.sum(earlier[..., ::-1] * by_lag[..., :k], axis=-1) + last * unexplained
+        slopes[..., :k], slopes[..., k] = earlier - last[..., None] * earlier[..., ::-1], last
+        unexplained = unexplained * (1 - last**2)
+    return by_lag

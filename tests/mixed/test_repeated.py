@@ -12,6 +12,7 @@ from scipy import linalg, stats
 from support import REFERENCE, stored
 
 import hdstats as hd
+from hdstats.covariance.structures import Structure
 
 ANSWERS = stored("mmrm")
 VISITS = {"btheb": "month", "epil": "period", "Orthodont": "age", "ChickWeight": "Time"}
@@ -339,3 +340,20 @@ def test_weights_allow_an_interval_for_the_populations_mean():
     assert_allclose(limits.iloc[0, 1:], fit.conf_int().loc["Intercept"])
     with pytest.raises(ValueError, match="only for the population's mean"):
         fit.predict_interval(data.head(1))
+
+
+def test_a_toeplitz_matrix_is_positive_definite_whatever_its_parameters():
+    theta = np.random.default_rng(0).normal(size=6)
+    matrix = Structure("toep", 6).covariances(theta, *np.indices((6, 6)).reshape(2, -1)).reshape(6, 6)
+    assert np.linalg.eigvalsh(matrix)[0] > 0
+    inverses = [np.linalg.inv(matrix[:size, :size]) for size in range(2, 7)]
+    assert_allclose([-each[0, -1] / each[0, 0] for each in inverses], np.tanh(theta[1:]))
+
+
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
+def test_a_search_stops_where_its_matrix_can_still_be_factorized():
+    data = small_trial(0, 12, np.ones(4), rho=1 - 1e-13)
+    for structure in ("us", "ad", "toeph"):
+        fit = ordinary(f"y ~ base + arm * C(visit) + {structure}(visit | patient)", data)
+        assert "tends to a singular matrix" in " ".join(fit.summary().notes)
+        assert np.linalg.cond(fit.cov_residual) < 1e13

@@ -187,7 +187,8 @@ def _line_search(point: Deviance, step: Floats, gain: float) -> Deviance | None:
         if fraction < 1e-3 and fraction * gain < noise:  # so short a step would pass by rounding alone
             break
         reached = Deviance(point.patterns, point.columns, point.reml, point.theta + fraction * step)
-        if reached.value <= point.value - 1e-3 * fraction * gain + noise:
+        is_lower = reached.value <= point.value - 1e-3 * fraction * gain + noise
+        if is_lower and reached.metric.conditioning < 100 * _SINGULAR:  # beyond, only luck lets it be factorized
             return reached
         fraction /= 3
     return None

@@ -121,9 +121,8 @@ def _refuse_unidentified(likelihood: Repeated, design: Design) -> None:
         return  # each entry has subjects of its own
     count = covariance.n_residual
     theta = np.append(0.6 + 0.2 * np.cos(np.arange(count) ** 2.0), covariance.effects_start)
-    if covariance.structure.kind == "toep":  # positive definite, as an AR(1)
-        lags = np.arange(1, covariance.structure.n_visits)
-        covariance.by_arm(theta)[:, covariance.structure.n_scales :] = np.arctanh(0.6**lags)
+    if covariance.structure.kind == "toep":  # an AR(1), since many large partial correlations make it nearly singular
+        covariance.by_arm(theta)[:, covariance.structure.n_scales + 1 :] = 0
     information = Deviance(patterns, patterns.gather(likelihood.response[:, None]), False, theta).information()
     sizes = np.sqrt(np.maximum(np.diag(information), 1e-300))
     values, vectors = np.linalg.eigh(information / np.outer(sizes, sizes))
