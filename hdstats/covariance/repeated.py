@@ -101,6 +101,13 @@ class RepeatedMeasures(Covariance):
         visits = np.arange(self.structure.n_scales, dtype=float)
         return float(self.structure.covariances(self.by_arm(theta), visits, visits).mean())
 
+    def at_same_scale(self, theta: Floats, step: Floats) -> Floats:
+        """The step without its part that only multiplies V by a constant, which changes no profiled likelihood."""
+        direction, scales = theta.copy(), slice(self.structure.n_scales)
+        direction[: self.n_residual] = 0
+        self.by_arm(direction)[:, scales] = 1
+        return step - self.by_arm(step)[:, scales].mean() * direction
+
     def start(self, residuals: Floats, *, correlated: bool = True) -> Floats:
         """A theta from their moments. Random effects start at about half the errors' size."""
         scaled, structure, pieces = residuals * np.sqrt(self.precision), self.structure, []

@@ -38,6 +38,6 @@ def pooled(single: Estimate, estimates: list[Estimate | None]) -> Estimate:
     typical = sorted(sound, key=lambda each: each.likelihoods.llf)[m // 2]
     assert typical.uncertainty is not None
     own = typical.uncertainty
-    uncertainty = Pooled(within + between, own.df, typical=own, between=between, imputations=m)
+    uncertainty = Pooled(within + between, own.df, shortfall=own.shortfall, typical=own, between=between, imputations=m)
     fit = replace(single.fit, coefficients=coefficients.mean(axis=0), nuisance=typical.fit.nuisance)
     return replace(single, fit=fit, scale=typical.scale, uncertainty=uncertainty, pooled=m)

@@ -82,13 +82,15 @@ class Uncertainty:
     sensitivities: Floats | None = None
     runaway: Floats | None = None  # columns: the directions in which the estimate diverges
     scale: float = np.nan  # the error variance to which a linear model's V is proportional
+    shortfall: Floats | None = None  # what V lacks because the rows' covariance has many estimated parameters
 
     def transformed(self, T: Floats) -> "Uncertainty":
         """That of T times the estimates."""
         lengths = np.linalg.norm(T, axis=1, keepdims=True)
         sensitivities = None if self.sensitivities is None else T @ self.sensitivities @ T.T
         runaway = None if self.runaway is None else T @ self.runaway / np.where(lengths > 0, lengths, 1)
-        return Uncertainty(T @ self.covariance @ T.T, self.df, sensitivities, runaway, self.scale)
+        shortfall = None if self.shortfall is None else T @ self.shortfall @ T.T
+        return Uncertainty(T @ self.covariance @ T.T, self.df, sensitivities, runaway, self.scale, shortfall)
 
     @property
     def diverged(self) -> Mask:

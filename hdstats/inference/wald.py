@@ -101,7 +101,10 @@ class WaldTests:
         if usable.any():
             known = C @ uncertainty.covariance @ C.T
             if self.cov_type is not None or (self.likelihood.sample.clusters is not None and self.estimate.pooled):
-                known = self._with_sandwich(known, C, separately)
+                growth = np.ones(len(C))
+                if uncertainty.shortfall is not None:  # a sandwich takes the rows' weights as known too
+                    growth += np.maximum(np.sum(C @ uncertainty.shortfall * C, axis=1), 0) / (np.diag(known) + 1e-300)
+                known = self._with_sandwich(known, C, separately) * np.sqrt(np.outer(growth, growth))
             elif self.likelihood.sample.clusters is not None:
                 known = self._sandwich.covariance(C)
             covariance[np.ix_(usable, usable)] = known

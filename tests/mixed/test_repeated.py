@@ -357,3 +357,13 @@ def test_a_search_stops_where_its_matrix_can_still_be_factorized():
         fit = ordinary(f"y ~ base + arm * C(visit) + {structure}(visit | patient)", data)
         assert "tends to a singular matrix" in " ".join(fit.summary().notes)
         assert np.linalg.cond(fit.cov_residual) < 1e13
+
+
+def test_adjusted_tests_allow_for_the_estimated_matrix():
+    """Its weights flatter a column that varies by visit, in the sandwich as much as in the model's variance."""
+    data = with_genes(count=1).query("patient <= 40")
+    data = data.assign(lab=np.random.default_rng(0).normal(size=len(data)))
+    formula = "bdi ~ visit + lab + us(visit | patient)"
+    plain, adjusted = (ordinary(formula, data, ddf).bse["lab"] for ddf in (None, "kenward-roger"))
+    assert adjusted > 1.05 * plain
+    assert hd.lmm(formula, data).fit().debiased("lab")["std err"].iloc[0] >= adjusted * (1 - 1e-6)

@@ -27,6 +27,14 @@ def test_no_criterion_spends_the_subjects(rule):
     assert len(hd.LMM(y, X, subject).fit(select=rule).selected) <= 29 / 2
 
 
+def test_an_interactions_zeros_are_no_shared_measurement():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(120, 100))).add_prefix("g")
+    data = data.assign(arm=np.tile(list("ABC"), 40), y=rng.normal(size=120))
+    refit = hd.lm("y ~ arm * cols('g*')", data, randomized="arm").fit().refit()
+    assert refit.bse["Intercept"] == pytest.approx(40**-0.5, rel=0.3)
+
+
 def test_repeats_of_a_row_add_no_room():
     rng = np.random.default_rng(0)
     X, repeats = rng.normal(size=(96, 120)), rng.integers(1, 4, 96)

@@ -144,7 +144,7 @@ class Deviance:
             combined = np.tensordot(directions.T, changes, 1)
             squares[part] = np.sum(combined @ combined, axis=0)
         Q = self._basis(0)[:, :, :-1]
-        return Q.reshape(-1, self.rank).T @ (squares[self.patterns.labels] @ Q).reshape(-1, self.rank)
+        return np.tensordot(Q, squares[self.patterns.labels] @ Q, ((0, 1), (0, 1)))
 
 
 class Scoring:
@@ -164,11 +164,12 @@ class Scoring:
                 self.hessian = information + np.diag(1e-10 * np.diag(information) + 1e-8)
             assert self.hessian is not None
             step = -np.linalg.solve(self.hessian, point.gradient).astype(float)
-            if (gain := float(-step @ point.gradient)) < tolerance:
+            step = point.patterns.covariance.at_same_scale(point.theta, step)
+            if abs(gain := float(-step @ point.gradient)) < tolerance:
                 return point, True
-            if (reached := _line_search(point, step, gain)) is None:
+            if gain < 0 or (reached := _line_search(point, step, gain)) is None:  # rounding can spoil the Hessian
                 if fresh:
-                    return point, gain < 1e-4  # rounding hides any further gain
+                    return point, abs(gain) < 1e-4  # rounding hides any further gain
                 self.hessian = None
                 continue
             move, change = reached.theta - point.theta, reached.gradient - point.gradient

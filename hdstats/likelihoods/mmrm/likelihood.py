@@ -145,10 +145,11 @@ def parameter_spread(point: Deviance) -> Floats:
 
 
 def _uncertainty(point: Deviance) -> Uncertainty:
-    """Phi = (X'V^-1 X)^-1 = R'R has the derivatives R'F_a R."""
-    root = point.inverse_factor[:-1, :-1] * np.sqrt(point.rss / point.df)
-    changes = np.tensordot(parameter_spread(point).T, point.second_order[1], 1)
-    return Uncertainty(root.T @ root, point.df, root.T @ changes @ root)
+    """Phi = (X'V^-1 X)^-1 = R'R has the derivatives R'F_a R. Its shortfall is Kenward and Roger's."""
+    root, spread = point.inverse_factor[:-1, :-1] * np.sqrt(point.rss / point.df), parameter_spread(point)
+    changes = np.tensordot(spread.T, point.second_order[1], 1)
+    shortfall = 2 * (point.squared_changes(spread) - np.sum(changes @ changes, axis=0))
+    return Uncertainty(root.T @ root, point.df, root.T @ changes @ root, shortfall=root.T @ shortfall @ root)
 
 
 class RepeatedTests(GaussianTests):
