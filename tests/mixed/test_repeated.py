@@ -361,7 +361,7 @@ def test_a_search_stops_where_its_matrix_can_still_be_factorized():
 
 def test_adjusted_tests_allow_for_the_estimated_matrix():
     """Its weights flatter a column that varies by visit, in the sandwich as much as in the model's variance."""
-    data = with_genes(count=1).query("patient <= 40")
+    data = with_genes(count=4).query("patient <= 40")
     data = data.assign(lab=np.random.default_rng(0).normal(size=len(data)))
     formula = "bdi ~ visit + lab + us(visit | patient)"
     plain, adjusted = (ordinary(formula, data, ddf).bse["lab"] for ddf in (None, "kenward-roger"))
