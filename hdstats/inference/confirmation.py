@@ -66,6 +66,8 @@ def _corrected_gains(refits: RefitCache, position: int) -> tuple[Floats, Floats]
     resemblance = SharedDirections(problem, estimate.fit.nuisance).of(columns)
     robust = WaldTests(likelihood, estimate, tests.cov_type("CR2"), resemblance=resemblance).each()
     covariance, own = estimate.uncertainty.covariance, refits.at(position)
+    if estimate.uncertainty.shortfall is not None:
+        covariance = covariance + estimate.uncertainty.shortfall
     gains, sizes = [], []
     for at in held:
         added = np.isin(columns, support) & ~np.isin(columns, refits.supports[at])
