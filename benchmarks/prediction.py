@@ -83,7 +83,9 @@ def race(name: str, table: pd.DataFrame, response: pd.Series, seeds: list[int]) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, action="append", default=[], help="a further CSV table with response y")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[81, 82], help="of the outer folds; lower ones were for tuning")
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", default=[81, 82], help="of the outer folds; lower ones were for tuning"
+    )
     options = parser.parse_args()
     further = [(path.name.partition(".")[0], pd.read_csv(path)) for path in options.data]
     listed = [*tables(), *((name, table.drop(columns="y"), table["y"]) for name, table in further)]
