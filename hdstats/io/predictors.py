@@ -51,13 +51,13 @@ def write_predictor(predictor: Predictor, privacy: Privacy) -> Fields:
 def _write_effects(effects: FactorEffects, sources: Indices | None, columns: Indices, subjects: bool) -> Fields:
     if sources is not None:
         sources = np.where(sources < 0, sources, np.searchsorted(columns, sources))
-    return {
+    matrices = [{"arm": arm, "matrix": matrix} for arm, matrix in effects.matrices.items()]
+    residual = {} if effects.structure is None else {"structure": effects.structure, "matrices": matrices}
+    return residual | {
         "factor": effects.factor,
         "names": list(effects.names),
         "covariance": effects.covariance.tolist(),
         "values": effects.values if subjects else None,
-        "structure": effects.structure,
-        "matrices": [{"arm": arm, "matrix": matrix} for arm, matrix in effects.matrices.items()],
         "sources": None if sources is None else sources.tolist(),
     }
 
@@ -71,7 +71,10 @@ def read_predictor(record: Record, functions: Functions, components: int | None 
     used, effects = record.positions("used", len(plain.names), None), []
     for k, each in enumerate(listed):
         names, values = tuple(each.items("names", str)), None
-        structure = each.choice("structure", list(TITLES)) if each.has("structure") else None
+        structure, matrices = None, {}
+        if each.fields.keys() & {"structure", "matrices"}:  # only a residual covariance has them
+            structure = each.choice("structure", list(TITLES))
+            matrices = {arm.get("arm", str): arm.table("matrix") for arm in each.records("matrices")}
         sources = np.full(len(names), UNKNOWN)
         if each.has("sources"):
             sources = each.positions("sources", len(plain.names), len(names), start=UNKNOWN)
@@ -80,7 +83,6 @@ def read_predictor(record: Record, functions: Functions, components: int | None 
             if structure and not (values.shape[1] % 4 == 1 if structure == "sp_exp" else values.shape[1] <= len(names)):
                 raise each.wrong("values", "does not have the columns of its structure")
         covariance = each.floats("covariance", len(names), len(names))
-        matrices = {arm.get("arm", str): arm.table("matrix") for arm in each.records("matrices")}
         effects.append(FactorEffects(each.get("factor", str), names, covariance, values, sources, structure, matrices))
     quantiles = None
     if record.has("ranks"):
