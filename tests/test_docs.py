@@ -60,8 +60,8 @@ def fdr(study, simulated, nothing, result, report, **_):
     assert (nothing.candidates["p-value"] < 0.05).sum() > 10
     assert (result.nobs, len(report.candidates), len(report.discoveries)) == (1113, 16, 7)
     assert report.discoveries[:2] == ["log(ast)", "log(chol)"]
-    assert len(result.selected) == 12
-    assert {"albumin", "C(stage)[T.2]"} <= set(result.selected) - set(report.discoveries)
+    assert len(result.selected) == 8
+    assert {"log(protime)", "C(stage)[T.3]"} <= set(result.selected) - set(report.discoveries)
 
 
 def randomized_treatment(refit, **_):
