@@ -10,7 +10,8 @@ from scipy import special
 from hdstats._typing import Floats
 from hdstats.covariance.repeated import RepeatedMeasures
 from hdstats.engine import Estimate, Fit
-from hdstats.likelihoods.mmrm.likelihood import Repeated, parameter_spread
+from hdstats.likelihoods.gaussian.correlated import parameter_spread
+from hdstats.likelihoods.mmrm.likelihood import Repeated
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Table, frame_table, random_effects_table
 
@@ -78,7 +79,7 @@ def wald_limits(bound: BoundModel, estimate: Estimate, alpha: float) -> dict[str
                 values[f"{owner}: time to correlation 0.5"] = np.log(time)
         return values
 
-    spread, values = parameter_spread(likelihood.tests.at_estimate(estimate)[0]), transformed(theta)
+    spread, values = parameter_spread(likelihood.tests.at_estimate(estimate)[0].second_order[0]), transformed(theta)
     step = _DIFFERENCE / np.linalg.norm(spread, axis=0)
     moved = np.array([list(transformed(theta + move).values()) for move in (spread * step).T])
     margins = -special.ndtri(alpha / 2) * np.linalg.norm((moved - list(values.values())) / step[:, None], axis=0)

@@ -56,3 +56,14 @@ class Correlated(Gaussian):
         columns = np.empty((self.sample.n_rows, subspace.rank + 1), order="F")
         columns[:, :-1], columns[:, -1] = subspace.basis, self.response - subspace.basis @ subspace.least_squares
         return columns
+
+
+def parameter_spread(hessian: Floats) -> Floats:
+    """Columns whose outer products add up to the covariance of theta, from the Hessian of -2 llf.
+
+    A direction without curvature is left out.
+    """
+    sizes = np.sqrt(np.abs(np.diag(hessian))) + 1e-100
+    curvatures, directions = np.linalg.eigh(hessian / np.outer(sizes, sizes))
+    curved = curvatures > 1e-8
+    return directions[:, curved] / sizes[:, None] * np.sqrt(2 / curvatures[curved])

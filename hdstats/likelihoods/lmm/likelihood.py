@@ -16,7 +16,7 @@ from hdstats.covariance.base import Stratum
 from hdstats.covariance.grouping import is_nested
 from hdstats.covariance.posterior import Posterior
 from hdstats.engine import Fit, Likelihoods, Maximum, Method, Nuisance, Subspace, Uncertainty
-from hdstats.likelihoods.gaussian.correlated import Correlated
+from hdstats.likelihoods.gaussian.correlated import Correlated, parameter_spread
 from hdstats.likelihoods.lmm.tests import MixedTests
 from hdstats.likelihoods.mixed import WithEffects
 
@@ -139,10 +139,7 @@ class Mixed(WithEffects, Correlated):
             overlaps = self.profile(covariance, k, True).derivatives(columns)[2]
         V = root.T @ root
         gradients = root.T @ overlaps @ root + log_rss_gradient[:, None, None] * V
-        sizes = np.sqrt(np.abs(np.diag(hessian))) + 1e-100
-        curvatures, directions = np.linalg.eigh(hessian / np.outer(sizes, sizes))
-        curved = curvatures > 1e-8
-        spread = directions[:, curved] / sizes[:, None] * np.sqrt(2 / curvatures[curved])
+        spread = parameter_spread(hessian)
         return Uncertainty(V, df, np.concatenate([np.tensordot(spread.T, gradients, 1), [V * np.sqrt(2 / df)]]))
 
     def posterior(self, eta: Floats, nuisance: Nuisance) -> Posterior:

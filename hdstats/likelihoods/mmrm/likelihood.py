@@ -13,7 +13,7 @@ from hdstats.covariance.patterns import BlockMetric, Patterns
 from hdstats.covariance.repeated import RepeatedMeasures
 from hdstats.engine import Estimate, Fit, Likelihoods, Maximum, Method, Nuisance, Subspace, Uncertainty
 from hdstats.engine.variance_derivatives import VarianceDerivatives
-from hdstats.likelihoods.gaussian.correlated import Correlated
+from hdstats.likelihoods.gaussian.correlated import Correlated, parameter_spread
 from hdstats.likelihoods.gaussian.likelihood import GaussianTests
 from hdstats.likelihoods.mixed import WithSubjects
 from hdstats.likelihoods.mmrm.deviance import Deviance, Scoring
@@ -135,18 +135,12 @@ class Repeated(WithSubjects, Correlated):
         return [np.abs(np.linalg.eigvalsh(root)).min() < 1e-3 * size for root in self.covariance.roots(nuisance.theta)]
 
 
-def parameter_spread(point: Deviance) -> Floats:
-    """Columns whose outer products add up to the covariance of theta. A direction without curvature is left out."""
-    hessian = point.second_order[0]
-    sizes = np.sqrt(np.abs(np.diag(hessian))) + 1e-100
-    curvatures, directions = np.linalg.eigh(hessian / np.outer(sizes, sizes))
-    curved = curvatures > 1e-8
-    return directions[:, curved] / sizes[:, None] * np.sqrt(2 / curvatures[curved])
-
-
 def _uncertainty(point: Deviance) -> Uncertainty:
     """Phi = (X'V^-1 X)^-1 = R'R has the derivatives R'F_a R. Its shortfall is Kenward and Roger's."""
-    root, spread = point.inverse_factor[:-1, :-1] * np.sqrt(point.rss / point.df), parameter_spread(point)
+    root, spread = (
+        point.inverse_factor[:-1, :-1] * np.sqrt(point.rss / point.df),
+        parameter_spread(point.second_order[0]),
+    )
     changes = np.tensordot(spread.T, point.second_order[1], 1)
     shortfall = 2 * (point.squared_changes(spread) - np.sum(changes @ changes, axis=0))
     return Uncertainty(root.T @ root, point.df, root.T @ changes @ root, shortfall=root.T @ shortfall @ root)
@@ -167,7 +161,7 @@ class RepeatedTests(GaussianTests):
         # The whitened X is Q times this, on the columns that are not aliased.
         inverse = np.zeros_like(root)
         inverse[:, subspace.kept] = np.linalg.inv(root[:, subspace.kept]).T
-        spread = parameter_spread(point)
+        spread = parameter_spread(point.second_order[0])
         slopes, curvature = (
             inverse.T @ each @ inverse for each in (-point.second_order[1], point.squared_changes(spread))
         )
