@@ -10,7 +10,7 @@ from hdstats.exceptions import ConvergenceWarning
 from hdstats.families import Family
 from hdstats.io import load
 from hdstats.mixtures import Mixture, mixture
-from hdstats.models import GLM, GLMM, LM, LMM, glm, glmm, lm, lmm
+from hdstats.models import GLM, GLMM, LM, LMM, Cox, cox, glm, glmm, lm, lmm
 from hdstats.planning import plan
 from hdstats.results import compare
 from hdstats.results.likelihood_ratio import lrt
@@ -24,11 +24,13 @@ __all__ = [
     "LM",
     "LMM",
     "ConvergenceWarning",
+    "Cox",
     "Dantzig",
     "Family",
     "Mixture",
     "abslope",
     "compare",
+    "cox",
     "dantzig",
     "datasets",
     "diagnostics",

@@ -18,6 +18,8 @@ _LINKS = {
     "gamma": ("log", "inverse", "identity"),
     "negative_binomial": ("log", "sqrt", "identity"),
 }
+# Models with constructors of their own, whose linear predictor gives no single mean.
+_OTHER_LINKS = {"cox": ("log",), "ordinal": ("logit", "probit"), "multinomial": ("logit",)}
 _SYNONYMS = {"negativebinomial": "negative_binomial", "negbin": "negative_binomial", "logistic": "binomial"}
 _LINK_FUNCTIONS = {
     "identity": lambda mu: mu,
@@ -48,9 +50,9 @@ class Family:
     alpha: float | None = None
 
     def __post_init__(self) -> None:
-        if self.name not in _LINKS:
+        if self.name not in _LINKS | _OTHER_LINKS:
             raise ValueError(f"family must be one of {', '.join(map(repr, _LINKS))}, not {self.name!r}.")
-        links = _LINKS[self.name]
+        links = (_LINKS | _OTHER_LINKS)[self.name]
         object.__setattr__(self, "link", self.link or links[0])
         if self.link not in links:
             raise ValueError(
@@ -60,6 +62,11 @@ class Family:
             check_number("alpha", self.alpha, at_least=0)
             if self.name != "negative_binomial":
                 raise ValueError(f"alpha belongs to the negative_binomial family, not to {self.name!r}.")
+
+    @property
+    def has_mean(self) -> bool:
+        """Whether the link is to the response's mean, as it is not in a Cox, ordinal or multinomial model."""
+        return self.name in _LINKS
 
     @property
     def is_linear(self) -> bool:

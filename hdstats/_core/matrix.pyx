@@ -43,6 +43,14 @@ cdef class Matrix:
         else:
             self.means, self.sds = means, sds
             self.centres, sizes = np.zeros_like(means), np.hypot(means, sds)
+        self._scale(sizes)
+
+    def centre_columns(self):
+        """For a loss that no shift of the linear predictor changes, and so has no intercept. Call it before any use."""
+        self.centres = self.means
+        self._scale(self.sds)
+
+    def _scale(self, sizes):
         self.units = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 0)
         self.centre, self.unit = self.centres, self.units
         # Centring after the product would cancel too many digits of these columns.

@@ -102,7 +102,7 @@ class RandomEffects(Covariance):
         """Those that vary only as the subjects' random effects can."""
         factor, weights = self.subject_factor, sample.weights
         basis = factor.orthogonalize(weights)[0]
-        centred = [column - sample.intercept * column[0] for column in sample.gather(columns).T]
+        centred = [column - sample.is_centred * column[0] for column in sample.gather(columns).T]
         return np.array([np.sum(factor.beyond(x, basis, weights) ** 2) <= 1e-12 * (x @ x) for x in centred], bool)
 
     def strata(self, sample: Rows) -> list[Stratum]:

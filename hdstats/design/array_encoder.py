@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.design.cells import Cells, missing_cells, observed
+from hdstats.design.cells import Cells, as_numbers, missing_cells, observed
 from hdstats.design.coefficients import INTERCEPT, split_intercept
 from hdstats.design.labels import MISSING, UNSEEN
 from hdstats.design.matrices import array_matrix, frame_or_array, numbered, table_matrix, take_rows
@@ -23,6 +23,18 @@ from hdstats.design.text import NumbersAsTextError
 from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors, read_again, refuse_unknown
 from hdstats.storage import Dense, Storage, as_storage
 from hdstats.storage.genotypes import Genotypes
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """A response of several columns, each given as an argument of its own."""
+
+    function: str  # that which joins them in a formula
+    columns: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return f"{self.function}({', '.join(_name_of(each, argument) for argument, each in self.columns.items())})"
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,7 @@ class ArrayEncoder:
     vector_columns: Mapping[str, str | None] = field(default_factory=dict)
     random: RandomColumns | None = None
     coding: Any = None  # of the storage that X was
+    stratified: bool = False
 
     def new_rows(self, data: Any, columns: Indices, *, random: bool, **extras: Any) -> NewRows:
         """Encode rows to predict. The extras are ``offset``, ``exposure``, ``groups`` and ``exog_re``."""
@@ -88,7 +101,11 @@ class ArrayEncoder:
 
     def new_design(self, data: Any, columns: Indices, **extras: Any) -> Design:
         """Encode an independent sample. The extras are those of `new_rows`, ``y`` and the weights."""
-        refuse_unknown(extras, ("y", *WEIGHTS, *OFFSETS, *self._random_arguments))
+        refuse_unknown(
+            extras, ("y", *WEIGHTS, *OFFSETS, *self._random_arguments, *(["strata"] if self.stratified else []))
+        )
+        if self.stratified and extras.get("strata") is None:
+            raise ValueError("The model has strata, so pass the new sample's as strata=.")
         if extras.get("y") is None:
             raise ValueError("The model was fitted from arrays, so pass the new sample's response as y=.")
         extras = _aligned(data, extras)
@@ -101,7 +118,9 @@ class ArrayEncoder:
         positions = self.positions[predictors]
         narrowed = replace(self, names=names, intercept=intercept, positions=positions, penalty_weights=weights)
         vectors = read_again(table, self.vector_columns, extras, WEIGHTS + OFFSETS)
-        return build_design(narrowed, extras["y"], X, table, vectors, groups, extras.get("exog_re"))
+        return build_design(
+            narrowed, extras["y"], X, table, vectors, groups, extras.get("exog_re"), extras.get("strata")
+        )
 
     @property
     def _random_arguments(self) -> tuple[str, ...]:
@@ -165,7 +184,14 @@ def row_table(source: Table | np.ndarray | Storage, X: Any, others: Iterable[Any
 
 
 def build_design(
-    encoder: ArrayEncoder, y: Any, X: Floats | Storage, table: Table, vectors: RowVectors, groups: Any, exog_re: Any
+    encoder: ArrayEncoder,
+    y: Any,
+    X: Floats | Storage,
+    table: Table,
+    vectors: RowVectors,
+    groups: Any,
+    exog_re: Any,
+    strata: Any,
 ) -> Design:
     """Settle the rows, the response and the subjects, for a fit or for an independent sample."""
     name = _name_of(y, "y")
@@ -179,6 +205,9 @@ def build_design(
         Z, effects, by_name = _read_effects(exog_re, table.index, encoder.random)
         given_Z = () if exog_re is None else matrix_blocks(Z, effects)
         structure = chain([missing_block(factor, labels)], given_Z)
+    if strata is not None:
+        stratum, stratum_labels = _name_of(strata, "stratum"), column_or_vector("strata", strata, table)
+        structure = chain(structure, [missing_block(stratum, stratum_labels)])
     kept = keep_rows(name, no_response, no_trials, vectors, predictors, structure, encoder.missing)
     rows = kept.positions
     if kept.has_missing and isinstance(X, Storage):
@@ -195,6 +224,9 @@ def build_design(
         response, coding = encoder.response_coding.read(name, used)
     except NumbersAsTextError as error:
         raise with_stray_row(error, pd.Series(outcomes, table.index)) from None
+    if strata is not None:
+        response = coding.stratified(response, [Labels(stratum, observed(stratum_labels, rows))])
+        encoder = replace(encoder, stratified=True)
     random = random_columns = None
     if groups is not None:
         Z = Z[rows]
@@ -235,6 +267,9 @@ def _name_of(values: Any, default: str) -> str:
 
 def _read_response(y: Any, table: Table) -> tuple[Cells, Mask]:
     """One column of cells, or a matrix of counts; and the rows that lack them."""
+    if isinstance(y, Outcomes):
+        numbers = [as_numbers(name, column_or_vector(name, each, table)) for name, each in y.columns.items()]
+        return np.column_stack(numbers), np.asarray(np.isnan(numbers).any(axis=0))
     shape = as_array(y).shape if isinstance(y, list | tuple) else getattr(y, "shape", ())
     if len(shape) == 2 and shape[1] > 1:
         counts, _ = _read_matrix("y", "y", y, table.index, None)

@@ -8,7 +8,7 @@ import numpy as np
 
 from hdstats._checks import check_flag
 from hdstats._typing import Floats
-from hdstats.design.array_encoder import ArrayEncoder, build_design, row_table
+from hdstats.design.array_encoder import ArrayEncoder, Outcomes, build_design, row_table
 from hdstats.design.coefficients import INTERCEPT, Coefficients, refuse_repeated_names
 from hdstats.design.matrices import array_matrix, counterparts, frame_or_array, numbered, table_matrix
 from hdstats.design.randomization import with_randomization
@@ -27,6 +27,7 @@ def design_from_arrays(
     intercept: bool = True,
     groups: Any = None,
     exog_re: Any = None,
+    strata: Any = None,
     **options: Unpack[DataOptions],
 ) -> Design:
     """Check a response and a matrix of predictors, and gather them in a design.
@@ -48,12 +49,17 @@ def design_from_arrays(
     matrix: Floats | Storage
     stored = as_storage(X)
     if stored is not None:
-        y, groups, exog_re = map(stored.aligned, (y, groups, exog_re))
+        groups, exog_re, strata = map(stored.aligned, (groups, exog_re, strata))
+        if isinstance(y, Outcomes):
+            y = replace(y, columns={name: stored.aligned(each) for name, each in y.columns.items()})
+        else:
+            y = stored.aligned(y)
         arguments = {name: stored.aligned(values) for name, values in arguments.items()}
     source = frame_or_array("X", X) if stored is None else stored
-    table = row_table(source, X, [y, groups, exog_re, *arguments.values()])
+    outcomes = y.columns.values() if isinstance(y, Outcomes) else [y]
+    table = row_table(source, X, [*outcomes, groups, exog_re, strata, *arguments.values()])
     if isinstance(source, Table):
-        roles = {value for value in (y, groups, *arguments.values()) if isinstance(value, str)}
+        roles = {value for value in (*outcomes, groups, strata, *arguments.values()) if isinstance(value, str)}
         columns: Sequence[str] = [name for name in source.names if name not in roles]
         matrix = table_matrix(source, columns)
     elif isinstance(source, Storage):
@@ -62,7 +68,7 @@ def design_from_arrays(
         source = source[:, None] if source.ndim == 1 else source
         columns = numbered("x", source.shape[1])
         matrix = array_matrix(source, columns)
-    intercept = check_flag("intercept", intercept)
+    intercept = check_flag("intercept", intercept) and not coding.kind.absorbs_intercept
     names = (INTERCEPT, *columns) if intercept else tuple(columns)
     if isinstance(source, Table) or (stored is not None and stored.names):
         refuse_repeated_names(names)
@@ -77,7 +83,7 @@ def design_from_arrays(
         response_coding=coding,
         missing=options.get("missing", "raise"),
     )
-    design = build_design(encoder, y, matrix, table, RowVectors.read(table, arguments), groups, exog_re)
+    design = build_design(encoder, y, matrix, table, RowVectors.read(table, arguments), groups, exog_re, strata)
 
     def sum_of_names(fragment: str) -> list[int]:
         return [coefficients.position(name.strip().strip("`")) for name in fragment.split("+")]

@@ -120,6 +120,7 @@ class Design:
     has_missing: bool = False  # with missing="impute": X has NaN for the missing cells, and is our own writable copy
     randomization: Randomization | None = None
     independent_rows: bool = False  # the user vouches for it, even where rows share their candidates
+    clusters: Indices | None = None  # each row's, if the formula names them
     identifiers: tuple[str, ...] = ()  # the factors whose levels seem to be subjects, which a saved file must not name
 
     @property

@@ -1,7 +1,7 @@
 """A kind of model on a sample: the objective that paths, criteria and ordinary fits work with."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -118,9 +118,15 @@ class Likelihood(ABC):
     def hessian_product(self, columns: Floats, eta: Floats, nuisance: Nuisance) -> Floats:
         """M @ columns, where X'MX/n is the solver's (expected) Hessian."""
 
-    @abstractmethod
     def held_out_loss(self, eta: Floats, fit: Fit, training_nobs: int) -> float:
         """The mean loss of predictions from another sample's fit."""
+        return self.deviance(eta, fit.nuisance) / (self.sample.n_rows * self.sample.weight_unit)
+
+    def held_out_losses(self, held_out: Floats, training: "Likelihood", fits: Sequence[Fit]) -> Floats:
+        """That of each fit of the training rows, on the others. `held_out` counts each row's repeats among those."""
+        testing = self.on(self.sample.part(held_out))
+        pairs = zip(testing.sample.etas(fits), fits, strict=True)
+        return np.array([testing.held_out_loss(eta, fit, training.sample.nobs) for eta, fit in pairs])
 
     @property
     def held_out_weights(self) -> Floats:

@@ -67,6 +67,7 @@ class Likelihoods:
     llf: float
     criterion_llf: float  # what criteria use: never restricted, and allowing for overdispersion
     n_nuisance: int  # parameters other than coefficients
+    n_events: float | None = None  # if criteria count these, and not the rows
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The rows that a fit sees."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -47,6 +47,11 @@ class Sample:
     @property
     def n_columns(self) -> int:
         return self.X.shape[1] + self.intercept
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether a column's mean is of no account."""
+        return self.intercept or self.response.absorbs_intercept
 
     @property
     def subjects(self) -> Indices | None:
@@ -161,6 +166,8 @@ class Sample:
         """A fresh one, for one thread's use. Only the first costs a pass."""
         matrix = self.X.matrix(self.rows, self.weights, self.intercept, solver_threads(), self._moments.get("known"))
         self._moments["known"] = matrix.moments
+        if self.response.absorbs_intercept:
+            matrix.centre_columns()
         return matrix
 
     @cached_property
@@ -186,3 +193,12 @@ class Sample:
         if self.covariates is None:
             return eta + coefficients[~stored].sum()
         return eta + self.gather(columns[~stored]) @ coefficients[~stored]
+
+    def etas(self, fits: Sequence[Fit]) -> Iterator[Floats]:
+        """Those of many fits, for which each column is read once."""
+        columns = np.unique(np.concatenate([fit.columns for fit in fits]))
+        X = self.gather(columns)
+        for fit in fits:
+            coefficients = np.zeros(len(columns))
+            coefficients[np.searchsorted(columns, fit.columns)] = fit.coefficients
+            yield X @ coefficients

@@ -135,7 +135,7 @@ class _WithoutMargins(PathStrategy):
         for key, listed in by_margin.items():
             lower, term = np.frombuffer(key, dtype=np.intp), np.array(listed)
             basis = sample.gather(lower)
-            centred = (basis - first * sample.weights @ basis / len(basis)) * root_weights
+            centred = (basis - sample.is_centred * sample.weights @ basis / len(basis)) * root_weights
             sizes = np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
             slopes = np.linalg.lstsq(centred / sizes, sample.gather(term) * root_weights, 1e-9)[0] / sizes[:, None]
             X[:, term - first] -= basis @ slopes

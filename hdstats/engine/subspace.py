@@ -16,14 +16,14 @@ from hdstats.penalties.base import Columns
 _ALIASED = 1e-7  # a normalized column this close to the span of earlier ones adds nothing, as in R
 
 
-def _triangle(A: Floats) -> Floats:
+def triangle(A: Floats) -> Floats:
     """The square R of A = Q R. A is overwritten."""
     rows, k = A.shape
     packed = lapack.dgeqrf(A, lwork=32 * k, overwrite_a=True)[0]
     return np.triu(packed[:k]) if rows >= k else np.vstack([np.triu(packed), np.zeros((k - rows, k))])
 
 
-def _independent(R: Floats) -> Mask:
+def independent(R: Floats) -> Mask:
     """The columns that are not combinations of earlier ones."""
     keep, basis = np.zeros(R.shape[1], dtype=bool), np.empty((len(R), 0))
     for j, column in enumerate(R.T):
@@ -41,21 +41,23 @@ class ColumnPool:
         self.columns, self.intercept = columns, sample.intercept
         stored = sample.gather(columns[columns >= sample.intercept])
         matrix = DenseMatrix(stored, None, sample.weights, sample.intercept, 1)
+        if sample.response.absorbs_intercept:
+            matrix.centre_columns()
         self.centres, self.units = matrix.centres, matrix.units
         self.normalized = matrix.take(np.arange(len(columns)))
         scaled = np.empty((sample.n_rows, len(columns) + 1), order="F")
         scaled[:, :-1], scaled[:, -1] = self.normalized, response
         scaled *= np.sqrt(sample.weights / sample.n_rows)[:, None]
-        self.triangle = _triangle(scaled)
+        self.triangle = triangle(scaled)
 
     def span(self, columns: Indices) -> "Subspace":
         """Both the pool's columns and these are sorted, and include the intercept if there is one."""
         positions = np.searchsorted(self.columns, columns)
-        R = _triangle(self.triangle[:, np.append(positions, -1)])
+        R = triangle(self.triangle[:, np.append(positions, -1)])
         kept = np.abs(np.diag(R)[:-1]) > _ALIASED
         if not kept.all():
-            kept = _independent(R[:, :-1])
-            R = _triangle(R[:, np.append(kept, True)])
+            kept = independent(R[:, :-1])
+            R = triangle(R[:, np.append(kept, True)])
         return Subspace(self, columns, kept, positions[kept], R[:-1, :-1], R[:-1, -1], R[-1, -1] ** 2)
 
 

@@ -11,8 +11,8 @@ from hdstats.engine.likelihood import Likelihood
 from hdstats.engine.records import Estimate, Fit, Method
 from hdstats.engine.variance_derivatives import VarianceDerivatives
 
-# The unbiased sandwich and the jackknife. For independent rows they are HC2 and HC3.
-Sandwiches = Literal["CR2", "CR3"]
+# The plain sandwich, the unbiased one and the jackknife. For independent rows they are HC0, HC2 and HC3.
+Sandwiches = Literal["CR0", "CR2", "CR3"]
 Kind = TypeVar("Kind", bound=Likelihood)
 
 
@@ -24,6 +24,7 @@ class Tests(ABC, Generic[Kind]):
 
     statistic: ClassVar[Literal["wald", "likelihood ratio"]] = "wald"  # that of a test which accounts for selection
     needs_sandwich: ClassVar[bool] = False  # whether even an ordinary fit's own covariance needs one beside it
+    cluster_sandwich: ClassVar[Sandwiches] = "CR2"  # that of an ordinary fit with clusters
     bounds_residuals: ClassVar[bool] = False  # whether scores are a robust loss's, all measured by one pilot scale
 
     @abstractmethod
@@ -36,6 +37,15 @@ class Tests(ABC, Generic[Kind]):
     @abstractmethod
     def working_residuals(self, fit: Fit) -> Floats:
         """A column's gradient is its product with these, in the model's metric."""
+
+    def influences(self, columns: Floats, fit: Fit) -> Floats | None:
+        """Each row's term in the error of these columns' coefficients, where `linearize` only approximates it."""
+        return None
+
+    @property
+    def uses_sandwich_alone(self) -> bool:
+        """Whether an ordinary fit's covariance is the sandwich's, and not the model's."""
+        return self.likelihood.sample.clusters is not None
 
     def working_response(self, columns: Indices) -> Floats:
         """What other columns have to explain, to first order, beside these."""

@@ -9,8 +9,11 @@ from hdstats.formula.syntax import Bar
 from hdstats.formula.terms import Expander, Term, Terms, term_key
 
 
-def check_bars(bars: Sequence[Bar], mixed: bool) -> None:
-    if bars and not mixed:
+def check_bars(bars: Sequence[Bar], mixed: bool | None) -> None:
+    """None allows random effects, without asking for them."""
+    if mixed is None and any(bar.structure for bar in bars):
+        raise ValueError("A residual covariance is for hd.lmm. This model takes random effects, such as (1 | subject).")
+    if bars and mixed is False:
         raise ValueError(
             "The formula has a random effect or a covariance, written with |, which this model does not take. "
             "Use hd.lmm or hd.glmm, or remove the term."

@@ -23,6 +23,7 @@ from hdstats.formula.expressions import Scope, variables_of
 from hdstats.formula.limits import SizeLimit
 from hdstats.formula.residual import read_residual
 from hdstats.formula.slopes import columns_in_slopes, term_variables
+from hdstats.formula.specials import Specials, take_specials
 from hdstats.formula.syntax import parse_formula, parse_fragment
 from hdstats.formula.terms import Expander, Factor, Term, substitute, term_key, term_label
 
@@ -32,14 +33,14 @@ def design_from_formula(
     data: Any,
     *,
     coding: ResponseCoding = NUMERIC,
-    mixed: bool = False,
+    mixed: bool | None = False,
     context: Mapping[str, Any] | None = None,
     **options: Unpack[DataOptions],
 ) -> Design:
     """Check a table and code it as a formula says.
 
-    `coding` reads the response. `mixed` says whether the formula must have bars, or must not. `context` has the
-    variables and functions that it may use beside the data's columns. The models document the other arguments.
+    `coding` reads the response. `mixed` says whether the formula must have bars, must not, or (None) may. `context`
+    has the variables and functions that it may use beside the data's columns. The models document the other arguments.
 
     Examples
     --------
@@ -51,6 +52,7 @@ def design_from_formula(
     missing = options.get("missing", "raise")
     parts = parse_formula(formula)
     check_bars(parts.bars, mixed)
+    specials = take_specials(parts.fixed) if coding.takes_strata else Specials([], [])
     residual, bars = read_residual(parts.bars), [bar for bar in parts.bars if bar.structure is None]
     table = as_table(data)
     with naming_stray_rows(table.frame):
@@ -64,11 +66,15 @@ def design_from_formula(
         offsets = [scope.bind(value) for value in parts.offsets]
         grouped = grouping_factors(bars, Expander([], scope.bind, limit))
         group = list(map(scope.bind, chain(*grouped, [] if residual is None else [residual.subject])))
+        strata, cluster = (tuple(map(scope.bind, each)) for each in specials)
+        group += [*strata, *cluster]
         roles = set(chain(*map(variables_of, [response, *offsets, *group]), _columns_of(arguments, vectors, table)))
         nameless = {name: table.at(table.names.index(name)) for name in headless(table.names)}
         roles.update(name for name, cells in nameless.items() if missing_cells(cells).all())  # a sheet's empty columns
         expander = Expander([name for name in table.names if name not in roles], scope.bind, limit)
         fixed = _code_factors_once(expander.terms(parts.fixed, intercept=True), expander, scope)
+        if coding.kind.absorbs_intercept:  # even after - 1, factors lose a level
+            fixed = [(), *filter(None, fixed)]
         effects = [expander.terms(bar.effects, intercept=True) for bar in bars]
         visits = [] if residual is None else residual.factors
         effects += [[(factor,)] for factor in visits[:1]]
@@ -85,6 +91,8 @@ def design_from_formula(
         reader = Reader(table, kept.positions)
         planner = Planner(scope, reader, factors, {*expander.written, *visits})
         layout = planner.layout(fixed)
+        if coding.kind.absorbs_intercept:
+            fixed, layout = fixed[1:], layout.without_intercept()
         refuse_repeated_names(layout.names)
 
         names, terms = tuple(layout.names), tuple(layout.labels)
@@ -104,6 +112,8 @@ def design_from_formula(
             random=tuple(random if residual is None else [*random, residual.terms(scope, planner)]),
             response_coding=coding,
             missing=missing,
+            strata=strata,
+            cluster=cluster,
         )
         design = encoder.design(reader, vectors, kept, (*notes, *planner.notes()))
         # The design and its encoder share this array.

@@ -41,6 +41,9 @@ class TermColumns:
     labels: list[str] = field(default_factory=list)  # of each column's term
     terms: list[Term] = field(default_factory=list)  # of each column
 
+    def without_intercept(self) -> "TermColumns":
+        return TermColumns(self.recipes[1:], self.names[1:], self.labels[1:], self.terms[1:])
+
     def add_plain(self, terms: list[Any]) -> None:
         """Add terms made of numeric columns alone. Each is its own recipe."""
         labels = [":".join(term) if term else INTERCEPT for term in terms]

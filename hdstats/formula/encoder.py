@@ -37,16 +37,17 @@ class RandomTerms:
     blocks: tuple[tuple[int, ...], ...]
     residual: ResidualTerm | None = None
 
-    def labels(self, table: Table, rows: Indices) -> list[Labels]:
-        variables = []
-        for source in self.group:
-            value = evaluate(source, table, rows)
-            if isinstance(value, Basis):
-                raise ValueError(f"The grouping factor {str(source)!r} must be one column of labels.")
-            declared = isinstance(value, Categorical)
-            name = getattr(source, "factor_of", None) or str(source)
-            variables.append(Labels(name, value.values if declared else value, declared))
-        return variables
+
+def group_labels(group: Sequence[Source], table: Table, rows: Indices) -> list[Labels]:
+    variables = []
+    for source in group:
+        value = evaluate(source, table, rows)
+        if isinstance(value, Basis):
+            raise ValueError(f"The grouping factor {str(source)!r} must be one column of labels.")
+        declared = isinstance(value, Categorical)
+        name = getattr(source, "factor_of", None) or str(source)
+        variables.append(Labels(name, value.values if isinstance(value, Categorical) else value, declared))
+    return variables
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ class FormulaEncoder:
     vector_columns: Mapping[str, str | None] = field(default_factory=dict)
     subjects: tuple[Subjects, ...] = ()
     typical: Mapping[str, Typical] = field(default_factory=dict)  # for marginal means; `save` leaves it out
+    strata: tuple[Source, ...] = ()
+    cluster: tuple[Source, ...] = ()
 
     @property
     def intercept(self) -> bool:
@@ -77,7 +80,7 @@ class FormulaEncoder:
         reader = Reader(table, np.arange(len(table)))
         effects = []
         for bars, subjects in zip(self.random, self.subjects, strict=True) if random else ():
-            codes = _locate_subjects(bars, subjects, table)
+            codes = locate(bars.group, subjects, table, ", or pass population=True to average over the random effects")
             effects.append(NewEffects(_read_new(reader, bars.recipes), codes))
         X = _read_new(reader, [self.recipes[j] for j in columns])
         offset = self._offset(reader, read_again(table, self.vector_columns, extras, OFFSETS))
@@ -92,7 +95,7 @@ class FormulaEncoder:
         narrowed = replace(self, recipes=recipes, names=names, terms=terms, penalty_weights=weights)
         table = as_table(data)
         vectors = read_again(table, self.vector_columns, extras, WEIGHTS + OFFSETS)
-        structure = list(self.offsets)
+        structure = [*self.offsets, *self.strata, *self.cluster]
         for bars in self.random:
             structure += [*recipe_variables(bars.recipes), *bars.group]
         predictors = recipe_variables(narrowed.recipes)
@@ -112,11 +115,13 @@ class FormulaEncoder:
         table, rows = reader.table, reader.rows
         outcomes = evaluate_response(self.response, table, rows)
         response, coding = self.response_coding.read(str(self.response), outcomes)
+        if self.strata:
+            response = coding.stratified(response, group_labels(self.strata, table, rows))
         weights, freq_weights = vectors.take("weights", rows), vectors.take("freq_weights", rows)
         offset = self._offset(reader, vectors)
         found = []
         for bars in self.random:
-            labels, Z = bars.labels(table, rows), np.ascontiguousarray(reader.matrix(bars.recipes))
+            labels, Z = group_labels(bars.group, table, rows), np.ascontiguousarray(reader.matrix(bars.recipes))
             own, levels = random_design(labels, Z, bars.names, bars.blocks)
             found.append((replace(own, residual=bars.residual), levels))
         random, subjects = tuple(each[0] for each in found), tuple(each[1] for each in found)
@@ -146,6 +151,7 @@ class FormulaEncoder:
                 self, response_coding=coding, vector_columns=vectors.columns, subjects=subjects, typical=typical
             ),
             has_missing=has_missing,
+            clusters=Subjects.find(group_labels(self.cluster, table, rows))[1] if self.cluster else None,
             identifiers=tuple(str(each.source) for each in reader.values if labels_subjects(each, len(rows), random)),
         )
 
@@ -187,15 +193,12 @@ def _read_new(reader: Reader, recipes: list[Recipe]) -> Floats:
     return reader.matrix(recipes)
 
 
-def _locate_subjects(bars: RandomTerms, subjects: Subjects, table: Table) -> Indices:
-    absent = [name for source in bars.group for name in variables_of(source) if name not in table]
-    if absent:
-        raise ValueError(
-            f"The new data lack the grouping column {absent[0]!r}. Add it, "
-            "or pass population=True to average over the random effects."
-        )
+def locate(group: Sequence[Source], subjects: Subjects, table: Table, alternative: str = "") -> Indices:
+    """Each new row's level, or UNSEEN, or MISSING."""
+    if absent := [name for source in group for name in variables_of(source) if name not in table]:
+        raise ValueError(f"The new data lack the grouping column {absent[0]!r}. Add it{alternative}.")
     codes = np.full(len(table), MISSING, dtype=np.intp)
-    rows = np.flatnonzero(~is_missing(table, bars.group))
+    rows = np.flatnonzero(~is_missing(table, group))
     if len(rows):
-        codes[rows] = subjects.locate(bars.labels(table, rows))
+        codes[rows] = subjects.locate(group_labels(group, table, rows))
     return codes

@@ -9,6 +9,7 @@ from formulaic.transforms import TRANSFORMS
 from scipy import special
 
 from hdstats.formula import factors, splines
+from hdstats.formula.survival import SURVIVAL_FUNCTIONS
 
 
 def c(*values: Any) -> np.ndarray:
@@ -64,6 +65,7 @@ FUNCTIONS: dict[str, Any] = {
     **FACTOR_MAKERS,
     **FACTOR_READERS,
     **SUMMARIES,
+    **SURVIVAL_FUNCTIONS,
     **{name: getattr(np, name) for name in _AS_IN_NUMPY},
     "acos": np.arccos,
     "asin": np.arcsin,

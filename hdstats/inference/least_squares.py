@@ -26,7 +26,7 @@ class LeastSquaresForm:
         self.problem, self.least_squares = controls.problem, least_squares
         problem, sample, nodewise = controls.problem, controls.problem.sample, controls.nodewise
         y = problem.likelihood.tests.working_response(problem.unpenalized)
-        y = y - sample.intercept * sample.mean(y)
+        y = y - sample.is_centred * sample.mean(y)
         self.y = nodewise.beside(problem.unpenalized, y[:, None])[:, 0] * len(y) ** 0.5
         self.Z, self.p, self.spare = nodewise.standardized, problem.n_penalized, sample.nobs - len(problem.unpenalized)
         self.between = nodewise.subject_level(nodewise.candidates)

@@ -9,13 +9,14 @@ from scipy import sparse
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Estimate, Likelihood, Sandwiches
 
-_POWERS = {"CR2": 0.5, "CR3": 1.0}  # of (I - H)^-1
+_POWERS = {"CR0": 0.0, "CR2": 0.5, "CR3": 1.0}  # of (I - H)^-1
 _SLIGHT = 0.01  # of a typical subject's squared influence
 
 
-def summing(subjects: Indices) -> sparse.csc_array:
-    """The matrix that adds up each subject's rows."""
-    return sparse.csc_array((np.ones(len(subjects)), subjects, np.arange(len(subjects) + 1)))
+def summing(subjects: Indices, count: int | None = None) -> sparse.csc_array:
+    """The matrix that adds up each subject's rows. `count` includes any last subjects that have none."""
+    shape = None if count is None else (count, len(subjects))
+    return sparse.csc_array((np.ones(len(subjects)), subjects, np.arange(len(subjects) + 1)), shape)
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Sandwich:
     residuals: Floats
     subjects: Indices | None
     plain: Floats  # the influence before it is enlarged
+    exact: Floats | None = None  # rows x coefficients: `plain` times the errors, where the model knows better
 
     @classmethod
     def of(
@@ -48,14 +50,20 @@ class Sandwich:
                 U, d, Vt = np.linalg.svd(basis[rows], full_matrices=False)
                 enlarged[rows] = U * (d * _enlargement(1 - d**2, power))[:, None] @ Vt
         to_coefficients = (subspace.to_coefficients @ np.linalg.pinv(R)).T
-        return cls(basis, enlarged @ to_coefficients, residuals, subjects, basis @ to_coefficients)
+        if (exact := likelihood.tests.influences(subspace.basis, fit)) is not None:
+            exact = exact @ subspace.to_coefficients.T
+            exact = exact / np.sqrt(sample.freq_weights)[:, None] if subjects is None else exact
+        return cls(basis, enlarged @ to_coefficients, residuals, subjects, basis @ to_coefficients, exact)
 
     @cached_property
     def _add(self) -> sparse.csc_array:
         return summing(np.arange(len(self.basis)) if self.subjects is None else self.subjects)
 
     def _scores(self, contrasts: Floats) -> Floats:
-        return self._add @ (self.influence @ contrasts.T * self.residuals[:, None])
+        if self.exact is None:
+            return self._add @ (self.influence @ contrasts.T * self.residuals[:, None])
+        enlarged, plain = (self._add @ (each @ contrasts.T) ** 2 for each in (self.influence, self.plain))
+        return self._add @ (self.exact @ contrasts.T) * np.sqrt((enlarged + 1e-300) / (plain + 1e-300))
 
     def covariance(self, contrasts: Floats) -> Floats:
         scores = self._scores(contrasts)

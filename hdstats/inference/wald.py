@@ -70,7 +70,9 @@ class WaldTests:
 
     @cached_property
     def _sandwich(self) -> Sandwich:
-        return Sandwich.of(self.likelihood, self.estimate, self.cov_type or "CR2")
+        tests = self.likelihood.tests
+        own = tests.cluster_sandwich if tests.uses_sandwich_alone else "CR2"
+        return Sandwich.of(self.likelihood, self.estimate, self.cov_type or own)
 
     @cached_property
     def _row_sandwich(self) -> Sandwich:
@@ -100,12 +102,13 @@ class WaldTests:
         covariance, C = np.full((len(contrasts),) * 2, np.nan), contrasts[usable]
         if usable.any():
             known = C @ uncertainty.covariance @ C.T
-            if self.cov_type is not None or (self.likelihood.sample.clusters is not None and self.estimate.pooled):
+            by_sandwich = self.likelihood.tests.uses_sandwich_alone
+            if self.cov_type is not None or (by_sandwich and self.estimate.pooled):
                 growth = np.ones(len(C))
                 if uncertainty.shortfall is not None:  # a sandwich takes the rows' weights as known too
                     growth += np.maximum(np.sum(C @ uncertainty.shortfall * C, axis=1), 0) / (np.diag(known) + 1e-300)
                 known = self._with_sandwich(known, C, separately) * np.sqrt(np.outer(growth, growth))
-            elif self.likelihood.sample.clusters is not None:
+            elif by_sandwich:
                 known = self._sandwich.covariance(C)
             covariance[np.ix_(usable, usable)] = known
         return covariance

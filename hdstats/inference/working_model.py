@@ -30,11 +30,12 @@ class WorkingModel:
             self._clusters = _Exchangeable(sample.clusters, ones, residuals[:, None])
             self.nobs = self._clusters.dimension
             free, residuals = self._clusters.whiten(free), self._clusters.whiten(residuals[:, None])[:, 0]
+        self.nobs = max(self.nobs - max(sample.response.n_absorbed - 1, 0), 2)
         self._basis = scipy.linalg.orth(free, 1e-9) if free.size else free
-        self.df = self.nobs - self._basis.shape[1]
+        self.df = self.nobs - self._basis.shape[1] - sample.response.absorbs_intercept
         support = problem.support(fit)
         fitted = sample.gather(support) @ fit.coefficients[np.searchsorted(fit.columns, support)]
-        y = self._beside(residuals[:, None] + self._whitened(fitted[:, None] - sample.intercept * sample.mean(fitted)))
+        y = self._beside(residuals[:, None] + self._whitened(fitted[:, None] - sample.is_centred * sample.mean(fitted)))
         Z = self.candidates(columns)
         order = np.argsort(-np.abs(y[:, 0] @ Z).round(10), kind="stable")
         others = [] if extra is None else [self._beside(self._whitened(extra))]

@@ -55,7 +55,7 @@ def write_encoder(
         "names": [encoder.names[j] for j in columns],
         "missing": encoder.missing,
         "vectors": dict(encoder.vector_columns),
-        "subjects": list(map(_write_subjects, subjects_of(encoder))) if subjects else None,
+        "subjects": list(map(write_subjects, subjects_of(encoder))) if subjects else None,
     }
     if isinstance(encoder, ArrayEncoder):
         return {"from": "arrays"} | fields | _write_arrays(encoder, columns, privacy, subjects)
@@ -75,18 +75,18 @@ def read_encoder(record: Record, effects: list[Record], functions: Functions) ->
     }
     subjects: tuple[Subjects, ...] = ()
     if record.has("subjects"):
-        subjects = tuple(map(_read_subjects, record.records("subjects", len(effects))))
+        subjects = tuple(map(read_subjects, record.records("subjects", len(effects))))
     if record.choice("from", ("formula", "arrays")) == "arrays":
         return _read_arrays(record, shared, effects, subjects)
     return _read_formula(record, shared, effects, subjects, functions)
 
 
-def _write_subjects(subjects: Subjects) -> Fields:
+def write_subjects(subjects: Subjects) -> Fields:
     levels = [{"values": each} for each in subjects.levels]
     return {"factor": subjects.factor, "variables": levels, "combinations": subjects.combinations}
 
 
-def _read_subjects(record: Record) -> Subjects:
+def read_subjects(record: Record) -> Subjects:
     levels = tuple(_levels(each, "values") for each in record.records("variables"))
     combinations = record.positions("combinations", max(map(len, levels)), None, len(levels))
     if (combinations >= list(map(len, levels))).any():

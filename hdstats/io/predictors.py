@@ -12,6 +12,7 @@ from hdstats.formula.encoder import FormulaEncoder
 from hdstats.io.encoders import plain_encoder, read_encoder, subjects_of, write_encoder
 from hdstats.io.expressions import Functions
 from hdstats.io.imputers import helper_columns, read_imputation, write_imputation
+from hdstats.io.outcomes import read_outcome, write_outcome
 from hdstats.io.record import Fields, Record
 from hdstats.io.subjects import Privacy
 from hdstats.results.predictor import UNKNOWN, FactorEffects, Predictor
@@ -37,7 +38,8 @@ def write_predictor(predictor: Predictor, privacy: Privacy) -> Fields:
         kept = privacy.admits("response quantiles", predictor.quantiles[0].size > 0)
         ranks = dict(zip(("ranks", "responses"), predictor.quantiles if kept else (None, None), strict=True))
     is_mixture = predictor.coefficients.ndim == 2
-    return {
+    outcome = {} if predictor.outcome is None else {"outcome": write_outcome(predictor.outcome, privacy)}
+    return outcome | {
         "family": {"name": family.name, "link": family.link, "alpha": family.alpha},
         "design": write_encoder(encoder, columns, privacy, subjects=subjects, slopes=slopes, response=is_mixture),
         "used": np.searchsorted(columns, used).tolist(),
@@ -92,4 +94,5 @@ def read_predictor(record: Record, functions: Functions, components: int | None 
             quantiles = ranks, each.floats("responses", len(ranks))
     shape = (len(used),) if components is None else (components, len(used))
     encoder = read_imputation(record.record("imputation"), plain) if record.has("imputation") else plain
-    return Predictor(encoder, used, record.floats("coefficients", *shape), family, tuple(effects), quantiles)
+    outcome = None if family.has_mean else read_outcome(record.record("outcome"), family, functions)
+    return Predictor(encoder, used, record.floats("coefficients", *shape), family, tuple(effects), quantiles, outcome)

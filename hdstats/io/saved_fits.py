@@ -22,7 +22,8 @@ from hdstats.mixtures.profile import Profile
 from hdstats.results.coefficient_table import Tabulated
 from hdstats.results.labels import Labels
 from hdstats.results.ordinary import CoefficientTests, ModelNames, interval_labels
-from hdstats.results.predictor import Predictor
+from hdstats.results.predictor import Predictions, Predictor
+from hdstats.results.survival import SurvivalCurves, SurvivalRows, survival_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +88,7 @@ class _SavedFit(Saved):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SavedResult(_SavedFit, Tabulated):
+class SavedResult(_SavedFit, Tabulated, SurvivalCurves):
     """A saved regression. It also has `lam`, `nobs`, `converged`, `selected`, `family`, `llf` and the criteria."""
 
     _params: pd.Series
@@ -131,7 +132,9 @@ class SavedResult(_SavedFit, Tabulated):
         }
 
     @serial_blas()
-    def predict(self, data: Any = None, *, population: bool = False, linear: bool = False, **extras: Any) -> pd.Series:
+    def predict(
+        self, data: Any = None, *, population: bool = False, linear: bool = False, **extras: Any
+    ) -> Predictions:
         """Predict new rows, as `hdstats.results.Result.predict` does. Without subjects, each is a new subject's."""
         if data is None:
             raise needs_data_error("predict() without new rows")
@@ -140,6 +143,13 @@ class SavedResult(_SavedFit, Tabulated):
                 "Except with linear=True, a fit on ranks predicts through the value of every training response"
             )
         return self._predictor.predict(data, population, linear, extras)
+
+    def _survival_rows(self, data: Any, population: bool, extras: dict[str, Any]) -> SurvivalRows:
+        if "baseline hazard" in self.withheld:
+            raise withheld_error("Survival curves step at the time of every training patient's event")
+        if data is None:
+            raise needs_data_error("predict_survival() without new rows")
+        return survival_rows(self._predictor, data, population, extras)
 
     def summary_frame(self) -> pd.DataFrame:
         """The summary's table of estimates, unrounded."""

@@ -3,14 +3,17 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.blocking import MOST_DENSE_CELLS
 from hdstats.covariance.conditional import ConditionalErrors
 from hdstats.covariance.grouping import COVARIANCES, Grouping
+from hdstats.covariance.levels import levels_behind
 from hdstats.covariance.posterior import Posterior
 from hdstats.covariance.random_effects import RandomEffects
 from hdstats.design import Design, quote
-from hdstats.engine import Kind, Likelihood, Nuisance, Subspace
+from hdstats.engine import Estimate, Kind, Likelihood, Nuisance, Subspace
 from hdstats.likelihoods.specification import Specification
 
 
@@ -124,3 +127,16 @@ def refuse_spanned_effects(likelihood: Likelihood, design: Design, columns: Indi
             f"The {len(columns)} coefficients can fit each of the {len(random.levels)} subjects of {random.factor!r} "
             f"exactly, which leaves nothing to estimate the variance between subjects from. {remedy}"
         )
+
+
+def corrected_likelihood_ratio(likelihood: WithEffects, null: Estimate, full: Estimate) -> float:
+    """Twice its log. The variances are estimated in both fits: held at the larger's, they would make it Wald's.
+
+    Maximum likelihood understates a variance by the share of its m levels that k columns take up. Bartlett's factor
+    (m - k - 1/2) / m corrects a linear model's ratio for that.
+    """
+    sample, columns = likelihood.sample, full.fit.columns
+    m, k = levels_behind(likelihood.effects, sample, columns)[:, ~np.isin(columns, null.fit.columns)]
+    m, k = np.where(m <= sample.nobs, [m, k], [[sample.nobs], [len(columns)]])  # or else the rows
+    gain = max(full.likelihoods.llf - null.likelihoods.llf, 0)
+    return 2 * gain * float(np.min(np.maximum(m - k - 0.5, 0) / m, initial=1))

@@ -13,6 +13,7 @@ from hdstats.design import NUMERIC, Design, Groups, ResponseCoding
 from hdstats.design.row_labels import read_clusters
 from hdstats.engine import Fit, Kind, Likelihood, Method, Problem, Sample
 from hdstats.families import GAUSSIAN, Family
+from hdstats.likelihoods.outcome import Outcome
 from hdstats.missing.encoder import impute, wants_imputation
 from hdstats.storage import Dense, Storage
 
@@ -49,6 +50,10 @@ class Specification(ABC, Generic[Kind]):
     @abstractmethod
     def describe(self, likelihood: Kind, fit: Fit, scale: float) -> Description: ...
 
+    def outcome(self, likelihood: Kind, fit: Fit) -> Outcome | None:
+        """What predicts from the linear predictor, where the family's link does not."""
+        return None
+
     def method(self, likelihood: Kind) -> Method:
         """That of ordinary fits and refits."""
         return likelihood.best_method
@@ -62,6 +67,8 @@ class Specification(ABC, Generic[Kind]):
 
     def check_intervals(self, observation: bool) -> None:
         """Refuse if there is no valid interval for a new observation, or else for its fitted value."""
+        if not self.family.has_mean:
+            raise ValueError(f"predict_interval is for a mean response, which hd.{self.family.name} does not model.")
 
     def with_pilot(self, problem: Problem, from_all_columns: bool = False) -> Problem:
         """With any parameter that a path holds fixed set by a pilot fit."""
@@ -89,7 +96,7 @@ class Specification(ABC, Generic[Kind]):
             covariance=self.covariance(design),
             missing=missing,
         )
-        return BoundModel(self, design, self.likelihood(sample, design))
+        return BoundModel(self, design, self.likelihood(sample, design).clustered("cluster()", design.clusters))
 
 
 @dataclass(frozen=True)

@@ -50,4 +50,6 @@ def generalized_mixed(
 
 
 def _family(family: Any, link: str | None) -> Family:
-    return as_family(family) if link is None else replace(as_family(family), link=link)
+    if not (found := as_family(family)).has_mean:
+        raise ValueError(f"{found.name!r} is no family of a generalized linear model. Use hd.{found.name}.")
+    return found if link is None else replace(found, link=link)

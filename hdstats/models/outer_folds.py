@@ -10,12 +10,14 @@ from hdstats._typing import Floats, Indices
 from hdstats.design import NewRows
 from hdstats.design.row_labels import row_codes
 from hdstats.engine import Sample
-from hdstats.likelihoods.robust.ranks import Ranks
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import listing
 from hdstats.results import AveragedResult, OrdinaryResult, PenalizedResult, Result
-from hdstats.results.accuracy import HeldOut
-from hdstats.results.predictor import FactorEffects, Predictor
+from hdstats.results.accuracy import HeldOutMeans
+from hdstats.results.held_out import HeldOut
+from hdstats.results.held_out_classes import HeldOutClasses
+from hdstats.results.held_out_survival import HeldOutSurvival
+from hdstats.results.predictor import Predictions
 from hdstats.results.validation import Validation, validation
 from hdstats.tuning import CrossValidation, Rule
 
@@ -31,7 +33,7 @@ def cross_validated(
         sample.check_whole_subjects("groups", outer.groups)
     units = bound.likelihood.clustered("groups", outer.groups).sample
     n_folds, folds = outer.assign(units, seed, design.index)
-    pieces, sizes, failures = [], [], 0
+    pieces, predictions, sizes, failures = [], [], [], 0
     for fold in range(n_folds):
         counts = folds(fold)
         rows, kept = np.flatnonzero(counts), sample.freq_weights - counts
@@ -41,24 +43,27 @@ def cross_validated(
             baseline = _unpenalized_fit(training)
         except ValueError as error:
             raise ValueError(f"The analysis failed without fold {fold + 1} of {n_folds}. {error}") from error
-        predicted, simple = (_new_subject_means(each, training, bound, rows) for each in (result, baseline))
-        piece = {"row": rows, "count": counts[rows], "predicted": predicted, "baseline": simple, "fold": fold}
-        pieces.append(pd.DataFrame(piece))
+        predictions.append([_of_new_subjects(each, training, bound, rows) for each in (result, baseline)])
+        pieces.append(pd.DataFrame({"row": rows, "count": counts[rows], "fold": fold}))
         sizes.append(len(result.selected))
         failures += not (result.converged and baseline.converged)
-    table = pd.concat(pieces).sort_values("row", kind="stable")
+    table = pd.concat(pieces, ignore_index=True).sort_values("row", kind="stable")
     rows, counts, labels = (table[column].to_numpy() for column in ("row", "count", "fold"))
     subjects = None if units.units is None else units.units[rows]
     family, offset = bound.specification.family, None if design.offset is None else design.offset[rows]
-    held_out = HeldOut(family, design.y[rows], sample.precision[rows], counts, labels, subjects, alpha, offset)
-    table = table.assign(observed=held_out.y, weight=held_out.weights).set_axis(design.index[rows])
+    predicted, simple = (pd.concat(each).iloc[table.index] for each in zip(*predictions, strict=True))
+    described = family, design.response.take(rows), sample.precision[rows], counts, labels, subjects, alpha, offset
+    if isinstance(predicted, pd.DataFrame):
+        held_out: HeldOut = HeldOutClasses(*described, classes=predicted.columns)
+    else:
+        held_out = (HeldOutMeans if family.has_mean else HeldOutSurvival)(*described)
     facts = [("Response", design.response.label), ("Analysis", _describe(result)), ("Rows used", str(sample.nobs))]
     facts += [(f"Rows dropped ({reason})", str(count)) for reason, count in design.dropped.items()]
     facts += [("Independent units", str(held_out.n_subjects)), ("Outer folds", str(n_folds))]
     if not isinstance(result, OrdinaryResult):
         facts.append(("Columns in use", f"{np.median(sizes):g} ({min(sizes)} to {max(sizes)})"))
-    predictions = table[["observed", "predicted", "baseline", "fold", "weight"]]
-    return validation(held_out, predictions, design.response.label, facts, _notes(bound, failures))
+    notes = _notes(bound, failures)
+    return validation(held_out, predicted.to_numpy(), simple.to_numpy(), design.index[rows], facts, notes)
 
 
 def _describe(result: Result) -> str:
@@ -96,6 +101,7 @@ def _on_part(bound: BoundModel, freq_weights: Floats) -> BoundModel:
         offset=None if design.offset is None else sample.offset,
         random=tuple(random),
         index=design.index[rows],
+        clusters=None if design.clusters is None else sample.clusters,
     )
     bound.specification.family.check_response(design.response.name, design.y)
     return replace(bound, design=design, likelihood=bound.specification.likelihood(sample, design))
@@ -118,21 +124,14 @@ def _unpenalized_fit(bound: BoundModel) -> OrdinaryResult:
     return OrdinaryResult(bound, estimate.fit, estimate, True).warn_if_failed()
 
 
-def _new_subject_means(result: Result, training: BoundModel, whole: BoundModel, rows: Indices) -> Floats:
-    """For these rows of the whole model, whose gaps are filled as the training rows taught."""
-    design, likelihood = whole.design, training.likelihood
-    dense = result.params.reindex(design.names, fill_value=0.0).to_numpy()
-    columns = np.flatnonzero(dense)
-    effects = tuple(
-        FactorEffects(each.factor, each.names, result.cov_re[each.factor].to_numpy(), None, columns[:0])
-        for each in design.random
-        if each.residual is None
-    )
-    quantiles = (likelihood.levels, likelihood.values) if isinstance(likelihood, Ranks) else None
-    predictor = Predictor(design.encoder, columns, dense[columns], result.family, effects, quantiles)
+def _of_new_subjects(result: Result, training: BoundModel, whole: BoundModel, rows: Indices) -> Predictions:
+    """For these rows of the whole model, whose gaps are filled as the training rows taught. Hazards stay logarithms."""
+    design, predictor = whole.design, result.predictor
+    dense = np.zeros(len(design.names))
+    dense[predictor.columns] = predictor.coefficients
     new = NewRows(design.index[rows], np.empty((len(rows), 0)), None if design.offset is None else design.offset[rows])
-    eta = _linear_predictor(likelihood.sample, rows, dense)
-    return predictor.finish(new, eta, False, lambda: [each.Z[rows] for each in design.random]).to_numpy()
+    eta, linear = _linear_predictor(training.likelihood.sample, rows, dense), predictor.family.name == "cox"
+    return predictor.finish(new, eta, linear, lambda: [each.Z[rows] for each in design.random])
 
 
 def _linear_predictor(sample: Sample, rows: Indices, coefficients: Floats) -> Floats:

@@ -1,52 +1,31 @@
-"""Scores of out-of-fold predictions, with intervals that count whole subjects.
-
-Each score comes with every row's influence on it: to first order, its error is the sum of those.
-"""
+"""Scores of out-of-fold predictions of a mean."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from hdstats._typing import Floats, Indices
 from hdstats.families import Family
+from hdstats.results.held_out import HeldOut, Score
 
-# Two subjects in different folds each help to predict the other. Where the fits are mostly noise, such pairs make up
-# a score's whole error and each occurs twice, which doubles the variance that independent subjects would give.
-_VARIANCE_FACTOR = 2.0
 _EDGE = 1e-10  # predicted means are kept so far inside their range
 
 
-class Score(NamedTuple):
-    estimate: float
-    influence: Floats
-    lower: float
-    upper: float
-    sign: float  # 1 if higher is better, -1 if lower is, and NaN if neither
-
-
 @dataclass(frozen=True)
-class HeldOut:
-    """The rows of all folds. One with frequency weights is listed for each fold that holds some of its repeats."""
+class HeldOutMeans(HeldOut):
+    def columns(self, means: Floats, baseline: Floats) -> dict[str, Any]:
+        return {"observed": self.y, "predicted": means, "baseline": baseline}
 
-    family: Family
-    y: Floats
-    precision: Floats
-    counts: Floats
-    folds: Indices
-    subjects: Indices | None
-    alpha: float  # intervals have the level 1 - alpha
-    offset: Floats | None = None
-
-    @cached_property
-    def weights(self) -> Floats:
-        return self.precision * self.counts
-
-    @cached_property
-    def n_subjects(self) -> int:
-        return round(self.counts.sum()) if self.subjects is None else int(self.subjects.max()) + 1
+    def notes(self, scores: dict[str, Score]) -> list[str]:
+        if "AUC" not in scores:
+            return []
+        notes = ["The AUC compares cases with controls of the same fold."]
+        if np.isnan(scores["AUC"].estimate):
+            notes.append("No fold holds both classes, so there is no AUC. Use fewer folds.")
+        return notes
 
     @cached_property
     def scoring_family(self) -> Family:
@@ -65,37 +44,6 @@ class HeldOut:
             squares = (self.y - means) ** 2
             scores = {"deviance explained": self._explained(means), "RMSE": self._mean_loss(squares, power=0.5)}
         return scores | {"calibration slope": self._calibration_slope(means)}
-
-    def gain(self, score: Score, baseline: Score) -> tuple[float, float, float]:
-        """With its limits. It is positive where the score is better than the baseline."""
-        gain = score.sign * (score.estimate - baseline.estimate)
-        margin = self._margin(score.influence - baseline.influence)
-        if not (score.influence.any() or baseline.influence.any()):  # a perfect AUC has only its own interval
-            lower, upper = sorted(score.sign * (limit - baseline.estimate) for limit in (score.lower, score.upper))
-            return gain, lower, upper
-        return gain, gain - margin, gain + margin
-
-    def _margin(self, influence: Floats) -> float:
-        """Half the width of an interval."""
-        squares = influence**2 / self.counts if self.subjects is None else np.bincount(self.subjects, influence) ** 2
-        return self._quantile * float(np.sqrt(squares.sum() * self.n_subjects / (self.n_subjects - 1)))
-
-    @cached_property
-    def _quantile(self) -> float:
-        return float(special.stdtrit(self.n_subjects - 1, 1 - self.alpha / 2)) * _VARIANCE_FACTOR**0.5
-
-    def _undefined(self, sign: float) -> Score:
-        return Score(np.nan, np.full(len(self.y), np.nan), np.nan, np.nan, sign)
-
-    def _log_mean(self, losses: Floats) -> tuple[float, Floats]:
-        """The mean, and the influence on its logarithm, which is less skewed."""
-        mean = float(np.average(losses, weights=self.weights))
-        return mean, self.weights * (losses - mean) / (self.weights.sum() * (mean or 1))
-
-    def _mean_loss(self, losses: Floats, power: float = 1, most: float = np.inf) -> Score:
-        mean, relative = self._log_mean(losses)
-        value, factor = mean**power, np.exp(self._margin(power * relative))
-        return Score(value, value * power * relative, value / factor, min(value * factor, most), -1)
 
     def _predictors(self, means: Floats) -> Floats:
         """On the scoring family's link."""
@@ -140,13 +88,9 @@ class HeldOut:
             return self._undefined(1)
         auc = min(float(concordant.sum() / pairs.sum()), 1.0)
         influence = (concordant - auc * pairs) / (pairs.sum() / 2)
-        # Wilson's interval at the sample size that gives this variance. Where every pair is in order there is no
-        # variance, and the size is that of the rarer class, which gives the most that an AUC can have.
-        margin, units = self._margin(influence), self.subjects
+        units = self.subjects
         sizes = [self.counts @ (y > 0) if units is None else len(set(units[y > 0])) for y in (self.y, 1 - self.y)]
-        k = margin**2 / (auc * (1 - auc)) if 1e-12 < auc < 1 - 1e-12 else self._quantile**2 / 2 / min(sizes)
-        centre, half = (auc + k / 2) / (1 + k), float(np.sqrt(k * auc * (1 - auc) + k**2 / 4) / (1 + k))
-        return Score(auc, influence, max(float(centre - half), 0.0), min(float(centre + half), 1.0), 1)
+        return self._proportion(auc, influence, min(map(float, sizes)))
 
     def roc(self, means: Floats, false_positive_rates: Floats) -> Floats:
         """The folds' sensitivities, averaged with the weights that make the area under them the AUC."""

@@ -19,7 +19,9 @@ from hdstats.results.comparison import Scores
 from hdstats.results.fitted import FittedModel, describe_effects, describe_failure
 from hdstats.results.labels import Labels
 from hdstats.results.outliers import OutlierReport, outlier_report
+from hdstats.results.predictor import Predictions, Predictor
 from hdstats.results.protocol import LikelihoodResult
+from hdstats.results.survival import SurvivalCurves, SurvivalRows, martingale_residuals, survival_rows
 from hdstats.tuning import CriterionInputs, LikelihoodCriterion
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(LikelihoodResult):
+class Result(LikelihoodResult, SurvivalCurves):
     """A fitted model. Coefficients are in the data's own units, on the link scale in a GLM."""
 
     _bound: BoundModel
@@ -66,6 +68,20 @@ class Result(LikelihoodResult):
         return float(self._fit.nuisance.alpha)
 
     @property
+    def predictor(self) -> Predictor:
+        """All that predictions need, without the data. It is what `save` writes, and what `validate` applies."""
+        return self._fitted.predictor
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less the fitted values; in a Cox model, the events less their expected numbers."""
+        if self.family.name == "cox":
+            return martingale_residuals(self._fitted)
+        if not self.family.has_mean:
+            raise AttributeError("Classes have no residuals. predict() gives their probabilities.")
+        return super().resid
+
+    @property
     def cov_re(self) -> dict[str, pd.DataFrame]:
         """The covariance matrix of the random effects, by grouping factor."""
         return self._fitted.predictor.cov_re
@@ -90,8 +106,10 @@ class Result(LikelihoodResult):
         }
 
     @serial_blas()
-    def predict(self, data: Any = None, *, population: bool = False, linear: bool = False, **extras: Any) -> pd.Series:
-        """Predict the mean response.
+    def predict(
+        self, data: Any = None, *, population: bool = False, linear: bool = False, **extras: Any
+    ) -> Predictions:
+        """Predict the mean response; or a Cox model's relative hazard, or a table of the classes' probabilities.
 
         Parameters
         ----------
@@ -142,6 +160,10 @@ class Result(LikelihoodResult):
         """
         from hdstats.results.means import ResultTests, marginal_means  # which builds on ordinary results
 
+        if not self.family.has_mean:
+            raise ValueError(
+                f"hd.{self.family.name} models no mean response. Compare groups by contrast() or ratios()."
+            )
         if not hasattr(self, "cov_params"):
             raise TypeError(
                 "Marginal means need standard errors, which a penalized fit does not have. Use "
@@ -177,6 +199,7 @@ class Result(LikelihoodResult):
         """Draw standardized residuals, and return the matplotlib axes.
 
         `kind` is "fitted", for a plot against the fitted values with binned means, or "qq", against normal quantiles.
+        A Cox model's martingale residuals are drawn against its linear predictor.
         """
         return figures.residuals(self._fitted, self.scale, kind, ax)
 
@@ -209,6 +232,9 @@ class Result(LikelihoodResult):
         figures |= self._criteria | {"converged": self.converged}
         y, basis, n_units = self._bound.design.y, self._bound.likelihood.criterion_basis, self._criterion_inputs.n_units
         return Scores(self._label, figures, self.params, y, self.nobs, self.family.has_scale, basis, n_units)
+
+    def _survival_rows(self, data: Any, population: bool, extras: dict[str, Any]) -> SurvivalRows:
+        return survival_rows(self._fitted.predictor, data, population, extras, self._fitted)
 
     def _criterion(self, criterion: LikelihoodCriterion) -> float:
         return criterion.value(self._criterion_inputs, self.nobs)

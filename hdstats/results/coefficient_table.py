@@ -17,7 +17,7 @@ from hdstats.report.paper import interval_header
 from hdstats.results.labels import Labels, is_treatment_coded, reference_level, source_of
 from hdstats.results.predictor import Predictor
 
-_RATIOS = {"binomial": "risk", "poisson": "rate", "negative_binomial": "rate"}
+_RATIOS = {"binomial": "risk", "poisson": "rate", "negative_binomial": "rate", "cox": "hazard"}
 _SELECTED = "†"
 
 

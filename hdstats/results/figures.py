@@ -15,6 +15,7 @@ from hdstats.report import Axes, data_plots, estimate_plots, literal
 from hdstats.report.layout import Line
 from hdstats.results.coefficient_table import model_labels, wanted_rows
 from hdstats.results.fitted import FittedModel
+from hdstats.results.survival import martingale_residuals
 
 
 def forest_rows(model: FittedModel, wanted: Any) -> list[int]:
@@ -35,6 +36,11 @@ def forest_lines(model: FittedModel, names: Iterable[str], labels: Mapping[Any, 
 def residuals(model: FittedModel, scale: float, kind: str, ax: Axes | None) -> Axes:
     if kind not in ("fitted", "qq"):
         raise ValueError(f"kind must be 'fitted' or 'qq', not {kind!r}.")
+    if model.family.name == "cox" and kind == "fitted":
+        eta = model.predict(None, False, True, {}).to_numpy()
+        return data_plots.residuals(eta, martingale_residuals(model).to_numpy(), "martingale residual", ax)
+    if not model.family.has_mean:
+        raise ValueError(f"hd.{model.family.name} has no residuals for kind={kind!r}.")
     fitted = model.predict(None, False, False, {}).to_numpy()
     family, sample, values = model.family, model.sample, model.design.y - fitted
     label = "standardized residual"

@@ -6,7 +6,6 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from hdstats._checks import refuse_extras
 from hdstats._parallel import serial_blas
@@ -20,7 +19,7 @@ from hdstats.likelihoods.mixed import WithSubjects
 from hdstats.likelihoods.robust.ranks import Ranks
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Table, listing, random_effects_table
-from hdstats.results.predictor import ONES, UNKNOWN, FactorEffects, Predictor
+from hdstats.results.predictor import ONES, UNKNOWN, FactorEffects, Predictions, Predictor
 from hdstats.results.residual import residual_covariances, residual_tables
 
 
@@ -63,7 +62,8 @@ class FittedModel:
         quantiles = (likelihood.levels, likelihood.values) if isinstance(likelihood, Ranks) else None
         effects = self._effects() if self.design.random else ()
         columns, coefficients = self.fit.columns[used], self.fit.coefficients[used]
-        return Predictor(self.design.encoder, columns, coefficients, self.family, effects, quantiles)
+        outcome = self.bound.specification.outcome(likelihood, self.fit)
+        return Predictor(self.design.encoder, columns, coefficients, self.family, effects, quantiles, outcome)
 
     def _effects(self) -> tuple[FactorEffects, ...]:
         covariances, values = self.mixed.relative_covariances(self.fit.nuisance), self.posterior().effects()
@@ -87,14 +87,17 @@ class FittedModel:
     def effect_columns(self, data: Any, extras: dict[str, Any]) -> list[Floats]:
         return [each.Z for each in self.design.random] if data is None else self.predictor.effect_columns(data, extras)
 
-    def predict(self, data: Any, population: bool, linear: bool, extras: dict[str, Any]) -> pd.Series:
+    def own_rows(self, population: bool) -> NewRows:
+        """The training rows, without their fixed columns."""
+        design = self.design
+        random = () if population else tuple(NewEffects(each.Z, each.codes) for each in design.random)
+        return NewRows(design.index, np.empty((len(design.y), 0)), design.offset, random)
+
+    def predict(self, data: Any, population: bool, linear: bool, extras: dict[str, Any]) -> Predictions:
         if data is not None:
             return self.predictor.predict(data, population, linear, extras)
         refuse_extras(extras)
-        design = self.design
-        random = () if population else tuple(NewEffects(each.Z, each.codes) for each in design.random)
-        rows = NewRows(design.index, np.empty((len(design.y), 0)), design.offset, random)
-        return self.predictor.finish(rows, self.eta, linear, lambda: self.effect_columns(None, {}))
+        return self.predictor.finish(self.own_rows(population), self.eta, linear, lambda: self.effect_columns(None, {}))
 
 
 def describe_effects(fitted: FittedModel) -> tuple[list[tuple[str, str]], list[Table], list[str]]:

@@ -27,6 +27,7 @@ from hdstats.results.contrasts import read_contrasts
 from hdstats.results.intervals import predict_interval
 from hdstats.results.labels import Labels
 from hdstats.results.likelihood_ratio import Maximized
+from hdstats.results.survival import proportional_hazards_table, survival_intervals
 from hdstats.results.terms import TermHypotheses
 from hdstats.results.variances import variance_limits, variance_shares
 from hdstats.tuning import CriterionInputs
@@ -109,7 +110,7 @@ class CoefficientTests(ABC):
         return pd.DataFrame(np.column_stack(limits), self.params.index)
 
     def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Odds ratios under the logit link, and rate, risk or mean ratios under the log, with `conf_int`."""
+        """Odds ratios under the logit link, and hazard, rate, risk or mean ratios under the log, with `conf_int`."""
         name, limits = ratio_name(self.family), self.conf_int(alpha)
         with np.errstate(over="ignore"):
             ratios = np.exp(pd.concat([self.params, limits], axis=1).to_numpy())
@@ -182,6 +183,27 @@ class OrdinaryResult(Result, CoefficientTests):
         alpha = check_number("alpha", alpha, above=0, below=1)
         rows = variance_limits(self._fitted, self._estimate, alpha)
         return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", *interval_labels(alpha)])
+
+    @serial_blas()
+    def test_proportional_hazards(self, transform: str = "km") -> pd.DataFrame:
+        """A Cox model's score test that each term's hazard ratio stays the same over time, and a global one.
+
+        Parameters
+        ----------
+        transform : {"km", "rank", "identity", "log"}
+            The alternative is a log hazard ratio that is linear in this function of time. "km" is the Kaplan-Meier
+            estimate of the share with an event. All are as in R's ``cox.zph``.
+        """
+        return proportional_hazards_table(self._fitted, self._estimate, transform)
+
+    @serial_blas()
+    def survival_intervals(self, data: Any, times: Any, alpha: float = 0.05, **extras: Any) -> pd.DataFrame:
+        """`predict_survival` with pointwise intervals at level 1 - alpha, made on the scale of log(-log survival).
+
+        There is a line for each row and time, with the columns "survival", "std err", "lower" and "upper".
+        """
+        alpha = check_number("alpha", alpha, above=0, below=1)
+        return survival_intervals(self._fitted, self._prediction_tests, data, times, alpha, extras)
 
     def maximized(self) -> Maximized:
         """What `hdstats.lrt` needs."""
@@ -329,7 +351,7 @@ class OrdinaryResult(Result, CoefficientTests):
     def _doubts(self) -> list[str]:
         """A note if the residuals contradict the covariance that the standard errors rest on."""
         likelihood, design = self._bound.likelihood, self._bound.design
-        trusts_model = likelihood.sample.clusters is None and self._tested.cov_type is None
+        trusts_model = not likelihood.tests.uses_sandwich_alone and self._tested.cov_type is None
         if not (trusts_model and self.converged and likelihood.tests.cov_type("CR2")):
             return []
         if not (names := self._names(self._fit.columns[self._tested.contradicted(0.01)])):
@@ -380,7 +402,8 @@ class OrdinaryResult(Result, CoefficientTests):
     def _fit_notes(self) -> list[str]:
         notes, clusters = [], self._bound.likelihood.sample.clusters
         if clusters is not None:
-            notes.append(f"Standard errors are robust to dependence within {clusters.max() + 1} clusters (CR2).")
+            kind = self._bound.likelihood.tests.cluster_sandwich
+            notes.append(f"Standard errors are robust to dependence within {clusters.max() + 1} clusters ({kind}).")
         if self._fit.firth:
             notes.append(FIRTH_NOTE)
         if aliased := self._names(self._fit.columns[self._estimate.aliased]):

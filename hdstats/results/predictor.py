@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,13 @@ from hdstats.design import MISSING, UNSEEN, Encoder, NewRows
 from hdstats.families import Family
 from hdstats.formula.encoder import FormulaEncoder
 from hdstats.likelihoods.glmm.population import marginal_means
+from hdstats.likelihoods.outcome import Outcome
 from hdstats.missing.encoder import plain
 
 ONES, UNKNOWN = -1, -2
+
+Predictions: TypeAlias = pd.Series | pd.DataFrame  # a table has a column for each class
+EffectColumns = Callable[[], list[Floats]]  # gives each factor's Z, which is read only if it is needed
 
 
 @dataclass(frozen=True)
@@ -46,27 +50,41 @@ class Predictor:
     family: Family
     effects: tuple[FactorEffects, ...] = ()
     quantiles: tuple[Floats, Floats] | None = None  # in a fit on ranks: the ranks, and the responses that have them
+    outcome: Outcome | None = None
 
-    def predict(self, data: Any, population: bool, linear: bool, extras: dict[str, Any]) -> pd.Series:
-        by_subject = not population and any(each.values is not None for each in self.effects)
-        rows = self.encoder.new_rows(data, self.columns, random=by_subject, **extras)
+    def predict(self, data: Any, population: bool, linear: bool, extras: dict[str, Any]) -> Predictions:
+        rows = self.new_rows(data, population, extras)
         return self.finish(rows, rows.X @ self.coefficients, linear, lambda: self.effect_columns(data, extras))
 
-    def finish(self, rows: NewRows, eta: Floats, linear: bool, effect_columns: Callable[[], list[Floats]]) -> pd.Series:
+    def new_rows(self, data: Any, population: bool, extras: dict[str, Any]) -> NewRows:
+        by_subject = not population and any(each.values is not None for each in self.effects)
+        return self.encoder.new_rows(data, self.columns, random=by_subject, **extras)
+
+    def finish(self, rows: NewRows, eta: Floats, linear: bool, effect_columns: EffectColumns) -> Predictions:
         """Predictions from the fixed part of the linear predictor. Rows without `random` get the population's."""
         if self.quantiles is not None and not linear:
             eta = np.where(np.isnan(eta), np.nan, np.interp(eta, *self.quantiles))
+        eta, variances = self.whole(rows, eta, None if linear or self.family.is_linear else effect_columns)
+        if self.outcome is not None:
+            return (
+                self.outcome.linear(eta, rows.index) if linear else self.outcome.predictions(eta, variances, rows.index)
+            )
+        means = eta if linear else self.family.mean(eta)
+        if (averaged := variances != 0).any():
+            means[averaged] = marginal_means(self.family, eta[averaged], variances[averaged])
+        return pd.Series(means, index=rows.index)
+
+    def whole(self, rows: NewRows, eta: Floats, effect_columns: EffectColumns | None) -> tuple[Floats, Floats]:
+        """With the offset and the known random effects; and, given their columns, the variance of the others."""
         eta = eta + (0 if rows.offset is None else rows.offset)
         unseen = np.ones((len(self.effects), len(eta)), dtype=bool)
         for position, ((Z, codes), effects) in enumerate(zip(rows.random, self.effects, strict=False)):
             known, unseen[position] = codes >= 0, codes == UNSEEN
             eta[known] += effects.of(Z[known], codes[known])
             eta[codes == MISSING] = np.nan
-        means = eta if linear else self.family.mean(eta)
-        if not (linear or self.family.is_linear) and (averaged := unseen.any(axis=0)).any():
-            variances = np.sum(self.effect_variances(effect_columns()), axis=0, where=unseen)
-            means[averaged] = marginal_means(self.family, eta[averaged], variances[averaged])
-        return pd.Series(means, index=rows.index)
+        if effect_columns is None or not unseen.any():
+            return eta, np.zeros(len(eta))
+        return eta, np.sum(self.effect_variances(effect_columns()), axis=0, where=unseen)
 
     def effect_variances(self, columns: list[Floats]) -> Floats:
         """What each factor's random effects add to the variance of each row's linear predictor."""

@@ -15,6 +15,7 @@ from hdstats.penalties import Penalty
 from hdstats.report import Axes, Savable, Summary, number, path_plots
 from hdstats.results.coefficient_table import Tabulated
 from hdstats.results.labels import Labels
+from hdstats.results.predictor import Predictions
 from hdstats.tuning import AIC, BIC, EBIC, HBIC, Choice, LikelihoodCriterion
 
 
@@ -99,7 +100,7 @@ class LikelihoodResult(BaseResult, Tabulated):
         return self._bound.specification.family
 
     @abstractmethod
-    def predict(self) -> pd.Series: ...
+    def predict(self) -> Predictions: ...
 
     @property
     def aic(self) -> float:
@@ -118,7 +119,7 @@ class LikelihoodResult(BaseResult, Tabulated):
         return self._criterion(HBIC())
 
     @property
-    def fittedvalues(self) -> pd.Series:
+    def fittedvalues(self) -> Predictions:
         """The fitted means: with the random effects, or averaged over a mixture's components."""
         return self.predict()
 

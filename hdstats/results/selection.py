@@ -84,7 +84,7 @@ class Selection(Result):
             refuse_extras(extras)
             bound, controls = self._setting(cluster)
         else:
-            if cluster is None and problem.sample.clusters is not None:
+            if cluster is None and problem.sample.clusters is not None and self._bound.design.clusters is None:
                 raise ValueError(
                     "Rows of the training data share their candidates, and so may those of data=. Pass each row's "
                     "subject as cluster=, or independent_rows=True to the model."

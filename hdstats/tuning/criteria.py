@@ -1,6 +1,6 @@
 """Information criteria, with n rows, p penalized columns, k of them selected and d parameters in all.
 
-Under a group penalty, k and p count groups.
+Under a group penalty, k and p count groups. In a Cox model n counts events.
 """
 
 import math
@@ -82,21 +82,21 @@ class LikelihoodCriterion(Criterion):
 
     def value(self, model: CriterionInputs, n: int) -> float:
         d = model.df + model.likelihoods.n_nuisance
-        return self.complexity(model.n_units or n, max(model.n_candidates, 1), model.size, d) - 2 * model.llf_by_unit(n)
+        return self.complexity(model.n_counted(n), max(model.n_candidates, 1), model.size, d) - 2 * model.llf_by_unit
 
     def of_least_squares(self, shares: Floats, k: Indices | int, n: int, p: int) -> Floats:
         """Its value, but for a constant, where k columns leave these shares of a normal response's squares."""
         return n * np.log(shares) + k * self.complexity(n, p, 1, 1)
 
     @abstractmethod
-    def complexity(self, n: int, p: int, k: float, d: float) -> float: ...
+    def complexity(self, n: float, p: int, k: float, d: float) -> float: ...
 
 
 @dataclass(frozen=True)
 class AIC(LikelihoodCriterion):
     """-2 llf + 2d."""
 
-    def complexity(self, n: int, p: int, k: float, d: float) -> float:
+    def complexity(self, n: float, p: int, k: float, d: float) -> float:
         return 2 * d
 
 
@@ -104,7 +104,7 @@ class AIC(LikelihoodCriterion):
 class BIC(LikelihoodCriterion):
     """-2 llf + d log n."""
 
-    def complexity(self, n: int, p: int, k: float, d: float) -> float:
+    def complexity(self, n: float, p: int, k: float, d: float) -> float:
         return d * math.log(n)
 
 
@@ -130,7 +130,7 @@ class EBIC(LikelihoodCriterion):
     def name(self) -> str:
         return "EBIC" if self.gamma == 1 else f"EBIC (gamma {self.gamma:g})"
 
-    def complexity(self, n: int, p: int, k: float, d: float) -> float:
+    def complexity(self, n: float, p: int, k: float, d: float) -> float:
         return d * math.log(n) + 2 * self.gamma * k * math.log(p)
 
 
@@ -146,7 +146,7 @@ class EBICR(EBIC):
     def name(self) -> str:
         return super().name.replace("EBIC", "EBIC-R")
 
-    def complexity(self, n: int, p: int, k: float, d: float) -> float:
+    def complexity(self, n: float, p: int, k: float, d: float) -> float:
         return super().complexity(n, p, k, d) - k * math.log(2 * math.pi)
 
     def of_least_squares(self, shares: Floats, k: Indices | int, n: int, p: int) -> Floats:
@@ -154,7 +154,7 @@ class EBICR(EBIC):
 
     def score(self, models: list[CriterionInputs], refits: RefitCache) -> list[float]:
         n, null, scores = refits.problem.sample.nobs, refits.null, super().score(models, refits)
-        gains = [2 * (model.llf_by_unit(n) - null.llf_by_unit(n)) / (model.n_units or n) for model in models]
+        gains = [2 * (model.llf_by_unit - null.llf_by_unit) / model.n_counted(n) for model in models]
         return [
             score + (model.size + 2) * max(gain, 0) for score, model, gain in zip(scores, models, gains, strict=True)
         ]
@@ -164,7 +164,7 @@ class EBICR(EBIC):
 class HBIC(LikelihoodCriterion):
     """-2 llf + k log(log n) log p."""
 
-    def complexity(self, n: int, p: int, k: float, d: float) -> float:
+    def complexity(self, n: float, p: int, k: float, d: float) -> float:
         return k * math.log(math.log(max(n, 3))) * math.log(p)
 
 

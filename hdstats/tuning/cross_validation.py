@@ -22,8 +22,9 @@ from hdstats.tuning.rule import Choice, Rule, best_position
 class CrossValidation(Rule):
     """K-fold cross-validation of the penalized fit, standardized anew in each fold.
 
-    The loss is the squared error, a GLM's deviance, or a mixed model's -2 log density of new subjects.
-    Folds hold whole subjects, and are stratified for a binary response.
+    The loss is the squared error, a deviance, or a mixed model's -2 log density of new subjects. A Cox model's is
+    the deviance of all rows less that of the training rows.
+    Folds hold whole subjects, and are stratified by the class or the event.
 
     Parameters
     ----------
@@ -95,16 +96,10 @@ def mean_loss(losses: Floats, shares: Floats) -> tuple[Floats, Floats]:
 def _held_out(problem: Problem, lambdas: Floats, held_out: Floats) -> tuple[Floats, str | None]:
     """The loss at each lambda, and how the fold failed, if it did."""
     training = problem.on_part(problem.sample.freq_weights - held_out)
-    imputed = replace(problem.sample, X=training.sample.X)  # as the training rows taught
-    testing = problem.likelihood.on(imputed.part(held_out))
+    imputed = problem.likelihood.on(replace(problem.sample, X=training.sample.X))  # as the training rows taught
     fits = solve_path(training, lambdas).fits
-    columns = np.unique(np.concatenate([fit.columns for fit in fits]))
-    X, nobs = testing.sample.gather(columns), training.sample.nobs
-    losses = np.empty(len(lambdas))
-    for position, fit in enumerate(fits):
-        coefficients = np.zeros(len(columns))
-        coefficients[np.searchsorted(columns, fit.columns)] = fit.coefficients
-        losses[position:] = testing.held_out_loss(X @ coefficients, fit, nobs)  # a saturated fit stays as it is
+    losses = imputed.held_out_losses(held_out, training.likelihood, fits)
+    losses = np.pad(losses, (0, len(lambdas) - len(fits)), "edge")  # a saturated fit stays as it is
     if training.likelihood.diverging(training.unpenalized).size:
         return losses, "has no finite solution: without it, the unpenalized terms separate the outcomes."
     if fits[-1].converged or fits[-1].separated:

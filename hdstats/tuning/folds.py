@@ -50,6 +50,6 @@ def _canonical_order(sample: Sample, codes: Indices) -> Indices:
     factors = sample.covariance.factors
     if sample.clusters is not None:
         factors.append((sample.clusters, np.ones((sample.n_rows, 1))))
-    keys = [sample.y, sample.offset, sample.precision, sample.freq_weights]
+    keys = [*sample.response.keys, sample.offset, sample.precision, sample.freq_weights]
     ordered = codes[row_order(keys, sample.X, sample.rows, factors, codes)]
     return ordered[np.sort(np.unique(ordered, return_index=True)[1])]

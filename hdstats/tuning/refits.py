@@ -24,15 +24,22 @@ class CriterionInputs:
     n_candidates: int  # and how many there were to select from
     n_units: int | None = None  # the clusters, if each counts as one observation
     within_llf: float = 0.0  # then that of the model without the selected columns that are constant in them
+    unit_share: float = 1.0  # and the clusters' number over that of the outcomes
 
     @classmethod
     def of(cls, estimate: Estimate, size: int, n_candidates: int) -> "CriterionInputs":
         return cls(estimate.fit, estimate.likelihoods, estimate.scale, estimate.rank, size, n_candidates)
 
-    def llf_by_unit(self, n: int) -> float:
-        """Columns that are constant in clusters gain from each of a cluster's n rows, which at worst are one."""
+    @property
+    def llf_by_unit(self) -> float:
+        """Columns that are constant in clusters gain from each of a cluster's outcomes, which at worst are one."""
         llf = self.likelihoods.criterion_llf
-        return self.within_llf + (llf - self.within_llf) * self.n_units / n if self.n_units else llf
+        return self.within_llf + (llf - self.within_llf) * self.unit_share if self.n_units else llf
+
+    def n_counted(self, nobs: int) -> float:
+        """A criterion's n."""
+        events = self.likelihoods.n_events
+        return (self.n_units or nobs) if events is None else max(events * self.unit_share, 1)
 
 
 class RefitCache:
@@ -114,4 +121,5 @@ class RefitCache:
         if (key := varying.tobytes()) not in self._within_llfs:
             estimate = self.problem.likelihood.estimate(self.problem.with_unpenalized(varying))
             self._within_llfs[key] = (estimate or inputs).likelihoods.criterion_llf
-        return replace(inputs, n_units=sample.n_units, within_llf=self._within_llfs[key])
+        share = sample.response.unit_share(sample.clusters, sample.freq_weights)
+        return replace(inputs, n_units=sample.n_units, within_llf=self._within_llfs[key], unit_share=share)

@@ -1,0 +1,3 @@
+from hdstats._typing import Floats, Indices
+
+def weight_below(keys: Indices, ranks: Indices, weights: Floats, limits: Indices) -> Floats: ...

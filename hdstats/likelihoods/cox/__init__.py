@@ -1,0 +1,1 @@
+"""Cox regression, with and without frailties."""

@@ -1,0 +1,103 @@
+"""Tests in a Cox model."""
+
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+from scipy import special
+
+from hdstats._typing import Floats, Indices
+from hdstats.engine import Estimate, Fit, Likelihood, Sandwiches, Tests
+from hdstats.inference.sandwich import summing
+from hdstats.likelihoods.cox import firth
+
+if TYPE_CHECKING:
+    from hdstats.likelihoods.cox.likelihood import Cox
+
+Kind = TypeVar("Kind", bound="Cox")
+
+
+class CoxTests(Tests[Kind]):
+    statistic = "likelihood ratio"
+    cluster_sandwich = "CR0"  # Lin and Wei's, as in R's survival
+    is_collapsible = False
+
+    @property
+    def uses_sandwich_alone(self) -> bool:
+        """As in R's survival, weights that are not whole numbers are sampling weights."""
+        precision = self.likelihood.sample.precision
+        return super().uses_sandwich_alone or bool(np.any(precision != np.rint(precision)))
+
+    def martingale_residuals(self, fit: Fit) -> Floats:
+        """Weighted: the gradient of the log-likelihood in eta."""
+        model = self.likelihood
+        return model.risk_sets.events - model.sums(model.sample.eta(fit), fit.nuisance).expected
+
+    def working_residuals(self, fit: Fit) -> Floats:
+        sample = self.likelihood.sample
+        return self.martingale_residuals(fit) / (sample.weights * sample.weight_unit)
+
+    def event_chances(self, eta: Floats) -> Floats:
+        """Each row's chance of an event, which is its martingale residual's variance.
+
+        Under constant hazards of the event and of censoring its logit is eta plus a constant, which each stratum's
+        events determine. A row's own cumulative hazard would not do: it depends on the residual.
+        """
+        model, codes = self.likelihood, self.likelihood.response.codes
+        weights, eta = model.sample.weights, eta + model.sample.offset
+        totals = np.bincount(codes, weights) + 1e-300
+        rates = np.clip(np.bincount(codes, weights * model.response.event) / totals, 1e-12, 1 - 1e-6)
+        logits = eta + (special.logit(rates) - np.bincount(codes, weights * eta) / totals)[codes]
+        for _ in range(50):
+            chances = special.expit(logits)
+            gaps = rates - np.bincount(codes, weights * chances) / totals
+            if np.abs(gaps).max() < 1e-6:
+                break
+            logits += np.clip(gaps * totals / (np.bincount(codes, weights * chances * (1 - chances)) + 1e-300), -2, 2)[
+                codes
+            ]
+        return np.maximum(chances, 1e-12)
+
+    def within_strata(self, columns: Floats, weights: Floats) -> Floats:
+        codes = self.likelihood.response.codes
+        means = summing(codes) @ (columns * weights[:, None]) / (np.bincount(codes, weights)[:, None] + 1e-300)
+        return columns - means[codes]
+
+    def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
+        """The score is exact. The information is that of a column whose law is the same in all risk sets."""
+        sample = self.likelihood.sample
+        weights = sample.weights * self.event_chances(sample.eta(fit))
+        roots = np.sqrt(weights)
+        residuals = self.martingale_residuals(fit) / (sample.weight_unit * roots)
+        return self.within_strata(columns, weights) * roots[:, None], residuals
+
+    def influences(self, columns: Floats, fit: Fit) -> Floats | None:
+        """The score residuals, the integrals of (x - its mean in the risk set) dM, over the information."""
+        model, sets = self.likelihood, self.likelihood.risk_sets
+        sums = model.sums(model.sample.eta(fit), fit.nuisance)
+        means = sums.means(columns)
+        at_events = summing(sets.slots, len(sets.times)) @ means / np.maximum(np.diff(sets.term_starts), 1)[:, None]
+        scores = sets.events[:, None] * (columns - at_events[sets.leaves // 2])
+        scores -= np.asarray(sums.expected)[:, None] * columns - sums.shares(sets.masses[:, None] * means)
+        return scores @ model.uncertainty(columns.T @ sums.curved(columns)).covariance
+
+    def mean_working_weight(self, fit: Fit) -> float:
+        return self.likelihood.typical_curvature
+
+    def gradient_dispersion(self, estimate: Estimate, fit: Fit) -> float:
+        return self.likelihood.design_effect
+
+    def cov_type(self, sandwich: Sandwiches, searched: bool = True) -> Sandwiches | None:
+        """An event, like a binary outcome, cannot be overdispersed. A subject's events can, as can weighted ones."""
+        sample = self.likelihood.sample
+        return sandwich if sample.subjects is not None or np.any(sample.precision != 1) else None
+
+    @property
+    def largest_full_model(self) -> float:
+        """Wald tests need several events for each coefficient."""
+        return min(self.likelihood.n_events / 10, super().largest_full_model)
+
+    def screening_size(self) -> int:
+        return max(1, min(super().screening_size(), int(self.likelihood.n_events / 5)))
+
+    def augmented(self, columns: Indices) -> Likelihood:
+        return firth.augmented(self.likelihood, columns)
