@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from calibration_designs import Sham, Trial, grid
+from calibration_survival import survival_cells
 from joblib import Parallel, delayed
 from scipy import special
 
@@ -104,7 +105,8 @@ def read_options() -> argparse.Namespace:
 
 def main() -> None:
     options = read_options()
-    cells = {cell: title for title, listed in grid(options.columns).items() for cell in listed}
+    questions = grid(options.columns) | {"Times to an event": survival_cells(options.columns)}
+    cells = {cell: title for title, listed in questions.items() for cell in listed}
     outcomes = {}
     with Parallel(-1) as parallel:
         for cell in (cell for cell in cells if re.search(options.only, str(cell))):

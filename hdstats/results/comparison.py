@@ -72,8 +72,8 @@ def compare(results: Iterable[Scored] | Mapping[str, Scored]) -> pd.DataFrame:
         )
     if len({fit.basis for fit in fits}) > 1:
         raise ValueError(
-            "Criteria cannot compare these fits, which measure their errors by different losses or robust scales. "
-            "Compare the penalties of one robust model, or ordinary fits under one loss."
+            "Criteria cannot compare these fits, which measure their errors by different losses or robust scales, "
+            "or have different risk sets. Compare the penalties of one model, or ordinary fits under one loss."
         )
     if len({fit.n_units for fit in fits}) > 1:
         raise ValueError(

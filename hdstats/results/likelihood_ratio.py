@@ -159,12 +159,13 @@ def _checked(name: str, result: HasMaximum) -> Maximized:
             "The test does not hold for columns that a penalty selected on these data: use refit() for those."
         )
     model = result.maximized()
-    if model.likelihood.criterion_basis is not None:
+    if model.family.is_linear and model.likelihood.criterion_basis is not None:
         raise ValueError(f"The {name} fit has a robust loss, whose ratio is not chi-squared. Use test_terms().")
     if not model.estimate.fit.converged or model.estimate.fit.firth:
         raise ValueError(f"The {name} fit has not converged to a finite maximum, so its likelihood cannot be tested.")
-    if model.sample.clusters is not None:
-        raise ValueError(f"The {name} fit has clusters, which its likelihood ignores. Use test_terms().")
+    if model.likelihood.tests.uses_sandwich_alone:
+        cause = "sampling weights" if model.sample.clusters is None else "clusters"
+        raise ValueError(f"The {name} fit has {cause}, which its likelihood ignores. Use test_terms().")
     if model.estimate.pooled:
         raise ValueError(
             f"The {name} fit has imputed predictors, which its likelihood takes as known. Use test_terms()."
@@ -188,7 +189,7 @@ def _matching_rows(small: Maximized, large: Maximized) -> Indices:
 
 
 def _observed(sample: Sample) -> Floats:
-    return np.column_stack([sample.y, sample.precision, sample.freq_weights])
+    return np.column_stack([*sample.response.keys, sample.precision, sample.freq_weights])
 
 
 def _boundaries(small: Maximized, large: Maximized, order: Indices) -> int:
@@ -197,8 +198,12 @@ def _boundaries(small: Maximized, large: Maximized, order: Indices) -> int:
     by_family = _family_boundaries(small.family, large.family)
     if by_family is None:
         raise ValueError(f"The models are not nested: their families or links differ.{swap}")
+    if small.likelihood.criterion_basis != large.likelihood.criterion_basis:
+        raise ValueError("The models are not nested: their strata, or their rules for ties, differ.")
     columns = small.likelihood.span(small.estimate.fit.columns).basis[order]
     columns = np.column_stack([columns, small.sample.offset[order] - large.sample.offset])
+    if large.sample.response.absorbs_intercept:
+        columns -= large.sample.weights @ columns / len(columns)
     basis = large.likelihood.span(large.estimate.fit.columns).basis
     rest = columns - basis @ (basis.T * large.sample.weights @ columns) / len(basis)
     if np.any(np.linalg.norm(rest, axis=0) > _ROUNDING * (1 + np.linalg.norm(columns, axis=0))):

@@ -55,7 +55,7 @@ class CoxSpecification(Specification[Cox]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FrailtySpecification(MixedSpecification[Cox], CoxSpecification):
+class FrailtySpecification(CoxSpecification, MixedSpecification[Cox]):
     def likelihood(self, sample: Sample, design: Design) -> Frailty:
         likelihood = Frailty(sample, self.ties)
         _with_comparisons(likelihood, design)
