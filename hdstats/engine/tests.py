@@ -91,6 +91,12 @@ class Tests(ABC, Generic[Kind]):
         return None
 
     @property
+    def n_separable(self) -> float:
+        """How many outcomes there are, if they are events or classes that a fit may come near to separating; else 0."""
+        sample = self.likelihood.sample
+        return sample.nobs if sample.response.is_binary else 0
+
+    @property
     def is_collapsible(self) -> bool:
         """False if leaving out a signal shrinks the other coefficients, even those of unrelated columns."""
         return True

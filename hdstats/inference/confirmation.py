@@ -83,8 +83,8 @@ def _corrected_gains(refits: RefitCache, position: int) -> tuple[Floats, Floats]
             gain = max(2 * (own.likelihoods.criterion_llf - other.likelihoods.criterion_llf), 0)
         excess = np.mean(robust.standard_errors[added] ** 2 / np.diag(covariance)[added]) - 1
         k, df = added.sum(), 1 / max(float(np.mean(1 / robust.df[added])), 1e-9)
-        if problem.sample.response.is_binary:  # near separation the likelihood ratio has a heavy tail, like t squared
-            df = min(df, max(problem.sample.nobs - estimate.rank, 1))
+        if tests.n_separable:  # near separation the likelihood ratio has a heavy tail, like t squared
+            df = min(df, max(tests.n_separable - estimate.rank, 1))
         design_effect = 1 + excess**3 / (excess**2 + 2 / df)  # shrunk by its own noise, as a right model has some
         # Bartlett's chi-squared for k times an F statistic on k and df degrees of freedom
         corrected = (df + k / 2 - 1) * np.log1p(gain / design_effect / df)

@@ -51,7 +51,7 @@ class Frailty(WithEffects, Cox):
 
     @property
     def few_clusters(self) -> bool:
-        return self.sample.n_columns >= self.effects.subject_factor.n_levels
+        return super().few_clusters or self.sample.n_columns >= self.effects.subject_factor.n_levels
 
     def is_identified(self) -> bool:
         return self.effects.is_identified(self.sample, with_error=False)

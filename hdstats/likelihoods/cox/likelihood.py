@@ -11,6 +11,7 @@ from hdstats._core import Loss
 from hdstats._core.cox import CoxLoss
 from hdstats._core.risk_sums import RiskSums
 from hdstats._typing import Floats, Indices
+from hdstats.covariance.base import Stratum
 from hdstats.engine import ColumnPool, Fit, Likelihood, Likelihoods, Maximum, Method, Nuisance, Subspace, Uncertainty
 from hdstats.engine.subspace import coordinates_of, independent, triangle, unpenalized_solver
 from hdstats.likelihoods.cox.response import Survival
@@ -105,6 +106,14 @@ class Cox(Likelihood):
             self.sample.weights * self.sample.weight_unit
         )
         return np.column_stack([each for each in (self.response.event, hazards) if np.ptp(each)] or [hazards])
+
+    @property
+    def few_clusters(self) -> bool:
+        """About one column for each event can put them all in order."""
+        return self.sample.n_columns >= self.n_events
+
+    def strata(self) -> list[Stratum]:
+        return [*super().strata(), Stratum(round(self.n_events), lambda columns: np.ones(len(columns), dtype=bool))]
 
     def attainable_gain(self, columns: Indices) -> float:
         """No fit beats the saturated one."""

@@ -27,6 +27,10 @@ class CoxTests(Tests[Kind]):
         precision = self.likelihood.sample.precision
         return super().uses_sandwich_alone or bool(np.any(precision != np.rint(precision)))
 
+    @property
+    def n_separable(self) -> float:
+        return self.likelihood.n_events
+
     def martingale_residuals(self, fit: Fit) -> Floats:
         """Weighted: the gradient of the log-likelihood in eta."""
         model = self.likelihood
