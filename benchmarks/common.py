@@ -71,16 +71,16 @@ def timed(job: Callable[[], Any], repeats: int) -> tuple[float, Any]:
 
 def run_r(peer: str, arrays: dict[str, np.ndarray], **settings: Any) -> dict[str, Any]:
     """Call a function of peers.R."""
-    return _run(["Rscript", Path(__file__).with_name("peers.R")], arrays, {"peer": peer, **settings})
+    return run_peer(["Rscript", Path(__file__).with_name("peers.R")], arrays, {"peer": peer, **settings})
 
 
 def run_python(peer: str, arrays: dict[str, np.ndarray], **settings: Any) -> dict[str, Any]:
     """Call a function of python_peers.py."""
     command = [os.environ[f"{peer.upper()}_PYTHON"], Path(__file__).with_name("python_peers.py")]
-    return _run(command, arrays, {"peer": peer, **settings})
+    return run_peer(command, arrays, {"peer": peer, **settings})
 
 
-def _run(command: list[Any], arrays: dict[str, np.ndarray], settings: dict[str, Any]) -> dict[str, Any]:
+def run_peer(command: list[Any], arrays: dict[str, np.ndarray], settings: dict[str, Any]) -> dict[str, Any]:
     """Arrays go through binary files, and the answer comes back as JSON."""
     with tempfile.TemporaryDirectory() as folder:
         for name, array in arrays.items():

@@ -1,26 +1,27 @@
 """Cox's model with normal random effects."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.linalg
 
 from hdstats._core import EffectsFactor, Loss
 from hdstats._core.cox import FrailtyLoss
+from hdstats._core.frailties import Frailties
 from hdstats._core.risk_sums import RiskSums
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.base import INDEPENDENT
 from hdstats.covariance.posterior import Posterior
-from hdstats.engine import Fit, Maximum, Method, Nuisance, QuasiNewton, Subspace
+from hdstats.engine import Estimate, Fit, Maximum, Method, Nuisance, QuasiNewton, Subspace
 from hdstats.engine.quasi_newton import Objective
-from hdstats.likelihoods.cox.determinant import Determinant
 from hdstats.likelihoods.cox.frailty_tests import FrailtyTests
 from hdstats.likelihoods.cox.likelihood import Cox
+from hdstats.likelihoods.cox.risk_sets import RiskSets
+from hdstats.likelihoods.cox.sparsity import Sparsity
 from hdstats.likelihoods.mixed import WithEffects
 
-_RUNAWAY_THETA, _START, _DIFFERENCE = 20, 0.5, 1e-6
+_RUNAWAY_THETA, _START = 20, 0.5
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,12 @@ class Frailty(WithEffects, Cox):
         return Cox(replace(self.sample, covariance=INDEPENDENT), self.ties, self.added_events)
 
     @cached_property
-    def determinant(self) -> Determinant:
-        return Determinant(self.effects, self.risk_sets, self.sample.freq_weights)
+    def risk_sets(self) -> RiskSets:
+        return self.plain.risk_sets
+
+    @cached_property
+    def sparsity(self) -> Sparsity:
+        return Sparsity.of(self.effects, self.risk_sets, self.sample.freq_weights)
 
     @property
     def few_clusters(self) -> bool:
@@ -62,55 +67,33 @@ class Frailty(WithEffects, Cox):
     def diverging(self, columns: Indices) -> Indices:
         return self.plain.diverging(columns)
 
-    def _loss(
-        self, theta: Floats, retune: Callable[[FrailtyLoss, Floats], tuple[bool, float]] | None = None
-    ) -> FrailtyLoss:
-        sample = self.sample
-        rows = self.risk_sets, sample.weights, sample.offset, sample.weight_unit
-        return FrailtyLoss(*rows, self.effects.blocking, theta, self.theta_unit, retune)
+    def _frailties(self, theta: Floats, basis: Floats | None = None) -> Frailties:
+        basis = np.empty((self.sample.n_rows, 0)) if basis is None else basis
+        layout = self.effects.blocking, self.sparsity
+        return Frailties(self.risk_sets, self.sample.offset, *layout, theta, np.asfortranarray(basis))
 
-    def solved(self, eta: Floats, nuisance: Nuisance) -> tuple[FrailtyLoss, float]:
-        """The loss at the frailties' modes, and half the penalized deviance."""
-        loss = self._loss(nuisance.theta)
-        return loss, loss.at(eta)
-
-    def objective(self, loss: FrailtyLoss, eta_at: Callable[[], Floats]) -> Objective:
-        """Half the deviance as a function of theta. `eta_at` gives the linear predictor at the loss's present theta.
-
-        The penalized part is a minimum, so its gradient is the partial derivative. The determinant's is differenced.
-        """
-
-        def parts(theta: Floats) -> tuple[float, float]:
-            loss.move_to(theta)
-            value = loss.at(eta_at())
-            return value, self.determinant(loss, self.sample.offset) / 2 if np.isfinite(value) else np.inf
-
-        def half_deviance(theta: Floats) -> tuple[float, Floats]:
-            ahead = np.array([parts(theta + step)[1] for step in _DIFFERENCE * np.eye(len(theta))])
-            value, determinant = parts(theta)
-            if not np.isfinite([*ahead, determinant]).all():
-                return np.inf, np.zeros(len(theta))
-            residuals = self.risk_sets.events - loss.sums.expected
-            gradient = loss.factor.bilinear_gradient(residuals[:, None], np.asarray(loss.modes)[:, None])
-            return value + determinant, (ahead - determinant) / _DIFFERENCE - gradient
-
-        return half_deviance
+    def solved(self, eta: Floats, nuisance: Nuisance) -> tuple[Frailties, float]:
+        """The frailties at their modes, and half the deviance."""
+        frailties = self._frailties(nuisance.theta)
+        return frailties, frailties.value(eta, nuisance.theta)
 
     def loss(self) -> Loss:
-        effects, optimizer = self.effects, QuasiNewton(self.effects.pattern, _RUNAWAY_THETA, 1e-4)
+        sample, effects = self.sample, self.effects
+        optimizer = QuasiNewton(effects.pattern, _RUNAWAY_THETA, 1e-4)
 
         def retune(loss: FrailtyLoss, eta: Floats) -> tuple[bool, float]:
             before = loss.covariance.parameters
-            theta, found = optimizer.minimize(self.objective(loss, lambda: eta), loss.factor.parameters)
+            theta, found = optimizer.minimize(partial(loss.frailties.at, eta), loss.frailties.factor.parameters)
             loss.move_to(theta)
-            loss.covariance.update(theta * self.theta_unit, self.sample.weights)
-            return found, effects.retained(before, theta * self.theta_unit, self.sample.weights)
+            loss.covariance.update(theta * self.theta_unit, sample.weights)
+            return found, effects.retained(before, theta * self.theta_unit, sample.weights)
 
-        return self._loss(_START * effects.start, retune)
+        rows = self.risk_sets, sample.weights, sample.weight_unit
+        return FrailtyLoss(self._frailties(_START * effects.start), *rows, effects.blocking, self.theta_unit, retune)
 
     def nuisance(self, loss: Loss) -> Nuisance:
         assert isinstance(loss, FrailtyLoss)
-        return Nuisance(loss.factor.parameters)
+        return Nuisance(loss.frailties.factor.parameters)
 
     def metric(self, nuisance: Nuisance) -> EffectsFactor:
         return EffectsFactor(self.effects.blocking, nuisance.theta * self.theta_unit, self.sample.weights)
@@ -119,52 +102,43 @@ class Frailty(WithEffects, Cox):
         return self.solved(eta, nuisance)[0].sums
 
     def deviance(self, eta: Floats, nuisance: Nuisance) -> float:
-        loss, value = self.solved(eta, nuisance)
-        return 2 * value + self.determinant(loss, self.sample.offset)
+        return 2 * self.solved(eta, nuisance)[1]
 
     def hessian_product(self, columns: Floats, eta: Floats, nuisance: Nuisance) -> Floats:
         return self.solved(eta, nuisance)[0].curved(columns) / self.sample.weight_unit
 
     def posterior(self, eta: Floats, nuisance: Nuisance) -> Posterior:
         """Its covariances take the baseline hazard as known."""
-        loss = self.solved(eta, nuisance._replace(theta=self.cleaned(nuisance)[0]))[0]
-        return Posterior(self.effects, loss.factor, np.array(loss.modes))
+        frailties = self.solved(eta, nuisance._replace(theta=self.cleaned(nuisance)[0]))[0]
+        frailties.factor.update(frailties.factor.parameters, frailties.sums.expected)
+        return Posterior(self.effects, frailties.factor, frailties.modes.copy())
+
+    def objective_at(self, estimate: Estimate) -> tuple[Objective, Floats]:
+        """That of a final fit as a function of theta alone, and the point where it is least."""
+        fit = estimate.fit
+        frailties = self._frailties(fit.nuisance.theta, self.span(fit.columns).basis)
+        return partial(frailties.at, self.sample.eta(fit)), fit.nuisance.theta.copy()
 
     def maximize(self, subspace: Subspace, start: Fit | None, method: Method, tests: bool) -> Maximum:
         """Directions of monotone likelihood stay where the model without frailties leaves them."""
-        basis, axes, runaway = subspace.basis, np.eye(subspace.rank), None
-        if start is not None and start.converged and not tests:
-            coordinates, theta = self.start_at(subspace, start), start.nuisance.theta
-        else:
-            first, theta = self.plain.maximize(subspace, None, "ml", True), _START * self.effects.start
-            assert first.uncertainty is not None
-            coordinates, runaway = first.coordinates, first.uncertainty.runaway
-            axes = axes if runaway is None else scipy.linalg.null_space(runaway.T)
-        held, free = coordinates - axes @ (coordinates @ axes), np.asfortranarray(basis @ axes)
-        model = self.on(replace(self.sample, offset=self.sample.offset + basis @ held)) if runaway is not None else self
-        moved, theta, converged, violation = model.maximize_in(free, coordinates @ axes, theta, 1e-6 if tests else 1e-4)
-        loss, value = model.solved(free @ moved, Nuisance(theta))
-        deviance, uncertainty = 2 * value + self.determinant(loss, model.sample.offset), None
-        if tests:
-            uncertainty = replace(self.uncertainty(free.T @ loss.curved(free)).transformed(axes), runaway=runaway)
-        converged = converged and not self.runs_away(Nuisance(theta))
-        likelihoods = self._likelihoods(deviance)
-        return Maximum(
-            held + axes @ moved, Nuisance(theta), deviance, likelihoods, 1.0, converged, violation, uncertainty
+        basis, axes = subspace.basis, np.eye(subspace.rank)
+        first = self.plain.maximize(subspace, start, "ml", True)
+        assert first.uncertainty is not None
+        theta = (
+            start.nuisance.theta if start is not None and start.converged and not tests else _START * self.effects.start
         )
-
-    def maximize_in(
-        self, basis: Floats, start: Floats, theta: Floats, precision: float
-    ) -> tuple[Floats, Floats, bool, float]:
-        loss, last = self._loss(theta), (start, True, 0.0)
-
-        def profiled() -> Floats:
-            nonlocal last
-            last = self.solved_in(basis, last[0] if last[1] else start, loss)
-            return basis @ last[0]
-
-        optimizer = QuasiNewton(self.effects.pattern, 2 * _RUNAWAY_THETA, precision)
-        theta, found = optimizer.minimize(self.objective(loss, profiled), theta)
-        loss.move_to(theta)
-        profiled()
-        return last[0], theta, found and last[1], last[2]
+        if (runaway := first.uncertainty.runaway) is not None:
+            axes = scipy.linalg.null_space(runaway.T)
+        eta, free = basis @ first.coordinates, basis @ axes
+        frailties, optimizer = self._frailties(theta, free), QuasiNewton(self.effects.pattern, 2 * _RUNAWAY_THETA, 1e-5)
+        theta, converged = optimizer.minimize(partial(frailties.at, eta), theta)
+        deviance, nuisance, uncertainty = 2 * frailties.value(eta, theta), Nuisance(theta), None
+        coordinates = first.coordinates + axes @ frailties.coefficients
+        if tests:
+            information = free.T @ self.solved(basis @ coordinates, nuisance)[0].curved(free)
+            uncertainty = replace(self.uncertainty(information).transformed(axes), runaway=runaway)
+        converged = converged and np.isfinite(deviance) and not self.runs_away(nuisance)
+        violation = frailties.violation / (self.sample.n_rows**0.5 * self.sample.weight_unit)
+        return Maximum(
+            coordinates, nuisance, deviance, self._likelihoods(deviance), 1.0, converged, violation, uncertainty
+        )

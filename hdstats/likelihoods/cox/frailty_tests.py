@@ -26,12 +26,11 @@ class FrailtyTests(CoxTests["Frailty"]):
         return residual / model.sample.weights + model.metric(fit.nuisance).between(residual)
 
     def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
-        """As in a linear mixed model whose rows have their chances of an event for weights."""
+        """As in a linear mixed model whose rows have `row_variances` for weights."""
         model, sample = self.likelihood, self.likelihood.sample
-        loss = model.solved(sample.eta(fit), fit.nuisance)[0]
-        weights = sample.weights * sample.weight_unit * self.event_chances(np.asarray(loss.predictor))
+        weights = self.row_variances * sample.weight_unit
         factor = EffectsFactor(model.effects.blocking, fit.nuisance.theta, weights)
-        residual = model.risk_sets.events - loss.sums.expected
+        residual = self.martingale_residuals(fit)
         working = residual / weights + factor.between(residual)
         # The baseline hazard takes up a constant: within strata, and overall in the model's own metric.
         whitened = factor.whiten(

@@ -129,21 +129,16 @@ class Cox(Likelihood):
     def pool(self, columns: Indices) -> ColumnPool:
         return _InformedPool(self, columns, self._at(-self.sample.offset)[0])
 
-    def start_at(self, subspace: Subspace, start: Fit | None) -> Floats:
-        if start is None or not start.converged:
-            return np.zeros(subspace.rank)
-        return subspace.coordinates(self.sample.eta(start), self.sample.weights)
-
-    def solved_in(self, basis: Floats, start: Floats, loss: Loss) -> tuple[Floats, bool, float]:
-        if not start.size:
-            return start, True, 0.0
-        solver = unpenalized_solver(basis, self.sample.weights, loss, start)
-        converged, violation = self.solve(solver, loss, 0.0, 1e-12 * self.typical_curvature)
-        return coordinates_of(solver, len(start)), converged, violation
-
     def maximize(self, subspace: Subspace, start: Fit | None, method: Method, tests: bool) -> Maximum:
-        basis, nuisance = subspace.basis, Nuisance()
-        coordinates, converged, violation = self.solved_in(basis, self.start_at(subspace, start), self.loss())
+        sample, basis, nuisance = self.sample, subspace.basis, Nuisance()
+        coordinates, converged, violation = np.zeros(subspace.rank), True, 0.0
+        if start is not None and start.converged:
+            coordinates = subspace.coordinates(sample.eta(start), sample.weights)
+        if subspace.rank:
+            loss = self.loss()
+            solver = unpenalized_solver(basis, sample.weights, loss, coordinates)
+            converged, violation = self.solve(solver, loss, 0.0, 1e-12 * self.typical_curvature)
+            coordinates = coordinates_of(solver, subspace.rank)
         sums, llf = self._at(basis @ coordinates)
         uncertainty = self.uncertainty(basis.T @ sums.curved(basis)) if tests else None
         deviance = 2 * (self.risk_sets.saturated_llf - llf)

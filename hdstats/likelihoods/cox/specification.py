@@ -12,11 +12,11 @@ from hdstats.families import Family
 from hdstats.formula.encoder import FormulaEncoder
 from hdstats.formula.expressions import Source
 from hdstats.likelihoods.cox.baseline import Baseline
-from hdstats.likelihoods.cox.determinant import MOST_DENSE
 from hdstats.likelihoods.cox.frailty import Frailty
 from hdstats.likelihoods.cox.likelihood import Cox
 from hdstats.likelihoods.cox.response import SurvivalCoding
 from hdstats.likelihoods.cox.risk_sets import Ties
+from hdstats.likelihoods.cox.sparsity import MOST_DENSE
 from hdstats.likelihoods.mixed import MixedSpecification, factor_names, refuse_confounded
 from hdstats.likelihoods.specification import Description, Specification
 from hdstats.missing.encoder import plain
@@ -59,7 +59,7 @@ class FrailtySpecification(CoxSpecification, MixedSpecification[Cox]):
     def likelihood(self, sample: Sample, design: Design) -> Frailty:
         likelihood = Frailty(sample, self.ties)
         _with_comparisons(likelihood, design)
-        if (count := len(likelihood.determinant.dense)) > MOST_DENSE:
+        if (count := len(likelihood.sparsity.dense)) > MOST_DENSE:
             raise ValueError(
                 f"Beside the factor with the most levels, the frailties of {factor_names(design)} have {count:,} "
                 f"effects. The limit is {MOST_DENSE:,}. Drop a factor, or its random slopes."

@@ -1,9 +1,9 @@
 """Tests in a Cox model."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-from scipy import special
 
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Estimate, Fit, Likelihood, Sandwiches, Tests
@@ -40,26 +40,16 @@ class CoxTests(Tests[Kind]):
         sample = self.likelihood.sample
         return self.martingale_residuals(fit) / (sample.weights * sample.weight_unit)
 
-    def event_chances(self, eta: Floats) -> Floats:
-        """Each row's chance of an event, which is its martingale residual's variance.
+    @cached_property
+    def row_variances(self) -> Floats:
+        """Of the weighted martingale residuals: a row's weight times the share of events in its stratum.
 
-        Under constant hazards of the event and of censoring its logit is eta plus a constant, which each stratum's
-        events determine. A row's own cumulative hazard would not do: it depends on the residual.
+        A row's own cumulative hazard would not do, since it depends on the residual. Nor would its chance of an event
+        under the fit: with few events, a few rows would then have all the weight.
         """
-        model, codes = self.likelihood, self.likelihood.response.codes
-        weights, eta = model.sample.weights, eta + model.sample.offset
-        totals = np.bincount(codes, weights) + 1e-300
-        rates = np.clip(np.bincount(codes, weights * model.response.event) / totals, 1e-12, 1 - 1e-6)
-        logits = eta + (special.logit(rates) - np.bincount(codes, weights * eta) / totals)[codes]
-        for _ in range(50):
-            chances = special.expit(logits)
-            gaps = rates - np.bincount(codes, weights * chances) / totals
-            if np.abs(gaps).max() < 1e-6:
-                break
-            logits += np.clip(gaps * totals / (np.bincount(codes, weights * chances * (1 - chances)) + 1e-300), -2, 2)[
-                codes
-            ]
-        return np.maximum(chances, 1e-12)
+        sample, response = self.likelihood.sample, self.likelihood.response
+        events, totals = (np.bincount(response.codes, sample.weights * each) for each in (response.event, 1))
+        return sample.weights * np.maximum(events[response.codes] / totals[response.codes], 1e-12)
 
     def within_strata(self, columns: Floats, weights: Floats) -> Floats:
         codes = self.likelihood.response.codes
@@ -68,8 +58,7 @@ class CoxTests(Tests[Kind]):
 
     def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
         """The score is exact. The information is that of a column whose law is the same in all risk sets."""
-        sample = self.likelihood.sample
-        weights = sample.weights * self.event_chances(sample.eta(fit))
+        sample, weights = self.likelihood.sample, self.row_variances
         roots = np.sqrt(weights)
         residuals = self.martingale_residuals(fit) / (sample.weight_unit * roots)
         return self.within_strata(columns, weights) * roots[:, None], residuals
