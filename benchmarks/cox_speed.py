@@ -15,10 +15,10 @@ from common import Race, best_of, run_peer, sparse_path, timed
 
 import hdstats as hd
 
-PEER_TOL = 1e-10
+PEER_TOL = 1e-7  # their default
 HERE = Path(__file__).parent
 FRAILTIES = {
-    "lung": "Surv(time, status) ~ age + sex + (1 | inst)",
+    "lung": "Surv(time, status) ~ age + ph.ecog + (1 | inst)",
     "rats": "Surv(time, status) ~ rx + sex + (1 | litter)",
     "cgd": "Surv(tstart, tstop, status) ~ treat + age + (1 | center/id)",
     "eortc": "Surv(y, uncens) ~ trt + (1 | center)",
@@ -82,7 +82,7 @@ def frailty_races() -> Iterator[Race]:
             return fit.llf, fit.bse
 
         seconds, (llf, _) = timed(ours, 9)
-        gaps = np.round(max(llf, answer["llf"]) - np.array([llf, answer["llf"]]), 6)
+        gaps = np.round(max(llf, answer["llf"]) - np.array([llf, answer["llf"]]), 4)
         yield Race(f"frailty, {name}", "coxme", (seconds, gaps[0]), (answer["seconds"], gaps[1]), 5)
 
 

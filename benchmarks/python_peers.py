@@ -16,8 +16,13 @@ X, y, lambdas = (np.fromfile(folder / name).reshape(job["shapes"][name], order="
 def adelie(threads: int, lambdas: np.ndarray) -> Callable[[], np.ndarray]:
     import adelie
 
-    glm, groups = getattr(adelie.glm, job["family"])(y), np.arange(0, X.shape[1], job["group_size"])
+    groups = np.arange(0, X.shape[1], job["group_size"])
+    if job["family"] == "cox":
+        glm = adelie.glm.cox(np.zeros(len(y)), y[:, 0], y[:, 1], tie_method="breslow")
+    else:
+        glm = getattr(adelie.glm, job["family"])(y)
     options = {"tol": job["tol"], "irls_tol": job["tol"], "early_exit": False, "progress_bar": False}
+    options["intercept"] = job["family"] != "cox"
     state = adelie.grpnet(X, glm, groups=groups, lmda_path=lambdas, n_threads=threads, **options)
     return lambda: np.column_stack([state.intercepts, state.betas.toarray()])
 

@@ -11,7 +11,7 @@ from hdstats._core.blas cimport axpy, cholesky, dot, gemv, solve_lower
 cdef enum:
     MAX_STEPS = 200
 
-cdef double DIFFERENCE = 1e-6, LAST_STEP = 1e-7
+cdef double DIFFERENCE = 3e-7, LAST_STEP = 1e-7
 
 
 @cython.final

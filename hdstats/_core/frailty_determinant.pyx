@@ -67,7 +67,7 @@ cdef class FrailtyDeterminant:
                 self.rest[i, j] = self.columns[self.dense[i], j] + (i == j)
 
     cdef void fill_cells(self) noexcept nogil:
-        """All risks are put on one scale. `moments` sum mass fraction^k / W^2: for k = 0 over the slots so far."""
+        """All risks are put on one scale. `moments` sum mass fraction^k / W^2: for k = 0 over the stratum so far."""
         cdef Py_ssize_t a, b, i, k, t, lead = self.factor.lead
         cdef double term, risk, running = 0, top = -INFINITY
         cdef const double* loadings
@@ -81,6 +81,8 @@ cdef class FrailtyDeterminant:
             else:
                 self.scales[k] = exp(max(min(self.sums.shifts[k] - top, 0), -300))
             self.moments[k, 1] = self.moments[k, 2] = 0
+            if self.sums.shifts[k] == INFINITY:  # a stratum begins
+                running = 0
             for t in range(self.sums.term_starts[k], self.sums.term_starts[k + 1]):
                 term = self.sums.masses[t] * (self.sums.reciprocals[t] / self.scales[k]) ** 2
                 running += term

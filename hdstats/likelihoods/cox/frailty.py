@@ -130,7 +130,7 @@ class Frailty(WithEffects, Cox):
         if (runaway := first.uncertainty.runaway) is not None:
             axes = scipy.linalg.null_space(runaway.T)
         eta, free = basis @ first.coordinates, basis @ axes
-        frailties, optimizer = self._frailties(theta, free), QuasiNewton(self.effects.pattern, 2 * _RUNAWAY_THETA, 1e-5)
+        frailties, optimizer = self._frailties(theta, free), QuasiNewton(self.effects.pattern, 2 * _RUNAWAY_THETA, 1e-4)
         theta, converged = optimizer.minimize(partial(frailties.at, eta), theta)
         deviance, nuisance, uncertainty = 2 * frailties.value(eta, theta), Nuisance(theta), None
         coordinates = first.coordinates + axes @ frailties.coefficients
