@@ -11,12 +11,14 @@ nav:
   - Tutorials:
       - A trial's primary analysis: tutorials/trial.md
       - Repeated clinical visits: tutorials/clinical.md
+      - Survival: tutorials/survival.md
       - Gene expression: tutorials/expression.md
       - False discovery rates: tutorials/fdr.md
   - How to:
       - how-to/plan.md
       - how-to/mixed-model.md
       - how-to/counts.md
+      - how-to/survival.md
       - how-to/subgroups.md
       - how-to/choose-penalty.md
       - how-to/choose-lambda.md
@@ -74,6 +76,7 @@ nav:
           - methods/glm.md
           - methods/mixed-models.md
           - methods/repeated-measures.md
+          - methods/cox.md
           - methods/criteria.md
           - methods/cross-validation.md
           - methods/prediction.md

@@ -42,6 +42,21 @@ def clinical(visits, result, refit, **_):
     assert refit.pvalues[["log(alk.phos)", "trt:years"]].min() > 0.05
 
 
+def survival(refit, proportional, validation, chances, current, **_):
+    assert refit.ratios().loc["trt"].round(2).tolist()[:3] == [0.88, 0.62, 1.23]
+    assert len(refit.selected) == 4
+    assert refit.pvalues.idxmin() == "log(bili)"
+    assert refit.pvalues["log(albumin)"] > 0.05
+    assert round(proportional.loc["GLOBAL", "p-value"], 2) == 0.33
+    assert round(validation.scores.loc["concordance", "estimate"], 2) == 0.82
+    assert chances[5].round(2).tolist() == [0.88, 0.53]
+    assert current.params["log(albumin)"] < 1.3 * refit.nominal.params["log(albumin)"]
+
+
+def survival_how_to(result, study, **_):
+    assert result.selected == study.signals
+
+
 def expression(result, refit, report, model, test, called, **_):
     assert result.selected == ["G0863", "G1808"]
     assert refit.nominal.zvalues["G0863"] > 12

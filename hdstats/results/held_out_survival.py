@@ -56,7 +56,7 @@ class HeldOutSurvival(HeldOut):
 
 
 def risk_group_curves(predictions: pd.DataFrame, n_groups: int) -> list[tuple[str, Floats, Floats]]:
-    """The name, times and Kaplan-Meier estimate of each group.
+    """The name, times and Kaplan-Meier estimate of each group. The name counts its events and its rows.
 
     Rows are ranked within their fold, so that no row's own outcome bears on its group. Tied scores share a group.
     """
@@ -72,5 +72,5 @@ def risk_group_curves(predictions: pd.DataFrame, n_groups: int) -> list[tuple[st
         at_risk = np.cumsum(np.bincount(entered, weights, len(times)) - leaving) + leaving
         values = np.cumprod(np.maximum(1 - np.bincount(positions, weights * event) / at_risk, 0), dtype=float)
         name = f"{_NAMES[n_groups][group]} risk" if n_groups in _NAMES else f"risk group {group + 1}"
-        curves.append((f"{name} ({event.sum():.0f} events in {len(rows)} rows)", times, values))
+        curves.append((f"{name} ({event.sum():.0f}/{len(rows)})", times, values))
     return curves

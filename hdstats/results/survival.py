@@ -163,9 +163,7 @@ def proportional_hazards_table(fitted: FittedModel, estimate: Estimate, transfor
     tested = {term: terms == term for term in dict.fromkeys(terms)} | {"GLOBAL": np.ones(len(terms), dtype=bool)}
     for term, own in tested.items():
         solved, _, df, _ = np.linalg.lstsq(variance[np.ix_(own, own)], score[own], 1e-10)
-        statistic = float(score[own] @ solved) / (
-            likelihood.design_effect if likelihood.tests.uses_sandwich_alone else 1
-        )
+        statistic = float(score[own] @ solved) / likelihood.design_effect
         rows[term] = statistic, df, special.chdtrc(df, statistic) if df else np.nan
     return pd.DataFrame.from_dict(rows, orient="index", columns=["chi2", "df", "p-value"])
 
@@ -186,7 +184,6 @@ def survival_intervals(
     sets, sums = likelihood.risk_sets, likelihood.sums(fitted.eta, fit.nuisance)
     covariance, means = tests.covariance(np.eye(len(used))[used]), sums.means(own)
     steps = sets.masses * np.exp(rows.baseline.centre - np.asarray(sums.log_totals))
-    effect = likelihood.design_effect if likelihood.tests.uses_sandwich_alone else 1
     variances = np.full((len(X), len(times)), np.nan)
     for stratum in np.unique(rows.strata[rows.strata >= 0]):
         terms, inside = np.flatnonzero(sets.strata[sets.slots] == stratum), rows.strata == stratum
@@ -196,7 +193,7 @@ def survival_intervals(
         hazards = np.where(counts > 0, totals[:, 0], np.inf)
         differences = X[inside, None] - totals[:, 2:] / hazards[:, None]
         of_coefficients = np.sum(differences @ covariance * differences, axis=2)
-        variances[inside] = effect * totals[:, 1] / hazards**2 + of_coefficients * (counts > 0)
+        variances[inside] = likelihood.design_effect * totals[:, 1] / hazards**2 + of_coefficients * (counts > 0)
     logs, margins = rows.log_hazards(times), -special.ndtri(alpha / 2) * np.sqrt(variances)
     middle, lower, upper = (survival(logs + each, rows.variances) for each in (0, margins, -margins))
     errors = -special.xlogy(middle, middle) * np.sqrt(variances)

@@ -70,8 +70,8 @@ class Validation(Report):
         """Draw the ROC curve, the calibration or survival by risk group, and return the matplotlib axes.
 
         By default a binary response gets the first two side by side, and the left axes are returned; or on given axes,
-        the ROC curve. A Cox model gets Kaplan-Meier curves for so many `groups` of equal size. Any other response gets
-        its calibration.
+        the ROC curve. A Cox model gets Kaplan-Meier curves for so many `groups` of equal size, with their events and
+        rows in the key. Any other response gets its calibration.
         """
         if kind not in (None, "roc", "calibration", "survival"):
             raise ValueError(f"kind must be 'roc', 'calibration' or 'survival', not {kind!r}.")
@@ -79,7 +79,7 @@ class Validation(Report):
             raise ValueError("kind='survival' is for a Cox model, and is the only plot of its validation.")
         if self.family.name == "cox":
             curves = risk_group_curves(self._predictions, check_count("groups", groups, 2))
-            return survival_plots.curves(curves, "Kaplan-Meier survival, by out-of-fold risk", ax)
+            return survival_plots.curves(curves, "Kaplan-Meier survival", ax)
         if kind == "roc" and not self.family.is_binomial:
             raise ValueError("An ROC curve needs a binomial response. Use kind='calibration'.")
         if not self.family.has_mean:

@@ -140,5 +140,12 @@ class Frailty(WithEffects, Cox):
         converged = converged and np.isfinite(deviance) and not self.runs_away(nuisance)
         violation = frailties.violation / (self.sample.n_rows**0.5 * self.sample.weight_unit)
         return Maximum(
-            coordinates, nuisance, deviance, self._likelihoods(deviance), 1.0, converged, violation, uncertainty
+            coordinates,
+            nuisance,
+            deviance,
+            self._likelihoods(deviance),
+            self.design_effect,
+            converged,
+            violation,
+            uncertainty,
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -69,17 +69,22 @@ class Cox(Likelihood):
         return 2 * (self.risk_sets.saturated_llf - self._at(eta)[1])
 
     def evaluate(self, eta: Floats, nuisance: Nuisance, df: float) -> tuple[Likelihoods, float]:
-        return self._likelihoods(self.deviance(eta, nuisance)), 1.0
+        return self._likelihoods(self.deviance(eta, nuisance)), self.design_effect
 
     def _likelihoods(self, deviance: float) -> Likelihoods:
         llf = self.risk_sets.saturated_llf - deviance / 2
         return Likelihoods(llf, llf / self.design_effect, self.sample.covariance.n_parameters, self.n_events)
 
     @cached_property
+    def has_sampling_weights(self) -> bool:
+        """As in R's survival, whole numbers count patients, and any other weights are those of a sample."""
+        return bool(np.any(self.sample.precision != np.rint(self.sample.precision)))
+
+    @cached_property
     def design_effect(self) -> float:
-        """Kish's: the factor by which weights that are no counts of patients inflate a likelihood ratio."""
+        """Kish's: the factor by which sampling weights inflate a likelihood ratio. It is the model's scale."""
         events = self.sample.precision * self.sample.freq_weights * self.response.event
-        return float(events @ self.sample.precision / events.sum())
+        return float(events @ self.sample.precision / events.sum()) if self.has_sampling_weights else 1.0
 
     def hessian_product(self, columns: Floats, eta: Floats, nuisance: Nuisance) -> Floats:
         return self._at(eta)[0].curved(columns) / self.sample.weight_unit
@@ -113,7 +118,7 @@ class Cox(Likelihood):
         return self.sample.n_columns >= self.n_events
 
     def strata(self) -> list[Stratum]:
-        return [*super().strata(), Stratum(round(self.n_events), lambda columns: np.ones(len(columns), dtype=bool))]
+        return [*super().strata(), Stratum(round(self.n_events), partial(np.ones_like, dtype=bool))]
 
     def attainable_gain(self, columns: Indices) -> float:
         """No fit beats the saturated one."""
@@ -143,14 +148,21 @@ class Cox(Likelihood):
         uncertainty = self.uncertainty(basis.T @ sums.curved(basis)) if tests else None
         deviance = 2 * (self.risk_sets.saturated_llf - llf)
         return Maximum(
-            coordinates, nuisance, deviance, self._likelihoods(deviance), 1.0, converged, violation, uncertainty
+            coordinates,
+            nuisance,
+            deviance,
+            self._likelihoods(deviance),
+            self.design_effect,
+            converged,
+            violation,
+            uncertainty,
         )
 
     def uncertainty(self, information: Floats) -> Uncertainty:
         """The solver follows a direction of monotone likelihood until its gradient, and so its curvature, is gone."""
         curvatures, directions = np.linalg.eigh(information)
         flat = curvatures < 1e-8 * self.risk_sets.events.sum()
-        covariance = (directions[:, ~flat] / curvatures[~flat]) @ directions[:, ~flat].T
+        covariance = self.design_effect * (directions[:, ~flat] / curvatures[~flat]) @ directions[:, ~flat].T
         return Uncertainty(covariance, np.inf, runaway=directions[:, flat] if flat.any() else None)
 
 

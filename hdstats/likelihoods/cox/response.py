@@ -50,7 +50,8 @@ class Survival(Response):
         return replace(super().take(rows), event=self.event[rows], start=start, stratum=stratum)
 
     def effective_size(self, weights: Floats) -> float:
-        return float(weights @ self.event)
+        """The events. Sampling weights, which are not whole numbers, add none."""
+        return float(weights @ self.event if np.array_equal(weights, np.rint(weights)) else self.event.sum())
 
     def strata(self, units: Indices) -> Indices:
         """Those with an event, and the others."""

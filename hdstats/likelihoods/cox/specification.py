@@ -42,7 +42,7 @@ class CoxSpecification(Specification[Cox]):
         facts, notes = [("Events", f"{likelihood.n_events:.0f}"), ("Ties", self.ties.capitalize())], []
         if (strata := likelihood.response.strata_levels) is not None:
             facts.append((f"Strata ({strata.factor})", str(len(strata.combinations))))
-        if likelihood.tests.uses_sandwich_alone and likelihood.sample.clusters is None:
+        if likelihood.has_sampling_weights:
             notes.append("The weights are not whole numbers, so they count as sampling weights: errors are robust.")
         units = "Coefficients are log hazard ratios, for one of the data's own units."
         return Description("Cox model", tuple(facts), (), tuple(notes), "Partial log-likelihood", units)

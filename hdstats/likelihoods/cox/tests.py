@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from hdstats._typing import Floats, Indices
-from hdstats.engine import Estimate, Fit, Likelihood, Sandwiches, Tests
+from hdstats.engine import Fit, Likelihood, Sandwiches, Tests
 from hdstats.inference.sandwich import summing
 from hdstats.likelihoods.cox import firth
 
@@ -23,9 +23,7 @@ class CoxTests(Tests[Kind]):
 
     @property
     def uses_sandwich_alone(self) -> bool:
-        """As in R's survival, weights that are not whole numbers are sampling weights."""
-        precision = self.likelihood.sample.precision
-        return super().uses_sandwich_alone or bool(np.any(precision != np.rint(precision)))
+        return super().uses_sandwich_alone or self.likelihood.has_sampling_weights
 
     @property
     def n_separable(self) -> float:
@@ -71,13 +69,10 @@ class CoxTests(Tests[Kind]):
         at_events = summing(sets.slots, len(sets.times)) @ means / np.maximum(np.diff(sets.term_starts), 1)[:, None]
         scores = sets.events[:, None] * (columns - at_events[sets.leaves // 2])
         scores -= np.asarray(sums.expected)[:, None] * columns - sums.shares(sets.masses[:, None] * means)
-        return scores @ model.uncertainty(columns.T @ sums.curved(columns)).covariance
+        return scores @ model.uncertainty(columns.T @ sums.curved(columns)).covariance / model.design_effect
 
     def mean_working_weight(self, fit: Fit) -> float:
         return self.likelihood.typical_curvature
-
-    def gradient_dispersion(self, estimate: Estimate, fit: Fit) -> float:
-        return self.likelihood.design_effect
 
     def cov_type(self, sandwich: Sandwiches, searched: bool = True) -> Sandwiches | None:
         """An event, like a binary outcome, cannot be overdispersed. A subject's events can, as can weighted ones."""
