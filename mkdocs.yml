@@ -18,7 +18,7 @@ nav:
       - how-to/plan.md
       - how-to/mixed-model.md
       - how-to/counts.md
-      - how-to/survival.md
+      - how-to/cox.md
       - how-to/subgroups.md
       - how-to/choose-penalty.md
       - how-to/choose-lambda.md

@@ -53,7 +53,7 @@ def survival(refit, proportional, validation, chances, current, **_):
     assert current.params["log(albumin)"] < 1.3 * refit.nominal.params["log(albumin)"]
 
 
-def survival_how_to(result, study, **_):
+def cox(result, study, **_):
     assert result.selected == study.signals
 
 
@@ -139,8 +139,8 @@ def validate(report, **_):
 
 
 # What each page's prose says of its output.
-TUTORIALS = (trial, clinical, expression, fdr)
-GUIDES = (
+TUTORIALS = (survival, trial, clinical, expression, fdr)
+GUIDES = (cox, 
     randomized_treatment,
     exposure,
     discoveries,
