@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY, exp, fabs, log, sqrt
+from libc.math cimport INFINITY, exp, log, sqrt
 
-from hdstats._core.family cimport LOGIT, Mean, Row, invert_link, score_row
 from hdstats._core.laplace cimport Laplace
+from hdstats._core.rows cimport Nodes
+from hdstats._core.small cimport inner
 
 cdef enum:
     MOST_STORED = 1048576  # scores of one subject; those of its further rows are computed twice
-    LARGEST_LOG = 600  # of a product that must not overflow
 
 cdef struct Pair:
     double a
@@ -59,11 +59,11 @@ cdef class Quadrature(Laplace):
     """
 
     cdef const Py_ssize_t[::1] order, starts
-    cdef Py_ssize_t q, points, second_points, n_nodes, n_stored
-    cdef double reach, log_bound
+    cdef Py_ssize_t q, n_nodes, n_stored
+    cdef Nodes nodes
     cdef const double[::1] ta, tb, log_masses
     cdef double[::1] logs, products, shares, powers
-    cdef double[:, ::1] node_scores, moments
+    cdef double[:, ::1] node_scores, node_slopes, moments
 
     def __init__(self, blocking, *arguments):
         Laplace.__init__(self, blocking, *arguments)
@@ -75,13 +75,16 @@ cdef class Quadrature(Laplace):
     def set_rule(self, nodes, log_masses):
         """Increasing nodes, and the logs of their masses over the normal density's kernel."""
         second, second_masses = (nodes, log_masses) if self.q == 2 else np.zeros((2, 1))
-        self.points, self.second_points, self.reach = len(nodes), len(second), -nodes[0]
-        self.n_nodes = self.points * self.second_points
+        self.n_nodes = len(nodes) * len(second)
         self.ta, self.tb = np.tile(nodes, len(second)), np.repeat(second, len(nodes))
         self.log_masses = np.add.outer(second_masses, log_masses).ravel()
         self.logs, self.products, self.shares, self.powers = np.empty((4, self.n_nodes))
         self.n_stored = min(self.moments.shape[0], MOST_STORED // self.n_nodes)
-        self.node_scores = np.empty((self.n_stored + 1, self.n_nodes))
+        self.node_scores, self.node_slopes = np.empty((2, self.n_stored + 1, self.n_nodes))
+        self.nodes = Nodes(
+            self.n_nodes, len(nodes), -nodes[0], 0,
+            &self.ta[0], &self.tb[0], &self.logs[0], &self.products[0], &self.powers[0],
+        )
 
     def at(self, const double[::1] eta, const double[::1] theta):
         """The value, and its gradient in theta."""
@@ -95,8 +98,8 @@ cdef class Quadrature(Laplace):
             if value == INFINITY:
                 self.residual[:] = 0
             else:
-                if not self.canonical:
-                    self.factor.factorize(&self.information[0])
+                if not self.rows.is_observed:
+                    self.factor.factorize(&self.rows.information[0])
                 for subject in range(self.starts.shape[0] - 1):
                     value += self.integrate(subject, &gradient[0])
         return value, result
@@ -104,45 +107,8 @@ cdef class Quadrature(Laplace):
     cdef inline Pair pair(self, const double* values) noexcept nogil:
         return Pair(values[0], values[1] if self.q == 2 else 0)
 
-    cdef void add_row(self, Py_ssize_t i, Pair v, double* scores) noexcept nogil:
-        """Give row i's score at each node, where its predictor has moved by v't, and multiply its likelihood over that
-        at the mode into exp(logs) / products.
-        """
-        cdef Py_ssize_t j, k
-        cdef double y = self.y[i], w = self.weights[i], centre = self.predictor[i], at_mode = self.losses[i]
-        cdef double power, odds
-        cdef double bound = fabs(centre) + (fabs(v.a) + fabs(v.b)) * self.reach + 1
-        cdef double* logs = &self.logs[0]
-        cdef double* products = &self.products[0]
-        cdef double* powers = &self.powers[0]
-        cdef const double* ta = &self.ta[0]
-        cdef const double* tb = &self.tb[0]
-        cdef Mean mean
-        cdef Row row
-        if self.link != LOGIT or w != 1 or bound > LARGEST_LOG:
-            for k in range(self.n_nodes):
-                mean = invert_link(self.link, centre + v.a * ta[k] + v.b * tb[k])
-                row = score_row(self.distribution, self.alpha, y, mean)
-                logs[k] += at_mode - w * row.loss
-                scores[k] = w * mean.slope / row.variance * row.error if row.loss < 1e100 else 0
-            return
-        # One trial's likelihood is odds^y / (1 + odds). That needs no logarithm, and the odds factorize by axis.
-        if self.log_bound + bound > LARGEST_LOG:
-            for k in range(self.n_nodes):
-                logs[k] -= log(products[k])
-                products[k] = 1
-            self.log_bound = 0
-        self.log_bound += bound
-        for k in range(self.points):
-            powers[k] = exp(centre + v.a * ta[k])
-        for j in range(self.second_points):
-            power = exp(v.b * tb[j * self.points])
-            for k in range(self.points):
-                odds = power * powers[k]
-                products[j * self.points + k] *= 1 + odds
-                scores[j * self.points + k] = y - odds / (1 + odds)
-        for k in range(self.n_nodes):
-            logs[k] += at_mode + y * (centre + v.a * ta[k] + v.b * tb[k])
+    cdef inline void add_row(self, Py_ssize_t i, Pair v, Py_ssize_t slot) noexcept nogil:
+        self.rows.add_to(&self.nodes, i, v.a, v.b, &self.node_scores[slot, 0], &self.node_slopes[slot, 0])
 
     cdef double integrate(self, Py_ssize_t subject, double* gradient) noexcept nogil:
         """Return what a subject adds to the minimum of `find_modes`. Set its residuals, and add to the gradient.
@@ -158,19 +124,20 @@ cdef class Quadrature(Laplace):
         cdef Triangle expected = Triangle(1, 0, 1), observed = Triangle(1, 0, 1), P = Triangle(1, 0, 1), C
         cdef double total = 0, term, score
         cdef double* scores
+        cdef double* slopes
         for j in range(size):
             i = rows[j]
             u = self.pair(&self.factor.loadings[i, 0])
-            expected = plus_outer(expected, self.information[i], u, u)
-            observed = plus_outer(observed, self.curvatures[i], u, u)
-        C, observed, self.log_bound = inverse_factor(expected), inverse_factor(observed), 0
+            expected = plus_outer(expected, self.rows.information[i], u, u)
+            observed = plus_outer(observed, self.rows.curvatures[i], u, u)
+        C, observed, self.nodes.log_bound = inverse_factor(expected), inverse_factor(observed), 0
 
         for k in range(self.n_nodes):
             v = upper(C, Pair(self.ta[k], self.tb[k]))
             self.logs[k], self.products[k] = self.log_masses[k] - dot(v, mode) - dot(v, v) / 2, 1
         for j in range(size):
             v = lower(C, self.pair(&self.factor.loadings[rows[j], 0]))
-            self.add_row(rows[j], v, &self.node_scores[min(j, self.n_stored), 0])
+            self.add_row(rows[j], v, min(j, self.n_stored))
         for k in range(self.n_nodes):
             self.shares[k] = exp(self.logs[k]) / self.products[k]
             total += self.shares[k]
@@ -184,26 +151,35 @@ cdef class Quadrature(Laplace):
             v = lower(C, self.pair(&self.factor.loadings[rows[j], 0]))
             scores, score, tilt = &self.node_scores[min(j, self.n_stored), 0], 0, Pair(0, 0)
             if j >= self.n_stored:
-                self.add_row(rows[j], v, scores)
+                self.add_row(rows[j], v, self.n_stored)
             for k in range(self.n_nodes):
                 term = self.shares[k] * scores[k]
                 score, tilt = score + term, plus(tilt, term, Pair(self.ta[k], self.tb[k]))
             self.moments[j, 0], self.moments[j, 1], self.moments[j, 2] = score, tilt.a, tilt.b
             P = plus_outer(P, 1, tilt, v)
+            if self.rows.has_parameter:
+                slopes = &self.node_slopes[min(j, self.n_stored), 0]
+                self.by_parameter[rows[j]] = inner(self.n_nodes, &self.shares[0], slopes)
 
         for j in range(size):
             i = rows[j]
             u = self.pair(&self.factor.loadings[i, 0])
             v = lower(C, u)
-            self.residual[i] = self.moments[j, 0] - self.drifts[i] * dot(v, symmetric(P, v)) / 2
+            term = dot(v, symmetric(P, v)) / 2
+            self.residual[i] = self.moments[j, 0] - self.rows.drifts[i] * term
+            if self.rows.has_parameter:
+                self.by_parameter[i] += self.rows.information_slopes[i] * term
             response = plus(response, -self.residual[i], u)
         response = upper(observed, lower(observed, plus(response, 1, centre)))
         for j in range(size):
             i = rows[j]
             u = self.pair(&self.factor.loadings[i, 0])
-            self.residual[i] += self.curvatures[i] * dot(u, response)
-            tilt = plus(Pair(-self.moments[j, 1], -self.moments[j, 2]), self.information[i], symmetric(P, lower(C, u)))
-            by_loading = plus(plus(upper(C, tilt), -self.residual[i], mode), self.scores[i], response)
+            self.residual[i] += self.rows.curvatures[i] * dot(u, response)
+            if self.rows.has_parameter:
+                self.by_parameter[i] += self.rows.score_slopes[i] * dot(u, response)
+            tilt = Pair(-self.moments[j, 1], -self.moments[j, 2])
+            tilt = plus(tilt, self.rows.information[i], symmetric(P, lower(C, u)))
+            by_loading = plus(plus(upper(C, tilt), -self.residual[i], mode), self.rows.scores[i], response)
             self.add_gradient(i, by_loading, gradient)
         return -log(total * C.aa * C.bb)
 

@@ -14,7 +14,7 @@ from hdstats.design.vectors import RowVectors
 from hdstats.engine import Estimate
 from hdstats.inference.wald import WaldTests
 from hdstats.likelihoods.glm.predictive import bounded_means, response_limits
-from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
+from hdstats.likelihoods.glmm.integrated import Integrated
 from hdstats.likelihoods.glmm.population import marginal_means, shift_per_variance
 from hdstats.missing.encoder import plain
 from hdstats.results.fitted import FittedModel
@@ -152,7 +152,7 @@ def _marginal_errors(
     error that goes with the coefficients', and the rest is independent of them.
     """
     likelihood = model.bound.likelihood
-    assert isinstance(likelihood, GeneralizedMixed)
+    assert isinstance(likelihood, Integrated)
     if not (model.fit.converged or model.fit.separated):
         return X, np.full(len(shifts), np.nan)
     structure, slopes = likelihood.effects, []
@@ -161,6 +161,7 @@ def _marginal_errors(
         slopes.append(2 * np.einsum("ra,pab,rb->rp", standard @ root, grouping.cells, standard))
     by_theta = np.hstack(slopes) * shifts[:, None]
     regression, covariance = likelihood.variance_errors(estimate)
+    by_theta = np.pad(by_theta, ((0, 0), (0, len(covariance) - structure.n_parameters)))
     return X + by_theta @ regression, np.maximum(np.sum(by_theta @ covariance * by_theta, axis=1), 0)
 
 

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from hdstats._typing import Floats
 from hdstats.covariance.random_effects import RandomEffects
 from hdstats.covariance.repeated import RepeatedMeasures
 from hdstats.engine import Estimate
 from hdstats.inference.profile import LikelihoodRegion
-from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
+from hdstats.likelihoods.glmm.integrated import Integrated
 from hdstats.likelihoods.lmm.likelihood import Mixed
 from hdstats.likelihoods.lmm.variances import variance_objective
 from hdstats.likelihoods.mmrm.likelihood import Repeated
@@ -52,9 +53,13 @@ def variance_shares(model: FittedModel) -> VarianceShares:
         residual = model.effect_scale * mean(variances / sample.precision)
     elif family.is_linear:
         residual = model.effect_scale * mean(1 / sample.precision)
-    elif family.is_binomial:
+    elif family.link in _LATENT_VARIANCES:
         residual = _LATENT_VARIANCES[family.link]
-    else:  # that of the log of a lognormal variable with the counts' mean and variance
+    elif family.name == "gamma":  # that of the log of a gamma variable
+        residual = mean(special.polygamma(1, sample.precision / model.fit.nuisance.alpha))
+    elif family.is_binomial:  # that of the log of a lognormal variable with one trial's mean and variance
+        residual = -np.log(sample.mean(sample.y))
+    else:  # or with the counts'
         residual = np.log1p(1 / mean(sample.y) + model.fit.nuisance.alpha)
     random = 0.0
     for factor, covariance in zip(model.design.random, covariances, strict=False):
@@ -80,7 +85,7 @@ def variance_limits(model: FittedModel, estimate: Estimate, alpha: float) -> dic
         objective, minimum = variance_objective(likelihood, estimate)
         first, unit = 0, estimate.scale / likelihood.sample.weight_unit
     else:
-        assert isinstance(likelihood, GeneralizedMixed)
+        assert isinstance(likelihood, Integrated)
         objective, minimum = likelihood.objective_at(estimate)
         first, unit = estimate.rank, 1.0
     effects, is_linear = likelihood.effects, model.family.is_linear
@@ -101,6 +106,9 @@ def variance_limits(model: FittedModel, estimate: Estimate, alpha: float) -> dic
     if is_linear:
         lower, upper = (estimate.scale * np.exp(region.limit(lambda x: x[-1], sign)) for sign in (-1, 1))
         rows["Residual: SD"] = estimate.scale**0.5, lower**0.5, upper**0.5
+    elif model.family.has_scale:  # the last parameter is the log of the dispersion's root
+        lower, upper = (np.exp(region.limit(lambda x: x[-1], sign)) for sign in (-1, 1))
+        rows["Residual: CV"] = estimate.scale**0.5, lower, upper
     return rows
 
 

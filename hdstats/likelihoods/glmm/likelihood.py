@@ -4,147 +4,95 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import scipy.linalg
 
-from hdstats._core import EffectsFactor, Loss
-from hdstats._core.laplace import Laplace, LaplaceLoss
-from hdstats._core.quadrature import Quadrature
-from hdstats._typing import Floats, Indices
+from hdstats._core import Loss
+from hdstats._core.laplace import Laplace
+from hdstats._core.rows import FamilyRows, Rows
+from hdstats._typing import Floats
 from hdstats.covariance.base import INDEPENDENT
 from hdstats.covariance.grouping import Grouping
-from hdstats.covariance.posterior import Posterior
-from hdstats.engine import Estimate, Fit, Likelihoods, Maximum, Method, Nuisance, QuasiNewton, Subspace, Uncertainty
+from hdstats.engine import Likelihoods, Maximum, Nuisance, Subspace
 from hdstats.families import Family
 from hdstats.likelihoods.glm.likelihood import Generalized
-from hdstats.likelihoods.glmm.objective import RUNAWAY_THETA, LaplaceObjective, can_integrate, point_counts
+from hdstats.likelihoods.glmm.integrated import Integrated
+from hdstats.likelihoods.glmm.objective import LaplaceObjective
 from hdstats.likelihoods.glmm.tests import GLMMTests
-from hdstats.likelihoods.mixed import WithEffects
 
 
 @dataclass(frozen=True)
-class GeneralizedMixed(WithEffects, Generalized):
-    """Laplace's approximation; or by the method "quadrature", so many `points` of that.
-
-    None takes as many as each fit needs to converge, if the random effects allow quadrature at all.
-
-    The deviance is twice Laplace's value. The metric is that of a linear mixed model whose rows all have the typical
-    working weight: it moves with theta alone, and at theta = 0 it is the GLM's.
-    """
-
-    points: int | None = 1
-
-    null_precision = 1e-8
+class GeneralizedMixed(Integrated, Generalized):
+    """Binomial rows or counts. An alpha to estimate is packed as its root."""
 
     @property
     def tests(self) -> GLMMTests:
         return GLMMTests(self)
 
-    @property
-    def best_method(self) -> Method:
-        return "quadrature" if self.uses_quadrature else "ml"
-
-    @property
-    def uses_quadrature(self) -> bool:
-        """Whether final fits do. Their likelihoods cannot then be compared with those of other fits."""
-        return self.points != 1 and can_integrate(self.effects)
-
-    @property
-    def _first_points(self) -> int:
-        return (self.points or point_counts(self.effects)[0]) if self.uses_quadrature else 1
-
-    @cached_property
-    def theta_unit(self) -> float:
-        return (self.sample.weight_unit * self.typical_curvature) ** 0.5
-
     @cached_property
     def plain(self) -> Generalized:
-        """The same without random effects. It is separated by just the same columns."""
         return Generalized(replace(self.sample, covariance=INDEPENDENT), self.family, False, self.alpha)
-
-    @cached_property
-    def typical_curvature(self) -> float:
-        return self.plain.typical_curvature
-
-    @cached_property
-    def _weights(self) -> Floats:
-        return self.sample.precision * self.sample.freq_weights
 
     @property
     def has_own_variance(self) -> bool:
         return self.family.estimates_alpha or (self.family.is_binomial and self.sample.precision.max() <= 1)
 
-    @property
-    def few_clusters(self) -> bool:
-        return self.sample.n_columns >= self.effects.subject_factor.n_levels
-
-    def attainable_gain(self, columns: Indices) -> float:
-        """No fit beats the saturated one."""
-        null = self.estimate(columns)
-        return np.inf if null is None else 2 * (self.saturated_llf(0.0) - null.likelihoods.criterion_llf)
-
-    def is_identified(self) -> bool:
-        return self.effects.is_identified(self.sample, self.has_own_variance) and self.determined() is None
-
     def determined(self) -> int | None:
-        """A factor within whose levels the outcome is always 0, or always 1: its variance has no upper limit."""
         for position, grouping in enumerate(self.effects.groupings if self.family.is_binomial else ()):
             if not np.any(grouping.totals(self.sample.y) * grouping.totals(1 - self.sample.y)):
                 return position
         return None
 
-    def runs_away(self, nuisance: Nuisance) -> bool:
-        """The columns and the random effects together then separate the outcomes."""
-        return bool(np.abs(nuisance.theta).max() >= RUNAWAY_THETA)
+    def rows(self, nuisance: Nuisance, offset: Floats) -> Rows:
+        return FamilyRows(self.sample.y, self.row_weights, offset, self.family.name, self.family.link, nuisance.alpha)
 
-    def diverging(self, columns: Indices) -> Indices:
-        return self.plain.diverging(columns)
+    def move(self, rows: Rows, nuisance: Nuisance) -> None:
+        assert isinstance(rows, FamilyRows)
+        if self.family.estimates_alpha:
+            rows.set_alpha(nuisance.alpha)
 
-    def laplace(self, nuisance: Nuisance, shift: float = 0.0, points: int = 1) -> Laplace:
-        sample, family, blocking = self.sample, self.family, self.effects.blocking
-        rows = sample.y, self._weights, sample.offset + shift
-        kind = Laplace if points == 1 else Quadrature
-        return kind(blocking, *rows, family.name, family.link, nuisance.alpha, nuisance.theta)
-
-    def solved(self, eta: Floats, nuisance: Nuisance) -> tuple[Laplace, float]:
-        laplace = self.laplace(nuisance)
-        return laplace, laplace.at(eta, nuisance.theta)[0]
+    def _holding(self, alpha: float) -> "GeneralizedMixed":
+        return replace(self, family=replace(self.family, alpha=alpha)) if self.family.estimates_alpha else self
 
     def loss(self) -> Loss:
-        effects, optimizer = self.effects, QuasiNewton(self.effects.pattern, RUNAWAY_THETA, 1e-4)
+        return Integrated.loss(self._holding(self.alpha))
 
-        def retune(loss: LaplaceLoss, eta: Floats) -> tuple[bool, float]:
-            before, laplace = loss.covariance.parameters, loss.laplace
-            theta, found = optimizer.minimize(lambda at: laplace.at(eta, at), laplace.factor.parameters)
-            loss.move_to(theta)
-            loss.covariance.update(theta * self.theta_unit, self.sample.weights)
-            return found, effects.retained(before, theta * self.theta_unit, self.sample.weights)
+    @property
+    def first_nuisance(self) -> Nuisance:
+        return Nuisance(self.effects.start, self.alpha)
 
-        laplace = self.laplace(Nuisance(effects.start, self.alpha), self.shift)
-        return LaplaceLoss(laplace, effects.blocking, self.theta_unit, retune)
+    def first_fit(self, subspace: Subspace) -> Maximum:
+        first = self._holding(0.0).plain.maximize(subspace, None, "ml", True)
+        return replace(first, nuisance=Nuisance(self.effects.start, self.family.alpha or 0.0))
 
-    def nuisance(self, loss: Loss) -> Nuisance:
-        assert isinstance(loss, LaplaceLoss)
-        return Nuisance(loss.laplace.factor.parameters, self.alpha)
+    def pack(self, nuisance: Nuisance) -> Floats:
+        return np.append(nuisance.theta, nuisance.alpha**0.5) if self.family.estimates_alpha else nuisance.theta
 
-    def deviance(self, eta: Floats, nuisance: Nuisance) -> float:
-        return 2 * self.solved(eta, nuisance)[1]
+    def unpack(self, parameters: Floats) -> Nuisance:
+        d = self.effects.n_parameters
+        return Nuisance(parameters[:d].copy(), parameters[d] ** 2 if len(parameters) > d else self.alpha)
 
-    def posterior(self, eta: Floats, nuisance: Nuisance) -> Posterior:
-        laplace = self.solved(eta, nuisance._replace(theta=self.cleaned(nuisance)[0]))[0]
-        return Posterior(self.effects, laplace.factor, np.array(laplace.modes))
+    def saturated_llf(self, nuisance: Nuisance) -> float:
+        return self._count_likelihood(self.sample.y, 1 - self.sample.y, nuisance.alpha)
 
-    def metric(self, nuisance: Nuisance) -> EffectsFactor:
-        return EffectsFactor(self.effects.blocking, nuisance.theta * self.theta_unit, self.sample.weights)
+    @cached_property
+    def _held_saturated_llf(self) -> float:
+        return self.saturated_llf(Nuisance(alpha=self.alpha))
 
-    def hessian_product(self, columns: Floats, eta: Floats, nuisance: Nuisance) -> Floats:
-        return self.solved(eta, nuisance)[0].factor.solve(columns) / self.sample.weight_unit
+    def negative_llf(self, laplace: Laplace, eta: Floats, parameters: Floats) -> tuple[float, Floats]:
+        if not self.family.estimates_alpha:
+            value, by_theta = laplace.at(eta, parameters)
+            return value - self._held_saturated_llf, by_theta
 
-    def conjugate_gap(self, fit: Fit, factor: float) -> float:
-        """Laplace's value need not be convex."""
-        return np.nan
+        def at(root: float) -> tuple[float, Floats]:
+            nuisance = Nuisance(parameters[:-1], root**2)
+            self.move(laplace.rows, nuisance)
+            value, by_theta = laplace.at(eta, nuisance.theta)
+            return value - self.saturated_llf(nuisance), by_theta
 
-    def saturated_llf(self, alpha: float) -> float:
-        return self._count_likelihood(self.sample.y, 1 - self.sample.y, alpha)
+        root = parameters[-1]
+        step = 1e-4 * (0.1 + abs(root))
+        by_root = (at(root + step)[0] - at(root - step)[0]) / (2 * step)
+        value, by_theta = at(root)
+        return value, np.append(by_theta, by_root)
 
     @cached_property
     def overdispersed_model(self) -> "GeneralizedMixed | None":
@@ -158,18 +106,17 @@ class GeneralizedMixed(WithEffects, Generalized):
         sample = replace(self.sample, covariance=replace(self.effects, groupings=(*groupings, rows)))
         return replace(self, sample=sample, overdispersion=False, points=1)
 
-    def _judge(self, objective: LaplaceObjective, x: Floats) -> tuple[Likelihoods, float, Floats]:
-        """The likelihoods at a point; and how far overdispersion raises a typical row's variance, and each's.
+    def judge(self, objective: LaplaceObjective, x: Floats) -> tuple[Likelihoods, float, Floats]:
+        """The `overdispersed_model` is fitted in the same basis, if a little excess variance raises the likelihood.
 
-        The `overdispersed_model` is fitted in the same basis, if a little excess variance raises the likelihood.
+        The scale is then how far that raises a typical row's variance.
         """
-        model, llf, nuisance = self.overdispersed_model, -objective(x)[0], objective.nuisance(x)
-        count = self.effects.n_parameters + self.family.estimates_alpha
-        plain = Likelihoods(llf, llf, count), 1.0, np.ones(self.sample.n_rows)
+        model, plain, nuisance = self.overdispersed_model, super().judge(objective, x), objective.nuisance(x)
+        llf, count = plain[0].llf, plain[0].n_nuisance
         if model is None or not np.isfinite(llf):
             return plain
-        information = np.array(objective.laplace.information)
-        mu = self.family.mean(np.array(objective.laplace.predictor))
+        information = np.array(objective.laplace.rows.information)
+        mu = self.family.mean(np.array(objective.laplace.rows.predictor))
         nuisance = nuisance if self.family.is_count else nuisance._replace(theta=np.append(nuisance.theta, 0))
         points = objective.points if self.family.is_count else 1
         other = LaplaceObjective(model, objective.basis, objective.offset, nuisance, points)
@@ -184,58 +131,3 @@ class GeneralizedMixed(WithEffects, Generalized):
         else:
             excess = np.maximum(1 + variance * information / self.sample.freq_weights, 1)
         return Likelihoods(llf, overdispersed_llf, count + 1), float(np.average(excess, weights=information)), excess
-
-    def evaluate(self, eta: Floats, nuisance: Nuisance, df: float) -> tuple[Likelihoods, float]:
-        objective = LaplaceObjective(self, np.empty((len(eta), 0), order="F"), eta, nuisance)
-        return self._judge(objective, objective.point(np.empty(0), nuisance))[:2]
-
-    def objective_at(self, estimate: Estimate) -> tuple[LaplaceObjective, Floats]:
-        """That of a final fit, in an orthonormal basis of its columns, and the point where it is least."""
-        return self._around(estimate.fit, self.span(estimate.fit.columns).basis)
-
-    def _around(self, fit: Fit, X: Floats) -> tuple[LaplaceObjective, Floats]:
-        """The objective in changes to the coefficients of X, and the fit's own point."""
-        objective = LaplaceObjective(self, np.asfortranarray(X), self.sample.eta(fit), fit.nuisance, self._first_points)
-        x = objective.point(np.zeros(X.shape[1]), fit.nuisance)
-        if self.uses_quadrature and self.points is None:
-            objective.refine(x)
-        return objective, x
-
-    def variance_errors(self, estimate: Estimate) -> tuple[Floats, Floats]:
-        """For a final fit: the regression of theta's error on the coefficients', and the covariance of what is left."""
-        assert estimate.uncertainty is not None
-        fit, free = estimate.fit, np.isfinite(estimate.uncertainty.standard_errors)
-        objective, x = self._around(fit, self.sample.gather(fit.columns[free]))
-        regression = np.zeros((objective.d, len(free)))
-        regression[:, free], covariance = objective.variance_errors(x)
-        return regression, covariance
-
-    def maximize(self, subspace: Subspace, start: Fit | None, method: Method, tests: bool) -> Maximum:
-        """Directions that separate the outcomes stay where the model without random effects leaves them."""
-        sample, basis, runaway = self.sample, subspace.basis, None
-        nuisance, axes = Nuisance(self.effects.start, self.family.alpha or 0.0), np.eye(subspace.rank)
-        if start is not None and start.converged and not tests:
-            coordinates, nuisance = subspace.coordinates(sample.eta(start) - self.shift, sample.weights), start.nuisance
-        else:
-            family = replace(self.family, alpha=0.0) if self.family.estimates_alpha else self.family
-            first = replace(self.plain, family=family).maximize(subspace, None, "ml", True)
-            assert first.uncertainty is not None
-            coordinates, runaway = first.coordinates, first.uncertainty.runaway
-            axes = axes if runaway is None else scipy.linalg.null_space(runaway.T)
-        held = coordinates - axes @ (coordinates @ axes)
-        points, precision = self._first_points if method == "quadrature" else 1, 1e-6 if tests else 1e-4
-        objective = LaplaceObjective(self, np.asfortranarray(basis @ axes), basis @ held + self.shift, nuisance, points)
-        x = objective.point(coordinates @ axes, nuisance._replace(alpha=nuisance.alpha or 0.1))
-        if points > 1 and self.points is None:
-            x, converged = objective.minimize_integral(x, precision)
-        else:
-            x, converged = objective.minimize(x, precision)
-        k, nuisance, gradient = axes.shape[1], objective.nuisance(x), objective(x)[1]
-        likelihoods, scale, excess = self._judge(objective, x)
-        value, uncertainty = self.saturated_llf(nuisance.alpha) - likelihoods.llf, None
-        converged = converged and not self.runs_away(nuisance)
-        if tests:
-            covariance = objective.covariance(x, excess) if converged else np.full((k, k), np.nan)
-            uncertainty = Uncertainty(axes @ covariance @ axes.T, np.inf, runaway=runaway)
-        violation = float(np.abs(gradient[:k]).max(initial=0) / self._weights.sum())
-        return Maximum(held + axes @ x[:k], nuisance, 2 * value, likelihoods, scale, converged, violation, uncertainty)

@@ -8,12 +8,12 @@ import scipy.linalg
 from scipy import special
 
 from hdstats._core.quadrature import Quadrature
-from hdstats._typing import Floats
+from hdstats._typing import Floats, Indices
 from hdstats.covariance.random_effects import RandomEffects
 from hdstats.engine import Nuisance, QuasiNewton, differenced
 
 if TYPE_CHECKING:
-    from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
+    from hdstats.likelihoods.glmm.integrated import Integrated
 
 # On the link's scale, where it leaves the rows no chance of their own. Laplace's value may still have a minimum
 # beyond, but as an artefact.
@@ -28,19 +28,12 @@ _MOST_NODES = 101**2
 
 
 class LaplaceObjective:
-    """The negative log-likelihood at x: coordinates in a basis, then theta, then the root of any alpha to estimate."""
+    """The negative log-likelihood at x: coordinates in a basis, then the model's packed parameters."""
 
-    def __init__(
-        self, model: "GeneralizedMixed", basis: Floats, offset: Floats, nuisance: Nuisance, points: int = 1
-    ) -> None:
+    def __init__(self, model: "Integrated", basis: Floats, offset: Floats, nuisance: Nuisance, points: int = 1) -> None:
         self.model, self.basis, self.offset = model, basis, offset
-        self.laplace, self.k, self.alpha = model.laplace(nuisance, points=points), basis.shape[1], float(nuisance.alpha)
-        self.free_alpha, self.d = model.family.estimates_alpha, model.effects.n_parameters
-        self.saturated, pattern = model.saturated_llf(self.alpha), model.effects.pattern
-        if self.free_alpha:
-            pattern = np.pad(pattern, (0, 1), constant_values=-1)
-            pattern[-1, -1] = self.d
-        self.optimizer = QuasiNewton(pattern, 2 * RUNAWAY_THETA, 1e-6)
+        self.laplace, self.k = model.laplace(nuisance, points=points), basis.shape[1]
+        self.optimizer = QuasiNewton(widened(model.effects.pattern, len(model.pack(nuisance))), 2 * RUNAWAY_THETA, 1e-6)
         self._use(points)
 
     def _use(self, points: int) -> None:
@@ -49,10 +42,10 @@ class LaplaceObjective:
             self.laplace.set_rule(*rule(points))
 
     def point(self, coordinates: Floats, nuisance: Nuisance) -> Floats:
-        return np.concatenate([coordinates, nuisance.theta, [nuisance.alpha**0.5] * self.free_alpha])
+        return np.concatenate([coordinates, self.model.pack(nuisance)])
 
     def nuisance(self, x: Floats) -> Nuisance:
-        return Nuisance(x[self.k : self.k + self.d].copy(), x[-1] ** 2 if self.free_alpha else self.alpha)
+        return self.model.unpack(x[self.k :])
 
     def minimize(self, x: Floats, precision: float) -> tuple[Floats, bool]:
         self.optimizer.precision = precision
@@ -90,20 +83,8 @@ class LaplaceObjective:
         return error
 
     def __call__(self, x: Floats) -> tuple[float, Floats]:
-        eta, theta, by_root = self.basis @ x[: self.k] + self.offset, x[self.k : self.k + self.d], []
-        if self.free_alpha:
-            step = 1e-4 * (0.1 + abs(x[-1]))
-            above, below = (self._at(eta, theta, (x[-1] + move) ** 2)[0] for move in (step, -step))
-            by_root = [(above - below) / (2 * step)]
-        value, residual, by_theta = self._at(eta, theta, x[-1] ** 2)
-        return value, np.concatenate([-residual @ self.basis, by_theta, by_root])
-
-    def _at(self, eta: Floats, theta: Floats, alpha: float) -> tuple[float, Floats, Floats]:
-        if self.free_alpha:
-            self.laplace.set_alpha(alpha)
-            self.saturated = self.model.saturated_llf(alpha)
-        value, by_theta = self.laplace.at(eta, theta)
-        return value - self.saturated, np.asarray(self.laplace.residual), by_theta
+        value, gradient = self.model.negative_llf(self.laplace, self.basis @ x[: self.k] + self.offset, x[self.k :])
+        return value, np.concatenate([-np.asarray(self.laplace.residual) @ self.basis, gradient])
 
     def covariance(self, x: Floats, excess: Floats) -> Floats:
         """The coefficients' block of the inverse Hessian, plus what the rows' excess variance adds to it."""
@@ -117,14 +98,24 @@ class LaplaceObjective:
         if np.linalg.eigvalsh(information).min(initial=1) <= 0:
             information = self.basis.T @ curved
         covariance = np.linalg.inv(information)
-        influence = curved @ covariance * np.sqrt((excess - 1) / np.maximum(self.laplace.information, 1e-300))[:, None]
+        weights = (excess - 1) / np.maximum(self.laplace.rows.information, 1e-300)
+        influence = curved @ covariance * np.sqrt(weights)[:, None]
         return covariance + influence.T @ influence
 
     def variance_errors(self, x: Floats) -> tuple[Floats, Floats]:
-        """The regression of theta's error on that of the coordinates, and the covariance of what is left."""
+        """The regression of the parameters' errors on those of the coordinates, and the covariance of what is left."""
         columns = differenced(self, x, range(self.k, len(x)))
-        inverse = scipy.linalg.pinvh((columns[self.k :] + columns[self.k :].T) / 2, rtol=1e-8)[: self.d]
-        return -inverse @ columns[: self.k].T, inverse[:, : self.d]
+        inverse = scipy.linalg.pinvh((columns[self.k :] + columns[self.k :].T) / 2, rtol=1e-8)
+        return -inverse @ columns[: self.k].T, inverse
+
+
+def widened(pattern: Indices, size: int) -> Indices:
+    """theta's pattern, with the rows' own parameters after it on the diagonal, so that `size` are laid out in all."""
+    own = np.arange(pattern.max() + 1, size)
+    wide = np.full((len(pattern) + len(own),) * 2, -1, dtype=np.intp)
+    wide[: len(pattern), : len(pattern)] = pattern
+    np.fill_diagonal(wide[len(pattern) :, len(pattern) :], own)
+    return wide
 
 
 def can_integrate(effects: RandomEffects) -> bool:

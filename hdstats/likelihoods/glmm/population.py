@@ -12,6 +12,10 @@ _NORMAL_NODES, _LATENT_NODES = np.linspace(-8.8, 8.8, 45), np.linspace(-36, 36, 
 
 def marginal_means(family: Family, eta: Floats, variances: Floats) -> Floats:
     """The mean response where the linear predictor is normal about eta."""
+    if family.is_bounded:  # of min(exp, 1)
+        spreads = np.sqrt(np.maximum(variances, 1e-100))
+        below = eta + variances / 2 + special.log_ndtr(-eta / spreads - spreads)
+        return np.exp(below) + special.ndtr(eta / spreads)
     if family.link == "log":
         return family.mean(eta + variances / 2)
     if family.link == "probit":

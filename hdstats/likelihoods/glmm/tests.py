@@ -1,48 +1,53 @@
 """Tests in a generalized linear mixed model."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from hdstats._core import EffectsFactor
 from hdstats._core.laplace import Laplace
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.levels import effective_df, levels_behind
-from hdstats.engine import Estimate, Fit
+from hdstats.engine import Estimate, Fit, Tests
 from hdstats.likelihoods.glm.tests import GLMTests
 
 if TYPE_CHECKING:
+    from hdstats.likelihoods.glmm.integrated import Integrated
     from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
 
 
-class GLMMTests(GLMTests["GeneralizedMixed"]):
+Kind = TypeVar("Kind", bound="Integrated")
+
+
+class IntegratedTests(Tests[Kind]):
+    statistic = "likelihood ratio"
     is_collapsible = True  # the random effects take up much of the signals that a fit leaves out
 
-    @property
-    def overdispersed_model(self) -> "GeneralizedMixed | None":
-        return self.likelihood.overdispersed_model
-
-    def _at(self, fit: Fit) -> Laplace:
-        return self.likelihood.solved(self.likelihood.sample.eta(fit), fit.nuisance)[0]
+    def _at(self, fit: Fit) -> tuple[Laplace, EffectsFactor, Floats]:
+        """With the expected information, as a factor and by row."""
+        laplace = self.likelihood.scored(self.likelihood.sample.eta(fit), fit.nuisance)
+        return laplace, *self.likelihood.expected_information(laplace, fit.nuisance)
 
     def mean_working_weight(self, fit: Fit) -> float:
         """The curvature over the metric: the larger of that within subjects and that between them."""
-        laplace, ones = self._at(fit), np.ones((self.likelihood.sample.n_rows, 1))
-        between = laplace.factor.solve(ones).sum() / self.likelihood.metric(fit.nuisance).solve(ones).sum()
-        return float(max(np.mean(laplace.information), between)) / self.likelihood.sample.weight_unit
+        (laplace, factor, information), ones = self._at(fit), np.ones((self.likelihood.sample.n_rows, 1))
+        between = factor.solve(ones).sum() / self.likelihood.metric(fit.nuisance).solve(ones).sum()
+        return float(max(np.mean(information), between)) / laplace.rows.unit
 
     def gradient_dispersion(self, estimate: Estimate, fit: Fit) -> float:
         eta = self.likelihood.sample.eta(fit)
         return max(estimate.scale, self.likelihood.evaluate(eta, fit.nuisance, 0)[1])
 
     def working_residuals(self, fit: Fit) -> Floats:
-        residual = np.array(self._at(fit).residual) / self.likelihood.sample.weight_unit
+        laplace = self.likelihood.scored(self.likelihood.sample.eta(fit), fit.nuisance)
+        residual = np.array(laplace.residual) / laplace.rows.unit
         return residual / self.likelihood.sample.weights + self.likelihood.metric(fit.nuisance).between(residual)
 
     def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
-        laplace = self._at(fit)
+        laplace, factor, information = self._at(fit)
         residual = np.array(laplace.residual)
-        working = residual / np.maximum(laplace.information, 1e-300) + laplace.factor.between(residual)
-        whitened = laplace.factor.whiten(np.column_stack([columns, working])) / self.likelihood.sample.weight_unit**0.5
+        working = residual / np.maximum(information, 1e-300) + factor.between(residual)
+        whitened = factor.whiten(np.column_stack([columns, working])) / laplace.rows.unit**0.5
         return whitened[:, :-1], whitened[:, -1]
 
     def likelihood_ratio(self, null: Estimate, full: Estimate) -> float:
@@ -63,3 +68,9 @@ class GLMMTests(GLMTests["GeneralizedMixed"]):
 
     def level_df(self, columns: Indices) -> Floats:
         return effective_df(self.likelihood.effects, self.likelihood.sample, columns)
+
+
+class GLMMTests(IntegratedTests["GeneralizedMixed"], GLMTests["GeneralizedMixed"]):
+    @property
+    def overdispersed_model(self) -> "GeneralizedMixed | None":
+        return self.likelihood.overdispersed_model
