@@ -1,0 +1,1 @@
+"""Cumulative link models, with and without random effects."""
