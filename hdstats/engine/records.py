@@ -14,8 +14,9 @@ class Nuisance(NamedTuple):
     """The parameters other than coefficients. A model leaves those that it lacks at their defaults."""
 
     theta: Floats = np.empty(0)  # of the rows' covariance
-    alpha: float = 0.0  # a negative binomial's
+    alpha: float = 0.0  # a negative binomial's, or the dispersion of a gamma mixed model
     scale: float = np.nan  # a robust loss's
+    thresholds: Floats = np.empty(0)  # an ordinal model's
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,18 @@ from formulaic.materializers import FactorValues
 from formulaic.utils.cast import as_columns
 
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.design import Cells, Table, as_numbers, is_numeric, missing_cells, observed, quote, read_vector, show
+from hdstats.design import (
+    Cells,
+    Table,
+    as_numbers,
+    is_categorical,
+    is_numeric,
+    missing_cells,
+    observed,
+    quote,
+    read_vector,
+    show,
+)
 from hdstats.design.labels import find_levels
 from hdstats.formula.expressions import Expression, Source, variables_of
 from hdstats.formula.factors import Categorical
@@ -107,7 +118,10 @@ def evaluate_cells(source: Source, table: Table, rows: Indices) -> Cells:
 
 
 def evaluate_response(source: Source, table: Table, rows: Indices) -> Cells:
-    """As `evaluate_cells`, but ``C(y, levels=[...])`` keeps its order, which says what a success is."""
+    """As `evaluate_cells`, but ``C(y, levels=[...])`` keeps its order, which says what a success is.
+
+    It is an ordered categorical unless the alphabet had a part in that order.
+    """
     value = evaluate(source, table, rows)
     if isinstance(source, Expression):
         source.only_for = None  # a response is never predicted from, and another sample may have ranks of its own
@@ -115,7 +129,9 @@ def evaluate_response(source: Source, table: Table, rows: Indices) -> Cells:
         return _cells(value)
     listed = [] if value.levels is None else value.levels
     levels = dict.fromkeys([*listed, *find_levels(str(source), value.values)])
-    return pd.Categorical(np.asarray(value.values), list(levels))
+    has_own_order = is_numeric(value.values) or (is_categorical(value.values) and value.values.ordered)
+    is_ordered = has_own_order if value.levels is None else len(levels) == len(set(listed))
+    return pd.Categorical(np.asarray(value.values), list(levels), is_ordered)
 
 
 def _cells(value: Cells | Basis | Categorical) -> Cells:

@@ -27,6 +27,8 @@ class WorkingModel:
         self.nobs, self._clusters = sample.nobs, None
         if sample.clusters is not None and sample.covariance.is_diagonal:
             ones = problem.likelihood.tests.linearize(np.ones((sample.n_rows, 1)), fit)[0]
+            if sample.response.absorbs_intercept:  # then nothing is left of a constant
+                ones = np.sqrt(sample.weights)[:, None]
             self._clusters = _Exchangeable(sample.clusters, ones, residuals[:, None])
             self.nobs = self._clusters.dimension
             free, residuals = self._clusters.whiten(free), self._clusters.whiten(residuals[:, None])[:, 0]

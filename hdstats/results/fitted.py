@@ -15,6 +15,7 @@ from hdstats.covariance.posterior import Posterior
 from hdstats.design import Design, NewEffects, NewRows
 from hdstats.engine import Fit, Sample
 from hdstats.families import Family
+from hdstats.likelihoods.glmm.log_binomial import HIGH_RISK, LogBinomialMixed
 from hdstats.likelihoods.mixed import WithSubjects
 from hdstats.likelihoods.robust.ranks import Ranks
 from hdstats.likelihoods.specification import BoundModel
@@ -133,6 +134,13 @@ def describe_failure(bound: BoundModel, fit: Fit) -> str:
         return (
             f"The outcomes are perfectly separated by {culprits}, so the fit has not converged: "
             "the estimates grow without limit and have no tests. penalty='lasso' keeps penalized ones finite."
+        )
+    model = bound.likelihood
+    if isinstance(model, LogBinomialMixed) and model.is_too_near_cap(model.sample.eta(fit), fit.nuisance):
+        return (
+            f"The fit has not converged to estimates that can be trusted: a fitted risk is above {HIGH_RISK}, where "
+            "Laplace's approximation fails under the log link. Use quadrature, which is the default for one grouping "
+            "factor; or the logit link; or, for risk ratios, family='poisson' with fit(cluster=...)."
         )
     if bound.design.residual is not None and bound.likelihood.has_collapsed(fit):
         return (
