@@ -85,7 +85,8 @@ def _write_estimates(result: Result | SavedResult, privacy: Privacy) -> Fields:
     if isinstance(result, OrdinaryResult | SavedOrdinary):
         tests = {"std_err": result.bse.tolist(), "df": result.df.tolist(), "reml": bool(result.reml)}
         tests["covariance"] = result.cov_params().to_numpy()
-    return {
+    thresholds = {"thresholds": result.thresholds} if result.family.name == "ordinal" else {}
+    return thresholds | {
         "params": {"names": list(frame.index), "values": result.params[frame.index].tolist()},
         "summary": write_summary(privacy.summary(result.summary())),
         "summary_frame": frame,
@@ -114,6 +115,8 @@ def _read_estimates(record: Record) -> Fields:
     if list(frame.index) != names:
         raise record.wrong("summary_frame", "should have a row for each of params")
     fields = {"_params": pd.Series(values, names), "_frame": frame, "_summary": read_summary(record.record("summary"))}
+    if "thresholds" in record.fields:
+        fields["_thresholds"] = record.table("thresholds", "estimate")
     if not record.has("tests"):
         return fields
     tests = record.record("tests")

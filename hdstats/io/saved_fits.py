@@ -1,7 +1,7 @@
 """What `hdstats.load` returns for a fit: its estimates and its predictions, without the training data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
 
 import numpy as np
@@ -93,6 +93,7 @@ class SavedResult(_SavedFit, Tabulated, SurvivalCurves):
 
     _params: pd.Series
     _frame: pd.DataFrame
+    _thresholds: pd.DataFrame | None = field(default=None, kw_only=True)
 
     @property
     def params(self) -> pd.Series:
@@ -108,6 +109,13 @@ class SavedResult(_SavedFit, Tabulated, SurvivalCurves):
     def alpha(self) -> float:
         """A negative binomial's dispersion."""
         return self._figure("alpha")
+
+    @property
+    def thresholds(self) -> pd.DataFrame:
+        """An ordinal model's."""
+        if self._thresholds is None:
+            raise AttributeError("Only an ordinal model has thresholds.")
+        return self._thresholds.copy()
 
     @property
     def cov_re(self) -> dict[str, pd.DataFrame]:
@@ -193,6 +201,9 @@ class SavedOrdinary(SavedResult, CoefficientTests):
 
     def variance_intervals(self, alpha: float = 0.05) -> NoReturn:
         raise needs_data_error("variance_intervals")
+
+    def test_proportional_odds(self) -> NoReturn:
+        raise needs_data_error("test_proportional_odds")
 
     def cov_params(self) -> pd.DataFrame:
         return pd.DataFrame(self._covariance, self._params.index.copy(), self._params.index.copy(), copy=True)

@@ -13,11 +13,12 @@ from hdstats._typing import Floats
 from hdstats.engine import Fit, Problem
 from hdstats.inference.linear_functions import LinearFunctions, Tested
 from hdstats.likelihoods.specification import BoundModel
-from hdstats.report import Axes, Summary, Table, number
+from hdstats.report import Axes, Summary, Table, frame_table, number
 from hdstats.results import figures
 from hdstats.results.comparison import Scores
 from hdstats.results.fitted import FittedModel, describe_effects, describe_failure
 from hdstats.results.labels import Labels
+from hdstats.results.ordinal import threshold_estimates
 from hdstats.results.outliers import OutlierReport, outlier_report
 from hdstats.results.predictor import Predictions, Predictor
 from hdstats.results.protocol import LikelihoodResult
@@ -80,6 +81,11 @@ class Result(LikelihoodResult, SurvivalCurves):
         if not self.family.has_mean:
             raise AttributeError("Classes have no residuals. predict() gives their probabilities.")
         return super().resid
+
+    @property
+    def thresholds(self) -> pd.DataFrame:
+        """An ordinal model's, in the column "estimate". A fit with tests also has their "std err"."""
+        return threshold_estimates(self._fitted)
 
     @property
     def cov_re(self) -> dict[str, pd.DataFrame]:
@@ -284,4 +290,6 @@ class Result(LikelihoodResult, SurvivalCurves):
         facts += self._criterion_facts("REML log-likelihood" if reml else model.llf_name, self.llf)
         failure = [] if self.converged else [self._failure]
         notes = [*failure, model.units, *notes, *singular, *model.notes, *design.notes]
+        if self.family.name == "ordinal":
+            tables = [*tables, frame_table("Thresholds", self.thresholds)]
         return Summary(f"{model.title}: {method}", facts, tables + effects, notes)

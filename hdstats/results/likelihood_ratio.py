@@ -41,7 +41,7 @@ class Maximized:
     @property
     def n_parameters(self) -> int:
         nuisance = self.sample.covariance.n_parameters + self.family.has_scale + self.family.estimates_alpha
-        return self.estimate.rank + nuisance
+        return self.estimate.rank + nuisance + len(self.estimate.fit.nuisance.thresholds)
 
     def log_volume(self) -> float:
         """log det X'DX. Recoding the columns changes it as it does -2 times a restricted log-likelihood."""
@@ -204,6 +204,8 @@ def _boundaries(small: Maximized, large: Maximized, order: Indices) -> int:
     columns = np.column_stack([columns, small.sample.offset[order] - large.sample.offset])
     if large.sample.response.absorbs_intercept:
         columns -= large.sample.weights @ columns / len(columns)
+    if large.sample.response.absorbs_intercept:
+        columns = columns - large.sample.weights @ columns / len(columns)
     basis = large.likelihood.span(large.estimate.fit.columns).basis
     rest = columns - basis @ (basis.T * large.sample.weights @ columns) / len(basis)
     if np.any(np.linalg.norm(rest, axis=0) > _ROUNDING * (1 + np.linalg.norm(columns, axis=0))):

@@ -1,11 +1,13 @@
 """What only an ordinal fit has: its thresholds, and the test of proportional odds."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats
+from hdstats.engine import Estimate
 from hdstats.inference.sandwich import summing
-from hdstats.inference.wald import WaldTests
 from hdstats.likelihoods.ordinal.likelihood import Cumulative
 from hdstats.likelihoods.ordinal.proportional_odds import score_tests
 from hdstats.results.fitted import FittedModel
@@ -23,16 +25,16 @@ def threshold_estimates(model: FittedModel) -> pd.DataFrame:
     """Named for the categories on either side, as in R."""
     likelihood = _cumulative(model)
     levels = [likelihood.response.levels[int(code)] for code in likelihood.present]
-    names = [f"{below}|{above}" for below, above in zip(levels, levels[1:], strict=False)]
+    names = [f"{below}|{above}" for below, above in pairwise(levels)]
     return pd.DataFrame({"estimate": likelihood.thresholds(model.fit)}, names)
 
 
-def threshold_table(model: FittedModel, tests: WaldTests) -> pd.DataFrame:
-    return threshold_estimates(model).assign(**{"std err": np.sqrt(_threshold_variances(_cumulative(model), tests))})
+def threshold_table(model: FittedModel, estimate: Estimate) -> pd.DataFrame:
+    return threshold_estimates(model).assign(**{"std err": np.sqrt(_threshold_variances(_cumulative(model), estimate))})
 
 
-def _threshold_variances(likelihood: Cumulative, tests: WaldTests) -> Floats:
-    estimate, sample, fit = tests.estimate, likelihood.sample, tests.estimate.fit
+def _threshold_variances(likelihood: Cumulative, estimate: Estimate) -> Floats:
+    sample, fit = likelihood.sample, estimate.fit
     assert estimate.uncertainty is not None
     if not fit.converged:
         return np.full(len(fit.nuisance.thresholds), np.nan)
@@ -48,9 +50,11 @@ def _threshold_variances(likelihood: Cumulative, tests: WaldTests) -> Floats:
     return len(totals) * totals.var(axis=0, ddof=1)
 
 
-def proportional_odds_table(model: FittedModel, tests: WaldTests) -> pd.DataFrame:
+def proportional_odds_table(model: FittedModel, estimate: Estimate) -> pd.DataFrame:
+    if model.family.name != "ordinal":
+        raise ValueError("test_proportional_odds is for a model of hd.ordinal.")
     likelihood, fit = _cumulative(model), model.fit
-    columns, m = fit.columns[~tests.estimate.aliased], len(fit.nuisance.thresholds)
+    columns, m = fit.columns[~estimate.aliased], len(fit.nuisance.thresholds)
     if m < 2:
         raise ValueError("With two categories there is one threshold, so there is nothing to test.")
     if not columns.size:

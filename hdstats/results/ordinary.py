@@ -27,6 +27,7 @@ from hdstats.results.contrasts import read_contrasts
 from hdstats.results.intervals import predict_interval
 from hdstats.results.labels import Labels
 from hdstats.results.likelihood_ratio import Maximized
+from hdstats.results.ordinal import proportional_odds_table, threshold_table
 from hdstats.results.survival import proportional_hazards_table, survival_intervals
 from hdstats.results.terms import TermHypotheses
 from hdstats.results.variances import variance_limits, variance_shares
@@ -204,6 +205,23 @@ class OrdinaryResult(Result, CoefficientTests):
         """
         alpha = check_number("alpha", alpha, above=0, below=1)
         return survival_intervals(self._fitted, self._prediction_tests, data, times, alpha, extras)
+
+    @property
+    @serial_blas()
+    def thresholds(self) -> pd.DataFrame:
+        """An ordinal model's, with standard errors from their joint covariance with the coefficients.
+
+        A refit's are those of its `nominal` model.
+        """
+        return threshold_table(self._fitted, self._estimate)
+
+    @serial_blas()
+    def test_proportional_odds(self) -> pd.DataFrame:
+        """An ordinal model's score test that each term has the same coefficients at every threshold, and a global one.
+
+        With clusters it is robust to dependence within them.
+        """
+        return proportional_odds_table(self._fitted, self._estimate)
 
     def maximized(self) -> Maximized:
         """What `hdstats.lrt` needs."""

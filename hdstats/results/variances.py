@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,12 @@ from hdstats._typing import Floats
 from hdstats.covariance.random_effects import RandomEffects
 from hdstats.covariance.repeated import RepeatedMeasures
 from hdstats.engine import Estimate
+from hdstats.engine.quasi_newton import Objective
 from hdstats.inference.profile import LikelihoodRegion
 from hdstats.likelihoods.glmm.integrated import Integrated
 from hdstats.likelihoods.lmm.likelihood import Mixed
 from hdstats.likelihoods.lmm.variances import variance_objective
+from hdstats.likelihoods.mixed import WithEffects
 from hdstats.likelihoods.mmrm.likelihood import Repeated
 from hdstats.results.fitted import FittedModel
 from hdstats.results.residual import wald_limits
@@ -24,6 +26,12 @@ from hdstats.results.residual import wald_limits
 # Those of the logistic, normal and Gumbel laws, whose distribution functions are the inverse links.
 _LATENT_VARIANCES = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
 _NEGLIGIBLE = 1e-6  # of a variance beside its upper limit, or of a correlation's distance from -1 or 1
+
+
+@runtime_checkable
+class HasObjective(Protocol):
+    def objective_at(self, estimate: Estimate) -> tuple[Objective, Floats]:
+        """The negative log-likelihood and where it is least. theta comes last, but for an `Integrated` model's rows."""
 
 
 class VarianceShares(NamedTuple):
@@ -53,6 +61,8 @@ def variance_shares(model: FittedModel) -> VarianceShares:
         residual = model.effect_scale * mean(variances / sample.precision)
     elif family.is_linear:
         residual = model.effect_scale * mean(1 / sample.precision)
+    elif family.name == "cox":  # the log of a cumulative hazard has Gumbel's law
+        residual = _LATENT_VARIANCES["cloglog"]
     elif family.link in _LATENT_VARIANCES:
         residual = _LATENT_VARIANCES[family.link]
     elif family.name == "gamma":  # that of the log of a gamma variable
@@ -85,9 +95,11 @@ def variance_limits(model: FittedModel, estimate: Estimate, alpha: float) -> dic
         objective, minimum = variance_objective(likelihood, estimate)
         first, unit = 0, estimate.scale / likelihood.sample.weight_unit
     else:
-        assert isinstance(likelihood, Integrated)
+        assert isinstance(likelihood, WithEffects)
+        assert isinstance(likelihood, HasObjective)
         objective, minimum = likelihood.objective_at(estimate)
-        first, unit = estimate.rank, 1.0
+        first = estimate.rank if isinstance(likelihood, Integrated) else len(minimum) - len(estimate.fit.nuisance.theta)
+        unit = 1.0
     effects, is_linear = likelihood.effects, model.family.is_linear
     theta, inward = slice(first, first + effects.n_parameters), np.zeros(len(minimum))
     minimum[theta], inward[theta] = _positive(effects, minimum[theta]), effects.start

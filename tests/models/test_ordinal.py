@@ -109,7 +109,10 @@ def test_a_lasso_path_is_optimal_when_hundreds_of_columns_enter_at_once(link, st
 def test_two_categories_give_the_binomial_model(bars):
     data, formula = grades(visits=3, cuts=[0.5]), f"y ~ x0 + x1 + x2{bars}"
     binomial = hd.glmm if bars else hd.glm
-    ours, theirs = hd.ordinal(formula, data, penalty=None).fit(), binomial(formula, data, "binomial", penalty=None).fit()
+    ours, theirs = (
+        hd.ordinal(formula, data, penalty=None).fit(),
+        binomial(formula, data, "binomial", penalty=None).fit(),
+    )
     assert_allclose([*-ours.thresholds["estimate"], *ours.params], theirs.params, atol=1e-4)
     assert_allclose([*ours.thresholds["std err"], *ours.bse], theirs.bse, rtol=1e-3)
     ours, theirs = hd.ordinal(formula, data, penalty="lasso"), binomial(formula, data, "binomial", penalty="lasso")

@@ -153,9 +153,14 @@ class Integrated(WithEffects):
         kind = Laplace if points == 1 else Quadrature
         return kind(self.effects.blocking, self.rows(nuisance, self.sample.offset + shift), nuisance.theta)
 
+    def _centred(self, values: Floats) -> Floats:
+        """Thresholds are relative to the mean of eta."""
+        sample = self.sample
+        return values - sample.weights @ values / sample.n_rows if sample.response.absorbs_intercept else values
+
     def solved(self, eta: Floats, nuisance: Nuisance) -> tuple[Laplace, float]:
         laplace = self.laplace(nuisance)
-        return laplace, laplace.at(eta, nuisance.theta)[0]
+        return laplace, laplace.at(self._centred(eta), nuisance.theta)[0]
 
     def scored(self, eta: Floats, nuisance: Nuisance) -> Laplace:
         """With the residuals that tests use."""
@@ -200,7 +205,7 @@ class Integrated(WithEffects):
         return np.nan
 
     def evaluate(self, eta: Floats, nuisance: Nuisance, df: float) -> tuple[Likelihoods, float]:
-        objective = LaplaceObjective(self, np.empty((len(eta), 0), order="F"), eta, nuisance)
+        objective = LaplaceObjective(self, np.empty((len(eta), 0), order="F"), self._centred(eta), nuisance)
         return self.judge(objective, objective.point(np.empty(0), nuisance))[:2]
 
     def objective_at(self, estimate: Estimate) -> tuple[LaplaceObjective, Floats]:
@@ -209,7 +214,8 @@ class Integrated(WithEffects):
 
     def around(self, fit: Fit, X: Floats) -> tuple[LaplaceObjective, Floats]:
         """The objective in changes to the coefficients of X, and the fit's own point."""
-        objective = LaplaceObjective(self, np.asfortranarray(X), self.sample.eta(fit), fit.nuisance, self._first_points)
+        X, eta = np.asfortranarray(self._centred(X)), self._centred(self.sample.eta(fit))
+        objective = LaplaceObjective(self, X, eta, fit.nuisance, self._first_points)
         x = objective.point(np.zeros(X.shape[1]), fit.nuisance)
         if self.uses_quadrature and self.points is None:
             objective.refine(x)

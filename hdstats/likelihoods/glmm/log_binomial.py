@@ -32,6 +32,9 @@ class LogBinomialMixed(GeneralizedMixed):
         predictor = np.asarray(self.solved(eta, nuisance)[0].rows.predictor)
         return round(self.sample.freq_weights[predictor > np.log(HIGH_RISK)].sum())
 
+    def is_too_near_cap(self, eta: Floats, nuisance: Nuisance) -> bool:
+        return not self.uses_quadrature and self.n_high_risks(eta, nuisance) > 0
+
     def scored(self, eta: Floats, nuisance: Nuisance) -> Laplace:
         laplace = self.laplace(nuisance, points=_POINTS if can_integrate(self.effects) else 1)
         if isinstance(laplace, Quadrature):
@@ -49,6 +52,6 @@ class LogBinomialMixed(GeneralizedMixed):
         """A final fit by Laplace's approximation fails near the cap."""
         found = super().maximize(subspace, start, method, tests)
         eta = subspace.basis @ found.coordinates + self.shift
-        if tests and not self.uses_quadrature and self.n_high_risks(eta, found.nuisance):
+        if tests and self.is_too_near_cap(eta, found.nuisance):
             return replace(found, converged=False)
         return found

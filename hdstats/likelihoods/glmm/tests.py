@@ -7,9 +7,10 @@ import numpy as np
 from hdstats._core import EffectsFactor
 from hdstats._core.laplace import Laplace
 from hdstats._typing import Floats, Indices
-from hdstats.covariance.levels import effective_df, levels_behind
+from hdstats.covariance.levels import effective_df
 from hdstats.engine import Estimate, Fit, Tests
 from hdstats.likelihoods.glm.tests import GLMTests
+from hdstats.likelihoods.mixed import corrected_likelihood_ratio
 
 if TYPE_CHECKING:
     from hdstats.likelihoods.glmm.integrated import Integrated
@@ -44,27 +45,19 @@ class IntegratedTests(Tests[Kind]):
         return residual / self.likelihood.sample.weights + self.likelihood.metric(fit.nuisance).between(residual)
 
     def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
-        laplace, factor, information = self._at(fit)
+        return self.whitened(columns, *self._at(fit))
+
+    def whitened(
+        self, columns: Floats, laplace: Laplace, factor: EffectsFactor, information: Floats
+    ) -> tuple[Floats, Floats]:
         residual = np.array(laplace.residual)
         working = residual / np.maximum(information, 1e-300) + factor.between(residual)
         whitened = factor.whiten(np.column_stack([columns, working])) / laplace.rows.unit**0.5
         return whitened[:, :-1], whitened[:, -1]
 
     def likelihood_ratio(self, null: Estimate, full: Estimate) -> float:
-        """The variances are estimated in both: held at the larger model's, they would make it Wald's statistic."""
         assert null.method == full.method, "Only one of the fits is by quadrature."
-        gain, tested = full.likelihoods.llf - null.likelihoods.llf, np.setdiff1d(full.fit.columns, null.fit.columns)
-        return 2 * max(gain, 0) * self._bartlett_factor(full.fit.columns, tested)
-
-    def _bartlett_factor(self, columns: Indices, tested: Indices) -> float:
-        """Maximum likelihood understates a variance by the share of its m levels that k columns take up.
-
-        (m - k - 1/2) / m corrects a linear model's ratio for that.
-        """
-        sample = self.likelihood.sample
-        m, k = levels_behind(self.likelihood.effects, sample, columns)[:, np.isin(columns, tested)]
-        m, k = np.where(m <= sample.nobs, [m, k], [[sample.nobs], [len(columns)]])  # or else the rows
-        return float(np.min(np.maximum(m - k - 0.5, 0) / m, initial=1))
+        return corrected_likelihood_ratio(self.likelihood, null, full)
 
     def level_df(self, columns: Indices) -> Floats:
         return effective_df(self.likelihood.effects, self.likelihood.sample, columns)

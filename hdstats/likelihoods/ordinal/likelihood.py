@@ -4,14 +4,24 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from hdstats._core import Loss
 from hdstats._core.ordinal import OrdinalLoss, row_derivatives
 from hdstats._typing import Floats, Indices
-from hdstats.engine import Estimate, Fit, Likelihood, Likelihoods, Maximum, Method, Nuisance, Sample, Subspace, Uncertainty
+from hdstats.engine import (
+    Estimate,
+    Fit,
+    Likelihood,
+    Likelihoods,
+    Maximum,
+    Method,
+    Nuisance,
+    Sample,
+    Subspace,
+    Uncertainty,
+)
 from hdstats.engine.subspace import coordinates_of, unpenalized_solver
 from hdstats.families import Family
 from hdstats.likelihoods.ordinal.information import Information, RowInformation, by_threshold
@@ -92,7 +102,9 @@ class Cumulative(Likelihood):
         if held_out[seen].any():
             testing = self.sample.part(held_out * seen)
             codes = np.searchsorted(training.present, testing.y).astype(float)
-            for position, (fit, eta, own) in enumerate(zip(fits, testing.etas(fits), training.sample.etas(fits), strict=True)):
+            for position, (fit, eta, own) in enumerate(
+                zip(fits, testing.etas(fits), training.sample.etas(fits), strict=True)
+            ):
                 totals[position] += self._held_out_total(testing, codes, eta - training.sample.mean(own), fit.nuisance)
         return 2 * totals / weights.sum()
 
@@ -123,7 +135,9 @@ class Cumulative(Likelihood):
             clusters=None,
         )
         if start is not None:
-            start = replace(start, columns=columns, coefficients=subspace.coordinates(sample.eta(start), sample.weights))
+            start = replace(
+                start, columns=columns, coefficients=subspace.coordinates(sample.eta(start), sample.weights)
+            )
         model = replace(self, sample=tripled, added=None)
         found = model.estimate(columns, method, start=start, tests=tests)
         assert found is not None
@@ -137,7 +151,7 @@ class Ordinal(Cumulative):
     """The loss is that at the best thresholds for eta, so its curvature is a Schur complement."""
 
     @property
-    def tests(self) -> OrdinalTests[Any]:
+    def tests(self) -> OrdinalTests:
         return OrdinalTests(self)
 
     @cached_property
@@ -178,7 +192,9 @@ class Ordinal(Cumulative):
 
     def information(self, eta: Floats, nuisance: Nuisance, *, observed: bool) -> Information:
         at = self.predictor(eta), nuisance.thresholds, self.sample.weights * self.sample.weight_unit
-        rows = RowInformation.observed(self.link, self.codes, *at) if observed else RowInformation.expected(self.link, *at)
+        rows = (
+            RowInformation.observed(self.link, self.codes, *at) if observed else RowInformation.expected(self.link, *at)
+        )
         return Information(rows, lambda X: X * np.sqrt(rows.curvatures)[:, None])
 
     def scores(self, eta: Floats, nuisance: Nuisance) -> Floats:
@@ -193,7 +209,9 @@ class Ordinal(Cumulative):
     def hessian_product(self, columns: Floats, eta: Floats, nuisance: Nuisance) -> Floats:
         information = self.information(eta, nuisance, observed=True)
         rows = information.rows
-        return (columns * rows.curvatures[:, None] - rows.cross @ information.regression(columns)) / self.sample.weight_unit
+        return (
+            columns * rows.curvatures[:, None] - rows.cross @ information.regression(columns)
+        ) / self.sample.weight_unit
 
     def threshold_errors(self, estimate: Estimate) -> tuple[Floats, Floats]:
         information = self.information(self.sample.eta(estimate.fit), estimate.fit.nuisance, observed=True)

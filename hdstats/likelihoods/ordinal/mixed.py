@@ -96,7 +96,9 @@ class MixedOrdinal(Integrated, Cumulative):
     def information(self, laplace: Laplace, nuisance: Nuisance, *, observed: bool) -> tuple[Information, EffectsFactor]:
         """With the random effects at their modes."""
         at = np.asarray(laplace.rows.predictor), nuisance.thresholds, self.row_weights
-        rows = RowInformation.observed(self.link, self.codes, *at) if observed else RowInformation.expected(self.link, *at)
+        rows = (
+            RowInformation.observed(self.link, self.codes, *at) if observed else RowInformation.expected(self.link, *at)
+        )
         factor = EffectsFactor(self.effects.blocking, nuisance.theta, rows.curvatures)
         return Information(rows, factor.whiten), factor
 

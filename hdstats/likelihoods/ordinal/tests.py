@@ -11,7 +11,6 @@ from hdstats.likelihoods.glmm.tests import IntegratedTests
 
 if TYPE_CHECKING:
     from hdstats.likelihoods.ordinal.likelihood import Cumulative, Ordinal
-    from hdstats.likelihoods.ordinal.mixed import MixedOrdinal
 
 Kind = TypeVar("Kind", bound="Cumulative")
 
