@@ -48,7 +48,7 @@ mixed <- list(
   fit_mixed("wine", "ordered(rating) ~ temp + contact + (1 | judge)", "probit"),
   fit_mixed("soup", "ordered(SURENESS) ~ PROD + (1 | RESP)", "probit", 10),
   fit_mixed("soup", "ordered(SURENESS) ~ PROD + (1 | RESP) + (1 | PRODID)"),
-  fit_mixed("btheb", "ordered(grade) ~ treatment + month + (1 | patient)"),
+  fit_mixed("btheb", "ordered(grade) ~ treatment + month + (1 | patient)", points = 10),
   fit_mixed("soup", "ordered(SURENESS) ~ PROD + (PROD | RESP)")
 )
 answers <- list(version = as.character(packageVersion("ordinal")), plain = plain, mixed = mixed)

@@ -25,7 +25,8 @@ class Ordered(Response):
 
     @property
     def is_binary(self) -> bool:
-        return len(self.levels) == 2
+        """Each threshold splits the rows in two, so near separation tests and searches need the same care."""
+        return True
 
     def counts(self, weights: Floats) -> Floats:
         return np.bincount(self.y.astype(np.intp), weights, len(self.levels))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Kind = TypeVar("Kind", bound="Cumulative")
 
-_MOST_ROUNDS, _PRECISION = 50, 1e-6
+_MOST_ROUNDS, _PRECISION = 50, 1e-5
 
 
 class CumulativeTests(Tests[Kind]):
