@@ -370,7 +370,7 @@ class OrdinaryResult(Result, CoefficientTests):
         """A note if the residuals contradict the covariance that the standard errors rest on."""
         likelihood, design = self._bound.likelihood, self._bound.design
         trusts_model = not likelihood.tests.uses_sandwich_alone and self._tested.cov_type is None
-        if not (trusts_model and self.converged and likelihood.tests.cov_type("CR2")):
+        if not (trusts_model and self.converged and self._estimate.rank and likelihood.tests.cov_type("CR2")):
             return []
         if not (names := self._names(self._fit.columns[self._tested.contradicted(0.01)])):
             return []

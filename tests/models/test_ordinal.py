@@ -36,7 +36,7 @@ def probabilities(y, eta, thresholds, link="logit"):
 
 
 def integrals(data, eta, thresholds, sd):
-    """Each subject's log-likelihood. `thresholds` may have a row for each row."""
+    """Each subject's log-likelihood."""
     cuts = np.pad(thresholds - eta[:, None], ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
     lower, upper = (np.take_along_axis(cuts, data[["y"]].to_numpy() + k, 1) - sd * GRID for k in (0, 1))
     logs = pd.DataFrame(np.log(special.expit(upper) - special.expit(lower))).groupby(data["subject"].to_numpy()).sum()
@@ -197,15 +197,54 @@ def test_cross_validation_with_categories_that_a_fold_lacks(visits):
     assert np.isfinite(model.validate(folds=3).scores["estimate"]).all()
 
 
-def test_separation_is_reported_and_a_refit_stays_finite():
-    data = grades(60)
+@pytest.mark.parametrize("bars", ["", " + (1 | subject)"])
+def test_separation_is_reported_and_a_refit_stays_finite(bars):
+    data = grades(120, visits=3)
     data["y"] = np.searchsorted([2, 4], data["x0"])
     with pytest.warns(hd.ConvergenceWarning, match="perfectly separated by"):
-        assert np.isnan(hd.ordinal("y ~ x0 + x1", data, penalty=None).fit().bse["x0"])
-    refit = hd.ordinal("y ~ cols('x*')", data).fit().refit()
+        assert np.isnan(hd.ordinal(f"y ~ x0 + x1{bars}", data, penalty=None).fit().bse["x0"])
+    refit = hd.ordinal(f"y ~ cols('x*'){bars}", data).fit().refit()
     assert refit.selected == ["x0"]
     assert 1 < refit.params["x0"] < 30
     assert refit.pvalues["x0"] < 1e-6
+
+
+def test_a_penalized_mixed_fit_is_stationary_for_laplaces_likelihood():
+    data = grades(visits=3)
+    X, y = data.filter(like="x").to_numpy(), data["y"].to_numpy()
+    result = hd.ordinal("y ~ cols('x*') + (1 | subject)", data, penalty="lasso", standardize=False).fit(0.08, tol=1e-7)
+
+    def laplace(x):
+        eta, cuts, modes = X @ x[:5], np.array([-np.inf, *x[5:-1], np.inf]), np.zeros(50)
+        for _ in range(30):
+            a, b = (special.expit(cuts[y + k] - eta - x[-1] * modes.repeat(3)).reshape(50, 3) for k in (1, 0))
+            curvatures = 1 + x[-1] ** 2 * np.sum(a * (1 - a) + b * (1 - b), axis=1)
+            modes += (x[-1] * np.sum(a + b - 1, axis=1) - modes) / curvatures
+        return (np.log(a - b).sum() - modes @ modes / 2 - np.log(curvatures).sum() / 2) / 150
+
+    x = np.array([*result.params, *result.thresholds["estimate"], result.cov_re["subject"].iloc[0, 0] ** 0.5])
+    gradient, active = optimize.approx_fprime(x, laplace), x[:5] != 0
+    assert 1 < active.sum() < 5
+    assert_allclose(gradient[:5][active], 0.08 * np.sign(x[:5][active]), atol=1e-5)
+    assert np.abs(gradient[:5][~active]).max() < 0.08
+    assert_allclose(gradient[5:], 0, atol=1e-5)
+
+
+def test_models_without_columns_and_their_likelihood_ratios():
+    wine = study("wine")
+    plain, mixed = (hd.ordinal(f"rating ~ 1{bars}", wine, penalty=None).fit() for bars in ("", " + (1 | judge)"))
+    shares = wine["rating"].value_counts(normalize=True).sort_index().cumsum().iloc[:-1]
+    assert_allclose(plain.thresholds["estimate"], special.logit(shares))
+    assert_allclose(plain.thresholds["std err"], (72 * shares * (1 - shares)) ** -0.5)
+    assert "4|5" in str(mixed.summary())
+    assert hd.lrt(plain, mixed).df == 1
+
+
+def test_an_independent_sample_may_lack_categories():
+    result = hd.ordinal("y ~ cols('x*')", grades()).fit()
+    refit = result.refit(data=grades(seed=1).query("y in (0, 2, 3)"))
+    assert list(refit.thresholds.index) == ["0|2", "2|3"]
+    assert_allclose(refit.predict()[[1, 4]], 0, atol=1e-12)
 
 
 def test_the_order_may_be_written_in_the_formula():

@@ -9,7 +9,7 @@ from hdstats._core import EffectsFactor
 from hdstats._core.laplace import Laplace
 from hdstats._core.ordinal import OrdinalRows
 from hdstats._core.rows import Rows
-from hdstats._typing import Floats
+from hdstats._typing import Floats, Indices
 from hdstats.covariance.base import INDEPENDENT
 from hdstats.covariance.random_effects import RandomEffects
 from hdstats.engine import Estimate, Fit, Maximum, Method, Nuisance, Sample, Subspace
@@ -21,7 +21,10 @@ from hdstats.likelihoods.ordinal.tests import MixedOrdinalTests
 
 @dataclass(frozen=True)
 class MixedOrdinal(Integrated, Cumulative):
-    """The thresholds are estimated with theta, and packed as the first and the logs of the gaps."""
+    """The thresholds are estimated with theta, and packed as the logs of their gaps after the asinh of the first.
+
+    That stays within the optimizer's limits even where the categories are separated.
+    """
 
     @property
     def tests(self) -> MixedOrdinalTests:
@@ -59,7 +62,7 @@ class MixedOrdinal(Integrated, Cumulative):
 
     def pack(self, nuisance: Nuisance) -> Floats:
         thresholds = nuisance.thresholds
-        first = thresholds[:1] - self._mean_offset
+        first = np.arcsinh(thresholds[:1] - self._mean_offset)
         return np.concatenate([nuisance.theta, first, np.log(thresholds[1:] - thresholds[:-1])])
 
     @cached_property
@@ -68,20 +71,21 @@ class MixedOrdinal(Integrated, Cumulative):
 
     def _steps(self, parameters: Floats) -> Floats:
         """The derivative of each threshold, and of all above it, in its packed parameter."""
-        steps = np.exp(parameters[self.effects.n_parameters :])
-        steps[:1] = 1
+        own = parameters[self.effects.n_parameters :]
+        steps = np.exp(own)
+        steps[:1] = np.cosh(own[:1])
         return steps
 
     def unpack(self, parameters: Floats) -> Nuisance:
         d, steps = self.effects.n_parameters, self._steps(parameters)
-        steps[:1] = parameters[d : d + 1] + self._mean_offset
+        steps[:1] = np.sinh(parameters[d : d + 1]) + self._mean_offset
         return Nuisance(parameters[:d].copy(), thresholds=steps.cumsum())
 
     def saturated_llf(self, nuisance: Nuisance) -> float:
         return 0.0
 
     @cached_property
-    def _categories(self) -> np.ndarray:
+    def _categories(self) -> Indices:
         return self.codes.astype(np.intp)
 
     def negative_llf(self, laplace: Laplace, eta: Floats, parameters: Floats) -> tuple[float, Floats]:

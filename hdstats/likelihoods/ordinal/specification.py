@@ -37,12 +37,7 @@ class OrdinalSpecification(CumulativeSpecification[Ordinal]):
 @dataclass(frozen=True, kw_only=True)
 class MixedOrdinalSpecification(IntegratedSpecification[MixedOrdinal], CumulativeSpecification[MixedOrdinal]):
     def likelihood(self, sample: Sample, design: Design) -> MixedOrdinal:
-        if design.residual is not None:
-            raise ValueError(
-                f"{design.residual.term} is a covariance of normal errors, which only hd.lmm takes. "
-                "Use random effects, such as (1 | subject)."
-            )
-        return self.checked(MixedOrdinal(sample, self.family.link, points=self.points), design, "no random effects")
+        return self.checked(MixedOrdinal(sample, self.family.link, points=self.points), design, "a model without bars")
 
     def describe(self, likelihood: MixedOrdinal, fit: Fit, scale: float) -> Description:
         return replace(super().describe(likelihood, fit, scale), title="Cumulative link mixed model")
