@@ -142,7 +142,7 @@ def cut(
         return classes + 1
     if labels is None:
         labels = pd.IntervalIndex.from_breaks(ends, "right" if right else "left").map(_interval)
-    return pd.Categorical.from_codes(np.nan_to_num(classes, nan=-1).astype(np.intp), _as_list(labels))
+    return pd.Categorical.from_codes(np.nan_to_num(classes, nan=-1).astype(np.intp), _as_list(labels), ordered=True)
 
 
 def _interval(interval: pd.Interval) -> str:

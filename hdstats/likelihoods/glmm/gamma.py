@@ -62,7 +62,8 @@ class GammaMixed(GeneralizedMixed):
         """The distinct ones, how many rows have each, and the sum of the logs of the responses."""
         sample = self.sample
         values, codes = np.unique(sample.precision, return_inverse=True)
-        return values, np.bincount(codes, sample.freq_weights), float(sample.freq_weights @ np.log(sample.y))
+        counts = np.bincount(codes, sample.freq_weights).astype(float)
+        return values, counts, float(sample.freq_weights @ np.log(sample.y))
 
     def saturated_llf(self, nuisance: Nuisance) -> float:
         precisions, counts, log_y = self._precisions

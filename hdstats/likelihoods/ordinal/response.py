@@ -29,7 +29,7 @@ class Ordered(Response):
         return True
 
     def counts(self, weights: Floats) -> Floats:
-        return np.bincount(self.y.astype(np.intp), weights, len(self.levels))
+        return np.bincount(self.y.astype(np.intp), weights, len(self.levels)).astype(float)
 
     def effective_size(self, weights: Floats) -> float:
         """The rows outside the commonest category."""

@@ -11,6 +11,7 @@ from hdstats.likelihoods.glmm.tests import IntegratedTests
 
 if TYPE_CHECKING:
     from hdstats.likelihoods.ordinal.likelihood import Cumulative, Ordinal
+    from hdstats.likelihoods.ordinal.mixed import MixedOrdinal
 
 Kind = TypeVar("Kind", bound="Cumulative")
 
@@ -63,7 +64,7 @@ class OrdinalTests(CumulativeTests["Ordinal"]):
 
 class MixedOrdinalTests(IntegratedTests["MixedOrdinal"], CumulativeTests["MixedOrdinal"]):
     def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
-        model = self.likelihood
+        model: MixedOrdinal = self.likelihood
         laplace = model.scored(model.sample.eta(fit), fit.nuisance)
         information, factor = model.information(laplace, fit.nuisance, observed=False)
         return information.profiled(*self.whitened(columns, laplace, factor, information.rows.curvatures))
