@@ -115,6 +115,15 @@ def test_laplaces_approximation_fails_aloud_near_the_cap():
     assert result.bse.isna().all()
 
 
+def test_counts_of_trials_have_adjusted_tests_near_the_cap():
+    rng, data = np.random.default_rng(0), visits("binomial", p=3)
+    risks = np.minimum(0.5 * np.exp(0.3 * data["x0"] + 0.3 * rng.normal(size=40).repeat(5)), 1)
+    data["y"] = rng.binomial(10, risks)
+    refit = hd.glmm("cbind(y, 10 - y) ~ cols('x*') + (1 | subject)", data, link="log").fit().refit()
+    assert refit.params["x0"] == pytest.approx(0.3, abs=0.05)
+    assert refit.pvalues["x0"] < 1e-4
+
+
 @pytest.mark.parametrize("family", ["gamma", "binomial"])
 def test_the_workflow_finds_the_signals(family):
     model = hd.glmm("y ~ cols('x*') + (1 | subject)", visits(family, subjects=60), family, link="log")

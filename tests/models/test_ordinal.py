@@ -274,3 +274,10 @@ def test_bad_responses(formula, message):
     data["pain"] = np.array(["none", "mild", "severe"])[data["y"]]
     with pytest.raises(ValueError, match=message):
         hd.ordinal(formula, data.assign(category=data["pain"].astype("category")))
+
+
+def test_quadrature_over_two_effects_is_the_same_by_either_formula():
+    """Rows of weight 1 take a shortcut without logarithms."""
+    data, formula = grades(visits=6), "y ~ x0 + x1 + (x0 | subject)"
+    fast, plain = (hd.ordinal(formula, data, penalty=None, weights=np.full(150, w)).fit() for w in (1, 1 + 1e-12))
+    assert_allclose([fast.llf, *fast.params, *fast.bse], [plain.llf, *plain.params, *plain.bse], rtol=1e-6)

@@ -11,11 +11,19 @@ from hdstats._typing import Floats
 from hdstats.engine import Fit, Maximum, Method, Nuisance, Subspace
 from hdstats.likelihoods.glmm.likelihood import GeneralizedMixed
 from hdstats.likelihoods.glmm.objective import can_integrate, rule
+from hdstats.likelihoods.glmm.tests import GLMMTests
 
 # Laplace's standard errors are about 0.85 of the integral's where the highest fitted risk is just above this, and
 # 0.75 where it reaches 1.
 HIGH_RISK = 0.9
 _LARGEST_ODDS, _POINTS = 3.0, 21
+
+
+class LogBinomialTests(GLMMTests):
+    @property
+    def overdispersed_model(self) -> GeneralizedMixed | None:
+        """That model needs Laplace's approximation. So tests keep to quadrature, and rest on the subjects' sandwich."""
+        return None if self.likelihood.uses_quadrature else self.likelihood.overdispersed_model
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,10 @@ class LogBinomialMixed(GeneralizedMixed):
     """
 
     _boundary = None  # nothing constrains the coefficients
+
+    @property
+    def tests(self) -> LogBinomialTests:
+        return LogBinomialTests(self)
 
     def n_high_risks(self, eta: Floats, nuisance: Nuisance) -> int:
         """The rows near the cap, given their predicted effects."""
