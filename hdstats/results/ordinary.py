@@ -27,6 +27,7 @@ from hdstats.results.contrasts import read_contrasts
 from hdstats.results.intervals import predict_interval
 from hdstats.results.labels import Labels
 from hdstats.results.likelihood_ratio import Maximized
+from hdstats.results.ordinal import proportional_odds_table, threshold_table
 from hdstats.results.survival import proportional_hazards_table, survival_intervals
 from hdstats.results.terms import TermHypotheses
 from hdstats.results.variances import variance_limits, variance_shares
@@ -205,6 +206,23 @@ class OrdinaryResult(Result, CoefficientTests):
         alpha = check_number("alpha", alpha, above=0, below=1)
         return survival_intervals(self._fitted, self._prediction_tests, data, times, alpha, extras)
 
+    @property
+    @serial_blas()
+    def thresholds(self) -> pd.DataFrame:
+        """An ordinal model's, with standard errors from their joint covariance with the coefficients.
+
+        A refit's are those of its `nominal` model.
+        """
+        return threshold_table(self._fitted, self._estimate)
+
+    @serial_blas()
+    def test_proportional_odds(self) -> pd.DataFrame:
+        """An ordinal model's score test that each term has the same coefficients at every threshold, and a global one.
+
+        With clusters it is robust to dependence within them.
+        """
+        return proportional_odds_table(self._fitted, self._estimate)
+
     def maximized(self) -> Maximized:
         """What `hdstats.lrt` needs."""
         if self._is_selected:
@@ -352,7 +370,7 @@ class OrdinaryResult(Result, CoefficientTests):
         """A note if the residuals contradict the covariance that the standard errors rest on."""
         likelihood, design = self._bound.likelihood, self._bound.design
         trusts_model = not likelihood.tests.uses_sandwich_alone and self._tested.cov_type is None
-        if not (trusts_model and self.converged and likelihood.tests.cov_type("CR2")):
+        if not (trusts_model and self.converged and self._estimate.rank and likelihood.tests.cov_type("CR2")):
             return []
         if not (names := self._names(self._fit.columns[self._tested.contradicted(0.01)])):
             return []
