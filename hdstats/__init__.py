@@ -9,6 +9,7 @@ from hdstats.beyond import Dantzig, dantzig, graphical, portfolio
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.families import Family
 from hdstats.io import load
+from hdstats.marginal import Featurewise, featurewise
 from hdstats.mixtures import Mixture, mixture
 from hdstats.models import GLM, GLMM, LM, LMM, Cox, Ordinal, cox, glm, glmm, lm, lmm, ordinal
 from hdstats.planning import plan
@@ -27,6 +28,7 @@ __all__ = [
     "Cox",
     "Dantzig",
     "Family",
+    "Featurewise",
     "Mixture",
     "Ordinal",
     "abslope",
@@ -35,6 +37,7 @@ __all__ = [
     "dantzig",
     "datasets",
     "diagnostics",
+    "featurewise",
     "genetics",
     "glm",
     "glmm",

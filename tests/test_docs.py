@@ -140,7 +140,8 @@ def validate(report, **_):
 
 # What each page's prose says of its output.
 TUTORIALS = (survival, trial, clinical, expression, fdr)
-GUIDES = (cox, 
+GUIDES = (
+    cox,
     randomized_treatment,
     exposure,
     discoveries,

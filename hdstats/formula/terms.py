@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from fnmatch import translate
-from functools import cached_property
 from math import comb
 
 from hdstats.design import INTERCEPT, suggest
@@ -70,7 +69,7 @@ class Expander:
         if isinstance(node, Sum):
             return self._sum(node, {})
         if isinstance(node, Sweep):
-            terms: list[Term] = list(zip(self._sweep(node.patterns)))
+            terms: list[Term] = list(zip(matching_columns(self.columns, node.patterns)))
             return dict(zip(terms, terms, strict=True))
         if isinstance(node, Operation):
             return self._operation(node)
@@ -114,22 +113,20 @@ class Expander:
     def _interact(left: Terms, right: Terms) -> Terms:
         return _as_set(tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values())
 
-    @cached_property
-    def _untidy(self) -> list[str]:
-        return [name for name in self.columns if not name.isidentifier() and tidy(name) != name]
 
-    def _sweep(self, patterns: tuple[str, ...]) -> Sequence[str]:
-        if not patterns:
-            return self.columns
-        chosen = []
-        for pattern in patterns:
-            matches = re.compile(f"{translate(pattern)}|{re.escape(pattern)}").fullmatch
-            found = list(filter(matches, self.columns))
-            for name in self._untidy:
-                if matches(tidy(name)) and not matches(name):
-                    raise ValueError(f"cols({pattern!r}) would miss a column. {untidy_name(name)}")
-            if not found:
-                advice = suggest(pattern.replace("*", ""), self.columns)
-                raise ValueError(f"cols({pattern!r}) matches no column that can be a predictor. {advice}")
-            chosen += found
-        return chosen
+def matching_columns(columns: Sequence[str], patterns: tuple[str, ...]) -> Sequence[str]:
+    """Those that ``cols(...)`` sweeps in; without patterns, all."""
+    if not patterns:
+        return columns
+    chosen, untidy = [], [name for name in columns if not name.isidentifier() and tidy(name) != name]
+    for pattern in patterns:
+        matches = re.compile(f"{translate(pattern)}|{re.escape(pattern)}").fullmatch
+        found = list(filter(matches, columns))
+        for name in untidy:
+            if matches(tidy(name)) and not matches(name):
+                raise ValueError(f"cols({pattern!r}) would miss a column. {untidy_name(name)}")
+        if not found:
+            advice = suggest(pattern.replace("*", ""), columns)
+            raise ValueError(f"cols({pattern!r}) matches no column that can be a predictor. {advice}")
+        chosen += found
+    return chosen

@@ -1,6 +1,6 @@
 """Covariances of estimates that trust only the independence of subjects, not the model's variances."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,14 +34,30 @@ class Sandwich:
     def of(
         cls, likelihood: Likelihood, estimate: Estimate, cov_type: Sandwiches, *, by_row: bool = False
     ) -> "Sandwich":
-        sample, fit, power = likelihood.sample, estimate.fit, _POWERS[cov_type]
-        subspace = likelihood.span(fit.columns)
-        design, residuals = likelihood.tests.linearize(subspace.basis, fit)
-        subjects = None if by_row else sample.subjects
-        basis, R = np.linalg.qr(design)
+        sample, fit = likelihood.sample, estimate.fit
+        subspace, subjects = likelihood.span(fit.columns), None if by_row else sample.subjects
+        rows = likelihood.tests.linearize(subspace.basis, fit)
+        sandwich = cls.of_rows(*rows, subspace.to_coefficients, subjects, sample.freq_weights, cov_type)
+        if (exact := likelihood.tests.influences(subspace.basis, fit)) is None:
+            return sandwich
+        exact = exact @ subspace.to_coefficients.T
+        return replace(sandwich, exact=exact / np.sqrt(sample.freq_weights)[:, None] if subjects is None else exact)
+
+    @classmethod
+    def of_rows(
+        cls,
+        design: Floats,
+        residuals: Floats,
+        to_coefficients: Floats,
+        subjects: Indices | None,
+        freq_weights: Floats,
+        cov_type: Sandwiches,
+    ) -> "Sandwich":
+        """From a whitened design of full rank, and the matrix that turns its coordinates into coefficients."""
+        (basis, R), power = np.linalg.qr(design), _POWERS[cov_type]
         if subjects is None:  # each repeat of a row is a subject
-            hidden = 1 - np.sum(basis**2, axis=1) / sample.freq_weights
-            enlarged, residuals = basis * _enlargement(hidden, power)[:, None], residuals / np.sqrt(sample.freq_weights)
+            hidden = 1 - np.sum(basis**2, axis=1) / freq_weights
+            enlarged, residuals = basis * _enlargement(hidden, power)[:, None], residuals / np.sqrt(freq_weights)
         else:
             enlarged, order = np.empty_like(basis), np.argsort(subjects, kind="stable")
             sizes = np.bincount(subjects)[subjects[order]]
@@ -49,11 +65,8 @@ class Sandwich:
                 rows = order[sizes == size].reshape(-1, size)
                 U, d, Vt = np.linalg.svd(basis[rows], full_matrices=False)
                 enlarged[rows] = U * (d * _enlargement(1 - d**2, power))[:, None] @ Vt
-        to_coefficients = (subspace.to_coefficients @ np.linalg.pinv(R)).T
-        if (exact := likelihood.tests.influences(subspace.basis, fit)) is not None:
-            exact = exact @ subspace.to_coefficients.T
-            exact = exact / np.sqrt(sample.freq_weights)[:, None] if subjects is None else exact
-        return cls(basis, enlarged @ to_coefficients, residuals, subjects, basis @ to_coefficients, exact)
+        transform = (to_coefficients @ np.linalg.pinv(R)).T
+        return cls(basis, enlarged @ transform, residuals, subjects, basis @ transform)
 
     @cached_property
     def _add(self) -> sparse.csc_array:

@@ -342,7 +342,7 @@ class OrdinaryResult(Result, CoefficientTests):
 
     @cached_property
     def _hypotheses(self) -> TermHypotheses:
-        return TermHypotheses(self._bound.design, self._tested)
+        return TermHypotheses.of_fit(self._bound.design, self._tested)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         limits = self._intervals(check_number("alpha", alpha, above=0, below=1))

@@ -199,7 +199,9 @@ class Refit(OrdinaryResult):
         terms = np.array(design.terms, dtype=object)
         family = set(terms[design.penalty_weights > 0])
         columns = np.flatnonzero(terms == term)
-        statistic, rank, df, pvalue = self._tests.jointly(columns, lambda fit: TermHypotheses(design, fit).of(term))
+        statistic, rank, df, pvalue = self._tests.jointly(
+            columns, lambda fit: TermHypotheses.of_fit(design, fit).of(term)
+        )
         return statistic, rank, df, float(np.minimum(pvalue * (len(family) if term in family else 1), 1))
 
 

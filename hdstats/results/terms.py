@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats, Indices, Mask
 from hdstats.design import Design
+from hdstats.engine import Sample
 from hdstats.formula.codings import FactorCoding
 from hdstats.formula.columns import Recipe
 from hdstats.formula.encoder import FormulaEncoder
@@ -35,8 +36,8 @@ class Product(NamedTuple):
 class TermHypotheses:
     """The contrasts of one fit's coefficients that test each term."""
 
-    def __init__(self, design: Design, tests: WaldTests) -> None:
-        self.tests, self.columns = tests, tests.estimate.fit.columns
+    def __init__(self, design: Design, sample: Sample, columns: Indices, aliased: Mask) -> None:
+        self.sample, self.columns, self.aliased = sample, columns, aliased
         encoder, own = plain(design.encoder), self.columns[self.columns < len(design.names)]
         self.terms = np.array([design.terms[j] for j in own], dtype=object)
         self.recipes: list[Recipe] = [
@@ -47,8 +48,12 @@ class TermHypotheses:
         for position, each in enumerate(self.products):
             self.sharing.setdefault(each.numeric, []).append(position)
 
+    @classmethod
+    def of_fit(cls, design: Design, tests: WaldTests) -> "TermHypotheses":
+        return cls(design, tests.likelihood.sample, tests.estimate.fit.columns, tests.estimate.aliased)
+
     def of(self, term: str) -> Floats:
-        own, aliased = np.flatnonzero(self.terms == term), self.tests.estimate.aliased
+        own, aliased = np.flatnonzero(self.terms == term), self.aliased
         related = np.unique(np.concatenate([self.sharing[key] for key in {self.products[j].numeric for j in own}]))
         factors = self.products[own[0]].by_level.keys()
         higher = related[[self.products[j].by_level.keys() > factors for j in related]]
@@ -91,7 +96,7 @@ class TermHypotheses:
     @cached_property
     def _relations(self) -> Floats:
         """For each aliased column, a v with X v = 0. A contrast is estimable if it is orthogonal to them."""
-        X, aliased = self.tests.likelihood.sample.gather(self.columns), self.tests.estimate.aliased
+        X, aliased = self.sample.gather(self.columns), self.aliased
         sizes = np.linalg.norm(X, axis=0)
         sizes[sizes == 0] = 1
         X, relations = X / sizes, np.eye(len(sizes))[:, aliased]

@@ -1,0 +1,81 @@
+"""The passes over the features that a fit needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from hdstats._parallel import map_fits
+from hdstats._typing import Floats
+from hdstats.marginal.counts import Libraries, Trend
+from hdstats.marginal.estimates import Estimates
+from hdstats.marginal.features import Block, Features
+from hdstats.marginal.layout import Layout
+from hdstats.marginal.linear import LinearFits
+from hdstats.marginal.moderation import Prior, fitted_prior, moderated
+from hdstats.marginal.ordinary import ordinary_fits
+
+Output = TypeVar("Output")
+_CELLS_OF_AN_ORDINARY_FIT = 2**13  # makes their blocks small, since each feature takes long
+
+
+@dataclass(frozen=True)
+class Responses:
+    """What a worker needs in order to fit a block. With `libraries` the features are counts."""
+
+    fits: LinearFits
+    libraries: Libraries | None = None
+    trend: Trend | None = None
+
+    def weighted(self, block: Block) -> tuple[Block, Floats | None]:
+        """On the scale of the fits, with any precision weights: those of the counts that the fixed effects predict."""
+        if self.libraries is None:
+            return block, None
+        block = self.libraries.log_cpm(block)
+        if self.trend is None:
+            return block, None
+        return block, self.trend.precisions(self.fits.fitted_values(block) + self.libraries.log_millions)
+
+    def variances(self, block: Block) -> Floats:
+        """Three lines: the error variances, their df, and the means."""
+        return np.array(self.fits.error_variances(*self.weighted(block)))
+
+    def fit(self, block: Block, prior: Prior | None = None) -> Estimates:
+        return self.fits.fit(*self.weighted(block), prior)
+
+
+class Fitted(NamedTuple):
+    estimates: Estimates
+    prior: Prior | None = None
+    trend: Trend | None = None
+
+
+def over_blocks(function: Callable[[Block], Output], features: Features, cells_each: int) -> list[Output]:
+    parts = features.parts(cells_each)
+    return map_fits(function, (part.read() for part in parts), len(parts), cells_each * len(features))
+
+
+def fit_features(
+    layout: Layout, features: Features, moderate: bool, libraries: Libraries | None, trend: Trend | None = None
+) -> Fitted:
+    if not layout.is_linear:
+        return Fitted(
+            Estimates.joined(over_blocks(partial(ordinary_fits, layout), features, _CELLS_OF_AN_ORDINARY_FIT))
+        )
+    fits, prior = LinearFits(layout), None
+
+    def variances(trend: Trend | None) -> Floats:
+        return np.hstack(over_blocks(Responses(fits, libraries, trend).variances, features, fits.cells_each))
+
+    if libraries is not None and trend is None:
+        unweighted, _, means = variances(None)
+        trend = Trend.of(means + libraries.log_millions.mean(), unweighted)
+    if moderate and fits.effects is not None:
+        prior = fitted_prior(*variances(trend)[:2])
+    fit = partial(Responses(fits, libraries, trend).fit, prior=prior)
+    estimates = Estimates.joined(over_blocks(fit, features, fits.cells_each))
+    if moderate and fits.effects is None and (prior := fitted_prior(estimates.scales, estimates.df)):
+        estimates = moderated(estimates, prior)
+    return Fitted(estimates, prior, trend)

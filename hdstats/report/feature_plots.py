@@ -1,0 +1,67 @@
+"""Plots of one model for each feature."""
+
+import numpy as np
+import pandas as pd
+
+from hdstats._typing import Floats
+from hdstats.report.axes import FAINT, GREY, MANY_POINTS, Axes, key, literal, literals, prepare, style
+
+_BINS, _FEW_VALUES = 20, 12
+
+
+def volcano(table: pd.DataFrame, label: str, q: float, n_named: int, ax: Axes | None) -> Axes:
+    ax, found = prepare(ax, height=4.8), table["q-value"] <= q
+    x, y = table["estimate"], -np.log10(table["p-value"].clip(lower=1e-300))
+    options = {"s": 8, "linewidths": 0, "rasterized": len(table) > MANY_POINTS}
+    dots = [ax.scatter(x[rows], y[rows], color=colour, **options) for rows, colour in ((~found, FAINT), (found, "C3"))]
+    named = y[found].nlargest(n_named).index
+    for name, text in zip(named, literals(named), strict=True):
+        side = "right" if x[name] > 0 else "left"
+        ax.annotate(
+            text,
+            (x[name], y[name]),
+            (-3 * np.sign(x[name]), 0),
+            textcoords="offset points",
+            ha=side,
+            va="center",
+            fontsize="x-small",
+        )
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.set(xlabel=f"estimate of {literal(label)}", ylabel="-log10 p-value")
+    key(ax, dots[1:], [f"q ≤ {q:g}: {found.sum():,} of {len(table):,}"], outside=False, loc="best")
+    return ax
+
+
+def pvalues(values: Floats, label: str, ax: Axes | None) -> Axes:
+    ax = prepare(ax)
+    ax.hist(values, _BINS, (0, 1), color=FAINT, edgecolor="white")
+    flat = ax.axhline(len(values) / _BINS, color=GREY, linewidth=0.8, linestyle="--")
+    ax.set(xlabel=f"p-value of {literal(label)}", ylabel="features", xlim=(0, 1))
+    key(ax, [flat], ["if no feature had an effect"], outside=False, loc="upper right")
+    return ax
+
+
+def one_feature(rows: pd.DataFrame, x: str, label: str, by: str | None, ax: Axes | None) -> Axes:
+    """`rows` has the columns "x", "y" and "by"."""
+    ax, is_number = prepare(ax), pd.api.types.is_float_dtype(rows["x"])
+    codes, levels = pd.factorize(rows["x"], sort=True)
+    rows = rows.assign(x=rows["x"] if is_number else codes)
+    groups, dots = rows.groupby("by", observed=True), []
+    is_few = len(levels) <= _FEW_VALUES or not is_number
+    gap = np.diff(np.unique(rows["x"])).min(initial=np.ptp(rows["x"]) or 1) * is_few  # of which jitter takes a part
+    for k, (_, group) in enumerate(groups):
+        shift = 0.4 * gap * ((k + 0.5) / len(groups) - 0.5)
+        jitter = 0.3 * gap / len(groups) * (np.arange(len(group)) * 0.618 % 1 - 0.5)
+        dots.append(
+            ax.scatter(group["x"] + shift + jitter, group["y"], s=12, alpha=0.6, linewidths=0, color=style(k)["color"])
+        )
+        if is_few:
+            means = group.groupby("x")["y"].mean()
+            line = style(k) | ({} if is_number else {"linestyle": "none"})
+            ax.plot(means.index + shift, means, marker="_", markersize=18, markeredgewidth=2, **line)
+    if not is_number:
+        ax.set_xticks(range(len(levels)), literals(levels))
+    ax.set(xlabel=literal(x), ylabel=literal(label))
+    if by is not None:
+        key(ax, dots, literals(name for name, _ in groups), title=literal(by))
+    return ax
