@@ -15,12 +15,13 @@ cdef class GroupPenalty(BlockPenalty):
     """The sum of P(magnitude; lam * weight). A sweep changes magnitudes, and Newton's method directions too."""
 
     cdef Shape shape
+    cdef double first_slope  # P'(0; 1)
     cdef TiedBlocks ties
     cdef TiedNewton newton
 
     def __init__(self, Shape shape, layout, weights, bint follows_metric):
         BlockPenalty.__init__(self, layout, weights, np.ones(len(weights)), follows_metric)
-        self.shape, self.convex = shape, shape.concavity == 0
+        self.shape, self.convex, self.first_slope = shape, shape.concavity == 0, shape.piece(0, 1).slope
 
     cdef int attach(self, WorkingSet working) except -1:
         BlockPenalty.attach(self, working)
@@ -28,13 +29,16 @@ cdef class GroupPenalty(BlockPenalty):
         self.newton = TiedNewton(self.ties)
         return 0
 
-    cdef double threshold(self, Py_ssize_t block) noexcept nogil:
+    cdef inline double level(self, Py_ssize_t block) noexcept nogil:
         return self.lam * self.weights[block]
+
+    cdef double threshold(self, Py_ssize_t block) noexcept nogil:
+        return self.first_slope * self.level(block)
 
     cdef inline Piece piece_at(self, Py_ssize_t block) noexcept nogil:
         if self.weights[block] == 0:
             return Piece(0, 0, 0, 0)
-        return self.shape.piece(self.magnitudes[block], self.threshold(block))
+        return self.shape.piece(self.magnitudes[block], self.level(block))
 
     cdef double value_on(self, const double* beta) noexcept nogil:
         cdef Py_ssize_t i, block
@@ -42,7 +46,7 @@ cdef class GroupPenalty(BlockPenalty):
         for i in range(self.n_held):
             block = self.held[i]
             if self.weights[block] > 0:
-                total += self.shape.value(self.magnitude_of(block, beta), self.threshold(block))
+                total += self.shape.value(self.magnitude_of(block, beta), self.level(block))
         return total
 
     cdef double violation(self) noexcept nogil:
@@ -101,5 +105,5 @@ cdef class GroupPenalty(BlockPenalty):
             elif self.cautious:  # a concave shape lies below its tangent
                 t = max(fabs(target) - self.piece_at(block).slope / curvature, 0)
             else:
-                t = self.shape.prox(fabs(target), curvature, self.threshold(block))
+                t = self.shape.prox(fabs(target), curvature, self.level(block))
             self.ties.move(copysign(t, target))

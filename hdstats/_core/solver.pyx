@@ -5,6 +5,8 @@ import numpy as np
 from hdstats._core.separable import SeparablePenalty
 from hdstats._core.sparse import SparseMatrix
 from hdstats._core.sparse_set import SparseWorkingSet
+from hdstats._core.stacked import StackedMatrix
+from hdstats._core.stacked_set import StackedWorkingSet
 
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs
@@ -46,7 +48,8 @@ cdef class Solver:
     def __init__(self, Matrix matrix, Loss loss, Penalty penalty, blocks, start):
         """Begin with `blocks` in the working set, and with their columns' coefficients from `start`."""
         stays_sparse = isinstance(matrix, SparseMatrix) and isinstance(penalty, SeparablePenalty) and loss.diagonal
-        self.working = (SparseWorkingSet if stays_sparse else WorkingSet)(matrix, loss)
+        kind = SparseWorkingSet if stays_sparse else WorkingSet
+        self.working = (StackedWorkingSet if isinstance(matrix, StackedMatrix) else kind)(matrix, loss)
         self.loss, self.penalty = loss, penalty
         penalty.attach(self.working)
         self.screen = Screen(self.working, penalty)

@@ -88,6 +88,7 @@ cdef class TiedNewton:
         cdef const double* direction = &self.blocks.direction[0]
         cdef const double* gram
         cdef double* column
+        cdef double outward
         if self.working.has_gram:
             for tie in range(count):
                 memset(&self.factor[0, tie], 0, count * sizeof(double))
@@ -98,15 +99,13 @@ cdef class TiedNewton:
                         if tie_of[other] >= 0:
                             column[tie_of[other]] += direction[slot] * direction[other] * gram[other]
             return
-        memset(&self.images[0, 0], 0, n * count * sizeof(double))
-        for slot in range(size):
-            if tie_of[slot] >= 0:
-                axpy(n, direction[slot], &self.working.columns[0, slot], &self.images[0, tie_of[slot]])
-        for panel in range((count + PANEL - 1) // PANEL):
+        for panel in range((count + PANEL - 1) // PANEL - 1, -1, -1):  # each needs the images of the later ones
             tie = panel * PANEL
             width = min(PANEL, count - tie)
             for other in range(width):
-                self.working.loss.apply_curvature(&self.images[0, tie + other], &self.working.panel[0, other])
+                self.ties.probe(tie + other, &outward)
+                memcpy(&self.images[0, tie + other], &self.working.scratch[0], n * sizeof(double))
+                memcpy(&self.working.panel[0, other], &self.working.curved[0], n * sizeof(double))
             gemm(
                 b"T", b"N", count - tie, width, n, self.working.damping / n, &self.images[0, tie], n,
                 &self.working.panel[0, 0], n, 0, &self.factor[tie, tie], self.factor.shape[0],

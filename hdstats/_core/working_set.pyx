@@ -289,7 +289,10 @@ cdef class WorkingSet:
     cdef double probe(
         self, const Py_ssize_t* slots, Py_ssize_t count, const double* direction, double* slope
     ) noexcept nogil:
-        """Return the model's curvature along a direction on some slots, and set its negative slope."""
+        """Return the model's curvature along a direction on some slots, and set its negative slope.
+
+        Without a Gram matrix, X times the direction is left in `scratch`, and M times that in `curved`.
+        """
         cdef Py_ssize_t i, j
         cdef double curvature = 0
         if not self.has_gram:
