@@ -7,8 +7,14 @@ from libc.math cimport INFINITY, sqrt
 from libc.string cimport memset
 
 from hdstats._core.blas cimport dot
-from hdstats._core.small cimport inner, solve_block, solve_block_transposed
+from hdstats._core.small cimport inner
 from hdstats._core.working_set cimport WorkingSet
+
+cdef extern from "triangles.h" nogil:
+    void times_triangle(Py_ssize_t width, const double* L, bint transposed, double* x)
+    void over_triangle(Py_ssize_t width, const double* L, bint transposed, double* x)
+    double solved_length(Py_ssize_t width, const double* L, const double* values, const Py_ssize_t* members, double* out)
+    double short_length(Py_ssize_t width, const double* x)
 
 
 cdef class BlockPenalty(Penalty):
@@ -44,45 +50,34 @@ cdef class BlockPenalty(Penalty):
         return self.working.slot_of[self.members[self.starts[block] + member]]
 
     cdef void gather(self, Py_ssize_t block, const double* by_slot) noexcept nogil:
-        cdef Py_ssize_t a
-        for a in range(self.width(block)):
-            self.local[a] = by_slot[self.slot(block, a)]
+        cdef Py_ssize_t a, start = self.starts[block]
+        for a in range(self.starts[block + 1] - start):
+            self.local[a] = by_slot[self.working.slot_of[self.members[start + a]]]
 
     cdef void scatter(self, Py_ssize_t block, double factor, double* by_slot) noexcept nogil:
-        cdef Py_ssize_t a
-        for a in range(self.width(block)):
-            by_slot[self.slot(block, a)] = factor * self.local[a]
+        cdef Py_ssize_t a, start = self.starts[block]
+        for a in range(self.starts[block + 1] - start):
+            by_slot[self.working.slot_of[self.members[start + a]]] = factor * self.local[a]
 
     cdef double length(self, Py_ssize_t block) noexcept nogil:
-        return sqrt(inner(self.width(block), &self.local[0], &self.local[0]))
+        return short_length(self.starts[block + 1] - self.starts[block], &self.local[0])
 
     cdef double along(self, Py_ssize_t block, const double* by_slot) noexcept nogil:
         """The product of a vector with the block's direction."""
         cdef Py_ssize_t a, slot
         cdef double total = 0
-        for a in range(self.width(block)):
-            slot = self.slot(block, a)
+        for a in range(self.starts[block], self.starts[block + 1]):
+            slot = self.working.slot_of[self.members[a]]
             total += by_slot[slot] * self.direction[slot]
         return total
 
     cdef void times_root(self, Py_ssize_t block, bint transposed) noexcept nogil:
-        cdef Py_ssize_t a, b, k = self.width(block)
-        cdef const double* L = &self.roots[self.root_starts[block]]
-        cdef double* x = &self.local[0]
-        for a in range(k):
-            if transposed:
-                for b in range(a):
-                    x[b] += L[a * k + b] * x[a]
-                x[a] *= L[a * k + a]
-            else:
-                x[k - 1 - a] = inner(k - a, L + (k - 1 - a) * k, x)
+        cdef Py_ssize_t k = self.starts[block + 1] - self.starts[block]
+        times_triangle(k, &self.roots[self.root_starts[block]], transposed, &self.local[0])
 
     cdef void over_root(self, Py_ssize_t block, bint transposed) noexcept nogil:
-        cdef const double* L = &self.roots[self.root_starts[block]]
-        if transposed:
-            solve_block_transposed(self.width(block), L, 0, &self.local[0])
-        else:
-            solve_block(self.width(block), L, 0, &self.local[0])
+        cdef Py_ssize_t k = self.starts[block + 1] - self.starts[block]
+        over_triangle(k, &self.roots[self.root_starts[block]], transposed, &self.local[0])
 
     cdef void measure(self, Py_ssize_t block) noexcept nogil:
         if not self.follows_metric:
@@ -106,15 +101,12 @@ cdef class BlockPenalty(Penalty):
         self.gains[block] = self.first_gains[block] * sqrt(growth)
 
     cdef double gradient_norm(self, Py_ssize_t block, const double* gradient) noexcept nogil:
-        cdef Py_ssize_t a, start = self.starts[block], k = self.starts[block + 1] - start
+        cdef Py_ssize_t start = self.starts[block], k = self.starts[block + 1] - start
         if self.gains[block] == 0:
             return 0
         if k == 1:
             return abs(gradient[self.members[start]]) / self.roots[self.root_starts[block]]
-        for a in range(k):
-            self.local[a] = gradient[self.members[start + a]]
-        self.over_root(block, False)
-        return self.length(block)
+        return solved_length(k, &self.roots[self.root_starts[block]], gradient, &self.members[start], &self.local[0])
 
     cdef void gradient_norms(self, const double* gradient, double* out) noexcept nogil:
         cdef Py_ssize_t block

@@ -41,7 +41,7 @@ cdef class Solver:
     cdef Ranked[::1] order
     cdef Py_ssize_t age, last_size
     cdef double relaxation, least_damping
-    cdef bint screening
+    cdef bint screening, reuses_model
     cdef readonly double value, violation
     cdef readonly Py_ssize_t steps
 
@@ -49,7 +49,8 @@ cdef class Solver:
         """Begin with `blocks` in the working set, and with their columns' coefficients from `start`."""
         stays_sparse = isinstance(matrix, SparseMatrix) and isinstance(penalty, SeparablePenalty) and loss.diagonal
         kind = SparseWorkingSet if stays_sparse else WorkingSet
-        self.working = (StackedWorkingSet if isinstance(matrix, StackedMatrix) else kind)(matrix, loss)
+        self.reuses_model = not isinstance(matrix, StackedMatrix)  # without a Gram matrix a new one costs little
+        self.working = (kind if self.reuses_model else StackedWorkingSet)(matrix, loss)
         self.loss, self.penalty = loss, penalty
         penalty.attach(self.working)
         self.screen = Screen(self.working, penalty)
@@ -191,7 +192,7 @@ cdef class Solver:
         cdef double before = self.penalty.value(), penalty_gain, model_gain, value, slack
         cdef double target = tolerance / 2 if fixed_model else max(tolerance / 2, self.violation / 50)
         self.steps += 1
-        if self.age * SLOTS_PER_REUSE > size or max(self.working.damping, self.least_damping) > 1:
+        if self.age * SLOTS_PER_REUSE > size * self.reuses_model or max(self.working.damping, self.least_damping) > 1:
             self.refresh(max(self.least_damping, self.working.damping / 4))
         memcpy(&self.old_beta[0], &self.working.beta[0], size * sizeof(double))
         memcpy(&self.old_gradient[0], &self.working.gradient[0], size * sizeof(double))

@@ -6,17 +6,30 @@ from hdstats._core.dense import DenseMatrix
 from hdstats._core.sparse import SparseMatrix
 
 from cython.parallel cimport prange
+from libc.float cimport FLT_EPSILON
+from libc.math cimport fabs
+from libc.stdint cimport int16_t
 from libc.string cimport memset
+
+cdef extern from "stacked.h" nogil:
+    enum: SHORT_LANES, SHORT_RUNS
+    double round_to_shorts(Py_ssize_t n, const double* x, int16_t* out)
+    void short_products(Py_ssize_t n, const int16_t* x, const float* runs, double* out)
 
 cdef enum:
     CELLS_IN_CACHE = 32768
+    FEWEST_ROUNDED = 100000  # cells
+    MOST_ROUNDED = 134217728
+    PASSES_BEFORE_ROUNDING = 3
+    PIECE = 256  # of the rounded columns
 
 
 cdef class StackedMatrix(Matrix):
     """Column j * width + k is column j of the `plain` matrix in the k-th of `width` runs of rows, and 0 in the others.
 
     A pass goes `in_pieces` that stay in the cache while each run's part of the vector multiplies them, unless the
-    storage needs tables or messages for each vector.
+    storage needs tables or messages for each vector. Passes that only rule columns out read a copy of a dense design in
+    two bytes a cell, the `rounded` multiples of each column's step.
     """
 
     def __init__(self, Matrix plain, Py_ssize_t width):
@@ -29,6 +42,7 @@ cdef class StackedMatrix(Matrix):
         self.in_pieces = isinstance(plain, (DenseMatrix, SparseMatrix)) and plain.far_from_zero.shape[0] == 0
         if isinstance(plain, DenseMatrix):
             plain.piece = max(plain.piece // 8, min(plain.piece, CELLS_IN_CACHE // plain.stored_rows // 8 * 8))
+            self.may_round = FEWEST_ROUNDED <= plain.n_rows * plain.n_columns <= MOST_ROUNDED
         self.padded, self.raw = np.zeros((width, plain.stored_rows)), np.empty((width, plain.n_columns + 1))
 
     cdef int prefetch(self, const Py_ssize_t* columns, Py_ssize_t count) except -1 nogil:
@@ -72,6 +86,37 @@ cdef class StackedMatrix(Matrix):
                 out[j * width + k] = (raw[j] - centre[j] * total) * unit[j] * per_row
         return 0
 
+    cdef double correlate_roughly(
+        self, const double* vector, const double* gains, double level, double* out
+    ) except -1 nogil:
+        cdef Py_ssize_t i, k, start, n = self.plain.n_rows
+        cdef double total, size = 1e-290, largest = 0
+        self.passes += 1
+        if not self.may_round or self.passes < PASSES_BEFORE_ROUNDING:
+            return Matrix.correlate_roughly(self, vector, gains, level, out)
+        if self.passes == PASSES_BEFORE_ROUNDING:
+            round_columns(self)
+        for i in range(self.n_rows):
+            size = max(size, fabs(vector[i]))
+        for k in range(self.width):
+            total = 0
+            for i in range(n):
+                self.runs[k, i], total = <float>(vector[k * n + i] / size), total + fabs(vector[k * n + i])
+            largest = max(largest, total)
+        for start in prange(0, self.plain.n_columns, PIECE, num_threads=self.threads, schedule="static"):
+            self.multiply_rounded(start, size / self.n_rows, out)
+        # A cell is off by half a step, and each of a lane's additions by half a unit in the last place.
+        return largest / self.n_rows * self.largest_step * (0.51 + 32767 * FLT_EPSILON * (n // SHORT_LANES + 8))
+
+    cdef void multiply_rounded(self, Py_ssize_t start, double factor, double* out) noexcept nogil:
+        cdef Py_ssize_t j, k, width = self.width
+        cdef double products[SHORT_RUNS]
+        for j in range(start, min(start + PIECE, self.plain.n_columns)):
+            for k in range(width):
+                if k % SHORT_RUNS == 0:
+                    short_products(self.rounded.shape[1], &self.rounded[j, 0], &self.runs[k, 0], products)
+                out[j * width + k] = products[k % SHORT_RUNS] * self.steps[j] * factor
+
     cdef void multiply_all(self, Py_ssize_t start) noexcept nogil:
         cdef Py_ssize_t k
         for k in range(self.width):
@@ -86,3 +131,17 @@ cdef class StackedMatrix(Matrix):
                 coefficients[columns[i] % self.width] += shift if i < self.width else (
                     -coefficients[i] * self.centre[columns[i]]
                 )
+
+
+cdef int round_columns(StackedMatrix matrix) except -1 with gil:
+    cdef Py_ssize_t j, n = matrix.plain.n_rows, p = matrix.plain.n_columns
+    cdef Py_ssize_t padded = (n + SHORT_LANES - 1) // SHORT_LANES * SHORT_LANES
+    cdef double[::1] column = np.empty(n)
+    matrix.rounded, matrix.steps = np.zeros((p, padded), dtype=np.int16), np.empty(p)
+    matrix.runs = np.zeros((matrix.width + SHORT_RUNS, padded), dtype=np.float32)
+    with nogil:
+        for j in range(p):
+            matrix.plain.fetch(j, &column[0])
+            matrix.steps[j] = round_to_shorts(n, &column[0], &matrix.rounded[j, 0])
+    matrix.largest_step, matrix.fetch_cost = np.max(matrix.steps), max(matrix.fetch_cost, 32)
+    return 0

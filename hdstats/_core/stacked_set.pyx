@@ -6,7 +6,7 @@ from cython.parallel cimport prange
 from libc.string cimport memcpy, memset
 
 from hdstats._core.blas cimport axpy, dot, gemm
-from hdstats._core.kernels cimport add_cross_products, has_wide_vectors
+from hdstats._core.kernels cimport add_cross_products, has_wide_vectors, shifted_sums
 from hdstats._core.loss cimport Loss
 from hdstats._core.stacked cimport StackedMatrix
 from hdstats._core.working_set cimport WorkingSet
@@ -28,13 +28,13 @@ cdef class StackedWorkingSet(WorkingSet):
 
     The plain columns in use lie in the first `n_places` places of `columns`, each with the count of its `users`: the
     slots of its coefficients. A slot's `cell` is place * width + k, its position in `table`.
-    `own_curvatures` is the diagonal of the loss's frozen M.
+    The `diagonal` serves only as a scale, so a column's slots share one, from the `mean_curvatures` of its rows.
     """
 
     cdef StackedMatrix stacked
     cdef Py_ssize_t width, rows, n_places
     cdef Py_ssize_t[::1] place_of, plain_at, users, cell
-    cdef double[::1] table, own_curvatures
+    cdef double[::1] table, mean_curvatures
     cdef Py_ssize_t curvature_edition
 
     def __init__(self, StackedMatrix matrix, Loss loss):
@@ -44,7 +44,7 @@ cdef class StackedWorkingSet(WorkingSet):
         self.place_of = np.full(matrix.plain.n_columns, -1, dtype=np.intp)
         self.plain_at, self.users = np.zeros((2, matrix.plain.n_columns), dtype=np.intp)
         self.cell, self.table = np.empty(matrix.n_columns, dtype=np.intp), np.empty(matrix.n_columns)
-        self.columns, self.own_curvatures = np.empty((self.rows, 1), order="F"), np.empty(self.n)
+        self.columns, self.mean_curvatures = np.empty((self.rows, 1), order="F"), np.empty(self.rows)
 
     cdef inline const double* column_of(self, Py_ssize_t slot) noexcept nogil:
         return &self.columns[0, self.cell[slot] // self.width]
@@ -101,22 +101,24 @@ cdef class StackedWorkingSet(WorkingSet):
         return <double>self.rows * self.size
 
     cdef int build_model(self) except -1 nogil:
-        cdef Py_ssize_t i, k, slot, top
-        cdef const double* x
-        cdef double* weighted = &self.scratch[0]
+        cdef Py_ssize_t i, k, slot, rows = self.rows
+        cdef double sums[2]
+        cdef const double* last = NULL
         memcpy(&self.model_residual[0], &self.residual[0], self.n * sizeof(double))
         if self.curvature_edition != self.edition:  # M links only the predictors of one plain row
+            memset(&self.mean_curvatures[0], 0, rows * sizeof(double))
             for k in range(self.width):
-                for i in range(self.n):
-                    weighted[i] = k * self.rows <= i < (k + 1) * self.rows
-                self.loss.apply_curvature(weighted, &self.curved[0])
-                memcpy(&self.own_curvatures[k * self.rows], &self.curved[k * self.rows], self.rows * sizeof(double))
+                memset(&self.scratch[0], 0, self.n * sizeof(double))
+                for i in range(k * rows, (k + 1) * rows):
+                    self.scratch[i] = 1
+                self.loss.apply_curvature(&self.scratch[0], &self.curved[0])
+                axpy(rows, 1.0 / self.width, &self.curved[k * rows], &self.mean_curvatures[0])
             self.curvature_edition = self.edition
         for slot in range(self.modelled, self.size):
-            x, top = self.column_of(slot), self.top_of(slot)
-            for i in range(self.rows):
-                weighted[i] = self.own_curvatures[top + i] * x[i]
-            self.diagonal[slot] = dot(self.rows, x, weighted) * self.damping / self.n
+            if self.column_of(slot) != last:
+                last = self.column_of(slot)
+                shifted_sums(rows, last, 0, &self.mean_curvatures[0], sums)
+            self.diagonal[slot] = sums[1] * self.damping / self.n
         self.modelled = self.size
         return 0
 

@@ -7,13 +7,17 @@ import numpy as np
 
 from hdstats._checks import check_number
 from hdstats._core import shapes
+from hdstats._core.grouped import GroupPenalty
 from hdstats._core.separable import SeparablePenalty
 from hdstats._typing import Floats
 from hdstats.penalties.base import Columns, Penalty
 
 
 class Separable(Penalty):
-    """The sum over columns of P(t; lambda w), where w is the column's penalty weight."""
+    """The sum over columns of P(t; lambda w), where w is the column's penalty weight.
+
+    In a multinomial model, t is the norm of a column's coefficients for all classes, about their mean.
+    """
 
     @abstractmethod
     def shape(self, response_scale: float = 1.0) -> shapes.Shape:
@@ -28,8 +32,10 @@ class Separable(Penalty):
         """Whether P is a multiple of t^2."""
         return not self.selects
 
-    def compile(self, columns: Columns) -> SeparablePenalty:
+    def compile(self, columns: Columns) -> SeparablePenalty | GroupPenalty:
         shape = self.shape(columns.response_scale)
+        if columns.layout is not None:  # each column has a coefficient for each class
+            return GroupPenalty(shape, columns.layout, columns.layout.weights.copy(), False)
         return SeparablePenalty(shape, columns.weights, columns.scales, columns.centres, columns.curvature)
 
 
