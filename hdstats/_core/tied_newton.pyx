@@ -11,6 +11,7 @@ from hdstats._core.working_set cimport PANEL
 
 cdef enum:
     MAX_ITERATIONS = 200
+    LARGEST_DIRECT = 1000  # slots
 
 
 cdef class TiedNewton:
@@ -18,6 +19,9 @@ cdef class TiedNewton:
 
     The first are ill-conditioned, and get a Cholesky factor. The second are held stiffly, by the `tension`
     gradient / magnitude of a norm, and are left to conjugate gradients. Single columns have none.
+
+    A class that is nearly separated from the others leaves some sideways moves almost free. So a small working set
+    that keeps no Gram matrix gets a direct solution, once the iterations have cost about as much.
     """
 
     def __init__(self, TiedBlocks ties):
@@ -173,7 +177,7 @@ cdef class TiedNewton:
 
     cdef int solve(self, double negligible) except -1 nogil:
         """Set `step`. A tension of -1 marks a block that cannot turn."""
-        cdef Py_ssize_t i, tie, block, count = self.ties.count, size = count + self.working.size
+        cdef Py_ssize_t i, iteration, tie, block, count = self.ties.count, size = count + self.working.size
         cdef double outward, energy, enough = 0, length, previous = INFINITY
         cdef bint turning = False
         cdef double* step = &self.step[0]
@@ -199,8 +203,10 @@ cdef class TiedNewton:
             return 0
         memset(step, 0, size * sizeof(double))
         memset(search, 0, size * sizeof(double))
-        for _ in range(MAX_ITERATIONS):
+        for iteration in range(MAX_ITERATIONS):
             if not self.precondition(remainder, product) > enough:
+                break
+            if iteration == min(10 + self.working.size // 2, MAX_ITERATIONS - 1) and solve_directly(self):
                 break
             enough = enough or max(0.03 * self.precondition(remainder, product), 1.5 * negligible)
             energy = dot(size, remainder, product)
@@ -230,6 +236,10 @@ cdef class TiedNewton:
                 self.blocks.gather(block, &self.blocks.direction[0])
                 if self.tensions[block] < 0:
                     self.blocks.scatter(block, magnitude, trial)
+                elif self.tensions[block] == 0 and self.ties.sizes[tie] == 1:  # where the penalty is flat, go straight
+                    for a in range(self.blocks.width(block)):
+                        slot = self.blocks.slot(block, a)
+                        trial[slot] = magnitude * self.blocks.local[a] + fraction * self.step[count + slot]
                 else:
                     for a in range(self.blocks.width(block)):
                         slot = self.blocks.slot(block, a)
@@ -240,6 +250,70 @@ cdef class TiedNewton:
                     self.blocks.scatter(block, gain, trial)
                 block = self.ties.following[block]
         return self.blocks.try_move(trial, penalty_before)
+
+
+cdef int solve_directly(TiedNewton newton) except -1 with gil:
+    """Set `step` from the whole Hessian, if that is small and each tie is one block. Return whether it was.
+
+    A block's magnitude has the gradient g = L L' direction, and the Hessian (L L' - g g') / magnitude.
+    """
+    cdef TiedBlocks ties = newton.ties
+    cdef BlockPenalty blocks = newton.blocks
+    cdef Py_ssize_t a, b, tie, block, slot, size = newton.working.size, count = ties.count
+    if newton.working.has_gram or size > min(LARGEST_DIRECT, 0.7 * newton.working.gram_limit):
+        return False
+    if np.max(ties.sizes[:count]) > 1:
+        return False
+    cdef double[::1, :] hessian = np.zeros((size, size), order="F"), factor = np.empty((size, size), order="F")
+    cdef double[::1] normals = np.zeros(size), move = np.zeros(size)
+    cdef double tension, ridge = 1e-14, outward
+    with nogil:
+        memset(&newton.change[0], 0, size * sizeof(double))
+        for slot in range(size):
+            if ties.tie_of[slot] >= 0:
+                newton.change[slot] = 1
+                newton.working.multiply_roughly(&newton.change[0], &hessian[0, slot])
+                newton.change[slot] = 0
+        for slot in range(size):
+            if ties.tie_of[slot] < 0:
+                for a in range(size):
+                    hessian[slot, a] = a == slot
+        for tie in range(count):
+            block, tension = ties.first[tie], max(newton.tensions[ties.first[tie]], 0)
+            blocks.gather(block, &blocks.direction[0])
+            blocks.times_root(block, True)
+            blocks.times_root(block, False)
+            blocks.scatter(block, 1, &normals[0])
+            for b in range(blocks.width(block)):
+                slot = blocks.slot(block, b)
+                move[slot] = newton.working.gradient[slot] - ties.slopes[tie] * normals[slot]
+                for a in range(blocks.width(block)):
+                    blocks.local[a] = a == b
+                blocks.times_root(block, True)
+                blocks.times_root(block, False)
+                for a in range(blocks.width(block)):
+                    outward = normals[blocks.slot(block, a)] * normals[slot]
+                    hessian[blocks.slot(block, a), slot] += tension * (blocks.local[a] - outward)
+                    hessian[blocks.slot(block, a), slot] += max(ties.bends[tie], 0) * outward
+        while True:
+            memcpy(&factor[0, 0], &hessian[0, 0], size * size * sizeof(double))
+            for slot in range(size):
+                factor[slot, slot] += ridge * hessian[slot, slot] + 1e-300
+            if cholesky(size, &factor[0, 0], size):
+                break
+            ridge *= 1e3
+            if ridge > 1:
+                return False
+        solve_lower(b"N", size, &factor[0, 0], size, &move[0])
+        solve_lower(b"T", size, &factor[0, 0], size, &move[0])
+        memset(&newton.step[0], 0, count * sizeof(double))
+        for slot in range(size):
+            if ties.tie_of[slot] >= 0:
+                newton.step[ties.tie_of[slot]] += normals[slot] * move[slot]
+        for slot in range(size):
+            if ties.tie_of[slot] >= 0:
+                newton.step[count + slot] = move[slot] - newton.step[ties.tie_of[slot]] * blocks.direction[slot]
+    return True
 
 
 cdef int grow(TiedNewton newton, Py_ssize_t side) except -1 with gil:
