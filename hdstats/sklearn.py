@@ -1,12 +1,14 @@
 """scikit-learn estimators, for pipelines and searches. ``import hdstats`` does not load this module."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, fields, is_dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, log_expit, log_softmax
+from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_array, check_consistent_length
@@ -16,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from hdstats._typing import Floats, Mask
 from hdstats.likelihoods.glm.response import RareClassError
 from hdstats.models import GLM, LM, LMM, Model
+from hdstats.models.multinomial import Multinomial
 from hdstats.penalties import Penalty, as_penalty
 from hdstats.results import AveragedResult, Result
 from hdstats.tuning import CrossValidation, Rule, as_rule
@@ -82,14 +85,13 @@ class _Penalized(SelectorMixin, BaseEstimator):
         return self._read_new(X)[:, self.get_support()]
 
     def _get_support_mask(self) -> Mask:
-        """The columns in the model, or in any class's: those selected, and the unpenalized ones.
+        """The columns in the model: those selected, and the unpenalized ones.
 
         An average may use every column, so its lasso selects for it.
         """
         check_is_fitted(self)
-        results = self.result_ if isinstance(self.result_, list) else [self.result_]
-        sparse = [each.members["Lasso"] if isinstance(each, AveragedResult) else each for each in results]
-        return np.count_nonzero([self._coefficients(each)[1] for each in sparse], axis=0) > 0
+        result = self.result_.members["Lasso"] if isinstance(self.result_, AveragedResult) else self.result_
+        return self._coefficients(result)[1].any(axis=0)
 
     @property
     def _averages(self) -> bool:
@@ -129,9 +131,13 @@ class _Penalized(SelectorMixin, BaseEstimator):
             "freq_weights" if repeats else "weights": weights,
         }
 
-    def _coefficients(self, result: Any) -> tuple[float, Floats]:
-        params = result.params.to_numpy(copy=True)
-        return (float(params[0]), params[1:]) if self.fit_intercept else (0.0, params)
+    def _coefficients(self, result: Result) -> tuple[Floats, Floats]:
+        """The intercepts and slopes, with a row for each of three or more classes. Those sum to 0 over the classes."""
+        rows = result.params.to_numpy(copy=True).reshape(self.n_features_in_ + self.fit_intercept, -1).T
+        if len(rows) > 1:
+            rows = np.vstack([np.zeros(rows.shape[1]), rows])
+            rows -= rows.mean(axis=0)
+        return (rows[:, 0], rows[:, 1:]) if self.fit_intercept else (np.zeros(len(rows)), rows)
 
 
 class PenalizedRegressor(RegressorMixin, _Penalized):
@@ -180,7 +186,8 @@ class PenalizedRegressor(RegressorMixin, _Penalized):
         options = self._options(_read_weights(sample_weight, y))
         model = LM(y, X, **options) if groups is None else LMM(y, X, _read_groups(groups, y), **options)
         self.result_ = self._fit_model(model, self.select)
-        self.intercept_, self.coef_ = self._coefficients(self.result_)
+        intercepts, slopes = self._coefficients(self.result_)
+        self.intercept_, self.coef_ = float(intercepts[0]), slopes[0]
         self.lam_, self._is_mixed = self.result_.lam, groups is not None
         return self
 
@@ -195,7 +202,7 @@ class PenalizedRegressor(RegressorMixin, _Penalized):
 
 
 class PenalizedClassifier(ClassifierMixin, _Penalized):
-    """Penalized logistic regression: one model for two classes, or else one for each class against the rest.
+    """Penalized logistic regression: binary for two classes, and for more `hdstats.Multinomial`.
 
     The parameters are those of `PenalizedRegressor`. Beside `lam` or `select`, the penalty "auto" is the lasso, whose
     estimates stay finite where the classes can be separated.
@@ -204,9 +211,11 @@ class PenalizedClassifier(ClassifierMixin, _Penalized):
     ----------
     classes_ : ndarray
         The labels of the rows that have weight, sorted.
-    coef_ : ndarray of shape (n_models, n_features)
-    intercept_, lam_ : ndarray of shape (n_models,)
-    result_ : Result, or a list with one for each of three or more classes
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        With three or more classes, a column is in use for all or for none, and its coefficients sum to 0.
+    intercept_, lam_ : ndarray of shape (1,) or (n_classes,)
+        All classes have the same lambda.
+    result_ : Result
 
     Examples
     --------
@@ -227,16 +236,17 @@ class PenalizedClassifier(ClassifierMixin, _Penalized):
             raise ValueError(f"y has only one class ({classes.tolist()[0]!r}). A classifier needs two or more.")
         select = self.select if groups is None else self._grouped_rule(_read_groups(groups, y))
         options = self._options(weights)
-        results = [
-            self._fit_class(X, y == label, options, select) for label in (classes[1:] if len(classes) == 2 else classes)
-        ]
-        self.classes_, self.result_ = classes, results[0] if len(results) == 1 else results
-        self.intercept_, self.coef_ = map(np.array, zip(*map(self._coefficients, results), strict=True))
-        self.lam_ = np.array([result.lam for result in results])
+        if len(classes) == 2:
+            model: Callable[..., Model[Any]] = partial(GLM, y == classes[1], X, "binomial")
+        else:  # a row without weight is left out, whatever its code
+            model = partial(Multinomial, pd.Categorical.from_codes(np.searchsorted(classes, y) % len(classes), classes), X)
+        self.classes_, self.result_ = classes, self._fit_classes(model, options, select)
+        self.intercept_, self.coef_ = self._coefficients(self.result_)
+        self.lam_ = np.full(len(self.coef_), self.result_.lam)
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """The log odds of the second class, or of each class against the rest."""
+        """The log odds of the second class, or of each class against the geometric mean of all."""
         scores = self._read_new(X) @ self.coef_.T + self.intercept_
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
@@ -246,20 +256,20 @@ class PenalizedClassifier(ClassifierMixin, _Penalized):
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each class's probability. Those of one-against-the-rest models are scaled to sum to 1."""
+        """Each class's probability."""
         scores = self.decision_function(X)
         if scores.ndim == 1:
             return expit(np.column_stack([-scores, scores]))
-        return np.exp(log_softmax(log_expit(scores), axis=1))
+        return softmax(scores, axis=1)
 
-    def _fit_class(self, X: Any, y: Mask, options: dict[str, Any], select: str | Rule | None) -> Result:
-        """A class with one independent row cannot be cross-validated. By default it gets the lasso's own rule."""
+    def _fit_classes(
+        self, model: Callable[..., Model[Any]], options: dict[str, Any], select: str | Rule | None
+    ) -> Result:
+        """A class with one independent row cannot be cross-validated. By default the lasso's own rule then serves."""
         if self._averages:
             with suppress(RareClassError):
-                return self._fit_model(GLM(y, X, "binomial", **options), select)
-        options = {"penalty": "lasso"} | options
-        model = GLM(y, X, "binomial", **options)
-        return model.fit(self.lam, select=select, tol=self.tol, seed=self.seed)
+                return self._fit_model(model(**options), select)
+        return model(**{"penalty": "lasso"} | options).fit(self.lam, select=select, tol=self.tol, seed=self.seed)
 
     def _grouped_rule(self, groups: np.ndarray) -> str | Rule | None:
         if self.lam is not None or self.penalty is None:  # nothing is tuned

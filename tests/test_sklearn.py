@@ -9,7 +9,7 @@ import sklearn
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_selection import SelectFromModel
-from sklearn.linear_model import Lasso, LinearRegression
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -80,13 +80,22 @@ def test_groups_give_the_mixed_model():
 
 
 @pytest.mark.parametrize("cuts", [[0], [-1, 1]])
-def test_probabilities_are_one_against_the_rest(cuts):
+def test_probabilities_are_those_of_one_logit_model(cuts):
     labels = np.array(["low", "mid", "high"])[np.digitize(Y, cuts)]
     ours = PenalizedClassifier(None).fit(X, labels)
-    classes = np.unique(labels)
-    risks = np.column_stack([sm.Logit(labels == each, sm.add_constant(X)).fit(disp=0).predict() for each in classes])
-    assert_allclose(ours.predict_proba(X), risks / risks.sum(axis=1, keepdims=True), atol=1e-5)
+    classes, codes = np.unique(labels, return_inverse=True)
+    risks = sm.MNLogit(codes, sm.add_constant(X)).fit(disp=0).predict()
+    assert_allclose(ours.predict_proba(X), risks, atol=1e-8)
     assert_array_equal(ours.predict(X), classes[risks.argmax(axis=1)])
+
+
+def test_ridge_for_three_classes_is_scikit_learns():
+    labels = np.digitize(Y, [-1, 1])
+    ours = PenalizedClassifier("ridge", lam=0.05, standardize=False, tol=1e-9).fit(X, labels)
+    theirs = LogisticRegression(C=1 / (0.05 * 150), tol=1e-12, solver="newton-cg").fit(X, labels)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-7)
+    assert list(PenalizedClassifier("scad").fit(X, labels).get_feature_names_out()) == ["a", "c"]
 
 
 def test_the_classifier_cross_validates_whole_groups():

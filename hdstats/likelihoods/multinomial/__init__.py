@@ -1,0 +1,1 @@
+"""Multinomial logit models, whose columns are selected for all classes together."""
