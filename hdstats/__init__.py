@@ -10,7 +10,7 @@ from hdstats.exceptions import ConvergenceWarning
 from hdstats.families import Family
 from hdstats.io import load
 from hdstats.mixtures import Mixture, mixture
-from hdstats.models import GLM, GLMM, LM, LMM, Cox, cox, glm, glmm, lm, lmm
+from hdstats.models import GLM, GLMM, LM, LMM, Cox, Multinomial, cox, glm, glmm, lm, lmm, multinomial
 from hdstats.planning import plan
 from hdstats.results import compare
 from hdstats.results.likelihood_ratio import lrt
@@ -28,6 +28,7 @@ __all__ = [
     "Dantzig",
     "Family",
     "Mixture",
+    "Multinomial",
     "abslope",
     "compare",
     "cox",
@@ -44,6 +45,7 @@ __all__ = [
     "losses",
     "lrt",
     "mixture",
+    "multinomial",
     "penalties",
     "plan",
     "plots",

@@ -17,8 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hdstats._typing import Floats, Mask
 from hdstats.likelihoods.glm.response import RareClassError
-from hdstats.models import GLM, LM, LMM, Model
-from hdstats.models.multinomial import Multinomial
+from hdstats.models import GLM, LM, LMM, Model, Multinomial
 from hdstats.penalties import Penalty, as_penalty
 from hdstats.results import AveragedResult, Result
 from hdstats.tuning import CrossValidation, Rule, as_rule
@@ -239,7 +238,9 @@ class PenalizedClassifier(ClassifierMixin, _Penalized):
         if len(classes) == 2:
             model: Callable[..., Model[Any]] = partial(GLM, y == classes[1], X, "binomial")
         else:  # a row without weight is left out, whatever its code
-            model = partial(Multinomial, pd.Categorical.from_codes(np.searchsorted(classes, y) % len(classes), classes), X)
+            model = partial(
+                Multinomial, pd.Categorical.from_codes(np.searchsorted(classes, y) % len(classes), classes), X
+            )
         self.classes_, self.result_ = classes, self._fit_classes(model, options, select)
         self.intercept_, self.coef_ = self._coefficients(self.result_)
         self.lam_ = np.full(len(self.coef_), self.result_.lam)

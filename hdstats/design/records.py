@@ -122,6 +122,12 @@ class Design:
     independent_rows: bool = False  # the user vouches for it, even where rows share their candidates
     clusters: Indices | None = None  # each row's, if the formula names them
     identifiers: tuple[str, ...] = ()  # the factors whose levels seem to be subjects, which a saved file must not name
+    unstacked: "Design | None" = None  # the same with one name for each column, if a column has several coefficients
+
+    @property
+    def plain(self) -> "Design":
+        """With one name for each column."""
+        return self.unstacked or self
 
     @property
     def y(self) -> Floats:

@@ -31,6 +31,11 @@ class Response:
         return self.name
 
     @property
+    def suffixes(self) -> tuple[str, ...]:
+        """If each class has its own linear predictor, what the names of their coefficients end in."""
+        return ()
+
+    @property
     def is_binary(self) -> bool:
         return False
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from hdstats._core import Matrix
 from hdstats._typing import Floats, Indices, Mask
+from hdstats.design.stacked import coefficients_of
 from hdstats.penalties.base import Blocks
 
 _ALIASED = 1e-11  # a normalized column with less mean square than this beside those before it adds nothing
@@ -50,6 +51,25 @@ def in_groups(
         blocks, cells = block_of[columns[:, 0]], columns.shape[1] ** 2
         packed[root_starts[blocks, None] + np.arange(cells)], gains[blocks] = roots.reshape(-1, cells), 1
     return Blocks(starts, members, block_of, packed, gains, (weights * grouped)[first], ranks[first]), redundancies
+
+
+def stacked_blocks(plain: Blocks, root: Floats) -> Blocks:
+    """Where each column has several coefficients, with the norm of this root. Unpenalized ones stand alone."""
+    width, sizes, is_alone = len(root), np.diff(plain.starts), plain.weights == 0
+    sources = np.repeat(np.arange(len(sizes)), np.where(is_alone, width, 1))
+    widths = np.where(is_alone, 1, sizes * width)[sources]
+    starts, root_starts = np.append(0, np.cumsum(widths)), np.append(0, np.cumsum(widths**2))
+    members, plain_starts = coefficients_of(plain.members, width), np.append(0, np.cumsum(sizes**2))[sources]
+    roots, block_of = np.empty(root_starts[-1]), np.empty_like(members)
+    roots[root_starts[:-1]], block_of[members] = plain.roots[plain_starts], np.repeat(np.arange(len(widths)), widths)
+    for size in np.unique(sizes[~is_alone]):
+        blocks = np.flatnonzero(((sizes == size) & ~is_alone)[sources])
+        factors = plain.roots[plain_starts[blocks, None] + np.arange(size**2)].reshape(-1, size, 1, size, 1)
+        products = (factors * root[:, None]).reshape(len(blocks), -1)
+        roots[root_starts[blocks, None] + np.arange(products.shape[1])] = products
+    # A stacked column is 0 in all but one run of the rows.
+    gains = plain.gains * np.linalg.norm(np.linalg.inv(root), 2) / np.sqrt(width)
+    return Blocks(starts, members, block_of, roots, gains[sources], plain.weights[sources], plain.ranks[sources])
 
 
 def _grams(matrix: Matrix, row_weights: Floats, groups: Indices) -> Iterator[tuple[Indices, Floats]]:

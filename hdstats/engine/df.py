@@ -33,18 +33,23 @@ class DegreesOfFreedom:
         if not (fit.lam and problem.penalty.ridge_part(np.ones(1), 1).any()):
             count = len(problem.support(fit)) + likelihood.span(problem.unpenalized).rank
             return float(count - (0 if fit.sorting is None else fit.sorting.n_tied(problem.groups)))
-        narrowed, eta = self._rotated or problem.on_columns(columns), problem.sample.eta(fit)
+        narrowed, eta = (self._rotated or problem.on_columns(columns)).by_column, problem.sample.eta(fit)
         matrix = narrowed.sample.matrix()
         seen = narrowed.describe_columns(matrix)
         X, shrunk = matrix.take(np.arange(matrix.n_columns)), (seen.weights > 0) & (matrix.units > 0)
         scales = narrowed.column_scales(np.flatnonzero(shrunk), fit.nuisance)
-        t = np.ones(1) if self._rotated else np.abs(fit.dense(problem.sample.n_columns)[columns[shrunk]]) * scales
+        t = np.ones(1)
+        if not (self._rotated or problem.is_stacked):
+            t = np.abs(fit.dense(problem.sample.n_columns)[columns[shrunk]]) * scales
         bends = fit.lam * seen.weights[shrunk] * problem.penalty.ridge_part(t, seen.response_scale)
         scaled = X[:, shrunk] / (np.sqrt(bends) * scales * matrix.units[shrunk])
         if scaled.shape[1] > len(scaled):  # the same X X' from n columns
             squares, vectors = np.linalg.eigh(scaled @ scaled.T)
             scaled = vectors * np.sqrt(np.maximum(squares, 0))
         both, free = np.column_stack([X[:, ~shrunk], scaled]), np.count_nonzero(~shrunk)
+        if problem.is_stacked:  # in coordinates in which the penalty is a sum of squares
+            T, free = np.linalg.inv(problem.sample.root).T, free * problem.sample.width
+            both = (T[:, None, None, :] * both[:, :, None]).reshape(len(eta), -1)
         gram = both.T @ likelihood.hessian_product(both, eta, fit.nuisance) / len(X)
         inverse, rank = scipy.linalg.pinvh(gram[:free, :free], return_rank=True)
         spectrum = np.linalg.eigvalsh(gram[free:, free:] - gram[free:, :free] @ inverse @ gram[:free, free:])

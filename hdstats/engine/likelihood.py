@@ -176,7 +176,7 @@ class Likelihood(ABC):
 
         Tests pool multiple imputations of any missing cells, unless the columns come from a given `pool`.
         """
-        if len(columns) > 2 * self.sample.nobs:
+        if len(columns) > 2 * self.sample.nobs * self.sample.width:
             return None
         subspace = (pool or self.pool(columns)).span(columns)
         if self.is_saturated(subspace):
@@ -212,7 +212,7 @@ class Likelihood(ABC):
 
     def is_saturated(self, subspace: Subspace) -> bool:
         """Whether the columns leave nothing to estimate a variance from."""
-        return subspace.rank >= self.sample.nobs
+        return subspace.rank >= self.sample.nobs * self.sample.width
 
     @property
     def few_clusters(self) -> bool:
@@ -250,7 +250,7 @@ class Likelihood(ABC):
         """Those of the columns whose unpenalized coefficients are infinite."""
         if not self.can_separate():
             return columns[:0]
-        columns = np.union1d(columns, np.arange(int(self.sample.intercept)))
+        columns = np.union1d(columns, np.arange(self.sample.n_intercepts))
         estimate = self.estimate(columns, pool=self.pool(columns), tests=True)
         if estimate is None or estimate.uncertainty is None:
             return columns

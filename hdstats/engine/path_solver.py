@@ -9,6 +9,7 @@ from hdstats._core import Solver
 from hdstats._core.slope import SortedPenalty
 from hdstats._parallel import stop_if_abandoned
 from hdstats._typing import Floats, Indices
+from hdstats.design.stacked import completed
 from hdstats.engine.problem import Problem
 from hdstats.engine.records import Fit, Sorting
 from hdstats.penalties import Separable
@@ -42,7 +43,9 @@ class PathSolver:
             bottom, top = self.solver.entry_level(depth * gradients), self.solver.entry_level(gradients)
             self.top, depth = (top, bottom / top) if top else (1.0, depth)
         else:
-            self.top, depth = self._shrinkage_range(np.flatnonzero(penalized))
+            self.top, depth = self._shrinkage_range(
+                np.flatnonzero((self.columns.weights > 0) & (self.matrix.units > 0))
+            )
         self.top /= problem.likelihood.lambda_unit
         self.ratio = depth ** (1 / (GRID_SIZE - 1))
         self.level = self.top
@@ -169,6 +172,8 @@ class PathSolver:
         unshrunk = self.solver.unshrunk(tolerance, self.columns.scales)
         if self.redundancies:
             columns, coefficients = self._shortest(columns, coefficients)
+        if sample.width > 1:
+            columns, coefficients, unshrunk = self._whole_columns(columns, coefficients, unshrunk)
         if sample.intercept and (len(columns) == 0 or columns[0] != 0):
             columns, coefficients = np.concatenate(([0], columns)), np.concatenate(([0.0], coefficients))
         self.matrix.restore(columns, coefficients, likelihood.shift)
@@ -183,6 +188,18 @@ class PathSolver:
         used = ranks > 0
         sorting = Sorting(self.columns.sequence, columns[used], ranks[used], magnitudes, *self.penalty.duality())
         return replace(fit, sorting=sorting)
+
+    def _whole_columns(self, columns: Indices, values: Floats, unshrunk: Indices) -> tuple[Indices, Floats, Indices]:
+        """A column's coefficients come and go together, even if one of them or its gradient happens to be 0."""
+        sample = self.problem.sample
+        whole = completed(
+            np.append(np.arange(sample.n_intercepts), columns[columns >= sample.n_intercepts]), sample.width
+        )
+        if len(whole) > len(columns):
+            values = np.bincount(np.searchsorted(whole, columns), values, len(whole)).astype(float)
+        if unshrunk.max(initial=-1) >= sample.n_intercepts:
+            unshrunk = np.setdiff1d(unshrunk, completed(np.setdiff1d(columns, unshrunk), sample.width))
+        return whole, values, completed(unshrunk, sample.width)
 
     def _shortest(self, columns: Indices, values: Floats) -> tuple[Indices, Floats]:
         """The same fit, shared among all the columns of a group that has more than its rank."""

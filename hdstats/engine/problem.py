@@ -6,13 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from hdstats._core import Matrix
+from hdstats._core.stacked import StackedMatrix
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.base import Stratum
-from hdstats.engine.blocks import Redundancy, in_groups, single_columns
+from hdstats.design.stacked import coefficients_of, columns_of, completed
+from hdstats.engine.blocks import Redundancy, in_groups, single_columns, stacked_blocks
 from hdstats.engine.likelihood import Likelihood
 from hdstats.engine.records import Fit, Nuisance
 from hdstats.engine.sample import Sample
-from hdstats.penalties import Penalty, Sorted
+from hdstats.engine.stacked import StackedSample
+from hdstats.penalties import Grouped, Penalty, Sorted
 from hdstats.penalties.base import Columns
 
 NEVER_ENTERS = 1e30  # a penalty weight
@@ -24,6 +27,9 @@ class Problem:
 
     `parents` and `margins` have two rows, which pair an interaction's column with one of a lower term: those
     that must be in the model with it, and those that its group's norm leaves out.
+
+    With several linear predictors, "columns" are coefficients, and each group holds all those of its plain columns.
+    Only `margins` then numbers the plain ones.
     """
 
     likelihood: Likelihood
@@ -39,6 +45,37 @@ class Problem:
     @property
     def sample(self) -> Sample:
         return self.likelihood.sample
+
+    @property
+    def is_stacked(self) -> bool:
+        return isinstance(self.sample, StackedSample)
+
+    @property
+    def by_column(self) -> "Problem":
+        """With one coefficient for each column. If it had several, this serves only for questions about the design."""
+        return self._unstacked if self.is_stacked else self
+
+    @cached_property
+    def _unstacked(self) -> "Problem":
+        width = self.sample.width
+        groups = self.groups[::width] if self.groups is not None and isinstance(self.penalty, Grouped) else None
+        parents = None if self.parents is None else self.parents[:, ::width] // width
+        likelihood, weights = self.likelihood.on(self.sample.plain), self.penalty_weights[::width]
+        return replace(self, likelihood=likelihood, penalty_weights=weights, groups=groups, parents=parents)
+
+    def stacked(self) -> "Problem":
+        """From one coefficient for each column, to one for each of the response's classes if it has several."""
+        if not (width := len(self.sample.response.suffixes)):
+            return self
+        weights = self.penalty_weights
+        groups = np.where(weights > 0, np.arange(len(weights)), -1) if self.groups is None else self.groups
+        return replace(
+            self,
+            likelihood=self.likelihood.on(StackedSample.of(self.sample)),
+            penalty_weights=np.repeat(weights, width),
+            groups=np.repeat(groups, width),
+            parents=None if self.parents is None else np.array([coefficients_of(row, width) for row in self.parents]),
+        )
 
     @cached_property
     def unpenalized(self) -> Indices:
@@ -115,6 +152,8 @@ class Problem:
 
     def on_columns(self, columns: Indices) -> "Problem":
         """The problem on a copy of some sorted columns, which include the unpenalized ones."""
+        if self.is_stacked:
+            return self.by_column.on_columns(columns_of(columns, self.sample.width)).stacked()
         parents = self.parents
         if parents is not None:
             parents = np.searchsorted(columns, parents[:, np.isin(parents, columns).all(axis=0)])
@@ -127,7 +166,8 @@ class Problem:
 
     def support(self, fit: Fit) -> Indices:
         """The penalized columns that are not zero."""
-        return fit.columns[(self.penalty_weights[fit.columns] > 0) & (fit.coefficients != 0)]
+        used = (self.penalty_weights[fit.columns] > 0) & (fit.coefficients != 0)
+        return completed(fit.columns[used], self.sample.width)
 
     def with_unpenalized(self, support: Indices) -> Indices:
         return np.sort(np.concatenate([self.unpenalized, support]))
@@ -155,6 +195,12 @@ class Problem:
         """The same, with the blocks and the sequence if the penalty has them."""
         columns, layout = self.describe_columns(matrix), None
         redundancies: list[Redundancy] = []
+        if isinstance(matrix, StackedMatrix):
+            plain, redundancies = self.by_column.arrange_columns(matrix.plain)
+            layout = stacked_blocks(plain.layout or single_columns(plain.weights, plain.scales), self.sample.root)
+            width = matrix.width
+            redundancies = [(coefficients_of(own, width), np.kron(null, np.eye(width))) for own, null in redundancies]
+            return replace(columns, layout=layout), redundancies
         if self.groups is not None:
             layout, redundancies = in_groups(
                 matrix, self.sample.weights, self.groups, columns.weights, columns.scales, self.standardize
@@ -179,7 +225,8 @@ class Problem:
         """The standardized magnitude t of each coefficient in the support."""
         support = self.support(fit)
         coefficients = fit.coefficients[np.searchsorted(fit.columns, support)]
-        return np.abs(coefficients) * self.column_scales(support, fit.nuisance)
+        norms = np.linalg.norm(coefficients.reshape(-1, self.sample.width) @ self.sample.root, axis=1)
+        return np.repeat(norms, self.sample.width) * self.column_scales(support, fit.nuisance)
 
 
 def _support_cap(room: int, is_tall: bool, most_if_wide: float = np.inf) -> int:

@@ -8,6 +8,7 @@ from scipy.linalg import blas
 
 from hdstats._core import Matrix
 from hdstats._typing import Floats, Mask
+from hdstats.design.stacked import coefficients_of
 from hdstats.engine.problem import Problem
 from hdstats.engine.records import Fit
 from hdstats.penalties import Separable
@@ -25,12 +26,12 @@ class Rotation:
     @classmethod
     def of(cls, problem: Problem) -> "Rotation | None":
         """None if nothing is gained, if scales move with the fit, or if X X' would lose some columns' digits."""
-        sample = problem.sample
+        plain, sample = problem.by_column, problem.sample.plain
         scales_move = problem.standardize and not sample.covariance.is_diagonal
-        if not is_ridge(problem) or problem.n_penalized <= sample.n_rows or scales_move:
+        if not is_ridge(problem) or plain.n_penalized <= sample.n_rows or scales_move:
             return None
         matrix = sample.matrix()
-        columns = problem.describe_columns(matrix)
+        columns = plain.describe_columns(matrix)
         shrunk = (columns.weights > 0) & (matrix.units > 0)
         stretch = 1 / (columns.scales[shrunk] * np.sqrt(columns.weights[shrunk]))
         if not (stretch.size and stretch.max() < 1e3 * stretch.min()):
@@ -38,7 +39,7 @@ class Rotation:
         return cls(problem, matrix, shrunk, stretch)
 
     def __init__(self, problem: Problem, matrix: Matrix, shrunk: Mask, stretch: Floats) -> None:
-        sample, n = problem.sample, matrix.n_rows
+        sample, n = problem.sample.plain, matrix.n_rows
         self.matrix, self.shrunk, self.stretch = matrix, np.flatnonzero(shrunk), stretch
         self.free = np.flatnonzero(~shrunk & (matrix.units > 0))
         self.columns = np.flatnonzero(matrix.units > 0)
@@ -54,20 +55,27 @@ class Rotation:
         X = np.asfortranarray(np.hstack([sample.gather(self.free[int(sample.intercept) :]), U * D]))
         weights = np.repeat([0.0, 1.0], [len(self.free), len(D)])
         tol = problem.tol / np.sqrt(len(D) * len(stretch))  # a rotation may move a gradient between columns
-        self.reduced = replace(problem.on_matrix(X), penalty_weights=weights, standardize=False, tol=tol, parents=None)
+        rotated = problem.by_column.on_matrix(X)
+        self.reduced = replace(rotated, penalty_weights=weights, standardize=False, tol=tol, parents=None).stacked()
 
     def restore(self, fit: Fit) -> Fit:
+        width = self.reduced.sample.width
+        solved = fit.dense(self.reduced.sample.n_columns).reshape(-1, width)
+        coefficients = np.column_stack([self._unrotated(each)[self.columns] for each in solved.T]).ravel()
+        columns, free = coefficients_of(self.columns, width), coefficients_of(self.free, width)
+        violation = fit.violation * np.sqrt(self.to_dual.shape[1])
+        return replace(fit, columns=columns, coefficients=coefficients, violation=violation, unshrunk=free)
+
+    def _unrotated(self, solved: Floats) -> Floats:
         """V = X' U / D."""
-        solved, matrix = fit.dense(self.reduced.sample.n_columns), self.matrix
+        matrix = self.matrix
         products = matrix.products(self.to_dual @ solved[len(self.free) :])
         dense = np.zeros(matrix.n_columns)
         dense[self.shrunk] = products[self.shrunk] * matrix.n_rows * self.stretch**2 * matrix.units[self.shrunk]
         shift = dense @ matrix.centres
         dense[self.free] = solved[: len(self.free)]
         dense[0] -= shift
-        violation = fit.violation * np.sqrt(self.to_dual.shape[1])
-        coefficients = dense[self.columns]
-        return replace(fit, columns=self.columns, coefficients=coefficients, violation=violation, unshrunk=self.free)
+        return dense
 
 
 class Spectrum:

@@ -22,7 +22,10 @@ _FEWEST_SUBJECTS = 10  # with fewer, p = 1e-4 takes a t above 7
 
 @dataclass(frozen=True)
 class Sample:
-    """Coefficients are numbered with the intercept, if any, first. A subset of rows shares X."""
+    """Coefficients are numbered with the intercept, if any, first. A subset of rows shares X.
+
+    `engine.stacked` has the subclass for several linear predictors.
+    """
 
     X: Storage
     intercept: bool
@@ -46,7 +49,39 @@ class Sample:
 
     @property
     def n_columns(self) -> int:
-        return self.X.shape[1] + self.intercept
+        return (self.X.shape[1] + self.intercept) * self.width
+
+    @property
+    def width(self) -> int:
+        """The number of linear predictors, and so of each column's coefficients."""
+        return 1
+
+    @property
+    def n_intercepts(self) -> int:
+        return self.intercept * self.width
+
+    @property
+    def plain(self) -> "Sample":
+        """With one coefficient for each column."""
+        return self
+
+    @property
+    def root(self) -> Floats:
+        """The L for which a penalty takes |L'b| as the size of a column's coefficients b."""
+        return np.ones((1, 1))
+
+    @property
+    def ranked_response(self) -> Response:
+        """With any classes that have no order numbered in one that the data decide."""
+        return self.response
+
+    def by_row(self, values: Floats) -> Floats:
+        """Values like eta's, with a column for each linear predictor if they are classes'."""
+        return values
+
+    def spread(self, X: Floats, columns: Indices) -> Floats:
+        """What `gather` gave for these coefficients, as columns as long as eta."""
+        return X
 
     @property
     def is_centred(self) -> bool:

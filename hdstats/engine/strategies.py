@@ -125,7 +125,7 @@ class _WithoutMargins(PathStrategy):
     """Solves with each interaction's columns orthogonal to its margins, where no reference level matters."""
 
     def __init__(self, problem: Problem, margins: Indices) -> None:
-        sample, first = problem.sample, int(problem.sample.intercept)
+        sample, first = problem.sample.plain, int(problem.sample.intercept)
         X, root_weights = sample.gather(np.arange(first, sample.n_columns)), np.sqrt(sample.weights)[:, None]
         self.regressions = []
         children, starts = np.unique(margins[0], return_index=True)
@@ -143,13 +143,13 @@ class _WithoutMargins(PathStrategy):
         super().__init__(problem, replace(problem.on_matrix(X), margins=None))
 
     def finish(self, fit: Fit) -> Fit:
-        solved = fit.dense(self.problem.sample.n_columns)
+        solved = fit.dense(self.problem.sample.n_columns).reshape(-1, self.problem.sample.width)
         dense = solved.copy()
         for term, lower, slopes in self.regressions:
             if solved[term].any():
                 dense[lower] -= slopes @ solved[term]
         columns = np.union1d(fit.columns, np.flatnonzero(dense))
-        return replace(fit, columns=columns, coefficients=dense[columns])
+        return replace(fit, columns=columns, coefficients=dense.ravel()[columns])
 
 
 class _Rotated(PathStrategy):

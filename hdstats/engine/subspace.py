@@ -89,8 +89,11 @@ class Subspace:
         if self.rank:
             T[self.kept] = lapack.dtrtri(self.R)[0] * self.pool.units[self.positions, None]
         if self.pool.intercept:
-            T[0] -= self.pool.centres[self.positions] @ T[self.kept]
+            self._uncentre(T)
         return T
+
+    def _uncentre(self, T: Floats) -> None:
+        T[0] -= self.pool.centres[self.positions] @ T[self.kept]
 
     def coordinates(self, eta: Floats, weights: Floats) -> Floats:
         """Those of the projection of a linear predictor."""

@@ -121,6 +121,10 @@ class Tests(ABC, Generic[Kind]):
         """The model on Firth's augmented data for these columns, if its likelihood can be unbounded."""
         return self.likelihood
 
+    def marginal_models(self) -> list[Likelihood]:
+        """Models with one linear predictor, on the plain sample. A column that matters in any matters in this one."""
+        return [self.likelihood]
+
     def finite_estimate(self, columns: Indices, method: Method) -> Estimate | None:
         """The ordinary fit with its uncertainty; or Firth's, if that is infinite."""
         estimate = self.likelihood.estimate(columns, method, tests=True)

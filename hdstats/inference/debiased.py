@@ -70,7 +70,7 @@ class Debiased:
         if self.controls.fixed:
             return "this fit on independent data"
         if self.controls.uses_all_columns:
-            return f"the model with all {self.problem.n_penalized} candidates"
+            return f"the model with all {self.problem.by_column.n_penalized} candidates"
         return "a fit of that term beside the columns that predict the response and those that predict the term"
 
     def fit_for(self, tested: Indices, beyond_base: list[Indices] | None = None) -> WaldTests | None:
@@ -104,7 +104,9 @@ class Debiased:
         """A binary response, and any that the columns separate, is fitted by Firth's method."""
         likelihood: Likelihood = self.likelihood
         if factors is not None and factors.size:
-            columns = np.append(columns, likelihood.sample.n_columns + np.arange(factors.shape[1]))
+            columns = np.append(
+                columns, likelihood.sample.n_columns + np.arange(factors.shape[1] * likelihood.sample.width)
+            )
             likelihood = likelihood.on(replace(likelihood.sample, covariates=factors))
         estimate, shrunk = None, likelihood.sample.response.is_binary and not self.controls.fixed
         if not shrunk:
@@ -173,7 +175,7 @@ class Debiased:
         if tested is None:
             return _UNTESTABLE
         likelihood, estimate, alone = tested.likelihood, tested.estimate, np.array([column])
-        others, is_intercept = np.setdiff1d(estimate.fit.columns, alone), column < self.problem.sample.intercept
+        others, is_intercept = np.setdiff1d(estimate.fit.columns, alone), column < self.problem.sample.n_intercepts
         in_doubt = estimate.aliased.any() and not (self.controls.uses_all_columns or is_intercept)
         if in_doubt and likelihood.span(others).rank == estimate.rank:
             return _UNTESTABLE
@@ -181,7 +183,7 @@ class Debiased:
         value, error, df, pvalue = (each[0] for each in (wald.estimates, wald.standard_errors, wald.df, wald.pvalues))
         if not np.isfinite(error):
             return _UNTESTABLE
-        if is_intercept or not self._distrusts_wald(tested):
+        if is_intercept or not self.distrusts_wald(tested):
             return value, error, df, pvalue
         own = tested.variance_df(tested.positions(alone))[0]  # the likelihood ratio allows for few levels itself
         tail_df = own
@@ -195,7 +197,7 @@ class Debiased:
             pvalue = max(pvalue, float(two_sided(value / error, own)))
         return _agreeing(value, error, df, pvalue)
 
-    def _distrusts_wald(self, tested: WaldTests) -> bool:
+    def distrusts_wald(self, tested: WaldTests) -> bool:
         """In a GLM his test errs far out, and collapses near separation."""
         width = len(tested.estimate.fit.columns) - 1
         many = self.controls.uses_all_columns and self.problem.sample.n_rows * width**2 > 1e8
@@ -208,7 +210,7 @@ class Debiased:
         design, residuals = self.likelihood.tests.linearize(matrix.take(base.fit.columns[~base.aliased]), base.fit)
         basis, results = np.linalg.qr(design)[0], np.empty((4, len(columns)))
         counts = np.array([len(each) for each in extra])
-        add = None if sample.subjects is None else summing(sample.subjects)
+        add = None if sample.subjects is None else summing(np.tile(sample.subjects, sample.width))
         units = sample.nobs if add is None else add.shape[0]
         variance = self.likelihood.tests.working_variance(base.fit, base.scale)
         variance = max(variance, (self.sigma or 0) ** 2) / sample.weight_unit
@@ -218,7 +220,7 @@ class Debiased:
             return X - basis @ (basis.T @ X), np.sum(X**2, axis=0)
 
         for count in np.unique(counts):
-            alike, step = np.flatnonzero(counts == count), max(1, _CELLS_AT_ONCE // (sample.n_rows * (count + 1)))
+            alike, step = np.flatnonzero(counts == count), max(1, _CELLS_AT_ONCE // (matrix.n_rows * (count + 1)))
             for positions in np.split(alike, range(step, len(alike), step)):
                 errors = residuals[:, None]
                 directions: list[Floats] = []
@@ -232,6 +234,8 @@ class Debiased:
                     effects = residuals @ directions[-1]
                     errors = errors - directions[-1] * effects
                 scores = directions[-1] * errors
+                if add is None and sample.width > 1:
+                    scores = scores.reshape(sample.width, sample.n_rows, -1).sum(axis=0)
                 scores = scores / np.sqrt(sample.freq_weights)[:, None] if add is None else add @ scores
                 df = max(units - base.rank - count - 1, 1)
                 spread = np.sqrt(np.maximum(variance, np.sum(scores**2, axis=0) * units / max(df, units / 2)))
@@ -251,19 +255,23 @@ def _agreeing(value: float, error: float, df: float, pvalue: float) -> tuple[flo
 
 
 def _likelihood_statistic(tested: WaldTests, column: int, error: float) -> float:
-    """The root of the smaller of the likelihood-ratio and score statistics, or NaN if the fit without it fails.
-
-    It is deflated as far as a sandwich has enlarged the standard error.
-    """
-    likelihood, estimate = tested.likelihood, tested.estimate
+    """The root of `ratio_or_score`, deflated as far as a sandwich has enlarged the standard error."""
+    estimate = tested.estimate
     assert estimate.uncertainty is not None
-    inside = estimate.fit.columns != column
+    statistic = np.sqrt(ratio_or_score(tested, np.array([column])))
+    return float(statistic * estimate.uncertainty.standard_errors[estimate.fit.columns == column][0] / error)
+
+
+def ratio_or_score(tested: WaldTests, columns: Indices) -> float:
+    """The smaller of the likelihood-ratio and score statistics of some columns, or NaN if the fit without them fails."""
+    likelihood, estimate = tested.likelihood, tested.estimate
+    inside = ~np.isin(estimate.fit.columns, columns)
     null = likelihood.estimate(estimate.fit.columns[inside], likelihood.best_method, start=estimate.fit)
     if null is None or not null.fit.converged:
         return np.nan
     design, residuals = likelihood.tests.linearize(likelihood.pool(estimate.fit.columns).normalized, null.fit)
-    rest = design[:, ~inside][:, 0]
+    rest = design[:, ~inside]
     rest = rest - design[:, inside] @ np.linalg.lstsq(design[:, inside], rest, rcond=1e-9)[0]
-    score = float((rest @ residuals) ** 2 * likelihood.sample.weight_unit / (rest @ rest * null.scale + 1e-300))
-    statistic = np.sqrt(min(likelihood.tests.likelihood_ratio(null, estimate), score))
-    return float(statistic * estimate.uncertainty.standard_errors[~inside][0] / error)
+    explained = (residuals @ rest) @ np.linalg.lstsq(rest, residuals, rcond=1e-9)[0]
+    score = float(explained * likelihood.sample.weight_unit / (null.scale + 1e-300))
+    return min(likelihood.tests.likelihood_ratio(null, estimate), max(score, 0))

@@ -55,11 +55,13 @@ class SharedDirections:
 
     def of(self, columns: Indices) -> Resemblance | None:
         """None if the rows are independent, or none of the columns is a candidate. None for a robust loss too, whose
-        residuals are not on one scale.
+        residuals are not on one scale, and for several linear predictors.
         """
         problem, subjects = self.problem, self.problem.sample.subjects
         positions = np.flatnonzero(np.isin(columns, np.flatnonzero(problem.penalty_weights)))
         if subjects is None or positions.size == 0 or problem.likelihood.tests.bounds_residuals:
+            return None
+        if problem.sample.width > 1:
             return None
         cosines, add = np.full((len(columns), self._probes.shape[1]), np.nan), summing(subjects)
         for position, direction in zip(positions, self._directions(columns[positions]).T, strict=True):

@@ -9,6 +9,7 @@ from hdstats._typing import Floats
 from hdstats.inference import assumptions, knockoffs, wald
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.double_selection import DoubleSelection
+from hdstats.inference.joint import column_tests
 from hdstats.inference.least_squares import LeastSquares, LeastSquaresForm
 from hdstats.inference.sandwich import summing
 from hdstats.inference.splitting import N_SPLITS, split_pvalues, split_qvalues
@@ -39,7 +40,7 @@ def benjamini_hochberg(pvalues: Floats, q: float) -> tuple[Floats, float]:
 
 def debiased(controls: DoubleSelection, q: float, seed: int, least_squares: LeastSquares) -> Discoveries:
     """Benjamini and Hochberg's procedure on every column's debiased test."""
-    tests = Debiased(controls).tests(np.flatnonzero(controls.problem.penalty_weights))
+    tests = column_tests(controls).tests(np.flatnonzero(controls.problem.by_column.penalty_weights))
     qvalues, expected = benjamini_hochberg(tests.pvalues, q)
     assumes = (
         "the model with all candidates is right"
@@ -178,4 +179,6 @@ def default_method(controls: DoubleSelection) -> str:
         return "debiased"
     if refusal_of_sets(controls) is None:
         return "sets"
+    if controls.problem.sample.width > 1:
+        return "debiased"
     return "debiased" if controls.nodewise.is_affordable and not assumptions.has_close_neighbours(controls) else "split"

@@ -10,6 +10,7 @@ from scipy import special
 
 from hdstats._typing import Floats, Indices
 from hdstats.design.records import Randomization
+from hdstats.design.stacked import coefficients_of, columns_of, completed
 from hdstats.engine import Estimate, Problem, solve_path
 from hdstats.inference.confirmation import confirmed_scores
 from hdstats.inference.directions import SharedDirections
@@ -30,6 +31,9 @@ class DoubleSelection:
 
     `lower_terms` pairs, as two rows, each interaction with its lower terms. An interaction changes what
     they mean, so it is a control for them only if the response calls for it.
+
+    With several linear predictors a column is a control with all its coefficients. `lower_terms` and `nodewise` then
+    number the plain columns, and all else the coefficients.
     """
 
     problem: Problem
@@ -95,14 +99,16 @@ class DoubleSelection:
         That is too often wrong to test by alone.
         """
         sample, likelihood = self.problem.sample, self.problem.likelihood.singly_imputed()
-        matrix, estimate = sample.matrix(), self.base
+        matrix, estimate, width = sample.matrix(), self.base, sample.width
         cutoff = -special.ndtri(0.25 / self.problem.n_penalized)
         for _ in range(_FORWARD_STEPS):
-            residuals = likelihood.tests.working_residuals(estimate.fit) * sample.weights
-            scores = np.abs(matrix.products(residuals)) * len(residuals) / np.linalg.norm(residuals)
+            residuals = likelihood.tests.working_residuals(estimate.fit) * np.tile(sample.weights, width)
+            scores = np.abs(matrix.products(residuals)) * len(residuals) / np.linalg.norm(residuals) * np.sqrt(width)
             if scores.max() < cutoff:
                 break
-            larger = likelihood.estimate(np.union1d(estimate.fit.columns, [scores.argmax()]), tests=True)
+            larger = likelihood.estimate(
+                completed(np.union1d(estimate.fit.columns, [scores.argmax()]), width), tests=True
+            )
             if larger is None or not larger.fit.converged:
                 break
             estimate = larger
@@ -117,22 +123,22 @@ class DoubleSelection:
         needs a margin. With no multiplicity to pay for, a missed signal costs more than a false one: both are lenient.
         """
         problem = self.problem
-        terms, path = problem.unpenalized[int(problem.sample.intercept) :], self._refits
+        terms, path = problem.unpenalized[problem.sample.n_intercepts :], self._refits
         if terms.size:
             weights, groups = problem.penalty_weights.copy(), problem.groups
             weights[terms] = np.median(weights[weights > 0])
             if groups is not None:
                 groups = groups.copy()
-                groups[terms] = groups.max() + 1 + np.arange(len(terms))
+                groups[terms] = groups.max() + 1 + np.arange(len(terms)) // problem.sample.width
             path = self._path(replace(problem, penalty_weights=weights, groups=groups, parents=None, warm_start=None))
         size = min(problem.sample.n_subjects, problem.sample.effective_size)
         beside = self._chosen(self._refits, _LENIENT_GAMMA, (_SMALL_STUDY / max(size, 1)) ** 2)
         chosen = np.union1d(beside, self._chosen(path, _LENIENT_GAMMA))
-        return np.setdiff1d(chosen, self.nodewise.redundant)
+        return np.setdiff1d(chosen, coefficients_of(self.nodewise.redundant, problem.sample.width))
 
     @cached_property
     def nodewise(self) -> NodewiseSelection:
-        return NodewiseSelection(self.problem, self.base.fit.nuisance, self.lower_terms)
+        return NodewiseSelection(self.problem.by_column, self.base.fit.nuisance, self.lower_terms)
 
     @cached_property
     def directions(self) -> SharedDirections:
@@ -160,7 +166,7 @@ class DoubleSelection:
 
     def is_planned(self, tested: Indices) -> bool:
         """Whether these are unpenalized terms. The intercept is whatever the other coefficients make it."""
-        return not self.problem.penalty_weights[tested].any() and tested.max() >= self.problem.sample.intercept
+        return not self.problem.penalty_weights[tested].any() and tested.max() >= self.problem.sample.n_intercepts
 
     @cached_property
     def found_sets(self) -> dict[tuple[float, int], Any]:
@@ -176,35 +182,49 @@ class DoubleSelection:
         problem, likelihood = self.problem, self.problem.likelihood
         if not self.is_planned(tested) or self.is_randomized(tested) or self.uses_all_columns:
             return np.empty((problem.sample.n_rows, 0))
-        barred = np.union1d(self.higher_terms(tested), self.nodewise.redundant)
+        sample, width = problem.sample, problem.sample.width
+        barred = np.union1d(columns_of(self.higher_terms(tested), width), self.nodewise.redundant)
         if (key := barred.tobytes()) not in self._factors:
-            self._factors[key] = hidden_factors(problem, np.setdiff1d(self.nodewise.candidates, barred))
-        factors = self._factors[key]
+            self._factors[key] = hidden_factors(problem.by_column, np.setdiff1d(self.nodewise.candidates, barred))
+        factors, plain = self._factors[key], columns_of(tested, width)
         if factors.size == 0:
             return factors
-        others = np.setdiff1d(problem.unpenalized, tested)
-        scores, terms = (self.nodewise.beside(others, X) for X in (factors, problem.sample.gather(tested)))
-        sizes = self.nodewise.sample_sizes(tested, np.zeros((len(tested), 1)))
+        others = np.setdiff1d(problem.by_column.unpenalized, plain)
+        scores, terms = (self.nodewise.beside(others, X) for X in (factors, sample.plain.gather(plain)))
+        sizes = self.nodewise.sample_sizes(plain, np.zeros((len(plain), 1)))
         with_term = np.max((scores.T @ terms) ** 2 * sizes, axis=1)
         # The response is taken without the term, so that no factor is chosen for flattering it.
-        fit, own = self.base.fit, np.isin(self.base.fit.columns, tested)
-        design, residuals = likelihood.tests.linearize(np.hstack([factors, problem.sample.gather(fit.columns)]), fit)
-        scores, design = np.hsplit(design, [factors.shape[1]])
+        fit, own, count = (
+            self.base.fit,
+            np.isin(self.base.fit.columns, completed(tested, width)),
+            factors.shape[1] * width,
+        )
+        X = np.hstack([np.repeat(factors, width, axis=1), sample.gather(fit.columns)])
+        design, residuals = likelihood.tests.linearize(sample.spread(X, np.append(np.arange(count), fit.columns)), fit)
+        scores, design = np.hsplit(design, [count])
         basis = scipy.linalg.orth(design[:, ~own] / np.maximum(np.linalg.norm(design[:, ~own], axis=0), 1e-300))
         residuals = residuals + design[:, own] @ fit.coefficients[own]
         scores, residuals = (each - basis @ (basis.T @ each) for each in (scores, residuals))
-        noise = np.sum(scores**2, axis=0) * (residuals @ residuals) / problem.sample.nobs
-        return factors[:, (with_term > _RELATED) | ((residuals @ scores) ** 2 > _RELATED * noise)]
+        noise = np.sum(scores**2, axis=0) * (residuals @ residuals) / (sample.nobs * width)
+        with_response = ((residuals @ scores) ** 2 > _RELATED * noise).reshape(-1, width).any(axis=1)
+        return factors[:, (with_term > _RELATED) | with_response]
 
     def beyond_base(self, columns: Indices) -> list[Indices]:
-        """For each column, its neighbours and lower terms."""
-        return [
-            np.union1d(found, self.lower_terms[1, self.lower_terms[0] == column]) if self.lower_terms.size else found
-            for column, found in zip(columns, self.nodewise.of(columns), strict=True)
+        """For each column, its neighbours and lower terms, and its coefficients in any other linear predictors."""
+        width = self.problem.sample.width
+        plain, positions = np.unique(columns // width, return_inverse=True)
+        found = [
+            np.union1d(near, self.lower_terms[1, self.lower_terms[0] == column]) if self.lower_terms.size else near
+            for column, near in zip(plain, self.nodewise.of(plain), strict=True)
         ]
+        if width == 1:
+            return [found[k] for k in positions]
+        whole = [coefficients_of(np.append(near, column), width) for column, near in zip(plain, found, strict=True)]
+        return [whole[k][whole[k] != column] for column, k in zip(columns, positions, strict=True)]
 
     def higher_terms(self, columns: Indices) -> Indices:
-        return self.lower_terms[0, np.isin(self.lower_terms[1], columns)]
+        width = self.problem.sample.width
+        return coefficients_of(self.lower_terms[0, np.isin(self.lower_terms[1], columns // width)], width)
 
     def model_for(self, tested: Indices, beyond_base: list[Indices] | None = None) -> Indices:
         """The columns of the fit that tests these."""

@@ -77,7 +77,7 @@ class JointTests:
         if is_determined or np.isnan(wald):
             return untestable
         spread = float(np.ptp(np.append(estimate.fit.coefficients[inside], 0)))
-        if estimate.pooled:
+        if not self._debiased[-1].distrusts_wald(tested):
             return spread, (wald, rank, df, pvalue)
         statistic = ratio_or_score(tested, own) / rank
         if np.isnan(statistic):
@@ -101,7 +101,9 @@ class JointTests:
         for start in range(0, len(columns), step := max(1, _CELLS_AT_ONCE // (matrix.n_rows * width))):
             own = coefficients_of(columns[start : start + step], width)
             X = tests.linearize(matrix.take(own), base.fit)[0]
-            X -= basis @ (basis.T @ X)
+            before, X = np.linalg.norm(X, axis=0), X - basis @ (basis.T @ X)
+            is_new = np.linalg.norm(X, axis=0) > 1e-7 * before
+            X *= is_new
             scores = (residuals @ X).reshape(-1, width, 1)
             steps = _solved(X, scores)
             statistics = np.sum(steps * scores, axis=(1, 2)) * sample.weight_unit
@@ -109,6 +111,7 @@ class JointTests:
                 by_subject = summing(np.tile(sample.subjects, width)) @ (X * residuals[:, None])
                 statistics = np.minimum(statistics, np.sum(_solved(by_subject, scores) * scores, axis=(1, 2)))
             estimates = np.ptp(np.insert(steps[..., 0], 0, 0, axis=1), axis=1) * matrix.units[own[::width]]
+            estimates[~is_new[::width]] = np.nan
             results[:, start : start + step] = estimates, special.chdtrc(width, statistics)
         return results
 

@@ -38,6 +38,8 @@ class Sandwich:
         subspace = likelihood.span(fit.columns)
         design, residuals = likelihood.tests.linearize(subspace.basis, fit)
         subjects = None if by_row else sample.subjects
+        if subjects is not None:
+            subjects = np.tile(subjects, sample.width)
         basis, R = np.linalg.qr(design)
         if subjects is None:  # each repeat of a row is a subject
             hidden = 1 - np.sum(basis**2, axis=1) / sample.freq_weights

@@ -12,6 +12,7 @@ import numpy as np
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Fit, Sample
 from hdstats.inference.debiased import ColumnTests, Debiased
+from hdstats.inference.joint import JointTests
 from hdstats.inference.wald import Wald, WaldTests
 
 
@@ -92,6 +93,9 @@ class SelectiveTests:
         if len(columns) == 1 and np.count_nonzero(contrasts) <= 1:
             test = self.debiased.tests(columns)
             return float(test.wald.statistics[0] ** 2), 1, float(test.wald.df[0]), float(test.pvalues[0])
+        is_plain = not contrasts[:, ~np.isin(tested.estimate.fit.columns, columns)].any()
+        if self.debiased.problem.sample.width > 1 and is_plain:  # Wald's test collapses near separation
+            return JointTests(self.debiased.controls).of(columns)[1]
         return tested.jointly(contrasts)
 
     def without_candidates(self) -> ColumnTests:
@@ -105,7 +109,7 @@ class SelectiveTests:
     def correlations(self, fit: Fit) -> Floats:
         """Those of the estimates of a fit's columns. Each is a linear function of that fit's whitened errors."""
         likelihood = self.debiased.likelihood
-        influences = np.full((likelihood.sample.n_rows, len(fit.columns)), np.nan)
+        influences = np.full((likelihood.sample.n_rows * likelihood.sample.width, len(fit.columns)), np.nan)
         by_fit: dict[bytes, Floats] = {}
         for influence, column in zip(influences.T, fit.columns, strict=True):
             if (tested := self.debiased.fit_for(np.array([column]))) is not None:

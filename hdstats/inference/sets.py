@@ -15,6 +15,8 @@ from hdstats._typing import Floats, Indices, Mask
 from hdstats.inference import wald
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.double_selection import DoubleSelection
+from hdstats.inference.factors import hidden_factors
+from hdstats.inference.joint import column_tests
 from hdstats.inference.posterior import N_CHAINS, SupportPosterior
 
 LEAST_CORRELATION, LARGEST_SET = 0.5, 25
@@ -30,6 +32,7 @@ _SHARED = (
     "Part of the response goes with very many columns at once, as with a batch, a cell type or many small effects. "
     "No set is reported for that part."
 )
+_BY_CLASS = "Each class is set against the rest, with an equal share of the FDR level, and their sets are merged."
 _BY_TESTS = "The q-values are Benjamini and Hochberg's, from debiased tests, which found more than the sampler."
 
 
@@ -100,7 +103,8 @@ def _chi_squared(statistics: Floats, df: Floats | float) -> Floats:
 
 def find_sets(controls: DoubleSelection, q: float, seed: int) -> FoundSets:
     if (q, seed) not in controls.found_sets:
-        controls.found_sets[q, seed] = _find_sets(controls, q, seed)
+        find = _find_sets if controls.problem.sample.width == 1 else _find_sets_by_class
+        controls.found_sets[q, seed] = find(controls, q, seed)
     return controls.found_sets[q, seed]
 
 
@@ -147,6 +151,31 @@ def _find_sets(controls: DoubleSelection, q: float, seed: int) -> FoundSets:
     return FoundSets(reported, by_candidate[0], 1 - by_candidate[1], converged, notes)
 
 
+def _find_sets_by_class(controls: DoubleSelection, q: float, seed: int) -> FoundSets:
+    """The sets of each class against the rest, at an equal share of q. Of those that overlap, the smallest stands."""
+    problem, models = controls.problem.by_column, controls.problem.likelihood.tests.marginal_models()
+    each_class = (DoubleSelection(replace(problem, likelihood=each), controls.lower_terms) for each in models)
+    found = [_find_sets(each, q / len(models), seed) for each in each_class]
+    reported, taken = [], set[int]()
+    for each in sorted((each for one in found for each in one.sets), key=lambda each: (len(each.members), each.qvalue)):
+        if taken.isdisjoint(each.members.tolist()):
+            taken.update(each.members.tolist())
+            reported.append(replace(each, qvalue=min(each.qvalue * len(models), q)))
+    reported.sort(key=lambda each: each.qvalue)
+    estimates = column_tests(controls).tests(np.array([each.members[0] for each in reported], np.intp)).wald.estimates
+    reported = [replace(each, estimate=value) for each, value in zip(reported, estimates.tolist(), strict=True)]
+    probabilities = np.max([one.probabilities for one in found], axis=0)
+    errors = np.min([one.errors for one in found], axis=0) * len(models)
+    errors, candidates = np.where(errors > q, np.minimum(errors, 1), 1.0), controls.nodewise.candidates
+    notes = [_BY_CLASS, *(note for note in (_NOT_CONVERGED, _SHARED) if any(note in one.notes for one in found))]
+    if problem.is_tall or hidden_factors(problem, candidates).size == 0:
+        likeliest = np.argsort(-probabilities, kind="stable")
+        tested = _debiased_discoveries(controls, candidates[likeliest], 1 - probabilities[likeliest], q)
+        if len(tested) > len(reported) + 1:
+            reported, notes = tested, [_BY_TESTS]
+    return FoundSets(reported, probabilities, errors, all(one.converged for one in found), notes)
+
+
 def _debiased_discoveries(controls: DoubleSelection, likeliest: Indices, errors: Floats, q: float) -> list[ColumnSet]:
     """What Benjamini and Hochberg's procedure finds by debiased tests of the likeliest columns.
 
@@ -154,7 +183,8 @@ def _debiased_discoveries(controls: DoubleSelection, likeliest: Indices, errors:
     links the columns, or they are fewer than the rows, their own tests hold, and find those. They replace the sets if
     they are at least two more, and never join them: the false discoveries of two lists would add up.
     """
-    debiased, p, pvalues, estimates = Debiased(controls), controls.problem.n_penalized, np.empty(0), np.empty(0)
+    debiased, p = column_tests(controls), controls.problem.by_column.n_penalized
+    pvalues, estimates = np.empty(0), np.empty(0)
     while True:
         tests = debiased.tests(likeliest[len(pvalues) : len(pvalues) + _TESTED])
         pvalues, estimates = np.append(pvalues, tests.pvalues), np.append(estimates, tests.wald.estimates)

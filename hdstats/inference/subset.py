@@ -12,6 +12,7 @@ from hdstats._core.supports import SupportSampler
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Problem
 from hdstats.inference.confirmation import confirmed_choice
+from hdstats.inference.joint_subset import JointSearch
 from hdstats.inference.nodewise import NodewiseSelection
 from hdstats.inference.working_model import WorkingModel, linearization_point, screened
 from hdstats.tuning import EBIC, CriterionInputs, LikelihoodCriterion, RefitCache, best_position
@@ -33,7 +34,7 @@ def best_subset(rule: LikelihoodCriterion, refits: RefitCache) -> tuple[Criterio
     on_path, notes, is_trusted = _confirmed(rule, models.as_refits())
     if not _can_search(rule, refits.problem):
         return on_path, notes, False
-    search = _Search(rule, refits.problem)
+    search = _Search(rule, refits.problem) if refits.problem.sample.width == 1 else JointSearch(refits.problem)
     for _ in range(_ROUNDS):
         models.add(search.proposals(winner), winner)
         winner, previous = models.best(), winner
@@ -89,7 +90,7 @@ class _Models:
         """A refit that failed, or that set an aliased column to 0, is not that of its support."""
         for each in {id(each): each for each in models}.values():
             support = self.problem.support(each.fit)
-            if np.isfinite(each.likelihoods.criterion_llf) and len(support) == each.size:
+            if np.isfinite(each.likelihoods.criterion_llf) and len(support) == each.size * self.problem.sample.width:
                 self._by_support[support.tobytes()] = each
 
 

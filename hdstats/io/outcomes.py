@@ -8,11 +8,14 @@ from hdstats.io.expressions import Functions, read_source, write_source
 from hdstats.io.record import Fields, Record
 from hdstats.io.subjects import Privacy
 from hdstats.likelihoods.cox.baseline import Baseline, Curve
+from hdstats.likelihoods.multinomial.response import Classes
 from hdstats.likelihoods.ordinal.thresholds import Thresholds
 from hdstats.likelihoods.outcome import Outcome
 
 
 def write_outcome(outcome: Outcome, privacy: Privacy) -> Fields:
+    if isinstance(outcome, Classes):
+        return {"levels": list(outcome.levels), "reference": outcome.reference}
     if isinstance(outcome, Thresholds):
         return {"levels": list(outcome.levels), "thresholds": outcome.values.tolist()}
     assert isinstance(outcome, Baseline)
@@ -24,6 +27,11 @@ def write_outcome(outcome: Outcome, privacy: Privacy) -> Fields:
 
 
 def read_outcome(record: Record, family: Family, functions: Functions) -> Outcome:
+    if family.name == "multinomial":
+        levels, reference = record.get("levels", list), record.get("reference", int)
+        if not 0 <= reference < len(levels) > 1:
+            raise record.wrong("reference", "should be the position of one of two or more levels")
+        return Classes(tuple(levels), reference)
     if family.name == "ordinal":
         levels = record.get("levels", list)
         values = record.floats("thresholds", len(levels) - 1)

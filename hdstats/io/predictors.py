@@ -15,6 +15,7 @@ from hdstats.io.imputers import helper_columns, read_imputation, write_imputatio
 from hdstats.io.outcomes import read_outcome, write_outcome
 from hdstats.io.record import Fields, Record
 from hdstats.io.subjects import Privacy
+from hdstats.likelihoods.multinomial.response import Classes
 from hdstats.results.predictor import UNKNOWN, FactorEffects, Predictor
 
 
@@ -37,7 +38,7 @@ def write_predictor(predictor: Predictor, privacy: Privacy) -> Fields:
     if predictor.quantiles is not None:
         kept = privacy.admits("response quantiles", predictor.quantiles[0].size > 0)
         ranks = dict(zip(("ranks", "responses"), predictor.quantiles if kept else (None, None), strict=True))
-    is_mixture = predictor.coefficients.ndim == 2
+    is_mixture = predictor.coefficients.ndim == 2 and predictor.outcome is None
     outcome = {} if predictor.outcome is None else {"outcome": write_outcome(predictor.outcome, privacy)}
     return outcome | {
         "family": {"name": family.name, "link": family.link, "alpha": family.alpha},
@@ -95,4 +96,6 @@ def read_predictor(record: Record, functions: Functions, components: int | None 
     shape = (len(used),) if components is None else (components, len(used))
     encoder = read_imputation(record.record("imputation"), plain) if record.has("imputation") else plain
     outcome = None if family.has_mean else read_outcome(record.record("outcome"), family, functions)
+    if isinstance(outcome, Classes):
+        shape = len(used), len(outcome.others)
     return Predictor(encoder, used, record.floats("coefficients", *shape), family, tuple(effects), quantiles, outcome)

@@ -11,6 +11,7 @@ from hdstats._typing import Floats
 from hdstats.covariance.base import INDEPENDENT, Covariance
 from hdstats.design import NUMERIC, Design, Groups, ResponseCoding
 from hdstats.design.row_labels import read_clusters
+from hdstats.design.stacked import stacked_design
 from hdstats.engine import Fit, Kind, Likelihood, Method, Problem, Sample
 from hdstats.families import GAUSSIAN, Family
 from hdstats.likelihoods.outcome import Outcome
@@ -85,6 +86,8 @@ class Specification(ABC, Generic[Kind]):
     def bind(self, design: Design) -> "BoundModel":
         self.family.check_response(design.response.name, design.y)
         design, missing = impute(design) if wants_imputation(design) else (design, None)
+        if design.response.suffixes:
+            design = stacked_design(design, design.response.suffixes)
         ones, trials = np.ones(len(design.y)), design.response.trials
         sample = Sample(
             X=design.X if isinstance(design.X, Storage) else Dense(design.X),

@@ -3,8 +3,9 @@
 from hdstats.models.arrays import GLM, GLMM, LM, LMM
 from hdstats.models.base import BaseModel, Model, Penalized
 from hdstats.models.formulas import callers_variables, glm, glmm, lm, lmm
+from hdstats.models.multinomial import Multinomial, multinomial
 from hdstats.models.options import DataOptions, checked
 from hdstats.models.survival import Cox, cox
 from hdstats.models.units import refuse_shared_rows
 
-__all__ = ["GLM", "GLMM", "LM", "LMM", "Cox", "Model", "cox", "glm", "glmm", "lm", "lmm"]
+__all__ = ["GLM", "GLMM", "LM", "LMM", "Cox", "Model", "Multinomial", "cox", "glm", "glmm", "lm", "lmm", "multinomial"]

@@ -52,6 +52,7 @@ class BaseModel(Generic[Penalized]):
             problem = replace(problem, groups=groups.codes, margins=margins if standardize and margins.size else None)
         if isinstance(self._penalty, Sorted):
             self._penalty.check_length(problem.n_candidates)
+        problem = problem.stacked()
         if len(problem.unpenalized) >= self.nobs and problem.likelihood.estimate(problem.unpenalized) is None:
             raise ValueError(
                 f"The {len(problem.unpenalized)} unpenalized coefficients alone fit the {self.nobs} rows exactly. "

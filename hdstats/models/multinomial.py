@@ -12,7 +12,9 @@ from hdstats.penalties import MCP, SCAD, ElasticNet, Lasso, Ridge, as_penalty
 from hdstats.penalties.grouped import GroupSum
 from hdstats.penalties.staged import Staged
 
-_ON_NORMS = Lasso | ElasticNet | Ridge | SCAD | MCP | Staged | GroupSum  # those whose slope at 0 is a multiple of lambda
+_ON_NORMS = (
+    Lasso | ElasticNet | Ridge | SCAD | MCP | Staged | GroupSum
+)  # those whose slope at 0 is a multiple of lambda
 
 
 class Multinomial(Model[Penalized]):

@@ -73,7 +73,7 @@ def _describe(result: Result) -> str:
 
 
 def _notes(bound: BoundModel, failures: int) -> list[str]:
-    design = bound.design
+    design = bound.design.plain
     free = [design.terms[j] for j in np.flatnonzero(design.penalty_weights == 0).tolist() if j >= design.intercept]
     terms = listing([term for term in dict.fromkeys(free) if term not in design.identifiers])
     notes = [f"In {failures} of the folds a fit did not converge."] if failures else []
@@ -127,7 +127,7 @@ def _unpenalized_fit(bound: BoundModel) -> OrdinaryResult:
 def _of_new_subjects(result: Result, training: BoundModel, whole: BoundModel, rows: Indices) -> Predictions:
     """For these rows of the whole model, whose gaps are filled as the training rows taught. Hazards stay logarithms."""
     design, predictor = whole.design, result.predictor
-    dense = np.zeros(len(design.names))
+    dense = np.zeros((len(design.plain.names), *predictor.coefficients.shape[1:]))
     dense[predictor.columns] = predictor.coefficients
     new = NewRows(design.index[rows], np.empty((len(rows), 0)), None if design.offset is None else design.offset[rows])
     eta, linear = _linear_predictor(training.likelihood.sample, rows, dense), predictor.family.name == "cox"
@@ -135,6 +135,8 @@ def _of_new_subjects(result: Result, training: BoundModel, whole: BoundModel, ro
 
 
 def _linear_predictor(sample: Sample, rows: Indices, coefficients: Floats) -> Floats:
+    if coefficients.ndim == 2:  # a column for each class
+        return np.column_stack([_linear_predictor(sample, rows, each) for each in coefficients.T])
     intercept, slopes = np.split(coefficients, [int(sample.intercept)])
     used = np.flatnonzero(slopes)
     return sample.X.combine(rows, used, slopes[used]) + intercept.sum()

@@ -12,7 +12,7 @@ from hdstats.likelihoods.specification import BoundModel
 def with_shared_rows(bound: BoundModel) -> BoundModel:
     design, sample = bound.design, bound.likelihood.sample
     is_settled = design.independent_rows or design.clusters is not None
-    units = None if is_settled else shared_rows(sample, np.flatnonzero(design.penalty_weights))
+    units = None if is_settled else shared_rows(sample.plain, np.flatnonzero(design.plain.penalty_weights))
     if units is None:
         return bound
     if (subjects := sample.covariance.subjects) is not None:

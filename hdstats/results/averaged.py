@@ -79,7 +79,10 @@ class AveragedResult(Result):
             frame_table("Unpenalized terms", frame.loc[~frame["penalized"], ["coef"]]),
             frame_table("Largest penalized terms", terms.sort_values("per SD", key=abs, ascending=False)[:max_rows]),
         ]
-        facts = [("Tuned by", self._members[0].chosen_by), ("Columns in use", f"{len(used)} of {self._n_penalized}")]
+        facts = [
+            ("Tuned by", self._members[0].chosen_by),
+            ("Columns in use", f"{len(self.selected)} of {self._n_penalized}"),
+        ]
         notes = [
             "This is an average made for prediction, and not a selection: a column's presence or size is no evidence "
             "that it matters. For that, use model.fit() and its fdr().",

@@ -1,6 +1,8 @@
 """A fit's coefficients as a table for a paper."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from hdstats.design import INTERCEPT, suggest
 from hdstats.families import Family
 from hdstats.formula.codings import FactorCoding
 from hdstats.formula.columns import Coded
+from hdstats.likelihoods.multinomial.response import Classes
 from hdstats.report import PaperTable, listing, rounding
 from hdstats.report.layout import Line, Row
 from hdstats.report.paper import interval_header
@@ -32,8 +35,39 @@ class Tabulated:
         def _contents(self) -> dict[str, Any]: ...
         @property
         def _response_label(self) -> str: ...
+        @property
+        def params(self) -> pd.Series | pd.DataFrame: ...
         def summary_frame(self) -> pd.DataFrame: ...
         def _table_notes(self, labels: Labels) -> list[str]: ...
+
+    def by_class(self, values: pd.Series | None = None, *, centred: bool = False) -> pd.DataFrame:
+        """A multinomial model's coefficients, with a row for each column in use and a column for each class.
+
+        Parameters
+        ----------
+        values : Series, optional
+            Other numbers for each coefficient, such as `bse` or `pvalues`, to lay out instead.
+        centred : bool
+            Give the reference class a column too, and make each row sum to 0. These are glmnet's coefficients, and do
+            not depend on the reference.
+        """
+        classes = self._contents["predictor"].outcome
+        if not isinstance(classes, Classes):
+            raise ValueError("Only a multinomial model has coefficients for each class.")
+        if not isinstance(values, pd.Series | None):
+            raise TypeError(f"values must be a Series such as bse, not {type(values).__name__}.")
+        if check_flag("centred", centred) and values is not None:
+            raise ValueError("centred=True is for the coefficients themselves. Leave values out.")
+        return classes.table(self.summary_frame()["coef"] if values is None else values, centred)
+
+    def _coefficient_frame(self, values: pd.Series) -> pd.DataFrame:
+        """With a row for each column."""
+        outcome = self._contents["predictor"].outcome
+        return outcome.table(values).rename(columns=str) if isinstance(outcome, Classes) else values.to_frame()
+
+    @property
+    def _intercepts(self) -> list[str]:
+        return [INTERCEPT + suffix for suffix in _suffixes(self._contents["predictor"])]
 
     def table(
         self,
@@ -67,7 +101,7 @@ class Tabulated:
         """
         contents, alpha = self._contents, check_number("alpha", alpha, above=0, below=1)
         predictor: Predictor = contents["predictor"]
-        if predictor.coefficients.ndim > 1:
+        if predictor.coefficients.ndim > 1 and predictor.outcome is None:
             raise ValueError("A mixture has coefficients for each component, and no table(). Use its summary().")
         if not isinstance(title, str | None):
             raise TypeError(f"title must be text, not {type(title).__name__}.")
@@ -80,10 +114,14 @@ class Tabulated:
         is_tested, is_refit = hasattr(fit, "conf_int"), "adjusted" in contents
         values = pd.concat([fit.params, fit.conf_int(alpha)], axis=1) if is_tested else self.summary_frame()[["coef"]]
         fitted = list(values.index)
+        suffixes = _suffixes(predictor)
+        plain = {name: name.removesuffix(suffix) for name, suffix in zip(fitted, cycle(suffixes))}
         if columns is None:
-            shown = [name for name in fitted if not (ratios and name == INTERCEPT and len(fitted) > 1)]
+            shown = [
+                name for name in fitted if not (ratios and plain[name] == INTERCEPT and len(fitted) > len(suffixes))
+            ]
         else:
-            shown = [fitted[k] for k in wanted_rows(columns, fitted, list(map(named.term, fitted)))]
+            shown = [fitted[k] for k in wanted_rows(columns, fitted, list(map(named.term, plain.values())))]
         with np.errstate(over="ignore"):
             numbers = np.exp(values.loc[shown].to_numpy()) if ratios else values.loc[shown].to_numpy()
         if is_tested:
@@ -94,12 +132,14 @@ class Tabulated:
             header = ["Term", quantity]
             cells = [[rounding.alone(value, digits, ratios)] for value in numbers[:, 0]]
 
-        lines, marked = named.lines(shown, set(fitted)), set(shown) & set(fit.selected) if is_refit else set()
+        lines, selected = coefficient_lines(predictor, named, shown, set(fitted)), set(fit.selected)
+        marked = {name for name in shown if is_refit and plain[name] in selected}
         by_name = dict(zip(shown, cells, strict=True))
         rows = [_row(line, by_name, len(header), ratios, marked) for line in lines]
         notes = [] if self.converged else ["The fit did not converge, so these estimates cannot be trusted."]
         notes += self._table_notes(named) + _effect_notes(predictor, named, ratios)
-        notes += _coding_notes(named, shown, fitted, ratios) + _selection_notes(is_tested, is_refit, bool(marked))
+        notes += _coding_notes(named, [plain[name] for name in shown], list(plain.values()), ratios)
+        notes += _selection_notes(is_tested, is_refit, bool(marked))
         if title is None:
             title = f"{quantity}s for {_outcome(named, contents['response'], self._response_label)}"
         return PaperTable(title, tuple(header), tuple(rows), tuple(notes))
@@ -115,7 +155,26 @@ def ratio_name(family: Family) -> str:
 def model_labels(predictor: Predictor, response: str, labels: Mapping[Any, str] | None) -> Labels:
     """One dict serves a fit's table and its plots, so it may name the response and the random effects too."""
     effects = [name for each in predictor.effects for name in (each.factor, *each.names)]
-    return Labels(predictor.encoder, labels, [response, *effects])
+    classes = list(map(str, predictor.outcome.levels)) if isinstance(predictor.outcome, Classes) else []
+    return Labels(predictor.encoder, labels, [response, *effects, *classes])
+
+
+def coefficient_lines(predictor: Predictor, labels: Labels, shown: list[str], fitted: set[str]) -> list[Line]:
+    """The rows that show some coefficients; in a multinomial model, under a heading for each class."""
+    if not isinstance(classes := predictor.outcome, Classes):
+        return labels.lines(shown, fitted)
+    lines, reference = [], labels.level("", classes.levels[classes.reference])
+    for level, suffix in zip(classes.others, classes.suffixes, strict=True):
+        own, known = ([name.removesuffix(suffix) for name in each if name.endswith(suffix)] for each in (shown, fitted))
+        if own:
+            lines.append(Line(f"{labels.level('', level)} against {reference}", role="heading"))
+        for line in labels.lines(own, set(known)):
+            lines.append(line if line.coefficient is None else replace(line, coefficient=line.coefficient + suffix))
+    return lines
+
+
+def _suffixes(predictor: Predictor) -> tuple[str, ...]:
+    return predictor.outcome.suffixes if isinstance(predictor.outcome, Classes) else ("",)
 
 
 def wanted_rows(wanted: Any, names: list[str], terms: list[str]) -> list[int]:

@@ -113,12 +113,23 @@ class FDRReport(DiscoveryReport):
         )
 
 
+def estimated_by(controls: DoubleSelection, source: str) -> str:
+    if controls.problem.sample.width == 1:
+        return source
+    return f"{source}: each is the largest log odds ratio between two classes"
+
+
 def fdr_report(bound: BoundModel, controls: DoubleSelection, q: float, method: str, seed: int) -> FDRReport:
+    if controls.problem.sample.width > 1 and method != "debiased":
+        raise ValueError(
+            f"method={method!r} weighs one coefficient for each column, but here each class has its own. "
+            "Use 'sets' or 'debiased'."
+        )
     problem, found = controls.problem, METHODS[method](controls, q, seed, Linear)
-    columns = np.flatnonzero(problem.penalty_weights)
-    estimates, estimated_by = found.estimates, "each column's own test"
+    columns = np.flatnonzero(problem.by_column.penalty_weights)
+    estimates, source = found.estimates, estimated_by(controls, "each column's own test")
     if estimates is None:
-        estimates, estimated_by, chosen = (
+        estimates, source, chosen = (
             np.full(len(columns), np.nan),
             "the refit of the discoveries",
             found.qvalues <= q,
@@ -130,7 +141,7 @@ def fdr_report(bound: BoundModel, controls: DoubleSelection, q: float, method: s
             estimates[chosen] = refit.fit.coefficients[problem.penalty_weights[refit.fit.columns] > 0]
     frame = pd.DataFrame(
         {"estimate": estimates, found.evidence_name: found.evidence, "q-value": found.qvalues},
-        index=[bound.design.names[column] for column in columns.tolist()],
+        index=[bound.design.plain.names[column] for column in columns.tolist()],
     )
     order = np.lexsort((found.evidence if found.evidence_name == "p-value" else -found.evidence, found.qvalues))
     return FDRReport(
@@ -141,6 +152,6 @@ def fdr_report(bound: BoundModel, controls: DoubleSelection, q: float, method: s
         found.assumes,
         frame.iloc[order],
         bound.design.response.name,
-        estimated_by,
+        source,
         bound.design.identifiers,
     )

@@ -13,7 +13,7 @@ from hdstats.design import RandomDesign, suggest
 from hdstats.likelihoods.robust.ranks import Ranks
 from hdstats.report import Axes, data_plots, estimate_plots, literal
 from hdstats.report.layout import Line
-from hdstats.results.coefficient_table import model_labels, wanted_rows
+from hdstats.results.coefficient_table import coefficient_lines, model_labels, wanted_rows
 from hdstats.results.fitted import FittedModel
 from hdstats.results.survival import martingale_residuals
 
@@ -23,14 +23,15 @@ def forest_rows(model: FittedModel, wanted: Any) -> list[int]:
     design, columns = model.design, model.fit.columns
     names, terms = [design.names[column] for column in columns], [design.terms[column] for column in columns]
     if wanted is None:
-        return list(range(int(design.intercept and len(names) > 1), len(names)))
+        return list(range(model.sample.n_intercepts * (len(names) > model.sample.width), len(names)))
     return wanted_rows(wanted, names, terms)
 
 
 def forest_lines(model: FittedModel, names: Iterable[str], labels: Mapping[Any, str] | None) -> list[Line]:
     """The rows that `table` would give these coefficients."""
     fitted = {model.design.names[column] for column in model.fit.columns}
-    return model_labels(model.predictor, model.design.response.name, labels).lines(list(names), fitted)
+    named = model_labels(model.predictor, model.design.response.name, labels)
+    return coefficient_lines(model.predictor, named, list(names), fitted)
 
 
 def residuals(model: FittedModel, scale: float, kind: str, ax: Axes | None) -> Axes:

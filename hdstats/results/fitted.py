@@ -1,6 +1,6 @@
 """A model on its data, at one set of estimates: it predicts, and describes its random effects or its failure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -13,7 +13,9 @@ from hdstats._typing import Floats, Indices
 from hdstats.covariance.conditional import ConditionalErrors
 from hdstats.covariance.posterior import Posterior
 from hdstats.design import Design, NewEffects, NewRows
+from hdstats.design.stacked import columns_of
 from hdstats.engine import Fit, Sample
+from hdstats.engine.stacked import StackedSample
 from hdstats.families import Family
 from hdstats.likelihoods.mixed import WithSubjects
 from hdstats.likelihoods.robust.ranks import Ranks
@@ -62,6 +64,8 @@ class FittedModel:
         quantiles = (likelihood.levels, likelihood.values) if isinstance(likelihood, Ranks) else None
         effects = self._effects() if self.design.random else ()
         columns, coefficients = self.fit.columns[used], self.fit.coefficients[used]
+        if isinstance(self.sample, StackedSample):
+            columns, coefficients = self.sample.table(replace(self.fit, columns=columns, coefficients=coefficients))
         outcome = self.bound.specification.outcome(likelihood, self.fit)
         return Predictor(self.design.encoder, columns, coefficients, self.family, effects, quantiles, outcome)
 
@@ -97,7 +101,9 @@ class FittedModel:
         if data is not None:
             return self.predictor.predict(data, population, linear, extras)
         refuse_extras(extras)
-        return self.predictor.finish(self.own_rows(population), self.eta, linear, lambda: self.effect_columns(None, {}))
+        return self.predictor.finish(
+            self.own_rows(population), self.sample.by_row(self.eta), linear, lambda: self.effect_columns(None, {})
+        )
 
 
 def describe_effects(fitted: FittedModel) -> tuple[list[tuple[str, str]], list[Table], list[str]]:
@@ -120,7 +126,8 @@ def describe_effects(fitted: FittedModel) -> tuple[list[tuple[str, str]], list[T
 
 
 def describe_failure(bound: BoundModel, fit: Fit) -> str:
-    diverging = [bound.design.names[j] for j in bound.likelihood.diverging(fit.unshrunk)] if fit.separated else []
+    columns = bound.likelihood.diverging(fit.unshrunk) if fit.separated else fit.columns[:0]
+    diverging = [bound.design.plain.names[j] for j in columns_of(columns, bound.likelihood.sample.width)]
     if not diverging and bound.likelihood.runs_away(fit.nuisance):
         widest = max(FittedModel(bound, fit, 1.0).predictor.effects, key=lambda each: np.ptp(np.asarray(each.values)))
         return (

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Indices
+from hdstats.design.stacked import columns_of
 from hdstats.engine import Fit, Problem
 from hdstats.likelihoods.mixed import WithEffects
 from hdstats.likelihoods.specification import BoundModel
@@ -77,7 +78,11 @@ class Path(BasePath[PenalizedResult]):
 
     @property
     def _supports(self) -> list[Indices]:
-        return self._refits.supports
+        return [columns_of(support, self._bound.likelihood.sample.width) for support in self._refits.supports]
+
+    @property
+    def _support_names(self) -> Sequence[str]:
+        return self._bound.design.plain.names
 
     @property
     def _facts(self) -> list[tuple[str, str]]:
@@ -91,4 +96,4 @@ class Path(BasePath[PenalizedResult]):
 
 def path_facts(bound: BoundModel, problem: Problem) -> list[tuple[str, str]]:
     name, penalty = bound.design.response.name, repr(problem.penalty).removesuffix("()")
-    return [("Response", name), ("Penalty", penalty), ("Penalized columns", str(problem.n_penalized))]
+    return [("Response", name), ("Penalty", penalty), ("Penalized columns", str(problem.by_column.n_penalized))]

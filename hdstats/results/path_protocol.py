@@ -74,7 +74,7 @@ class BasePath(ABC, Generic[Tuned]):
 
     def summary(self, *, max_rows: int = 20) -> Summary:
         """The first `max_rows` lambdas at which the selection changes, and what enters and leaves."""
-        names, lambdas = self._estimates.names, self.lambdas
+        names, lambdas = self._support_names, self.lambdas
         rows: list[list[str]] = []
         notes = [f"The path stopped because {self.stop_reason}."] if self.stop_reason else []
         before, max_rows = np.empty(0, dtype=np.intp), check_count("max_rows", max_rows, 0)
@@ -135,6 +135,10 @@ class BasePath(ABC, Generic[Tuned]):
     def _supports(self) -> list[Indices]:
         fits, _, penalized = self._estimates
         return [np.sort(columns[(values != 0) & penalized[columns]]) for columns, values in fits]
+
+    @property
+    def _support_names(self) -> Sequence[str]:
+        return self._estimates.names
 
     @property
     def _failed_lambdas(self) -> list[float]:

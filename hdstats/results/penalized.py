@@ -67,7 +67,7 @@ class PenalizedResult(Selection, TunedResult):
         support, groups = self._refits.supports[self._position], self._bound.groups
         if groups is None:
             return list(dict.fromkeys(self._bound.design.terms[column] for column in support))
-        return [groups.labels[code] for code in np.unique(groups.codes[support])]
+        return [groups.labels[code] for code in np.unique(groups.codes[support // self._problem.sample.width])]
 
     @property
     def pattern(self) -> pd.Series:
@@ -125,6 +125,10 @@ class PenalizedResult(Selection, TunedResult):
         alpha, power : float
             An effect is detectable if a test at this family-wise level finds it with this probability.
         """
+        if self._problem.is_stacked:
+            raise ValueError(
+                "The recovery conditions are for one coefficient for each column. Use fdr() or stability()."
+            )
         return diagnosis(*self._own_setting, self._fit, self.scale, alpha, power)
 
     def predict_interval(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -142,16 +146,16 @@ class PenalizedResult(Selection, TunedResult):
     def summary(self, *, max_rows: int = 100) -> Summary:
         """A table to print, or to export. It lists at most `max_rows` selected terms."""
         frame, problem, choice = self.summary_frame(), self._problem, self._choice
-        selected = frame.loc[frame["penalized"], ["coef"]]
+        free, selected = (self._coefficient_frame(frame["coef"][frame["penalized"] == each]) for each in (False, True))
         tables = [
-            frame_table("Unpenalized terms", frame.loc[~frame["penalized"], ["coef"]]),
+            frame_table("Unpenalized terms", free),
             frame_table("Selected terms", selected.iloc[: check_count("max_rows", max_rows, 0)]),
         ]
-        facts = [*self._penalty_facts, ("Selected", f"{len(selected)} of {problem.n_penalized}")]
+        facts = [*self._penalty_facts, ("Selected", f"{len(selected)} of {self._n_penalized}")]
         notes = list(choice.notes) if choice else []
         if self._fit.firth:
             notes.append(FIRTH_NOTE)
-        if problem.groups is not None:
+        if self._bound.groups is not None:
             facts.append(("Groups selected", f"{len(self.selected_groups)} of {problem.n_candidates}"))
             if len(selected):
                 notes.append(f"Selected groups: {listing(list(map(str, self.selected_groups)), 30)}.")
@@ -164,7 +168,7 @@ class PenalizedResult(Selection, TunedResult):
             notes.append(f"Only the first {max_rows} selected terms are listed; summary_frame() has them all.")
         if self.penalty.selects:
             notes.append("Zeros are hidden. Criteria score the refit of these terms; refit() also tests them.")
-        if constant := self._names(np.flatnonzero(problem.sample.matrix().units == 0)):
+        if constant := self._column_names(np.flatnonzero(problem.sample.matrix().units == 0)):
             notes.append(f"Constant, and so set to 0: {listing(constant)}.")
         return self._summarize("penalized fit", facts, tables, notes)
 
@@ -181,7 +185,9 @@ class PenalizedResult(Selection, TunedResult):
 
     @property
     def _scored(self) -> tuple[Floats, list[int]]:
-        return self.path.lambdas, [len(support) for support in self._tuned_refits.supports]
+        return self.path.lambdas, [
+            len(support) // self._problem.sample.width for support in self._tuned_refits.supports
+        ]
 
     @property
     def _size(self) -> str:

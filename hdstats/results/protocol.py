@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
+from hdstats.design.stacked import columns_of
 from hdstats.exceptions import warn_not_converged
 from hdstats.families import Family
 from hdstats.likelihoods.specification import BoundModel
@@ -177,12 +178,17 @@ class LikelihoodResult(BaseResult, Tabulated):
         names = self._bound.design.names
         return [names[column] for column in columns]
 
+    def _column_names(self, coefficients: Indices) -> list[str]:
+        """Those of the coefficients' columns, each once."""
+        names = self._bound.design.plain.names
+        return [names[column] for column in columns_of(coefficients, self._bound.likelihood.sample.width)]
+
     def _by_coefficient(self, values: Floats) -> pd.Series:
         return pd.Series(values, index=list(self._bound.design.names), copy=True)
 
     @property
     def _n_penalized(self) -> int:
-        return int(np.count_nonzero(self._bound.design.penalty_weights))
+        return int(np.count_nonzero(self._bound.design.plain.penalty_weights))
 
 
 class TunedResult(BaseResult):

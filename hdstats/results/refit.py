@@ -75,7 +75,7 @@ class Refit(OrdinaryResult):
             alone = np.array([column])
             columns, count = controls.model_for(alone), controls.factors_for(alone).shape[1]
             components = [f"{count} principal component{'s' if count > 1 else ''}"] if count else []
-            found[self._names(alone)[0]] = components + self._names(columns[weights[columns] > 0])
+            found[self._names(alone)[0]] = components + self._column_names(columns[weights[columns] > 0])
         return found
 
     @serial_blas()
@@ -113,6 +113,9 @@ class Refit(OrdinaryResult):
             notes += _control_notes(others)
         elif others:
             notes.append(f"No candidate is a control of {listing(list(others))}: the rows are the same without them.")
+        if self._bound.likelihood.sample.width > 1:
+            tables.append(frame_table("Terms, for all classes together", self.test_terms()))
+            notes.append("A term's test for all classes is adjusted likewise, and does not depend on the reference.")
         tables.append(frame_table("Selected terms", frame[~free]))
         if not controls.fixed:
             tables.append(frame_table("Textbook tests, which ignore selection", self.nominal.summary_frame(alpha)))
@@ -124,6 +127,8 @@ class Refit(OrdinaryResult):
     def _set_notes(self) -> list[str]:
         """A selected column's own test may fail only because others could stand in for it."""
         controls, columns = self._debiased.controls, self._fit.columns
+        if controls.problem.sample.width > 1:
+            return []
         doubtful = columns[(self._adjusted.pvalues > 0.05) & (controls.problem.penalty_weights[columns] > 0)]
         if doubtful.size == 0 or default_method(controls) != "sets" or not has_stand_ins(controls, doubtful):
             return []
@@ -141,7 +146,7 @@ class Refit(OrdinaryResult):
 
     @property
     def _planned(self) -> Indices:
-        return self._debiased.problem.unpenalized[int(self._bound.design.intercept) :]
+        return self._debiased.problem.unpenalized[self._bound.likelihood.sample.n_intercepts :]
 
     @cached_property
     @serial_blas()

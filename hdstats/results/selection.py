@@ -11,6 +11,7 @@ from hdstats._checks import check_count, check_flag, check_number, refuse_extras
 from hdstats._parallel import serial_blas
 from hdstats._typing import Mask
 from hdstats.design import Coefficients, NotInModelError, interactions
+from hdstats.design.stacked import columns_of
 from hdstats.engine import Problem
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.discoveries import METHODS, default_method
@@ -89,14 +90,14 @@ class Selection(Result):
                     "Rows of the training data share their candidates, and so may those of data=. Pass each row's "
                     "subject as cluster=, or independent_rows=True to the model."
                 )
-            design = self._bound.design.encoder.new_design(data, columns, **extras)
+            design = self._bound.design.encoder.new_design(data, columns_of(columns, problem.sample.width), **extras)
             bound = self._bound.specification.bind(design).clustered(cluster)
             training = problem.sample.with_y(self._bound.design.y)  # the responses themselves, and not their ranks
             refuse_reused_rows(training, columns, bound.likelihood.sample.with_y(bound.design.y))
             randomization = self._bound.design.randomization and self._bound.design.randomization.among(columns)
             columns = np.arange(len(columns))
             tested = bound.likelihood.tests.overdispersed_model or bound.likelihood
-            cohort = Problem(tested, problem.penalty, design.penalty_weights, True)
+            cohort = Problem(tested, problem.penalty, bound.design.penalty_weights, True)
             controls = DoubleSelection(cohort, np.empty((2, 0), dtype=np.intp), fixed=True, randomization=randomization)
         remedy = "Refit a result that selects fewer columns."
         estimate = ordinary_estimate(bound.with_reml(reml), columns, remedy, sigma, finite=True)
@@ -188,8 +189,8 @@ class Selection(Result):
         size, n_resamples = check_count("size", size, 1), check_count("n_resamples", n_resamples, 2)
         seed = check_count("seed", self._seed if seed is None else seed, 0)
         frequencies = selection_frequencies(problem, size, n_resamples, seed)
-        series = self._by_coefficient(frequencies).rename("frequency")
-        return series[problem.penalty_weights > 0].sort_values(ascending=False, kind="stable")
+        series = pd.Series(frequencies[:: problem.sample.width], list(self._bound.design.plain.names), name="frequency")
+        return series[problem.by_column.penalty_weights > 0].sort_values(ascending=False, kind="stable")
 
     @property
     def pvalues(self) -> NoReturn:
@@ -233,7 +234,7 @@ class Selection(Result):
         is_default = problem.penalty in (SCAD(), Subset()) and problem.standardize and refits.on_default_grid
         is_same = refits.problem is self._problem and overdispersed is None and cluster is None
         path = refits if is_default and is_same else None
-        lower_terms, randomization = interactions.lower_terms(bound.design), bound.design.randomization
+        lower_terms, randomization = interactions.lower_terms(bound.design.plain), bound.design.randomization
         return bound, DoubleSelection(problem, lower_terms, default_path=path, randomization=randomization)
 
 

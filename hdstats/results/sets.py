@@ -13,10 +13,11 @@ from hdstats.inference.assumptions import refusal
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.discoveries import refusal_of_sets
 from hdstats.inference.double_selection import DoubleSelection
+from hdstats.inference.joint import JointTests, column_tests
 from hdstats.inference.sets import find_sets
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Axes, Summary, Table, estimate_plots, frame_table, listing, number
-from hdstats.results.fdr import FDRReport
+from hdstats.results.fdr import FDRReport, estimated_by
 
 _CONTROLS = "the false discovery rate: the expected share of sets in which no column has an effect, given the others"
 _ASSUMES = (
@@ -41,7 +42,7 @@ class SetReport(FDRReport):
     converged: bool
     notes: tuple[str, ...]
     _set_table: pd.DataFrame
-    _source: tuple[Debiased, pd.Series] | None = None  # the tests not yet made, and each name's column
+    _source: tuple[Debiased | JointTests, pd.Series] | None = None  # the tests not yet made, and each name's column
 
     @property
     def sets(self) -> list[list[str]]:
@@ -124,7 +125,7 @@ class SetReport(FDRReport):
 def set_report(bound: BoundModel, controls: DoubleSelection, q: float, seed: int) -> SetReport:
     if reason := refusal_of_sets(controls):
         raise refusal("sets", reason)
-    found, design, columns = find_sets(controls, q, seed), bound.design, controls.nodewise.candidates
+    found, design, columns = find_sets(controls, q, seed), bound.design.plain, controls.nodewise.candidates
     names = pd.Index([design.names[column] for column in columns.tolist()])
     qvalues, numbers, places = found.errors.copy(), np.zeros(len(columns), dtype=int), -found.probabilities
     for position, each in enumerate(found.sets, start=1):
@@ -147,10 +148,10 @@ def set_report(bound: BoundModel, controls: DoubleSelection, q: float, seed: int
         _ASSUMES,
         frame.iloc[np.lexsort((places, np.where(numbers > 0, numbers, np.inf)))],
         design.response.name,
-        "their tests",
+        estimated_by(controls, "their tests"),
         design.identifiers,
         converged=found.converged,
         notes=tuple(found.notes),
         _set_table=table.astype({"size": int}),
-        _source=(Debiased(controls), pd.Series(columns, names)),
+        _source=(column_tests(controls), pd.Series(columns, names)),
     )

@@ -39,9 +39,12 @@ class TermHypotheses:
         self.tests, self.columns = tests, tests.estimate.fit.columns
         encoder, own = plain(design.encoder), self.columns[self.columns < len(design.names)]
         self.terms = np.array([design.terms[j] for j in own], dtype=object)
+        width = tests.likelihood.sample.width
         self.recipes: list[Recipe] = [
-            encoder.recipes[j] if isinstance(encoder, FormulaEncoder) else (str(j),) for j in own
+            encoder.recipes[j] if isinstance(encoder, FormulaEncoder) else (str(j),) for j in own // width
         ]
+        if width > 1:  # a class's coefficient is that of the column times a variable that marks the class
+            self.recipes = [(*recipe, f"`{k}`") for recipe, k in zip(self.recipes, own % width, strict=True)]
         self.products = [_column(recipe) for recipe in self.recipes]
         self.sharing: dict[Hashable, list[int]] = {}  # the columns that have each numeric part
         for position, each in enumerate(self.products):
@@ -91,7 +94,8 @@ class TermHypotheses:
     @cached_property
     def _relations(self) -> Floats:
         """For each aliased column, a v with X v = 0. A contrast is estimable if it is orthogonal to them."""
-        X, aliased = self.tests.likelihood.sample.gather(self.columns), self.tests.estimate.aliased
+        sample, aliased = self.tests.likelihood.sample, self.tests.estimate.aliased
+        X = sample.spread(sample.gather(self.columns), self.columns)
         sizes = np.linalg.norm(X, axis=0)
         sizes[sizes == 0] = 1
         X, relations = X / sizes, np.eye(len(sizes))[:, aliased]

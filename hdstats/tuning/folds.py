@@ -19,7 +19,7 @@ class Units:
         self.codes = codes = np.arange(sample.n_rows) if sample.units is None else sample.units
         self._order = _canonical_order(sample, codes)
         self.count = sample.nobs if sample.units is None else len(self._order)
-        self.strata = sample.response.strata(codes)
+        self.strata = sample.ranked_response.strata(codes)
 
     def deal(self, n_folds: int, rng: np.random.Generator) -> Folds:
         """Folds differ by at most one unit in size, and in each class's count."""
@@ -50,6 +50,6 @@ def _canonical_order(sample: Sample, codes: Indices) -> Indices:
     factors = sample.covariance.factors
     if sample.clusters is not None:
         factors.append((sample.clusters, np.ones((sample.n_rows, 1))))
-    keys = [*sample.response.keys, sample.offset, sample.precision, sample.freq_weights]
+    keys = [*sample.ranked_response.keys, sample.offset, sample.precision, sample.freq_weights]
     ordered = codes[row_order(keys, sample.X, sample.rows, factors, codes)]
     return ordered[np.sort(np.unique(ordered, return_index=True)[1])]

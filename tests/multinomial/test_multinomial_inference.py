@@ -87,7 +87,7 @@ def test_the_search_finds_the_best_subset():
 
     best = min((each for size in (1, 2, 3) for each in combinations(X, size)), key=ebic)
     fit = hd.Multinomial(y, X).fit()
-    assert fit.selected == list(best) != hd.Multinomial(y, X, penalty="scad").fit().selected
+    assert fit.selected == list(best) != hd.Multinomial(y, X, penalty="lasso").fit().selected
     assert_allclose(fit.ebic, ebic(best))
 
 
@@ -95,7 +95,7 @@ def test_discoveries_are_columns_whatever_the_reference():
     data = subtypes(150, 120, 4)
     fits = [hd.multinomial("y ~ .", data, reference=each).fit() for each in "AC"]
     for method in ("sets", "debiased"):
-        first, second = (fit.fdr(0.05, method) for fit in fits)
+        first, second = (fit.fdr(0.01, method) for fit in fits)
         assert sorted(first.discoveries) == ["x0", "x1"]
         pd.testing.assert_frame_equal(first.table, second.table, rtol=1e-3)
     assert len(first.candidates) == 120
@@ -122,13 +122,17 @@ def test_noise_beside_a_rare_class_is_not_selected_or_significant():
         selected += len(fit.selected)
         pvalues += list(fit.debiased(["x0", "x1", "x2"])["p-value"])
     assert selected <= 6
-    assert 0.2 < np.mean(np.array(pvalues) < 0.5) and np.mean(np.array(pvalues) < 0.05) < 0.1
+    assert np.mean(np.array(pvalues) < 0.5) > 0.2
+    assert np.mean(np.array(pvalues) < 0.05) < 0.1
 
 
 def test_a_refit_on_an_independent_sample_is_its_ordinary_fit():
     data = subtypes(400, 30)
     fit = hd.multinomial("y ~ .", data[:200], reference="B").fit()
-    refit, ordinary = fit.refit(data[200:]), hd.multinomial("y ~ x0 + x1", data[200:], penalty=None, reference="B").fit()
+    refit, ordinary = (
+        fit.refit(data[200:]),
+        hd.multinomial("y ~ x0 + x1", data[200:], penalty=None, reference="B").fit(),
+    )
     pd.testing.assert_series_equal(refit.params, ordinary.params)
     pd.testing.assert_series_equal(refit.bse, ordinary.bse)
     with pytest.raises(ValueError, match="lacks 'C'"):

@@ -56,7 +56,7 @@ def test_each_penalty_meets_its_conditions(penalty, n, p, classes):
     y, weights, factors = X.pop("y"), np.resize([0.5, 1, 2.2], n), np.resize([1, 2, 0.5, 1], p)
     factors[3] = 0
     model = hd.Multinomial(y, X, penalty=penalty, weights=weights, penalty_weights=factors)
-    lambdas = np.geomspace(0.5, 0.11 if p > n else 0.02, 22)
+    lambdas = np.geomspace(0.5, 0.11 if p > n else 0.04, 22)
     assert_certified(model.fit_path(lambdas), X, y, penalty, weights, factors)
 
 

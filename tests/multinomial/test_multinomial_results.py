@@ -28,7 +28,9 @@ def test_predictions_are_a_table_in_the_order_of_the_levels_that_occur():
 @pytest.mark.parametrize("kind", ["selected", "refit", "average", "ordinary", "empty"])
 def test_a_saved_fit_predicts_and_tabulates(kind, tmp_path):
     data = DATA.assign(y=DATA["y"].map({"A": 7, "B": 3, "C": 5}))
-    model = hd.multinomial("y ~ x0 + x1 * site + x2", data, reference=5, penalty=None if kind == "ordinary" else "subset")
+    model = hd.multinomial(
+        "y ~ x0 + x1 * site + x2", data, reference=5, penalty=None if kind == "ordinary" else "subset"
+    )
     fit = model.fit(9.0) if kind == "empty" else model.fit(goal="predict" if kind == "average" else "select")
     fit = fit.refit() if kind == "refit" else fit
     fit.save(tmp_path / "fit.hdstats")
@@ -53,14 +55,14 @@ def test_validation_predicts_each_fold_without_it():
     found = hd.multinomial("y ~ .", DATA).validate(folds=folds)
     fits = [hd.multinomial("y ~ .", DATA[folds != k]).fit() for k in range(3)]
     expected = pd.concat([fit.predict(DATA[folds == k]) for k, fit in enumerate(fits)]).sort_index()
-    assert_allclose(found.predictions[["A", "B", "C"]], expected)
+    assert_allclose(found.predictions[["P(A)", "P(B)", "P(C)"]], expected)
 
 
 def test_paths_and_stability_count_columns():
     model = hd.multinomial("y ~ .", DATA, penalty="lasso")
     fit = model.fit(0.15)
     assert fit.path.criteria["n_selected"].iloc[-1] == len(fit.selected) == 2
-    assert "+x0 " in str(fit.path.summary()) + " "
+    assert [row[2] for row in fit.path.summary().tables[0].rows] == ["+x1", "+x0"]
     frequencies = fit.stability(2, n_resamples=6)
     assert (len(frequencies), set(frequencies.index[:2])) == (22, {"x0", "x1"})
 

@@ -9,7 +9,18 @@ from scipy import special
 from hdstats._core import Loss
 from hdstats._core.multinomial import MultinomialLoss
 from hdstats._typing import Floats, Indices
-from hdstats.engine import Fit, Likelihood, Likelihoods, Maximum, Method, Nuisance, Sandwiches, Subspace, Tests, Uncertainty
+from hdstats.engine import (
+    Fit,
+    Likelihood,
+    Likelihoods,
+    Maximum,
+    Method,
+    Nuisance,
+    Sandwiches,
+    Subspace,
+    Tests,
+    Uncertainty,
+)
 from hdstats.engine.stacked import StackedPool, StackedSubspace
 from hdstats.families import Family
 from hdstats.likelihoods.glm.likelihood import Generalized
