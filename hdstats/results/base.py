@@ -58,7 +58,7 @@ class Result(LikelihoodResult, SurvivalCurves):
     def selected(self) -> list[str]:
         """The penalized columns whose coefficients are not zero."""
         fit, weights = self._fit, self._bound.design.penalty_weights
-        return self._names(fit.columns[(weights[fit.columns] > 0) & (fit.coefficients != 0)])
+        return self._column_names(fit.columns[(weights[fit.columns] > 0) & (fit.coefficients != 0)])
 
     @property
     def alpha(self) -> float:

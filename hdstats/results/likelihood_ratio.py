@@ -9,7 +9,8 @@ from scipy import special
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.nesting import boundary_count
-from hdstats.engine import Estimate, Likelihood, Method, Sample
+from hdstats.design.stacked import columns_of
+from hdstats.engine import ColumnPool, Estimate, Likelihood, Method, Sample
 from hdstats.families import Family
 from hdstats.likelihoods.gaussian.likelihood import Linear
 from hdstats.likelihoods.specification import BoundModel
@@ -192,6 +193,12 @@ def _observed(sample: Sample) -> Floats:
     return np.column_stack([*sample.response.keys, sample.precision, sample.freq_weights])
 
 
+def _plain_basis(model: Maximized) -> Floats:
+    """An orthonormal one, of the columns that each of its linear predictors has."""
+    columns = columns_of(model.estimate.fit.columns, model.sample.width)
+    return ColumnPool(model.sample.plain, columns, np.zeros(model.sample.n_rows)).span(columns).basis
+
+
 def _boundaries(small: Maximized, large: Maximized, order: Indices) -> int:
     """How many variances the smaller model holds at 0. It must be a special case of the larger."""
     swap = " Give the smaller model first." if small.n_parameters > large.n_parameters else ""
@@ -200,11 +207,11 @@ def _boundaries(small: Maximized, large: Maximized, order: Indices) -> int:
         raise ValueError(f"The models are not nested: their families or links differ.{swap}")
     if small.likelihood.criterion_basis != large.likelihood.criterion_basis:
         raise ValueError("The models are not nested: their strata, or their rules for ties, differ.")
-    columns = small.likelihood.span(small.estimate.fit.columns).basis[order]
+    columns = _plain_basis(small)[order]
     columns = np.column_stack([columns, small.sample.offset[order] - large.sample.offset])
     if large.sample.response.absorbs_intercept:
         columns -= large.sample.weights @ columns / len(columns)
-    basis = large.likelihood.span(large.estimate.fit.columns).basis
+    basis = _plain_basis(large)
     rest = columns - basis @ (basis.T * large.sample.weights @ columns) / len(basis)
     if np.any(np.linalg.norm(rest, axis=0) > _ROUNDING * (1 + np.linalg.norm(columns, axis=0))):
         raise ValueError(

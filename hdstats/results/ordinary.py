@@ -53,7 +53,7 @@ def ordinary_estimate(
             "A known sigma gives tests only in a linear model by least squares, without random effects or clusters."
         )
     nobs, random = likelihood.sample.nobs, bound.design.random
-    too_many = len(columns) > nobs - bool(random)
+    too_many = len(columns) > nobs * likelihood.sample.width - bool(random)
     maximize = likelihood.tests.finite_estimate if finite else partial(likelihood.estimate, tests=True)
     estimate = None if too_many else maximize(columns, bound.method)
     if estimate is None and not too_many:
@@ -82,6 +82,8 @@ class CoefficientTests(ABC):
         def params(self) -> pd.Series: ...
         @property
         def _wald(self) -> Wald: ...
+        @property
+        def _intercepts(self) -> list[str]: ...
 
     @property
     def bse(self) -> pd.Series:
@@ -115,7 +117,7 @@ class CoefficientTests(ABC):
         with np.errstate(over="ignore"):
             ratios = np.exp(pd.concat([self.params, limits], axis=1).to_numpy())
         frame = pd.DataFrame(ratios, limits.index, [name, *interval_labels(alpha)])
-        return frame.assign(**{"p-value": self.pvalues}).drop(index="Intercept", errors="ignore")
+        return frame.assign(**{"p-value": self.pvalues})[~frame.index.isin(self._intercepts)]
 
     def _intervals(self, alpha: float) -> tuple[Floats, Floats]:
         return self._wald.intervals(alpha)
