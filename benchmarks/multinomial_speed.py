@@ -26,7 +26,7 @@ class Classes:
 
     @classmethod
     def named(cls, name: str) -> "Classes":
-        """ "khan", or five classes on 500 x 10,000 AR(0.5) columns, of which 20 matter."""
+        """Either khan, or five classes on 500 x 10,000 AR(0.5) columns, of which 20 matter."""
         if name == "khan":
             data = hd.datasets.load("khan")
             y, X = data.pop("Y").to_numpy() - 1, data.to_numpy()

@@ -90,7 +90,7 @@ class _Penalized(SelectorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         result = self.result_.members["Lasso"] if isinstance(self.result_, AveragedResult) else self.result_
-        return self._coefficients(result)[1].any(axis=0)
+        return np.count_nonzero(self._coefficients(result)[1], axis=0) > 0
 
     @property
     def _averages(self) -> bool:

@@ -13,7 +13,9 @@ from hdstats._core.working_set cimport WorkingSet
 cdef extern from "triangles.h" nogil:
     void times_triangle(Py_ssize_t width, const double* L, bint transposed, double* x)
     void over_triangle(Py_ssize_t width, const double* L, bint transposed, double* x)
-    double solved_length(Py_ssize_t width, const double* L, const double* values, const Py_ssize_t* members, double* out)
+    double solved_length(
+        Py_ssize_t width, const double* L, const double* values, const Py_ssize_t* members, double* out
+    )
     double short_length(Py_ssize_t width, const double* x)
 
 

@@ -72,6 +72,10 @@ def stacked_blocks(plain: Blocks, root: Floats) -> Blocks:
     return Blocks(starts, members, block_of, roots, gains[sources], plain.weights[sources], plain.ranks[sources])
 
 
+def stacked_redundancy(plain: Redundancy, width: int) -> Redundancy:
+    return coefficients_of(plain[0], width), np.kron(plain[1], np.eye(width)).astype(float)
+
+
 def _grams(matrix: Matrix, row_weights: Floats, groups: Indices) -> Iterator[tuple[Indices, Floats]]:
     """For each width, the columns and Gram matrices of all groups that wide."""
     columns = np.flatnonzero(groups >= 0)

@@ -10,7 +10,7 @@ from hdstats._core.stacked import StackedMatrix
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.base import Stratum
 from hdstats.design.stacked import coefficients_of, columns_of, completed
-from hdstats.engine.blocks import Redundancy, in_groups, single_columns, stacked_blocks
+from hdstats.engine.blocks import Redundancy, in_groups, single_columns, stacked_blocks, stacked_redundancy
 from hdstats.engine.likelihood import Likelihood
 from hdstats.engine.records import Fit, Nuisance
 from hdstats.engine.sample import Sample
@@ -198,9 +198,7 @@ class Problem:
         if isinstance(matrix, StackedMatrix):
             plain, redundancies = self.by_column.arrange_columns(matrix.plain)
             layout = stacked_blocks(plain.layout or single_columns(plain.weights, plain.scales), self.sample.root)
-            width = matrix.width
-            redundancies = [(coefficients_of(own, width), np.kron(null, np.eye(width))) for own, null in redundancies]
-            return replace(columns, layout=layout), redundancies
+            return replace(columns, layout=layout), [stacked_redundancy(each, matrix.width) for each in redundancies]
         if self.groups is not None:
             layout, redundancies = in_groups(
                 matrix, self.sample.weights, self.groups, columns.weights, columns.scales, self.standardize

@@ -1,6 +1,6 @@
 """A sample, and its subspaces, for a model in which each row has a linear predictor for each class but one.
 
-A vector over the rows, such as eta, holds one run of them for each predictor. `design.stacked` numbers the coefficients.
+A vector such as eta holds one run of the rows for each predictor. `design.stacked` numbers the coefficients.
 """
 
 from collections.abc import Iterator, Sequence
@@ -37,7 +37,7 @@ class StackedSample(Sample):
     @cached_property
     def root(self) -> Floats:
         """That of the sum of squares about the mean over all classes, where the reference has coefficient 0."""
-        return np.linalg.cholesky(np.eye(self.width) - 1 / (self.width + 1))
+        return np.linalg.cholesky(np.eye(self.width) - 1 / (self.width + 1)).astype(float)
 
     @cached_property
     def ranked_response(self) -> Response:

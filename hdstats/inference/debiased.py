@@ -263,7 +263,7 @@ def _likelihood_statistic(tested: WaldTests, column: int, error: float) -> float
 
 
 def ratio_or_score(tested: WaldTests, columns: Indices) -> float:
-    """The smaller of the likelihood-ratio and score statistics of some columns, or NaN if the fit without them fails."""
+    """The smaller of the likelihood-ratio and score statistics of columns; NaN if the fit without them fails."""
     likelihood, estimate = tested.likelihood, tested.estimate
     inside = ~np.isin(estimate.fit.columns, columns)
     null = likelihood.estimate(estimate.fit.columns[inside], likelihood.best_method, start=estimate.fit)

@@ -86,7 +86,7 @@ class JointTests:
             assert estimate.uncertainty is not None
             used = inside & ~estimate.aliased
             values, covariance = estimate.fit.coefficients[used], estimate.uncertainty.covariance[np.ix_(used, used)]
-            statistic *= wald * rank / max(values @ np.linalg.solve(covariance, values), 1e-300)
+            statistic *= wald * rank / max(float(values @ np.linalg.solve(covariance, values)), 1e-300)
         if is_candidate and not self.controls.uses_all_columns:  # far tails need rows of every class
             df = min(df, max(likelihood.sample.effective_size - estimate.rank, 10 * rank))
         pvalue = special.chdtrc(rank, rank * statistic) if np.isinf(df) else special.fdtrc(rank, df, statistic)
@@ -119,4 +119,4 @@ class JointTests:
 def _solved(X: Floats, scores: Floats) -> Floats:
     """Each column's scores over the Gram matrix of its run of X's columns."""
     runs = X.T.reshape(len(scores), scores.shape[1], len(X))
-    return np.linalg.solve(runs @ runs.transpose(0, 2, 1) + 1e-12 * np.eye(scores.shape[1]), scores)
+    return np.linalg.solve(runs @ runs.transpose(0, 2, 1) + 1e-12 * np.eye(scores.shape[1]), scores).astype(float)

@@ -137,7 +137,7 @@ class MultinomialTests(Tests[MultinomialLikelihood]):
         return (self.likelihood.response.shares - self._probabilities(fit))[1:].ravel()
 
     def linearize(self, columns: Floats, fit: Fit) -> tuple[Floats, Floats]:
-        """A class is a run of binary choices, each between one class and all before it. Their scores are uncorrelated."""
+        """As binary choices, each between one class and all before it, whose scores are uncorrelated."""
         p, y = self._probabilities(fit), self.likelihood.response.shares
         earlier, chosen_earlier = np.cumsum(p, axis=0)[:-1], np.cumsum(y, axis=0)[:-1]
         p, y, roots = p[1:], y[1:], np.sqrt(self.likelihood.sample.weights)
@@ -162,9 +162,6 @@ class MultinomialTests(Tests[MultinomialLikelihood]):
     def largest_full_model(self) -> float:
         """Each column needs several rows of the rarest class."""
         return min(self.likelihood.sample.effective_size / 10, super().largest_full_model)
-
-    def screening_size(self) -> int:
-        return max(1, min(super().screening_size(), int(self.likelihood.sample.effective_size / 5)))
 
     def augmented(self, columns: Indices) -> Likelihood:
         likelihood, sample = self.likelihood, self.likelihood.sample

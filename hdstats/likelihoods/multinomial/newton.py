@@ -66,8 +66,8 @@ class Objective:
         """What Firth's (1993) penalty, half the log determinant of the information, adds to the counts at its optimum.
 
         Its score is that of a further a/2 in each cell, where a is the cell's count times its probability times the
-        variance of the estimated log probability. Any multiple of a row's probabilities may be added too. This one gives
-        1/2 to each cell of a saturated table, and for two classes half the leverage to each.
+        variance of the estimated log probability. Any multiple of a row's probabilities may be added too. This one
+        gives 1/2 to each cell of a saturated table, and for two classes half the leverage to each.
         """
         totals, coordinates = counts.sum(axis=0), np.zeros(len(self.basis))
         for _ in range(_MOST_FIRTH_STEPS):

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from hdstats.design import Design, quote
+from hdstats.design import Design, listing, quote
 from hdstats.engine import Fit, Sample
 from hdstats.engine.stacked import StackedSample
 from hdstats.families import Family
 from hdstats.likelihoods.multinomial.likelihood import MultinomialLikelihood
 from hdstats.likelihoods.multinomial.response import Classes, NominalCoding
 from hdstats.likelihoods.specification import Description, Specification
-from hdstats.report import listing
 
+MULTINOMIAL = Family("multinomial")
 _RARE = 5
 
 
 @dataclass(frozen=True, kw_only=True)
 class MultinomialSpecification(Specification[MultinomialLikelihood]):
-    family: Family = Family("multinomial")
+    family: Family = MULTINOMIAL
     reference: Any = None
 
     @property
