@@ -26,7 +26,7 @@ class StackedSample(Sample):
     def of(cls, sample: Sample) -> Self:
         return cls(*(getattr(sample, each.name) for each in fields(sample)))
 
-    @property
+    @cached_property
     def width(self) -> int:
         return len(self.response.suffixes)
 

@@ -35,7 +35,7 @@ class Classes(Outcome):
     def others(self) -> list[Any]:
         return [self.levels[k] for k in self.order[1:]]
 
-    @property
+    @cached_property
     def suffixes(self) -> tuple[str, ...]:
         return tuple(f"[{level}]" for level in self.others)
 
