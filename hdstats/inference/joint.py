@@ -17,7 +17,8 @@ _REFITTED, _PROMISING = 100, 0.2  # about how many unrelated columns get a fit o
 
 def column_tests(controls: DoubleSelection) -> "Debiased | JointTests":
     """Either numbers the plain columns."""
-    return Debiased(controls) if controls.problem.sample.width == 1 else JointTests(controls)
+    debiased = Debiased(controls)
+    return debiased if controls.problem.sample.width == 1 else JointTests(debiased)
 
 
 class JointTests:
@@ -26,9 +27,10 @@ class JointTests:
     Its estimate is the largest difference between two of its coefficients, among which the reference's is 0.
     """
 
-    def __init__(self, controls: DoubleSelection) -> None:
+    def __init__(self, debiased: Debiased) -> None:
+        controls = debiased.controls
         self.controls, self.problem, self.width = controls, controls.problem, controls.problem.sample.width
-        self._debiased = [Debiased(each) for each in (controls.doubtful, controls) if each is not None]
+        self._debiased = [debiased] if controls.doubtful is None else [Debiased(controls.doubtful), debiased]
 
     def tests(self, columns: Indices) -> ColumnTests:
         controls, estimates, pvalues = self.controls, np.full(len(columns), np.nan), np.zeros(len(columns))

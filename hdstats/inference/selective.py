@@ -95,7 +95,7 @@ class SelectiveTests:
             return float(test.wald.statistics[0] ** 2), 1, float(test.wald.df[0]), float(test.pvalues[0])
         is_plain = not contrasts[:, ~np.isin(tested.estimate.fit.columns, columns)].any()
         if self.debiased.problem.sample.width > 1 and is_plain:  # Wald's test collapses near separation
-            return JointTests(self.debiased.controls).of(columns)[1]
+            return JointTests(self.debiased).of(columns)[1]
         return tested.jointly(contrasts)
 
     def without_candidates(self) -> ColumnTests:

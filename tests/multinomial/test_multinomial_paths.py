@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from calibration_multinomial import Subtypes
 from multinomial_support import centred, kkt_violation, subtypes
 from numpy.testing import assert_allclose
 from scipy import sparse, special
@@ -157,3 +158,14 @@ def test_folds_share_out_a_rare_class():
 def test_other_penalties_are_refused(penalty):
     with pytest.raises(ValueError, match="norm of each column's coefficients"):
         hd.multinomial("y ~ .", subtypes(), penalty=penalty)
+
+
+def test_a_path_goes_on_beyond_the_separation_of_a_rare_class():
+    """Its coefficients grow without limit under SCAD, while the other classes' must still be found."""
+    model = Subtypes(200, 20, (12, 5, 2, 1), "skewed").draw(np.random.default_rng([5, 10]), True).model
+    path = model.fit_path(np.geomspace(0.2, 0.01, 12))
+    params = path.params.iloc[-1]
+    assert params.abs().max() > 100
+    assert (
+        kkt_violation(model.exog, model.endog, params, lambda t: SLOPES["scad"](t, 0.01 * (np.arange(21) < 20))) < 1e-5
+    )

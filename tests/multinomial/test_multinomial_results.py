@@ -97,3 +97,12 @@ def test_imputed_predictors_widen_the_errors():
 def test_errors_name_their_cause(formula, options, message):
     with pytest.raises(ValueError, match=message):
         hd.multinomial(formula, DATA, **options)
+
+
+def test_an_unpenalized_term_that_a_class_never_has_leaves_finite_fits():
+    data = DATA.assign(arm=(np.arange(150) % 2) * (DATA["y"] != "B"))
+    model = hd.multinomial("y ~ .", data, unpenalized="arm")
+    for fit in (model.fit(), model.fit(goal="predict")):
+        assert fit.converged
+        assert -15 < fit.params["arm[B]"] < -2
+    assert model.fit().refit().test_terms().loc["arm", "p-value"] < 1e-3
