@@ -12,6 +12,8 @@ import warnings
 import zlib
 from pathlib import Path
 
+import calibration_multinomial
+import calibration_ordinal
 import numpy as np
 import pandas as pd
 from calibration_designs import Sham, Trial, grid
@@ -106,6 +108,7 @@ def read_options() -> argparse.Namespace:
 def main() -> None:
     options = read_options()
     questions = grid(options.columns) | {"Times to an event": survival_cells(options.columns)}
+    questions |= calibration_ordinal.cells() | {"Classes": calibration_multinomial.cells(options.columns)}
     cells = {cell: title for title, listed in questions.items() for cell in listed}
     outcomes = {}
     with Parallel(-1) as parallel:

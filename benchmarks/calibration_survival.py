@@ -34,6 +34,11 @@ class SurvivalTrial(Trial):
     def draw(self, rng: np.random.Generator, planted: bool) -> Replicate:
         return replace(super().draw(rng, planted), null_terms=["arm"])
 
+    def _columns(self, rng: np.random.Generator, n: int, p: int) -> np.ndarray:
+        if self.source == "mutations":
+            return 1.0 * (rng.uniform(size=(n, p)) < 0.06)
+        return super()._columns(rng, n, p)
+
     def _effects(self, rng: np.random.Generator, names: list[str], planted: bool) -> dict[str, float]:
         size = min(6.5 / (self.subjects * min(self.events * self.visits, 1)) ** 0.5, 1.3)
         return {name: size * np.sign(each) for name, each in super()._effects(rng, names, planted).items()}
@@ -75,6 +80,7 @@ def survival_cells(files: list[str]) -> list[Trial]:
         SurvivalTrial(200, genes=500, events=0.1),
         SurvivalTrial(300, genes=15),
         SurvivalTrial(100, genes=500, source="skewed"),
+        SurvivalTrial(250, genes=500, source="mutations"),
         SurvivalTrial(100, genes=300, source="correlated", errors="ties"),
         SurvivalTrial(100, genes=300, errors="crossing hazards"),
         SurvivalTrial(100, genes=300, errors="sampling weights"),

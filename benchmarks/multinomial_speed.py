@@ -12,7 +12,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
-from common import Race, _run, sparse_path, timed
+from common import Race, run_peer, sparse_path, timed
 from scipy import signal, special, stats
 
 import hdstats as hd
@@ -63,7 +63,7 @@ class Classes:
     def race(self, peer: str, command: list[str | Path], tol: float, target: float) -> Race:
         repeats, shape = 5 if self.name == "khan" else 1, (100, self.X.shape[1] + 1, -1)
         arrays = {"X": self.X, "y": self.indicators, "lambdas": self.lambdas}
-        answer = _run(command, arrays, {"tol": tol, "repeats": repeats})
+        answer = run_peer(command, arrays, {"tol": tol, "repeats": repeats})
         theirs = self.violation(sparse_path(answer, (100, shape[1] * self.indicators.shape[1])).reshape(shape))
         # hdstats measures its own violation in log odds against a reference, which differs by a small factor.
         seconds, path = timed(partial(self.fit, min(theirs, 0.5) / 2), max(repeats, 3))

@@ -36,7 +36,8 @@ class Response:
         return ()
 
     @property
-    def is_binary(self) -> bool:
+    def is_categorical(self) -> bool:
+        """Whether each row's outcome is one of a few classes, which columns can come near to separating."""
         return False
 
     @property
@@ -73,6 +74,7 @@ class ResponseCoding:
     """Turns cells into a `Response`. It holds no data."""
 
     n_columns: ClassVar[int] = 1  # the most that the response may have
+    has_trials: ClassVar[bool] = False  # whether those count outcomes, so that a row may be empty
     kind: ClassVar[type[Response]] = Response
     takes_strata: ClassVar[bool] = False  # and whether its formulas have the terms strata() and cluster()
 

@@ -27,6 +27,7 @@ class Table:
         self._positions = dict(zip(self.names, range(len(self.names)), strict=True))
         self._repeated = set(repeated(self.names)) if len(self._positions) < len(self.names) else set()
         self._read: dict[str, Cells] = {}
+        self._at: dict[int, Cells] = {}
         self.plain: dict[str, np.ndarray] = {}  # the columns read so far that numpy can use as they are
 
     def __len__(self) -> int:
@@ -48,7 +49,9 @@ class Table:
         return cells
 
     def at(self, position: int) -> Cells:
-        return _cells(self.frame.iloc[:, position])
+        if position not in self._at:
+            self._at[position] = _cells(self.frame.iloc[:, position])
+        return self._at[position]
 
     def prefetch(self, names: Sequence[str]) -> None:
         """Read many columns faster than one at a time, at which pandas takes some 30 µs for each."""

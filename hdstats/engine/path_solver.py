@@ -147,9 +147,10 @@ class PathSolver:
 
     def _converge(self, lam: float, tolerance: float) -> bool:
         problem, converged = self.problem, self._run(lam, tolerance)
-        if converged or problem.sample.covariance.is_diagonal or problem.penalty.convex or self._ran_away(converged):
+        if converged or problem.penalty.convex or self._ran_away(converged):
             return converged
-        # Coefficients and variances may circle for ever. A neighbouring solution is another start.
+        # Cautious steps may stall near a saddle, and coefficients and variances may circle for ever. A neighbouring
+        # solution is another start.
         for detour in (1, -1, 3):
             self._run(lam * self.ratio**detour, tolerance)
             if self._run(lam, tolerance):

@@ -6,7 +6,7 @@ from typing import ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine.likelihood import Likelihood
 from hdstats.engine.records import Estimate, Fit, Method
 from hdstats.engine.variance_derivatives import VarianceDerivatives
@@ -77,6 +77,14 @@ class Tests(ABC, Generic[Kind]):
         eta = self.likelihood.sample.eta(null.fit)
         return max(self.likelihood.deviance(eta, full.fit.nuisance) - full.fit.deviance, 0) / full.scale
 
+    def score_statistic(self, columns: Floats, tested: Mask, null: Estimate) -> float:
+        """For adding the tested columns to the fit of the others."""
+        design, residuals = self.linearize(columns, null.fit)
+        rest = design[:, tested]
+        rest = rest - design[:, ~tested] @ np.linalg.lstsq(design[:, ~tested], rest, rcond=1e-9)[0]
+        explained = (residuals @ rest) @ np.linalg.lstsq(rest, residuals, rcond=1e-9)[0]
+        return float(explained * self.likelihood.sample.weight_unit / (null.scale + 1e-300))
+
     def level_df(self, columns: Indices) -> Floats:
         """A cap on the degrees of freedom of each column's test, where few levels of a factor inform it."""
         return np.full(len(columns), np.inf)
@@ -94,7 +102,7 @@ class Tests(ABC, Generic[Kind]):
     def n_separable(self) -> float:
         """How many outcomes there are, if they are events or classes that a fit may come near to separating; else 0."""
         sample = self.likelihood.sample
-        return sample.nobs if sample.response.is_binary else 0
+        return sample.nobs if sample.response.is_categorical else 0
 
     @property
     def is_collapsible(self) -> bool:

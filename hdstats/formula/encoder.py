@@ -174,7 +174,7 @@ def settle_rows(
         refuse_totals(table, name)
     no_response = is_missing(table, [response])
     no_trials = None
-    if coding.n_columns > 1 and not isinstance(response, str) and not no_response.all():
+    if coding.has_trials and not isinstance(response, str) and not no_response.all():
         answered = np.flatnonzero(~no_response)
         if (counts := evaluate_cells(response.untrained(), table, answered)).ndim == 2:
             no_trials = np.zeros(len(table), dtype=bool)

@@ -101,14 +101,14 @@ class Debiased:
         return tested if tested.contradicted(_DOUBT).any() else replace(tested, cov_type=None)
 
     def fit_of(self, columns: Indices, cov_type: Sandwiches | None, factors: Floats | None = None) -> WaldTests | None:
-        """A binary response, and any that the columns separate, is fitted by Firth's method."""
+        """A categorical response, and any that the columns separate, is fitted by Firth's method."""
         likelihood: Likelihood = self.likelihood
         if factors is not None and factors.size:
             columns = np.append(
                 columns, likelihood.sample.n_columns + np.arange(factors.shape[1] * likelihood.sample.width)
             )
             likelihood = likelihood.on(replace(likelihood.sample, covariates=factors))
-        estimate, shrunk = None, likelihood.sample.response.is_binary and not self.controls.fixed
+        estimate, shrunk = None, likelihood.sample.response.is_categorical and not self.controls.fixed
         if not shrunk:
             estimate = likelihood.estimate(columns, likelihood.best_method, tests=True)
         if shrunk or (estimate and likelihood.is_unbounded(estimate.fit)):
@@ -193,7 +193,7 @@ class Debiased:
         if np.isnan(statistic):
             return _UNTESTABLE
         df, pvalue = min(df, tail_df), float(two_sided(statistic, tail_df))
-        if not self.likelihood.sample.response.is_binary and tested.cov_type is not None:
+        if not self.likelihood.sample.response.is_categorical and tested.cov_type is not None:
             pvalue = max(pvalue, float(two_sided(value / error, own)))
         return _agreeing(value, error, df, pvalue)
 
@@ -269,9 +269,5 @@ def ratio_or_score(tested: WaldTests, columns: Indices) -> float:
     null = likelihood.estimate(estimate.fit.columns[inside], likelihood.best_method, start=estimate.fit)
     if null is None or not null.fit.converged:
         return np.nan
-    design, residuals = likelihood.tests.linearize(likelihood.pool(estimate.fit.columns).normalized, null.fit)
-    rest = design[:, ~inside]
-    rest = rest - design[:, inside] @ np.linalg.lstsq(design[:, inside], rest, rcond=1e-9)[0]
-    explained = (residuals @ rest) @ np.linalg.lstsq(rest, residuals, rcond=1e-9)[0]
-    score = float(explained * likelihood.sample.weight_unit / (null.scale + 1e-300))
+    score = likelihood.tests.score_statistic(likelihood.pool(estimate.fit.columns).normalized, ~inside, null)
     return min(likelihood.tests.likelihood_ratio(null, estimate), max(score, 0))

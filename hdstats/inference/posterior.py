@@ -48,7 +48,7 @@ class SupportPosterior:
         count = int(np.clip(_CELLS // problem.sample.n_rows, _FEWEST_COLUMNS, _MOST_COLUMNS))
         self._background = spread_of_candidates(problem, candidates, count)
         fit, columns = controls.base.fit, candidates[:0]
-        is_settled = problem.likelihood.is_least_squares or problem.sample.response.is_binary
+        is_settled = problem.likelihood.is_least_squares or problem.sample.response.is_categorical
         for _ in range(_ROUNDS):
             columns = np.union1d(columns, screened(controls.nodewise, fit, count))
             self.model = WorkingModel(problem, linearization_point(problem, fit), columns, self.factors)

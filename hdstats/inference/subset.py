@@ -104,7 +104,7 @@ class _Search:
     @property
     def is_final(self) -> bool:
         """Whether the working model would be the same at any other fit."""
-        is_settled = self.problem.likelihood.is_least_squares or self.problem.sample.response.is_binary
+        is_settled = self.problem.likelihood.is_least_squares or self.problem.sample.response.is_categorical
         return is_settled and len(self.columns) == self.problem.n_penalized
 
     def proposals(self, start: CriterionInputs) -> list[Indices]:

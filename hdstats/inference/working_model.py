@@ -90,10 +90,10 @@ def _dispersion(problem: Problem, fit: Fit) -> float:
 
 
 def linearization_point(problem: Problem, fit: Fit) -> Fit:
-    """The fit itself; but for events or classes, the one without candidates. Near separation a few rows would have
+    """The fit itself; but for classes, the one without candidates. Near separation a few rows would have
     all the weight, and least squares on the outcomes finds the same direction (Brillinger 1982).
     """
-    if not problem.likelihood.tests.n_separable or problem.support(fit).size == 0:
+    if not problem.sample.response.is_categorical or problem.support(fit).size == 0:
         return fit
     null = problem.likelihood.singly_imputed().tests.finite_estimate(problem.unpenalized, "ml")
     return fit if null is None else null.fit

@@ -81,7 +81,7 @@ class Specification(ABC, Generic[Kind]):
         return self
 
     def with_quadrature(self, points: int, likelihood: Kind, design: Design) -> tuple[Self, Kind]:
-        raise ValueError("quadrature is for hd.glmm. Other models have exact likelihoods.")
+        raise ValueError("quadrature is for hd.glmm, and for hd.ordinal with random effects.")
 
     def bind(self, design: Design) -> "BoundModel":
         self.family.check_response(design.response.name, design.y)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from hdstats._typing import Floats, Indices
-from hdstats.engine import Fit, Likelihood, Sandwiches, Tests
+from hdstats._typing import Floats, Indices, Mask
+from hdstats.engine import Estimate, Fit, Likelihood, Sandwiches, Tests
 from hdstats.inference.sandwich import summing
 from hdstats.likelihoods.cox import firth
 
@@ -60,6 +60,13 @@ class CoxTests(Tests[Kind]):
         roots = np.sqrt(weights)
         residuals = self.martingale_residuals(fit) / (sample.weight_unit * roots)
         return self.within_strata(columns, weights) * roots[:, None], residuals
+
+    def score_statistic(self, columns: Floats, tested: Mask, null: Estimate) -> float:
+        """By the observed information. `linearize` would overstate it for a rare column whose rows die early."""
+        model, fit = self.likelihood, null.fit
+        information = columns.T @ model.hessian_product(columns, model.sample.eta(fit), fit.nuisance)
+        score = self.martingale_residuals(fit) @ columns * tested
+        return float(score @ np.linalg.lstsq(information, score, 1e-12)[0] / (model.sample.weight_unit * null.scale))
 
     def influences(self, columns: Floats, fit: Fit) -> Floats | None:
         """The score residuals, the integrals of (x - its mean in the risk set) dM, over the information."""

@@ -25,7 +25,7 @@ def augmented(likelihood: "Generalized", columns: Indices) -> "Generalized":
     added = _leverages(likelihood, columns) / sample.freq_weights
     precision = sample.precision + added * likelihood.family.is_binomial
     y = (sample.y * sample.precision + added / 2) / precision
-    overdispersion = likelihood.overdispersion and not sample.response.is_binary
+    overdispersion = likelihood.overdispersion and not sample.response.is_categorical
     return replace(likelihood, sample=sample.with_y(y, precision=precision), overdispersion=overdispersion)
 
 

@@ -38,7 +38,7 @@ class Binomial(Response):
         return f"{self.name} = {self.classes[1]}" if self.classes else self.name
 
     @property
-    def is_binary(self) -> bool:
+    def is_categorical(self) -> bool:
         return bool(np.all((self.y == 0) | (self.y == 1)))
 
     def effective_size(self, weights: Floats) -> float:
@@ -67,6 +67,7 @@ class BinomialCoding(ResponseCoding):
     classes: Classes | None = None  # those of an earlier fit
 
     n_columns = 2
+    has_trials = True
 
     def is_empty(self, cells: Floats) -> Mask:
         return np.asarray((cells == 0).all(axis=1))

@@ -76,7 +76,7 @@ class Nominal(Response):
         return self.classes.suffixes
 
     @property
-    def is_binary(self) -> bool:
+    def is_categorical(self) -> bool:
         """Each class is present in a row or absent."""
         return self.proportions is None
 

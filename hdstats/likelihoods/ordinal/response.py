@@ -24,8 +24,7 @@ class Ordered(Response):
     absorbs_intercept = True
 
     @property
-    def is_binary(self) -> bool:
-        """Each threshold splits the rows in two, so near separation tests and searches need the same care."""
+    def is_categorical(self) -> bool:
         return True
 
     def counts(self, weights: Floats) -> Floats:
