@@ -19,6 +19,8 @@ nav:
       - how-to/mixed-model.md
       - how-to/counts.md
       - how-to/cox.md
+      - how-to/ordinal.md
+      - how-to/multinomial.md
       - how-to/subgroups.md
       - how-to/choose-penalty.md
       - how-to/choose-lambda.md
@@ -77,6 +79,8 @@ nav:
           - methods/mixed-models.md
           - methods/repeated-measures.md
           - methods/cox.md
+          - methods/ordinal.md
+          - methods/multinomial.md
           - methods/criteria.md
           - methods/cross-validation.md
           - methods/prediction.md
@@ -93,6 +97,7 @@ nav:
           - methods/benchmarks.md
           - methods/calibration.md
           - methods/calibration-methods.md
+          - methods/measured-outcomes.md
           - methods/measured-sets.md
           - methods/measured-robust.md
           - methods/measured-abslope.md

@@ -11,6 +11,7 @@ import sys
 import warnings
 import zlib
 from pathlib import Path
+from typing import Any
 
 import calibration_multinomial
 import calibration_ordinal
@@ -25,7 +26,7 @@ import hdstats as hd
 
 ALPHA, Q, MOST_SELECTED, MOST_SHAM = 0.05, 0.1, 0.3, 0.07
 LEVELS = {"arm": ALPHA, "arm × time": ALPHA, "FDR": Q}
-MANUAL = Path(__file__).parents[1] / "docs" / "methods" / "calibration.md"
+METHODS = Path(__file__).parents[1] / "docs" / "methods"
 
 
 def analyse(cell: Trial | Sham, planted: bool, seed: int, run: int) -> dict[str, float]:
@@ -86,12 +87,19 @@ def table_row(cell: Trial | Sham, scenarios: list[pd.DataFrame], broken: list[st
 def overview(outcomes: list[list[pd.DataFrame]], options: argparse.Namespace) -> str:
     runs = pd.concat([runs for scenarios in outcomes for runs in scenarios]).reindex(columns=[*LEVELS, "not converged"])
     files = "".join(f" --columns {Path(each).name}" for each in options.columns)
+    files += " --outcomes" if options.outcomes else ""
     return (
         f"`python calibration.py --seed {options.seed} --runs {options.runs}{files}`: {len(outcomes)} cells and "
         f"{len(runs):,} analyses, of which {runs['not converged'].sum():.0f} did not converge. Over all cells the "
         f"type I error is {runs['arm'].mean():.3f} for the arm and {runs['arm × time'].mean():.3f} for its slope, "
-        f"and the FDR is {runs['FDR'].mean():.3f}. Each sham arm has {options.sham_runs} runs."
+        f"and the FDR is {runs['FDR'].mean():.3f}."
+        + ("" if options.outcomes else f" Each sham arm has {options.sham_runs} runs.")
     )
+
+
+def other_outcomes(files: list[str]) -> dict[str, list[Any]]:
+    questions = {"Times to an event": survival_cells(files), **calibration_ordinal.cells()}
+    return questions | {"Classes without an order": calibration_multinomial.cells(files)}
 
 
 def read_options() -> argparse.Namespace:
@@ -101,14 +109,14 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("--sham-runs", type=int, default=400)
     parser.add_argument("--columns", action="append", default=[], help="a CSV file of real columns; 70 rows or more")
     parser.add_argument("--only", default="", help="a regular expression for the cells' names")
+    parser.add_argument("--outcomes", action="store_true", help="the cells of survival, ordinal and other outcomes")
     parser.add_argument("--write", action="store_true", help="put the table into the manual")
     return parser.parse_args()
 
 
 def main() -> None:
     options = read_options()
-    questions = grid(options.columns) | {"Times to an event": survival_cells(options.columns)}
-    questions |= calibration_ordinal.cells() | {"Classes": calibration_multinomial.cells(options.columns)}
+    questions = other_outcomes(options.columns) if options.outcomes else grid(options.columns)
     cells = {cell: title for title, listed in questions.items() for cell in listed}
     outcomes = {}
     with Parallel(-1) as parallel:
@@ -128,10 +136,11 @@ def main() -> None:
     text = "\n".join(lines)
     print(text)
     if options.write:
+        manual = METHODS / ("measured-outcomes.md" if options.outcomes else "calibration.md")
         before, _, after = re.split(
-            r"(?<=<!-- grid -->\n)(.*)(?=<!-- end of grid -->)", MANUAL.read_text("utf-8"), flags=re.S
+            r"(?<=<!-- grid -->\n)(.*)(?=<!-- end of grid -->)", manual.read_text("utf-8"), flags=re.S
         )
-        MANUAL.write_text(f"{before}\n{text}\n\n{after}", "utf-8")
+        manual.write_text(f"{before}\n{text}\n\n{after}", "utf-8")
     if missed := [f"{cell}: {reason}" for cell, reasons in broken.items() for reason in reasons]:
         sys.exit("\n".join(missed))
 

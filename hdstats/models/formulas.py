@@ -160,8 +160,8 @@ def glmm(
     Parameters
     ----------
     family : str, hdstats.Family or statsmodels family
-        "binomial", with the logit, probit, cloglog or log link; or "poisson", "negative_binomial" or "gamma", with the log.
-        "gaussian" gives `lmm`'s model, and is the only one that `reml` affects.
+        "binomial", with the logit, probit, cloglog or log link; or "poisson", "negative_binomial" or "gamma", with
+        the log. "gaussian" gives `lmm`'s model, and is the only one that `reml` affects.
     quadrature : int, optional
         Points of adaptive Gauss-Hermite quadrature for each random effect, in fits with ``penalty=None`` and refits.
         By default as many as it takes to converge; 1 gives Laplace's approximation, as in lme4. Penalized fits

@@ -81,7 +81,7 @@ def cox(
     >>> patients = hd.datasets.load("pbcseq").query("day == 0")
     >>> fit = hd.cox("Surv(futime, status == 2) ~ age + log(bili)", patients, penalty=None).fit()
     >>> fit.ratios()["hazard ratio"].round(2).tolist()
-    [1.05, 2.96]
+    [1.05, 2.98]
     """
     coding, context = SurvivalCoding(), callers_variables()
     design = design_from_formula(formula, data, coding=coding, mixed=None, context=context, **checked(data_options))

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from hdstats._core.dominance import weight_below
 from hdstats._typing import Floats, Indices
 from hdstats.design import Response
 from hdstats.families import Family
+from hdstats.likelihoods.cox.concordance import pairs_in_order
 from hdstats.likelihoods.cox.risk_sets import RiskSets
 
 # Two subjects in different folds each help to predict the other. Where the fits are mostly noise, such pairs make up
@@ -107,22 +107,8 @@ class HeldOut(ABC):
         return Score(share, influence, max(float(centre - half), 0.0), min(float(centre + half), 1.0), 1)
 
     def _concordance(self, risks: Floats, sets: RiskSets) -> Score:
-        """Harrell's: among the pairs of an event and a row that outlasts it, the share in which the event has the
-        higher risk. Ties in risk count as half.
-        """
-        ranks, weights = np.unique(risks, return_inverse=True)[1], sets.exposed
-        events = weights * (sets.leaves & 1)
-        # On this scale a slot's events come before its censored rows, and those before the rows that enter after it.
-        ends, starts = sets.leaves ^ 1, 2 * sets.enters + 1
-
-        def pairs_in_order(ranks: Indices) -> Floats:
-            as_event = weight_below(starts, ranks, weights, ends) - weight_below(ends, ranks, weights, ends + 1)
-            reverse = ranks.max() - ranks
-            as_other = weight_below(ends, reverse, events, ends) - weight_below(ends, reverse, events, starts)
-            return np.array([1, 0.5]) @ (events * as_event + weights * as_other)
-
-        concordant, pairs = pairs_in_order(ranks), 2 * pairs_in_order(np.zeros_like(ranks))
-        if not pairs.sum() > 1e-9 * weights.max() ** 2:
+        concordant, pairs = pairs_in_order(risks, sets)
+        if not pairs.any():
             return self._undefined(1)
-        share = float(np.clip(concordant.sum() / pairs.sum(), 0, 1))
-        return self._proportion(share, (concordant - share * pairs) / (pairs.sum() / 2), int(np.count_nonzero(events)))
+        share, n_events = float(np.clip(concordant.sum() / pairs.sum(), 0, 1)), int(np.count_nonzero(sets.events))
+        return self._proportion(share, (concordant - share * pairs) / (pairs.sum() / 2), n_events)

@@ -69,6 +69,24 @@ def test_a_new_centres_curve_averages_over_its_frailty():
     assert fit.predict_survival(data[:1], 100, population=True).iloc[0, 0] == pytest.approx(expected)
 
 
+def test_a_frailtys_interval_leaves_out_zero_just_if_the_likelihood_ratio_does():
+    data = table("kidney")
+    fit = hd.cox("Surv(time, status) ~ age + sex + (1 | id)", data, penalty=None).fit()
+    estimate, lower, upper = fit.variance_intervals().iloc[0]
+    plain = hd.cox("Surv(time, status) ~ age + sex", data, penalty=None).fit()
+    assert lower < estimate < upper
+    assert (lower > 0) == (2 * (fit.llf - plain.llf) > 3.84)
+    assert fit.icc == pytest.approx(estimate**2 / (estimate**2 + np.pi**2 / 6))
+
+
+def test_a_rare_column_whose_rows_die_early_is_discovered():
+    rng = np.random.default_rng(5)
+    X = 1.0 * (rng.uniform(size=(300, 500)) < 0.05)
+    result = hd.Cox(rng.exponential(np.exp(-2.2 * X[:, 0])), np.ones(300), X).fit()
+    assert result.selected == result.fdr().discoveries == ["x0"]
+    assert result.refit().pvalues["x0"] < 0.01
+
+
 def test_likelihood_ratios_need_the_same_risk_sets():
     data = table("rats")
     formulas = ("1", "rx", "rx + (1 | litter)", "rx + strata(sex)")
