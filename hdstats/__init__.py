@@ -11,7 +11,7 @@ from hdstats.families import Family
 from hdstats.io import load
 from hdstats.marginal import Featurewise, featurewise
 from hdstats.mixtures import Mixture, mixture
-from hdstats.models import GLM, GLMM, LM, LMM, Cox, Ordinal, cox, glm, glmm, lm, lmm, ordinal
+from hdstats.models import GLM, GLMM, LM, LMM, Cox, Multinomial, Ordinal, cox, glm, glmm, lm, lmm, multinomial, ordinal
 from hdstats.planning import plan
 from hdstats.results import compare
 from hdstats.results.likelihood_ratio import lrt
@@ -30,6 +30,7 @@ __all__ = [
     "Family",
     "Featurewise",
     "Mixture",
+    "Multinomial",
     "Ordinal",
     "abslope",
     "compare",
@@ -48,6 +49,7 @@ __all__ = [
     "losses",
     "lrt",
     "mixture",
+    "multinomial",
     "ordinal",
     "penalties",
     "plan",

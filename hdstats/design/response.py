@@ -31,7 +31,13 @@ class Response:
         return self.name
 
     @property
-    def is_binary(self) -> bool:
+    def suffixes(self) -> tuple[str, ...]:
+        """If each class has its own linear predictor, what the names of their coefficients end in."""
+        return ()
+
+    @property
+    def is_categorical(self) -> bool:
+        """Whether each row's outcome is one of a few classes, which columns can come near to separating."""
         return False
 
     @property
@@ -68,6 +74,7 @@ class ResponseCoding:
     """Turns cells into a `Response`. It holds no data."""
 
     n_columns: ClassVar[int] = 1  # the most that the response may have
+    has_trials: ClassVar[bool] = False  # whether those count outcomes, so that a row may be empty
     kind: ClassVar[type[Response]] = Response
     takes_strata: ClassVar[bool] = False  # and whether its formulas have the terms strata() and cluster()
 

@@ -35,7 +35,8 @@ class Sandwich:
         cls, likelihood: Likelihood, estimate: Estimate, cov_type: Sandwiches, *, by_row: bool = False
     ) -> "Sandwich":
         sample, fit = likelihood.sample, estimate.fit
-        subspace, subjects = likelihood.span(fit.columns), None if by_row else sample.subjects
+        subspace = likelihood.span(fit.columns)
+        subjects = None if by_row or sample.subjects is None else np.tile(sample.subjects, sample.width)
         rows = likelihood.tests.linearize(subspace.basis, fit)
         sandwich = cls.of_rows(*rows, subspace.to_coefficients, subjects, sample.freq_weights, cov_type)
         if (exact := likelihood.tests.influences(subspace.basis, fit)) is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -38,7 +39,7 @@ class Estimates:
         starts = np.cumsum([0, *(len(each.df) for each in parts)]).tolist()
         shape_starts = np.cumsum([0, *(len(each.shapes) for each in parts)])
         parts = [replace(each, shape_of=each.shape_of + at) for each, at in zip(parts, shape_starts, strict=False)]
-        fields = {}
+        fields: dict[str, Any] = {}
         for name, first in vars(parts[0]).items():
             values = [getattr(each, name) for each in parts]
             if isinstance(first, dict):
@@ -47,7 +48,7 @@ class Estimates:
                 }
             else:
                 fields[name] = np.concatenate(values)
-        return cls(**fields)  # type: ignore[arg-type]
+        return cls(**fields)
 
     def single(self, contrast: Floats) -> Wald:
         estimates, covariances, sensitivities, caps = self._reduced(contrast[None])
@@ -77,15 +78,18 @@ class Estimates:
         )
 
     def _reduced(self, contrasts: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """The contrasts' estimates, shapes, sensitivities and cap on df. The first two are NaN where there is no test."""
+        """The contrasts' estimates, shapes, sensitivities and cap on df. The first two are NaN without a test."""
         used = contrasts.any(axis=0)
-        C, cells = contrasts[:, used], np.ix_(used, used)
-        estimates, covariances = self.coefficients[:, used] @ C.T, (C @ self.shapes[:, *cells] @ C.T)[self.shape_of]
-        lost = np.isnan(estimates).any(axis=1) | np.isnan(covariances).any(axis=(1, 2))
+        C = contrasts[:, used]
+        estimates, covariances = (
+            self.coefficients[:, used] @ C.T,
+            (C @ self.shapes[:, used][:, :, used] @ C.T)[self.shape_of],
+        )
+        lost = np.isnan(estimates.sum(axis=1) + covariances.sum(axis=(1, 2)))
         for feature, null_space in self.null_spaces.items():
             lost[feature] |= np.any(
                 np.sum((contrasts @ null_space) ** 2, axis=1) > 1e-10 * np.diag(covariances[feature])
             )
         estimates[lost], covariances[lost] = np.nan, np.nan
         caps = self.df_caps[:, used].min(axis=1) if self.df_caps.size else np.full(len(lost), np.inf)
-        return estimates, covariances, C @ self.sensitivities[:, :, *cells] @ C.T, caps
+        return estimates, covariances, C @ self.sensitivities[:, :, used][..., used] @ C.T, caps

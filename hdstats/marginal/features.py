@@ -45,7 +45,8 @@ class Features:
 
     def read(self, rows: Indices | None = None) -> Block:
         """On the model's rows, or on those at these positions among them."""
-        rows, reasons = self.rows if rows is None else self.rows[rows], {}
+        rows = self.rows if rows is None else self.rows[rows]
+        reasons: dict[int, str] = {}
         first, count = int(self.positions[0]), len(self)
         is_run = np.array_equal(self.positions, np.arange(first, first + count))
         frame = self.table.frame.iloc[:, slice(first, first + count) if is_run else self.positions]

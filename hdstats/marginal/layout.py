@@ -34,7 +34,7 @@ class Layout:
 
 
 def screened(block: Block) -> tuple[Floats, Mask, Floats, dict[int, str]]:
-    """The values with a feature's mean in its gaps, which cells were observed, the means, and any reason to have no fit.
+    """The values with a feature's mean in its gaps, which cells were observed, the means, and any reason for no fit.
 
     A feature with a reason has only zeros.
     """

@@ -83,7 +83,7 @@ class LinearFits:
             T[:, ~layout.own, shared:] = -regressions[:, :-1].swapaxes(1, 2) / sizes[:, None, :-1]
             T[:, layout.own, shared:] = np.eye(k - shared) / sizes[:, None, :-1]
 
-        weights, is_complete = (sample.precision * sample.freq_weights)[None], observed.all(axis=1)
+        weights, is_complete = (sample.precision * sample.freq_weights)[None], np.asarray(observed.all(axis=1))
         if not is_complete.all():
             weights = weights * observed
         ridges, null_spaces, nobs = np.zeros((1, k + 1, k + 1)), {}, observed @ sample.freq_weights
@@ -156,7 +156,7 @@ class LinearFits:
         return estimates if self.layout.clusters is None else self._robust(estimates, found, coordinates)
 
     def _robust(self, estimates: Estimates, found: Prepared, coordinates: Floats) -> Estimates:
-        """With the CR2 sandwich in place of the model's covariance, and Bell and McCaffrey's df for each coefficient."""
+        """With the CR2 sandwich for the model's covariance, and Bell and McCaffrey's df for each coefficient."""
         (count, k), basis, sample = coordinates.shape, self._basis[0], self.layout.likelihood.sample
         shapes, caps, sandwich = np.full((count, k, k), np.nan), np.full((count, k), np.nan), None
         is_shared = len(estimates.shapes) == 1
@@ -180,7 +180,7 @@ class LinearFits:
                 df = sandwich.degrees_of_freedom(np.eye(k))
             shapes[feature], caps[feature] = replace(sandwich, residuals=X[:, -1]).covariance(np.eye(k)), df
         robust = {"shapes": shapes * (found.units**2 / estimates.scales)[:, None, None], "shape_of": np.arange(count)}
-        return replace(estimates, df_caps=caps, **robust)  # type: ignore[arg-type]
+        return replace(estimates, df_caps=caps, **robust)
 
 
 def _null_spaces(basis: Floats, own: Floats, observed: Mask, is_complete: Mask, weights: Floats) -> dict[int, Floats]:

@@ -231,7 +231,8 @@ class FeaturewiseResult:
                 factor = setting.bound.design.random[setting.bound.design.subject_position].factor
                 advice = f"A random slope may be missing, or variances unequal; cluster={factor!r} gives robust tests."
             notes.append(
-                f"The data contradict the covariance: in many features, errors are too small for {listing(names)}. {advice}"
+                "The data contradict the model's covariance: in many features, standard errors are too small for "
+                f"{listing(names)}. {advice}"
             )
         if aliased := [name for name, kept in zip(setting.names, setting.kept, strict=True) if not kept]:
             notes.append(f"Constant, or a combination of earlier columns, and so left out: {listing(aliased)}.")

@@ -1,5 +1,7 @@
 """Plots of one model for each feature."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -12,7 +14,7 @@ _BINS, _FEW_VALUES = 20, 12
 def volcano(table: pd.DataFrame, label: str, q: float, n_named: int, ax: Axes | None) -> Axes:
     ax, found = prepare(ax, height=4.8), table["q-value"] <= q
     x, y = table["estimate"], -np.log10(table["p-value"].clip(lower=1e-300))
-    options = {"s": 8, "linewidths": 0, "rasterized": len(table) > MANY_POINTS}
+    options: dict[str, Any] = {"s": 8, "linewidths": 0, "rasterized": len(table) > MANY_POINTS}
     dots = [ax.scatter(x[rows], y[rows], color=colour, **options) for rows, colour in ((~found, FAINT), (found, "C3"))]
     named = y[found].nlargest(n_named).index
     for name, text in zip(named, literals(named), strict=True):
@@ -34,7 +36,7 @@ def volcano(table: pd.DataFrame, label: str, q: float, n_named: int, ax: Axes | 
 
 def pvalues(values: Floats, label: str, ax: Axes | None) -> Axes:
     ax = prepare(ax)
-    ax.hist(values, _BINS, (0, 1), color=FAINT, edgecolor="white")
+    ax.hist(values, bins=_BINS, range=(0, 1), color=FAINT, edgecolor="white")
     flat = ax.axhline(len(values) / _BINS, color=GREY, linewidth=0.8, linestyle="--")
     ax.set(xlabel=f"p-value of {literal(label)}", ylabel="features", xlim=(0, 1))
     key(ax, [flat], ["if no feature had an effect"], outside=False, loc="upper right")
@@ -57,7 +59,7 @@ def one_feature(rows: pd.DataFrame, x: str, label: str, by: str | None, ax: Axes
         )
         if is_few:
             means = group.groupby("x")["y"].mean()
-            line = style(k) | ({} if is_number else {"linestyle": "none"})
+            line: dict[str, Any] = style(k) | ({} if is_number else {"linestyle": "none"})
             ax.plot(means.index + shift, means, marker="_", markersize=18, markeredgewidth=2, **line)
     if not is_number:
         ax.set_xticks(range(len(levels)), literals(levels))

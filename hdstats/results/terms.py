@@ -40,9 +40,12 @@ class TermHypotheses:
         self.sample, self.columns, self.aliased = sample, columns, aliased
         encoder, own = plain(design.encoder), self.columns[self.columns < len(design.names)]
         self.terms = np.array([design.terms[j] for j in own], dtype=object)
+        width = sample.width
         self.recipes: list[Recipe] = [
-            encoder.recipes[j] if isinstance(encoder, FormulaEncoder) else (str(j),) for j in own
+            encoder.recipes[j] if isinstance(encoder, FormulaEncoder) else (str(j),) for j in own // width
         ]
+        if width > 1:  # a class's coefficient is that of the column times a variable that marks the class
+            self.recipes = [(*recipe, f"`{k}`") for recipe, k in zip(self.recipes, own % width, strict=True)]
         self.products = [_column(recipe) for recipe in self.recipes]
         self.sharing: dict[Hashable, list[int]] = {}  # the columns that have each numeric part
         for position, each in enumerate(self.products):
@@ -96,7 +99,7 @@ class TermHypotheses:
     @cached_property
     def _relations(self) -> Floats:
         """For each aliased column, a v with X v = 0. A contrast is estimable if it is orthogonal to them."""
-        X, aliased = self.sample.gather(self.columns), self.aliased
+        X, aliased = self.sample.spread(self.sample.gather(self.columns), self.columns), self.aliased
         sizes = np.linalg.norm(X, axis=0)
         sizes[sizes == 0] = 1
         X, relations = X / sizes, np.eye(len(sizes))[:, aliased]
