@@ -1,13 +1,13 @@
 """The fits of many features, and their tests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats, Indices, Mask
 from hdstats.inference.wald import Wald
 
 
@@ -18,6 +18,9 @@ class Estimates:
     The coefficients' covariance is scale * shapes[shape_of], so that features with the same rows can share one. The
     estimate of a contrast's variance c'Vc has the relative variance 2 / df, plus (c'S c / c'Vc)^2 for each of the
     `sensitivities` S, which are also without the scale.
+
+    A fit whose random effects have a singular covariance takes it as known, so its df leap. They would give a
+    comparison of a few subjects the df of all their rows. So a fit that is marked `on_boundary` keeps the others' df.
     """
 
     coefficients: Floats
@@ -32,7 +35,8 @@ class Estimates:
     nobs: Floats
     means: Floats
     reasons: dict[int, str]
-    null_spaces: dict[int, Floats] = field(default_factory=dict)  # columns v with X v = 0 in the feature's own rows
+    null_spaces: dict[int, Floats]  # columns v with X v = 0 in the feature's own rows
+    on_boundary: Mask
 
     @classmethod
     def joined(cls, parts: Sequence["Estimates"]) -> "Estimates":
@@ -56,7 +60,9 @@ class Estimates:
         relative = np.sum((sensitivities[:, :, 0, 0] / shapes[:, None]) ** 2, axis=1)
         with np.errstate(divide="ignore"):
             df = np.minimum(np.where(relative > 0, 2 / (2 / self.df + relative), self.df), caps)
-        return Wald(estimates[:, 0], np.sqrt(shapes * self.scales), np.where(np.isnan(shapes), np.nan, df))
+        return Wald(
+            estimates[:, 0], np.sqrt(shapes * self.scales), self._evened(np.where(np.isnan(shapes), np.nan, df))
+        )
 
     def joint(self, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
         """F, its denominator's df, and p. Fai and Cornelius (1996) combine the df along the principal axes."""
@@ -70,12 +76,19 @@ class Estimates:
         with np.errstate(divide="ignore", invalid="ignore"):
             each = np.minimum(2 / (2 / self.df[:, None] + relative), caps[:, None])
             df = np.where(each.min(axis=1) <= 2, each.min(axis=1), 2 + 1 / np.mean(1 / (each - 2), axis=1))
-        df = np.where(usable, df, np.nan)
+        df = self._evened(np.where(usable, df, np.nan))
         return (
             statistics,
             df,
             np.where(np.isinf(df), special.chdtrc(rank, rank * statistics), special.fdtrc(rank, df, statistics)),
         )
+
+    def _evened(self, df: Floats) -> Floats:
+        inside = np.isfinite(df) & ~self.on_boundary
+        if not (inside.any() and self.on_boundary.any()):
+            return df
+        typical = np.median(df[inside] / self.nobs[inside]) * self.nobs
+        return np.where(self.on_boundary, np.minimum(df, np.maximum(typical, 1)), df)
 
     def _reduced(self, contrasts: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The contrasts' estimates, shapes, sensitivities and cap on df. The first two are NaN without a test."""

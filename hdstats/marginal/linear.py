@@ -16,7 +16,7 @@ from hdstats.marginal.features import Block
 from hdstats.marginal.layout import EXACT, FAILED, FEW_ROWS, Layout, screened
 from hdstats.marginal.moderation import Prior
 
-_HUGE_THETA = 1e4
+_HUGE_THETA, _SINGULAR = 1e4, 1e-3
 _FLAT = 1e-6  # the least curvature in theta. A variance that the rows cannot tell then leaves its tests no df.
 _MOST_PRIOR_DF = 1e4  # beyond it, rounding would hide the rows' part of the deviance
 
@@ -151,9 +151,17 @@ class LinearFits:
         slopes = np.einsum("gab,gaij->gbij", axes / np.sqrt(np.maximum(curvatures, _FLAT))[:, None], slopes)
         shapes, sensitivities = T @ inverses @ T.swapaxes(1, 2), T[:, None] @ slopes @ T.swapaxes(1, 2)[:, None]
         shape_of, no_caps = np.arange(len(df)) % len(shapes), np.empty((len(df), 0))
-        described = theta, scales, found.nobs, found.means, reasons, found.null_spaces
+        on_boundary = np.zeros(len(df), dtype=bool) if prior is None else self._is_singular(np.nan_to_num(theta))
+        described = theta, scales, found.nobs, found.means, reasons, found.null_spaces, on_boundary
         estimates = Estimates(coefficients, scales, shapes, shape_of, sensitivities, df, no_caps, *described)
         return estimates if self.layout.clusters is None else self._robust(estimates, found, coordinates)
+
+    def _is_singular(self, theta: Floats) -> Mask:
+        assert self.effects is not None
+        roots = np.column_stack([theta, np.zeros(len(theta))])[:, self.effects.pattern]
+        return (
+            np.abs(np.linalg.eigvalsh(roots)).min(axis=1) * self.layout.likelihood.sample.weight_unit**0.5 < _SINGULAR
+        )
 
     def _robust(self, estimates: Estimates, found: Prepared, coordinates: Floats) -> Estimates:
         """With the CR2 sandwich for the model's covariance, and Bell and McCaffrey's df for each coefficient."""

@@ -29,7 +29,9 @@ def ordinary_fits(layout: Layout, block: Block) -> Estimates:
         caps[feature] = tests.degrees_of_freedom(everything)
         theta[feature], dispersions[feature] = estimate.fit.nuisance.theta, estimate.scale
     rest = np.empty((count, 0, k, k)), np.full(count, np.inf), caps, theta, dispersions, observed @ sample.freq_weights
-    return Estimates(coefficients, np.ones(count), shapes, np.arange(count), *rest, means, reasons)
+    return Estimates(
+        coefficients, np.ones(count), shapes, np.arange(count), *rest, means, reasons, {}, np.zeros(count, dtype=bool)
+    )
 
 
 def _fitted(layout: Layout, values: Floats, observed: Mask) -> WaldTests | str:

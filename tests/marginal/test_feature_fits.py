@@ -108,6 +108,13 @@ def test_moderation_adds_nothing_to_a_comparison_between_subjects():
     assert_allclose(moderated.test()["df denominator"], 17, rtol=1e-3)
 
 
+def test_a_variance_of_zero_gives_a_moderated_comparison_of_subjects_no_more_df():
+    data = study(60)
+    data["g0"] -= 0.9 * data.groupby("subject")["g0"].transform("mean")
+    fits = [hd.featurewise("cols('g*') ~ arm + (1 | subject)", data, moderate=each).fit() for each in (False, True)]
+    assert [fit.test("arm[T.b]").loc["g0", "df"] for fit in fits] == pytest.approx([77, 17], rel=1e-3)
+
+
 @pytest.mark.parametrize("formula", ["cols('g*') ~ arm + time", "cols('g*') ~ arm + time + (1 | subject)"])
 def test_a_feature_without_a_fit_gets_a_reason_and_changes_no_other(formula):
     data = study(30)
