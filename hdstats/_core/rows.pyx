@@ -10,7 +10,7 @@ from hdstats._core.family cimport BINOMIAL, LOG, LOGIT, POISSON, PROBIT, TINY
 from hdstats._core.family cimport Distribution, Link, Mean, Row, invert_link, saturated_loss, score_row
 
 cdef enum:
-    SHARPNESS = 100  # a risk is within 1e-6 of exp(eta) up to 0.9, and within 0.007 of min(exp(eta), 1) everywhere
+    SHARPNESS = 20  # a sharper corner would need more points than quadrature has
 
 
 cdef class Rows:
@@ -37,7 +37,7 @@ cdef class Rows:
 cdef inline Mean capped_risk(double eta) noexcept nogil:
     """min(exp(eta), 1) with its corner rounded: (1 + exp(-k eta))^(-1/k). It is log-concave, and so is 1 less it."""
     cdef double e, log_mu, mu
-    if eta < -0.4:
+    if eta < -2:
         return invert_link(LOG, eta)
     e = max(exp(-SHARPNESS * fabs(eta)), TINY)
     log_mu = min(eta, 0) - log1p(e) / SHARPNESS

@@ -50,6 +50,16 @@ class Response:
         """How many dimensions of the rows are fitted without any column."""
         return int(self.absorbs_intercept)
 
+    @property
+    def n_continued(self) -> int:
+        """How many rows may only continue another row's subject."""
+        return 0
+
+    @property
+    def matched_sets(self) -> Indices | None:
+        """Each row's, if rows tell something only beside the few others of their set."""
+        return None
+
     def unit_share(self, clusters: Indices, freq_weights: Floats) -> float:
         """The share of the evidence that is left if a cluster's outcomes only repeat each other."""
         return float((clusters.max() + 1) / freq_weights.sum())

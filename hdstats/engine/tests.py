@@ -72,6 +72,12 @@ class Tests(ABC, Generic[Kind]):
         """
         return sandwich if searched or self.needs_sandwich or self.likelihood.sample.subjects is not None else None
 
+    @property
+    def has_fractional_weights(self) -> bool:
+        """Then they count no trials or patients, and an outcome that cannot be overdispersed still needs a sandwich."""
+        precision = self.likelihood.sample.precision
+        return bool(np.any(np.abs(precision - np.rint(precision)) > 1e-9))
+
     def likelihood_ratio(self, null: Estimate, full: Estimate) -> float:
         """Twice its log, over the dispersion."""
         eta = self.likelihood.sample.eta(null.fit)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from hdstats.design.cells import as_numbers
-from hdstats.design.messages import quote
+from hdstats.design.messages import quote, show
+from hdstats.formula.factors import Categorical
 
 
 def Surv(time: Any, time2: Any = None, event: Any = None, type: str = "right") -> np.ndarray:
@@ -17,11 +18,15 @@ def Surv(time: Any, time2: Any = None, event: Any = None, type: str = "right") -
     *times, status = [each for each in (time, time2, event) if each is not None]
     if not times:
         times, status = [status], True
-    if not pd.api.types.is_numeric_dtype(np.asarray(status)):
-        labels = pd.unique(np.asarray(status))
-        example = f"{getattr(status, 'name', 'status')} == {quote(labels[:1])}"
-        raise ValueError(f"the event holds the labels {quote(labels)}. Say which is the event, as in {example}")
-    columns = [as_numbers(getattr(each, "name", "time"), np.asarray(each)) for each in times]
+    if isinstance(status, Categorical) or not pd.api.types.is_numeric_dtype(np.asarray(status)):
+        labels = pd.unique(np.asarray(status.values if isinstance(status, Categorical) else status))
+        choices = " or ".join(
+            f"{getattr(status, 'name', None) or 'status'} == {show(each)}" for each in sorted(labels)[:3]
+        )
+        raise ValueError(f"the event holds the labels {quote(labels)}. Say which of them is the event: {choices}")
+    if any(np.asarray(each).dtype.kind in "mM" for each in times):
+        raise ValueError("times must be numbers. From dates, make a column such as (end - entry).dt.days")
+    columns = [as_numbers(getattr(each, "name", None) or "time", np.asarray(each)) for each in times]
     return np.column_stack(np.broadcast_arrays(*columns, np.asarray(status, dtype=np.float64)))
 
 

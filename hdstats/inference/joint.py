@@ -12,6 +12,7 @@ from hdstats.inference.sandwich import summing
 from hdstats.inference.wald import Wald, WaldTests
 
 _CELLS_AT_ONCE = 2**20
+_CONFIRMED = 0.01
 _REFITTED, _PROMISING = 100, 0.2  # about how many unrelated columns get a fit of their own; and their largest share
 
 
@@ -46,6 +47,20 @@ class JointTests:
             estimates[exact], pvalues[exact] = np.transpose(found)
         unknown = np.full(len(columns), np.nan)
         return ColumnTests(Wald(estimates, unknown, unknown), pvalues)
+
+    def confirmed(self, columns: Indices) -> Indices:
+        """Those that matter beside each other. The weakest is dropped for as long as its p-value is above 0.01."""
+        debiased, problem = self._debiased[-1], self.problem
+        while columns.size:
+            used = problem.with_unpenalized(coefficients_of(columns, self.width))
+            tested = debiased.fit_of(used, problem.likelihood.tests.cov_type("CR3"))
+            pvalues = [
+                self._test_in(tested, coefficients_of(each, self.width), True)[1][3] for each in columns[:, None]
+            ]
+            if max(pvalues) <= _CONFIRMED:
+                break
+            columns = np.delete(columns, np.argmax(pvalues))
+        return columns
 
     def _refitted(self, column: int, extra: Indices) -> tuple[float, float]:
         stop_if_abandoned()
@@ -84,7 +99,9 @@ class JointTests:
         statistic = ratio_or_score(tested, own) / rank
         if np.isnan(statistic):
             return untestable
-        if likelihood.sample.subjects is not None:  # deflated as far as a sandwich has deflated Wald's
+        if (
+            likelihood.sample.subjects is not None or tested.cov_type is not None
+        ):  # deflated as far as a sandwich has deflated Wald's
             assert estimate.uncertainty is not None
             used = inside & ~estimate.aliased
             values, covariance = estimate.fit.coefficients[used], estimate.uncertainty.covariance[np.ix_(used, used)]

@@ -136,9 +136,10 @@ class NodewiseSelection:
         """
         sample, unpenalized = self.problem.sample, self.problem.unpenalized
         rows = max(sample.nobs - len(unpenalized), 2)
-        if sample.subjects is None:
+        if sample.subjects is not None:
+            subjects = max(sample.subjects.max() + 1 - self.subject_level(unpenalized).sum(), 2)
+        elif (subjects := max(rows - sample.response.n_continued, 2)) == rows:
             return np.full(len(columns), float(rows))
-        subjects = max(sample.subjects.max() + 1 - self.subject_level(unpenalized).sum(), 2)
         apparent = 1 / np.maximum(np.mean(np.minimum(correlations**2, 16 / subjects), axis=1), 1 / rows)
         measured = (self.problem.penalty_weights[columns] > 0) & ~np.isin(columns, self.excluded[0])
         least = np.maximum(subjects, measured * min(rows, _AMPLE))

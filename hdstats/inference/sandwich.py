@@ -36,7 +36,9 @@ class Sandwich:
     ) -> "Sandwich":
         sample, fit = likelihood.sample, estimate.fit
         subspace = likelihood.span(fit.columns)
-        subjects = None if by_row or sample.subjects is None else np.tile(sample.subjects, sample.width)
+        subjects = None if by_row else sample.subjects
+        if sample.width > 1:  # a row's linear predictors go together
+            subjects = np.tile(np.arange(sample.n_rows) if subjects is None else subjects, sample.width)
         rows = likelihood.tests.linearize(subspace.basis, fit)
         sandwich = cls.of_rows(*rows, subspace.to_coefficients, subjects, sample.freq_weights, cov_type)
         if (exact := likelihood.tests.influences(subspace.basis, fit)) is None:

@@ -49,7 +49,8 @@ def cross_validated(
         failures += not (result.converged and baseline.converged)
     table = pd.concat(pieces, ignore_index=True).sort_values("row", kind="stable")
     rows, counts, labels = (table[column].to_numpy() for column in ("row", "count", "fold"))
-    subjects = None if units.units is None else units.units[rows]
+    subjects = design.response.matched_sets if units.units is None else units.units
+    subjects = None if subjects is None else subjects[rows]
     family, offset = bound.specification.family, None if design.offset is None else design.offset[rows]
     predicted, simple = (pd.concat(each).iloc[table.index] for each in zip(*predictions, strict=True))
     described = family, design.response.take(rows), sample.precision[rows], counts, labels, subjects, alpha, offset
@@ -63,6 +64,10 @@ def cross_validated(
     if not isinstance(result, OrdinaryResult):
         facts.append(("Columns in use", f"{np.median(sizes):g} ({min(sizes)} to {max(sizes)})"))
     notes = _notes(bound, failures)
+    if subjects is None and design.response.n_continued:
+        notes.append(
+            "Each interval counts as a subject. To keep a patient's in one fold, add cluster(id) or pass groups=."
+        )
     return validation(held_out, predicted.to_numpy(), simple.to_numpy(), design.index[rows], facts, notes)
 
 

@@ -64,7 +64,8 @@ def compare(results: Iterable[Scored] | Mapping[str, Scored]) -> pd.DataFrame:
         if fit.nobs != fits[0].nobs or not np.array_equal(np.sort(fit.y), first):
             raise ValueError(
                 f"Criteria compare only fits of the same response on the same rows, but {label!r} ({fit.nobs} rows) "
-                f"and {labels[0]!r} ({fits[0].nobs} rows) differ. Drop the rows that either lacks first."
+                f"and {labels[0]!r} ({fits[0].nobs} rows) differ. "
+                + ("Drop the rows that either lacks first." if fit.nobs != fits[0].nobs else "So do their responses.")
             )
     if len({fit.is_density for fit in fits}) > 1:
         raise ValueError(

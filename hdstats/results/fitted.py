@@ -146,8 +146,9 @@ def describe_failure(bound: BoundModel, fit: Fit) -> str:
     if isinstance(model, LogBinomialMixed) and model.is_too_near_cap(model.sample.eta(fit), fit.nuisance):
         return (
             f"The fit has not converged to estimates that can be trusted: a fitted risk is above {HIGH_RISK}, where "
-            "Laplace's approximation fails under the log link. Use quadrature, which is the default for one grouping "
-            "factor; or the logit link; or, for risk ratios, family='poisson' with fit(cluster=...)."
+            "only quadrature that has converged holds under the log link. That is the default for one grouping factor, "
+            "so leave quadrature= out. Or use the logit link; or, for risk ratios, family='poisson' with "
+            "fit(cluster=...)."
         )
     if bound.design.residual is not None and bound.likelihood.has_collapsed(fit):
         return (

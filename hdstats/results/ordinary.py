@@ -377,6 +377,8 @@ class OrdinaryResult(Result, CoefficientTests):
         if not (names := self._names(self._fit.columns[self._tested.contradicted(0.01)])):
             return []
         advice = "The errors' variance is probably unequal; cluster= with a label for each row gives robust errors."
+        if not (self.family.has_scale or design.weights is None):
+            advice = "Unless the weights count patients, cluster= with a label for each row gives the right errors."
         if design.random:
             cause = "A random slope may be missing, or the errors serially correlated or of unequal variance"
             if design.residual is not None:

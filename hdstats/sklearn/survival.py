@@ -16,14 +16,16 @@ from hdstats.sklearn.base import PenalizedEstimator, read_groups, read_weights
 
 
 @dataclass(frozen=True, eq=False)
-class SurvivalFunction:
-    """A step function that is 1 before the times `x`, and has the values `y` from each of them on."""
+class StepFunction:
+    """It is `start` before the times `x`, has the values `y` from each of them on, and is NaN after the last."""
 
     x: Floats
     y: Floats
+    start: float
 
     def __call__(self, times: Any) -> Floats:
-        return np.append(1, self.y)[np.searchsorted(self.x, times, "right")]
+        values = np.append(self.start, self.y)[np.searchsorted(self.x, times, "right")]
+        return np.where(np.greater(times, self.x[-1]), np.nan, values)[()]
 
 
 @dataclass(eq=False, repr=False)
@@ -78,7 +80,13 @@ class PenalizedCox(PenalizedEstimator):
         values = self.result_.predict_survival(self._read_new(X), self.unique_times_, population=True).to_numpy(
             copy=True
         )
-        return values if return_array else np.array([SurvivalFunction(self.unique_times_, each) for each in values])
+        return values if return_array else np.array([StepFunction(self.unique_times_, each, 1) for each in values])
+
+    def predict_cumulative_hazard_function(self, X: Any, return_array: bool = False) -> np.ndarray:
+        """Likewise, the negative logarithms of those."""
+        with np.errstate(divide="ignore"):
+            values = -np.log(self.predict_survival_function(X, return_array=True))
+        return values if return_array else np.array([StepFunction(self.unique_times_, each, 0) for each in values])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Harrell's concordance of the risk scores."""

@@ -12,13 +12,14 @@ Folds = Callable[[int], Floats]  # how many times each row is in a given fold
 
 
 class Units:
-    """The subjects, or the rows where there are none, listed in an order that depends on their data alone."""
+    """The subjects or matched sets, or else the rows, listed in an order that depends on their data alone."""
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
-        self.codes = codes = np.arange(sample.n_rows) if sample.units is None else sample.units
+        units = sample.response.matched_sets if sample.units is None else sample.units
+        self.codes = codes = np.arange(sample.n_rows) if units is None else units
         self._order = _canonical_order(sample, codes)
-        self.count = sample.nobs if sample.units is None else len(self._order)
+        self.count = sample.nobs if units is None else len(self._order)
         self.strata = sample.ranked_response.strata(codes)
 
     def deal(self, n_folds: int, rng: np.random.Generator) -> Folds:

@@ -31,7 +31,8 @@ def integral(data, params, sd, dispersion=None):
     eta = params[0] + data[["x0", "x1"]].to_numpy() @ params[1:]
     mu, y = np.exp(eta[:, None] + sd * GRID), data[["y"]].to_numpy()
     if dispersion is None:
-        logs = np.log(np.maximum(np.where(y, np.minimum(mu, 1), 1 - mu), 1e-300))
+        risks = (1 + mu**-20.0) ** (-1 / 20)
+        logs = np.log(np.maximum(np.where(y, risks, 1 - risks), 1e-300))
     else:
         shape = data[["w"]].to_numpy() / dispersion
         logs = stats.gamma.logpdf(y, shape, scale=mu / shape)
@@ -99,7 +100,7 @@ def test_risks_that_would_pass_1_are_capped(tmp_path):
     result = fit(data, "binomial")
     sd = result.cov_re["subject"].iloc[0, 0] ** 0.5
     assert result.converged
-    assert result.llf == pytest.approx(integral(data, result.params.to_numpy(), sd), abs=0.03)
+    assert result.llf == pytest.approx(integral(data, result.params.to_numpy(), sd), abs=0.01)
     assert "The model caps a risk at 1" in " ".join(str(result.summary()).split())
     assert result.ratios().columns[0] == "risk ratio"
     eta = result.predict(population=True, linear=True).to_numpy()

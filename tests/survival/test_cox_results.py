@@ -135,3 +135,26 @@ def test_a_saved_fit_predicts_and_has_curves_only_with_its_patients(structure, t
     refit.save(file, include_subjects=True)
     for copy in (hd.load(file), pickle.loads(pickle.dumps(refit))):
         pd.testing.assert_frame_equal(copy.predict_survival(data), refit.predict_survival(data))
+
+
+def test_splitting_follow_up_leaves_the_adjusted_tests_much_as_they_were():
+    data = simulated(120, 100, [0.8, 0.6], seed=1)
+    parts = [
+        data.assign(start=data["time"] * k / 8, time=data["time"] * (k + 1) / 8, event=data["event"] * (k == 7))
+        for k in range(8)
+    ]
+    whole = hd.cox("Surv(time, event) ~ .", data).fit().debiased("x0")
+    split = hd.cox("Surv(start, time, event) ~ .", pd.concat(parts)).fit().debiased("x0")
+    assert_allclose(split[["estimate", "std err"]], whole[["estimate", "std err"]], rtol=0.15)
+
+
+def test_folds_keep_matched_sets_whole():
+    data = simulated(120, 2, [1]).assign(pair=np.arange(120) // 2)
+    validation = hd.cox("Surv(time, event) ~ x0 + strata(pair)", data, penalty=None).validate()
+    assert validation.predictions.groupby(data["pair"])["fold"].nunique().max() == 1
+    assert ("Independent units", "60") in validation.summary().facts
+
+
+def test_a_frailty_refuses_sampling_weights():
+    with pytest.raises(ValueError, match="sampling weights"):
+        hd.cox("Surv(time, status) ~ age + (1 | inst)", table("lung"), weights="sampling")

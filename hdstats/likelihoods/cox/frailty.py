@@ -21,7 +21,7 @@ from hdstats.likelihoods.cox.risk_sets import RiskSets
 from hdstats.likelihoods.cox.sparsity import Sparsity
 from hdstats.likelihoods.mixed import WithEffects
 
-_RUNAWAY_THETA, _START = 20, 0.5
+_RUNAWAY_THETA, _START, _SETTLED, _FLAT = 20, 0.5, 1e-5, 1e-3
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,10 @@ class Frailty(WithEffects, Cox):
         optimizer = QuasiNewton(effects.pattern, _RUNAWAY_THETA, 1e-4)
 
         def retune(loss: FrailtyLoss, eta: Floats) -> tuple[bool, float]:
-            before = loss.covariance.parameters
-            theta, found = optimizer.minimize(partial(loss.frailties.at, eta), loss.frailties.factor.parameters)
+            before, held = loss.covariance.parameters, loss.frailties.factor.parameters
+            theta, found = _minimize(optimizer, partial(loss.frailties.at, eta), held)
+            if np.abs(theta - held).max() < _SETTLED:  # the differenced gradient's noise would move it for ever
+                theta = held
             loss.move_to(theta)
             loss.covariance.update(theta * self.theta_unit, sample.weights)
             return found, effects.retained(before, theta * self.theta_unit, sample.weights)
@@ -131,7 +133,7 @@ class Frailty(WithEffects, Cox):
             axes = scipy.linalg.null_space(runaway.T)
         eta, free = basis @ first.coordinates, basis @ axes
         frailties, optimizer = self._frailties(theta, free), QuasiNewton(self.effects.pattern, 2 * _RUNAWAY_THETA, 1e-4)
-        theta, converged = optimizer.minimize(partial(frailties.at, eta), theta)
+        theta, converged = _minimize(optimizer, partial(frailties.at, eta), theta)
         deviance, nuisance, uncertainty = 2 * frailties.value(eta, theta), Nuisance(theta), None
         coordinates = first.coordinates + axes @ frailties.coefficients
         if tests:
@@ -149,3 +151,12 @@ class Frailty(WithEffects, Cox):
             violation,
             uncertainty,
         )
+
+
+def _minimize(optimizer: QuasiNewton, objective: Objective, start: Floats) -> tuple[Floats, bool]:
+    """Where a variance is about to leave 0 the objective is so flat that the gradient's error can stop the search."""
+    theta, found = optimizer.minimize(objective, start)
+    if found or np.abs(theta).max() >= _RUNAWAY_THETA:
+        return theta, found
+    value, gradient = objective(theta)
+    return theta, bool(np.isfinite(value) and np.abs(gradient).max() < _FLAT)

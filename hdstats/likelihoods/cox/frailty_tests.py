@@ -44,7 +44,7 @@ class FrailtyTests(CoxTests["Frailty"]):
         return None
 
     def likelihood_ratio(self, null: Estimate, full: Estimate) -> float:
-        return corrected_likelihood_ratio(self.likelihood, null, full) / full.scale
+        return corrected_likelihood_ratio(self.likelihood, null, full)
 
     def level_df(self, columns: Indices) -> Floats:
         return effective_df(self.likelihood.effects, self.likelihood.sample, columns)

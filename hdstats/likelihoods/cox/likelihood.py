@@ -76,15 +76,10 @@ class Cox(Likelihood):
         return Likelihoods(llf, llf / self.design_effect, self.sample.covariance.n_parameters, self.n_events)
 
     @cached_property
-    def has_sampling_weights(self) -> bool:
-        """As in R's survival, whole numbers count patients, and any other weights are those of a sample."""
-        return bool(np.any(self.sample.precision != np.rint(self.sample.precision)))
-
-    @cached_property
     def design_effect(self) -> float:
         """Kish's: the factor by which sampling weights inflate a likelihood ratio. It is the model's scale."""
         events = self.sample.precision * self.sample.freq_weights * self.response.event
-        return float(events @ self.sample.precision / events.sum()) if self.has_sampling_weights else 1.0
+        return float(events @ self.sample.precision / events.sum()) if self.tests.has_fractional_weights else 1.0
 
     def hessian_product(self, columns: Floats, eta: Floats, nuisance: Nuisance) -> Floats:
         return self._at(eta)[0].curved(columns) / self.sample.weight_unit

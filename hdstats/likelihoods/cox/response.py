@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from hdstats.design import Cells, Response, ResponseCoding, quote
 from hdstats.design.subjects import Labels, Subjects
 
 _SAME_TIME = 1e-10  # times that differ by less than this share of their size are ties, parted by rounding
+_MANY_STRATA, _SMALL_STRATUM = 20, 10
 _LAST_NAME = re.compile(r".*[(,=]\s*([\w.]+|`[^`]*`)\s*\)")
 
 
@@ -39,6 +41,21 @@ class Survival(Response):
     def n_absorbed(self) -> int:
         """One for each stratum, or all its rows if it has no event."""
         return int(np.where(np.bincount(self.codes, self.event) > 0, 1, np.bincount(self.codes)).sum())
+
+    @property
+    def n_continued(self) -> int:
+        """Each interval that starts where another stops."""
+        if self.start is None:
+            return 0
+        values, positions = np.unique(np.append(self.start, self.y), return_inverse=True)
+        starts, stops = (np.bincount(each, minlength=len(values)) for each in np.split(positions, 2))
+        return int(np.minimum(starts, stops).sum())
+
+    @cached_property
+    def matched_sets(self) -> Indices | None:
+        """The strata, if they are many and small."""
+        codes, sizes = np.unique(self.codes, return_inverse=True, return_counts=True)[1:]
+        return codes if len(sizes) >= _MANY_STRATA and np.median(sizes) <= _SMALL_STRATUM else None
 
     def unit_share(self, clusters: Indices, freq_weights: Floats) -> float:
         """Only events can repeat each other: a subject's intervals without one add nothing twice."""

@@ -42,7 +42,7 @@ class CoxSpecification(Specification[Cox]):
         facts, notes = [("Events", f"{likelihood.n_events:.0f}"), ("Ties", self.ties.capitalize())], []
         if (strata := likelihood.response.strata_levels) is not None:
             facts.append((f"Strata ({strata.factor})", str(len(strata.combinations))))
-        if likelihood.has_sampling_weights:
+        if likelihood.tests.has_fractional_weights:
             notes.append("The weights are not whole numbers, so they count as sampling weights: errors are robust.")
         units = "Coefficients are log hazard ratios, for one of the data's own units."
         return Description("Cox model", tuple(facts), (), tuple(notes), "Partial log-likelihood", units)
@@ -59,6 +59,11 @@ class FrailtySpecification(CoxSpecification, MixedSpecification[Cox]):
     def likelihood(self, sample: Sample, design: Design) -> Frailty:
         likelihood = Frailty(sample, self.ties)
         _with_comparisons(likelihood, design)
+        if likelihood.tests.has_fractional_weights:
+            raise ValueError(
+                "Weights that are not whole numbers are sampling weights, whose scale would decide a frailty's "
+                f"variance. For {factor_names(design)} write cluster() or strata(), and not a frailty."
+            )
         if (count := len(likelihood.sparsity.dense)) > MOST_DENSE:
             raise ValueError(
                 f"Beside the factor with the most levels, the frailties of {factor_names(design)} have {count:,} "

@@ -23,7 +23,8 @@ class CoxTests(Tests[Kind]):
 
     @property
     def uses_sandwich_alone(self) -> bool:
-        return super().uses_sandwich_alone or self.likelihood.has_sampling_weights
+        """As in R's survival, weights that are not whole numbers are those of a sample."""
+        return super().uses_sandwich_alone or self.has_fractional_weights
 
     @property
     def n_separable(self) -> float:

@@ -45,7 +45,7 @@ class GLMTests(Tests[Kind]):
         """The variance function may be wrong, unless the rows are binary; and so may a subject's covariance."""
         model = self.likelihood
         in_doubt = model.family.has_scale or model.may_overdisperse or model.sample.subjects is not None
-        return sandwich if in_doubt else None
+        return sandwich if in_doubt or (model.family.is_binomial and self.has_fractional_weights) else None
 
     @property
     def is_collapsible(self) -> bool:

@@ -45,7 +45,8 @@ class LogBinomialMixed(GeneralizedMixed):
         return round(self.sample.freq_weights[predictor > np.log(HIGH_RISK)].sum())
 
     def is_too_near_cap(self, eta: Floats, nuisance: Nuisance) -> bool:
-        return not self.uses_quadrature and self.n_high_risks(eta, nuisance) > 0
+        """For Laplace's approximation, or for a given number of points: only a rule that has converged will do."""
+        return not (self.uses_quadrature and self.points is None) and self.n_high_risks(eta, nuisance) > 0
 
     def scored(self, eta: Floats, nuisance: Nuisance) -> Laplace:
         laplace = self.laplace(nuisance, points=_POINTS if can_integrate(self.effects) else 1)
@@ -61,7 +62,7 @@ class LogBinomialMixed(GeneralizedMixed):
         return EffectsFactor(self.effects.blocking, nuisance.theta, information), information
 
     def maximize(self, subspace: Subspace, start: Fit | None, method: Method, tests: bool) -> Maximum:
-        """A final fit by Laplace's approximation fails near the cap."""
+        """A final fit by any other rule than the default fails near the cap."""
         found = super().maximize(subspace, start, method, tests)
         eta = subspace.basis @ found.coordinates + self.shift
         if tests and self.is_too_near_cap(eta, found.nuisance):

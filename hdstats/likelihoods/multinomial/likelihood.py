@@ -152,7 +152,7 @@ class MultinomialTests(Tests[MultinomialLikelihood]):
 
     def cov_type(self, sandwich: Sandwiches, searched: bool = True) -> Sandwiches | None:
         """The probabilities fix the variance of a row's class. Only the dependence between rows is in doubt."""
-        return None if self.likelihood.sample.subjects is None else sandwich
+        return sandwich if self.likelihood.sample.subjects is not None or self.has_fractional_weights else None
 
     @property
     def is_collapsible(self) -> bool:

@@ -56,6 +56,8 @@ class OrderedCoding(ResponseCoding):
     kind = Ordered
 
     def _code(self, name: str, values: Cells) -> tuple[Response, Self]:
+        if is_numeric(values) and is_whole(values.astype(np.float64)) and values.dtype.kind == "f":
+            values = values.astype(np.int64)
         found = find_levels(name, values)
         if len(found) == 1:
             raise ValueError(

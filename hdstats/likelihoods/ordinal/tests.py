@@ -23,7 +23,7 @@ class CumulativeTests(Tests[Kind]):
 
     def cov_type(self, sandwich: Sandwiches, searched: bool = True) -> Sandwiches | None:
         """Categories have no variance function to get wrong, but a subject's covariance may be."""
-        return None if self.likelihood.sample.subjects is None else sandwich
+        return sandwich if self.likelihood.sample.subjects is not None or self.has_fractional_weights else None
 
     @property
     def largest_full_model(self) -> float:
