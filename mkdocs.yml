@@ -13,6 +13,7 @@ nav:
       - Repeated clinical visits: tutorials/clinical.md
       - Survival: tutorials/survival.md
       - Gene expression: tutorials/expression.md
+      - One model for each gene: tutorials/differential-expression.md
       - False discovery rates: tutorials/fdr.md
   - How to:
       - how-to/plan.md
@@ -31,6 +32,7 @@ nav:
       - how-to/exposure.md
       - how-to/test-selected.md
       - how-to/discoveries.md
+      - how-to/featurewise.md
       - how-to/missing-values.md
       - how-to/abslope.md
       - how-to/outliers.md
@@ -88,6 +90,7 @@ nav:
           - methods/adjusted-tests.md
           - methods/sets.md
           - methods/fdr.md
+          - methods/featurewise.md
           - methods/imputation.md
           - methods/robust.md
           - methods/abslope.md

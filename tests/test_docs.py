@@ -69,6 +69,14 @@ def expression(result, refit, report, model, test, called, **_):
     assert (called == test["ewing"]).sum() >= 19
 
 
+def differential_expression(fit, table, nothing, **_):
+    overall = fit.test("type")
+    assert ((overall["q-value"] <= 0.1).sum(), overall["p-value"].idxmin()) == (1333, "G1389")
+    assert ((table["q-value"] <= 0.1).sum(), table.index[0]) == (414, "G1003")
+    assert (round(table["estimate"].iloc[0], 1), round(table["df"].iloc[0])) == (-2.0, 79 + 11)
+    assert ((nothing["p-value"] < 0.05).sum(), (nothing["q-value"] <= 0.1).sum()) == (70, 0)
+
+
 def fdr(study, simulated, nothing, result, report, **_):
     assert sorted(simulated.sets) == [[name] for name in study.signals]
     assert not nothing.sets
@@ -139,7 +147,7 @@ def validate(report, **_):
 
 
 # What each page's prose says of its output.
-TUTORIALS = (survival, trial, clinical, expression, fdr)
+TUTORIALS = (survival, trial, clinical, expression, differential_expression, fdr)
 GUIDES = (
     cox,
     randomized_treatment,

@@ -9,6 +9,7 @@ from hdstats._typing import Floats
 from hdstats.report.axes import FAINT, GREY, MANY_POINTS, Axes, key, literal, literals, prepare, style
 
 _BINS, _FEW_VALUES = 20, 12
+_CHARACTERS = 45  # that fit under an axis
 
 
 def volcano(table: pd.DataFrame, label: str, q: float, n_named: int, ax: Axes | None) -> Axes:
@@ -17,17 +18,13 @@ def volcano(table: pd.DataFrame, label: str, q: float, n_named: int, ax: Axes | 
     options: dict[str, Any] = {"s": 8, "linewidths": 0, "rasterized": len(table) > MANY_POINTS}
     dots = [ax.scatter(x[rows], y[rows], color=colour, **options) for rows, colour in ((~found, FAINT), (found, "C3"))]
     named = y[found].nlargest(n_named).index
-    for name, text in zip(named, literals(named), strict=True):
+    spacing, lowest = 0.04 * y.max(), dict.fromkeys(("left", "right"), np.inf)
+    for name, text in zip(named, literals(named), strict=True):  # each name stands a line or more below the last
         side = "right" if x[name] > 0 else "left"
-        ax.annotate(
-            text,
-            (x[name], y[name]),
-            (-3 * np.sign(x[name]), 0),
-            textcoords="offset points",
-            ha=side,
-            va="center",
-            fontsize="x-small",
-        )
+        lowest[side] = min(y[name], lowest[side] - spacing)
+        place = (x[name] - 0.04 * np.copysign(x.abs().max(), x[name]), lowest[side])
+        leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "shrinkA": 0, "relpos": (side == "right", 0.5)}
+        ax.annotate(text, (x[name], y[name]), place, ha=side, va="center", fontsize="x-small", arrowprops=leader)
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.set(xlabel=f"estimate of {literal(label)}", ylabel="-log10 p-value")
     key(ax, dots[1:], [f"q ≤ {q:g}: {found.sum():,} of {len(table):,}"], outside=False, loc="best")
@@ -62,7 +59,9 @@ def one_feature(rows: pd.DataFrame, x: str, label: str, by: str | None, ax: Axes
             line: dict[str, Any] = style(k) | ({} if is_number else {"linestyle": "none"})
             ax.plot(means.index + shift, means, marker="_", markersize=18, markeredgewidth=2, **line)
     if not is_number:
-        ax.set_xticks(range(len(levels)), literals(levels))
+        names = literals(levels)
+        is_crowded = len(names) * max(map(len, names)) > _CHARACTERS
+        ax.set_xticks(range(len(names)), names, rotation=30 * is_crowded, ha="right" if is_crowded else "center")
     ax.set(xlabel=literal(x), ylabel=literal(label))
     if by is not None:
         key(ax, dots, literals(name for name, _ in groups), title=literal(by))
