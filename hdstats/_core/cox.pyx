@@ -1,4 +1,4 @@
-"""The losses of Cox's model: the partial likelihood's deviance over twice the total weight, with or without frailties."""
+"""Cox's losses: the partial likelihood's deviance over twice the total weight, with or without frailties."""
 
 import numpy as np
 
@@ -75,7 +75,9 @@ cdef class FrailtyLoss(CrossedLoss):
 
     cdef double evaluate(self, const double* eta, double* residual) noexcept nogil:
         cdef double value = self.frailties.find_modes(eta, 1e-7)
-        self.residual_size = 16 * set_residual(self, self.frailties.sums, self.unit, &self.frailties.predictor[0], residual)
+        self.residual_size = 16 * set_residual(
+            self, self.frailties.sums, self.unit, &self.frailties.predictor[0], residual
+        )
         return value / (self.n * self.unit)
 
     cdef void freeze_curvature(self) noexcept nogil:

@@ -22,7 +22,7 @@ cdef class FeatureFits:
     """A feature's columns are the shared ones, its own, and its response. With G = [X y]'W^-1 [X y] + its `ridge`, half
     the deviance is (log det W + log det G_XX + df log rss) / 2, where rss is what G leaves of y.
 
-    A ridge in the null space of X makes G_XX invertible, and changes no estimable contrast. One in the last cell, with a
+    A ridge in the null space of X makes G_XX invertible and changes no estimable contrast. One in the last cell, with a
     larger df, is a scaled inverse chi-squared prior on the error variance.
     """
 
@@ -92,7 +92,8 @@ cdef class FeatureFits:
         memcpy(&self.gram[0, 0], self.ridge, side * side * sizeof(double))
         gemm(b"T", b"N", side, side, n, 1, &self.rests[0, 0], n, &self.weighted[0, 0], n, 1, &self.gram[0, 0], side)
         if m:
-            gemm(b"T", b"N", side, side, m, 1, &self.effects[0, 0], m, &self.effects[0, 0], m, 1, &self.gram[0, 0], side)
+            gemm(b"T", b"N", side, side, m, 1, &self.effects[0, 0], m, &self.effects[0, 0], m,
+                 1, &self.gram[0, 0], side)
         if not (cholesky(side, &self.gram[0, 0], side) and fabs(value) < INFINITY):
             return INFINITY
         self.rss = self.gram[self.k, self.k] ** 2
@@ -135,7 +136,7 @@ cdef class FeatureFits:
             weighted[i] = weights[i] * rest[i]
 
     cdef void differentiate(self, double* gradient) noexcept nogil:
-        """That of x'W^-1 x is -2 (D rest)' dU b. The value needs it for the columns of [X y] L^-T, the last df times."""
+        """That of x'W^-1 x is -2 (D rest)' dU b. It is needed for each column of [X y] L^-T, the last df times."""
         cdef Py_ssize_t a, b, j, side = self.k + 1
         cdef double total
         memset(gradient, 0, self.d * sizeof(double))
@@ -181,12 +182,13 @@ cdef class FeatureFits:
                 hessian[a * d + b] = (self.steeper[b] - self.gradient[b]) / move
         for a in range(d):
             for b in range(a + 1):
-                self.axes[a, b] = hessian[a * d + b] = hessian[b * d + a] = (hessian[a * d + b] + hessian[b * d + a]) / 2
+                self.axes[a, b] = (hessian[a * d + b] + hessian[b * d + a]) / 2
+                hessian[a * d + b] = hessian[b * d + a] = self.axes[a, b]
         dsyev(&vectors, &lower, &d, &self.axes[0, 0], &d, &self.curvatures[0], &self.work[0], &room, &info)
         return info == 0
 
     cdef double set_step(self, const double* theta) noexcept nogil:
-        """Newton's, with the curvatures' sizes. A variance of 0 is always stationary, so only a negative curvature leads
+        """Newton's, with the curvatures' sizes. A variance of 0 is stationary, so only a negative curvature leads
         away from it. Return the step's length, relative to theta.
         """
         cdef Py_ssize_t a, b

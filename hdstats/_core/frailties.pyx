@@ -1,4 +1,4 @@
-"""The penalized partial likelihood of a Cox model with normal frailties, and Laplace's approximation to its integral."""
+"""The penalized partial likelihood of a model with normal frailties, and Laplace's approximation to its integral."""
 
 import numpy as np
 
@@ -162,7 +162,8 @@ cdef class Frailties:
     cdef double joint(self, const double* eta) noexcept nogil:
         self.spread(&self.estimates[0], &self.predictor[0])
         axpy(self.n, 1, eta, &self.predictor[0])
-        return self.saturated - self.sums.update(&self.predictor[0]) + dot(self.m, &self.estimates[0], &self.estimates[0]) / 2
+        cdef double penalty = dot(self.m, &self.estimates[0], &self.estimates[0]) / 2
+        return self.saturated - self.sums.update(&self.predictor[0]) + penalty
 
     cdef double find_modes(self, const double* eta, double last_step) noexcept nogil:
         """Newton's method from the last estimates, until a step moves no predictor by more. Return the minimum."""

@@ -103,7 +103,7 @@ cdef class FrailtyDeterminant:
                     own[a * lead + b] += self.sums.expected[i] * loadings[a] * loadings[b]
 
     cdef double eliminate(self, Py_ssize_t position) noexcept nogil:
-        """Return the log determinant of one small level's block L L', and set its coupling to L^-1 times its columns."""
+        """Return the log determinant of a small level's block L L', and set its coupling to L^-1 times its columns."""
         cdef Py_ssize_t a, b, j, cell, lead = self.factor.lead, level = self.small[position]
         cdef double span, determinant
         cdef double* S = &self.work[0]
@@ -126,5 +126,7 @@ cdef class FrailtyDeterminant:
         determinant = invert_factor(lead, &self.block[0], &self.inverse[0])
         for j in range(self.dense.shape[0]):
             for a in range(lead):
-                self.coupling[position * lead + a, j] = inner(lead, &self.inverse[a * lead], &self.columns[level * lead, j])
+                self.coupling[position * lead + a, j] = inner(
+                    lead, &self.inverse[a * lead], &self.columns[level * lead, j]
+                )
         return log(determinant)

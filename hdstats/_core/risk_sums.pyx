@@ -106,7 +106,9 @@ cdef class RiskSums:
             if self.exposed[i] > 0:
                 self.risks[i] = self.exposed[i] * exp(eta[i] + self.offset[i] - self.shifts[self.leaves[i] >> 1])
                 if self.has_entries:
-                    self.carries[i] = self.risks[i] * exp(self.shifts[self.leaves[i] >> 1] - self.shifts[self.enters[i]])
+                    self.carries[i] = self.risks[i] * exp(
+                        self.shifts[self.leaves[i] >> 1] - self.shifts[self.enters[i]]
+                    )
 
     cdef void total(self, const double* x, double* by_term) noexcept nogil:
         """W_t times the mean of x; or without x, W_t. A slot's two buckets hold the censored rows and the events."""
