@@ -16,7 +16,7 @@ from hdstats.inference import wald
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.double_selection import DoubleSelection
 from hdstats.inference.factors import hidden_factors
-from hdstats.inference.joint import column_tests
+from hdstats.inference.joint import JointTests, column_tests
 from hdstats.inference.posterior import N_CHAINS, SupportPosterior
 
 LEAST_CORRELATION, LARGEST_SET = 0.5, 25
@@ -161,8 +161,11 @@ def _find_sets_by_class(controls: DoubleSelection, q: float, seed: int) -> Found
         if taken.isdisjoint(each.members.tolist()):
             taken.update(each.members.tolist())
             reported.append(replace(each, qvalue=min(each.qvalue * len(models), q)))
-    reported.sort(key=lambda each: each.qvalue)
-    estimates = column_tests(controls).tests(np.array([each.members[0] for each in reported], np.intp)).wald.estimates
+    # One class against the rest is not logistic, so a column may only mend that model's shape.
+    tests = JointTests(Debiased(controls))
+    confirmed = tests.confirmed(np.array([each.members[0] for each in reported], np.intp))
+    reported = sorted((each for each in reported if each.members[0] in confirmed), key=lambda each: each.qvalue)
+    estimates = tests.tests(np.array([each.members[0] for each in reported], np.intp)).wald.estimates
     reported = [replace(each, estimate=value) for each, value in zip(reported, estimates.tolist(), strict=True)]
     probabilities = np.max([one.probabilities for one in found], axis=0)
     errors = np.min([one.errors for one in found], axis=0) * len(models)

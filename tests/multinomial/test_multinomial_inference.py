@@ -137,3 +137,12 @@ def test_a_refit_on_an_independent_sample_is_its_ordinary_fit():
     pd.testing.assert_series_equal(refit.bse, ordinary.bse)
     with pytest.raises(ValueError, match="lacks 'C'"):
         fit.refit(data[200:].query("y != 'C'"))
+
+
+def test_a_column_that_only_mends_one_class_against_the_rest_is_no_discovery():
+    """The middle class's odds against the rest are not linear in x0, though the multinomial model is."""
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=(300, 60))
+    X[:, 1] = X[:, 0] ** 2 + 0.3 * rng.normal(size=300)
+    y = (np.outer(X[:, 0], [-3, 0, 3]) + np.array([0, 1.5, 0]) + rng.gumbel(size=(300, 3))).argmax(axis=1)
+    assert hd.Multinomial(y, X).fit().fdr().sets == [["x0"]]
