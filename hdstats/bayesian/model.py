@@ -12,11 +12,12 @@ from hdstats.bayesian.estimator import solve
 from hdstats.bayesian.gaussian import MissingBlock
 from hdstats.bayesian.regression import Regression
 from hdstats.bayesian.result import METHODS, ABSLOPEResult, Settings
-from hdstats.design import Design, design_from_arrays
+from hdstats.design import Design, FormulaOptions, design_from_arrays
 from hdstats.engine import Problem
 from hdstats.formula import design_from_formula
 from hdstats.likelihoods.gaussian.specification import LinearSpecification
 from hdstats.models import DataOptions, callers_variables, checked, refuse_shared_rows
+from hdstats.models.options import Options
 from hdstats.penalties import SLOPE
 from hdstats.storage import Storage
 
@@ -100,14 +101,14 @@ class ABSLOPE:
         return f"<ABSLOPE for {design.response.name}: {self.nobs} rows, {len(design.names)} coefficients, q={self.q:g}>"
 
 
-def abslope(formula: str, data: Any, q: float = 0.1, **data_options: Unpack[DataOptions]) -> ABSLOPE:
+def abslope(formula: str, data: Any, q: float = 0.1, **data_options: Unpack[FormulaOptions]) -> ABSLOPE:
     """A linear model whose predictors may have gaps, selected by adaptive Bayesian SLOPE (Jiang et al. 2022).
 
     Parameters
     ----------
     formula : str
         As in `hdstats.lm`.
-    data : DataFrame
+    data : DataFrame or AnnData
     q : float
         The false discovery rate aimed at.
     unpenalized : str or list of str, optional
@@ -116,6 +117,8 @@ def abslope(formula: str, data: Any, q: float = 0.1, **data_options: Unpack[Data
         Precision weights, and a known part of the prediction.
     missing : {"impute", "raise", "drop"}
         For rows that lack a predictor. Rows without a response are always dropped, and counted.
+    features, on, layer : optional
+        As in `hdstats.lm`.
 
     Examples
     --------
@@ -125,19 +128,20 @@ def abslope(formula: str, data: Any, q: float = 0.1, **data_options: Unpack[Data
     >>> hd.abslope("y ~ .", study.data).fit().selected == study.signals
     True
     """
-    options, model = _with_defaults(data_options), ABSLOPE.__new__(ABSLOPE)
+    options, model = _with_defaults(data_options, FormulaOptions), ABSLOPE.__new__(ABSLOPE)
     model.bind(design_from_formula(formula, data, context=callers_variables(), **options), q, options["missing"])
     return model
 
 
-def _with_defaults(options: DataOptions) -> DataOptions:
+def _with_defaults(options: Options, known: type = DataOptions) -> Options:
     if misplaced := sorted(options.keys() & {"method", "sigma", "confirm", "seed"}):
         raise TypeError(f"{misplaced[0]} goes to fit(), not to the model.")
     if options.get("penalty_weights") is not None:
         raise ValueError("abslope learns its own penalty weights, so it takes no penalty_weights. Use unpenalized=.")
     if options.get("freq_weights") is not None:
         raise ValueError("abslope needs a row for each observation. Write out the rows of freq_weights.")
-    return {"missing": "impute", **checked(options)}
+    options.setdefault("missing", "impute")
+    return checked(options, known)
 
 
 def _checked_copy(design: Design) -> Design:

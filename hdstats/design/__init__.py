@@ -7,6 +7,6 @@ from hdstats.design.groups import Groups, find_groups
 from hdstats.design.labels import MISSING, UNSEEN, refuse_variant_spellings
 from hdstats.design.matrices import array_matrix, counterparts, frame_or_array, numbered, table_matrix
 from hdstats.design.messages import in_formula, listing, quote, show, suggest
-from hdstats.design.records import DataOptions, Design, Encoder, NewEffects, NewRows, Part, RandomDesign
+from hdstats.design.records import DataOptions, Design, Encoder, FormulaOptions, NewEffects, NewRows, Part, RandomDesign
 from hdstats.design.response import NUMERIC, Response, ResponseCoding
 from hdstats.design.table import Table, as_array, as_table, is_frame, read_vector, repeated

@@ -25,6 +25,12 @@ class DataOptions(TypedDict, total=False):
     independent_rows: bool
 
 
+class FormulaOptions(DataOptions, total=False):
+    features: Any
+    on: str | Sequence[str] | Mapping[str, str] | None
+    layer: str | None
+
+
 class ResidualTerm(NamedTuple):
     """A covariance of each subject's errors, such as us(visit | subject)."""
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices, Mask
-from hdstats.design.cells import Cells, as_numbers, is_numeric, is_plain, missing_cells
+from hdstats.design.cells import Cells, as_numbers, is_numeric, missing_cells
 from hdstats.design.messages import in_formula, listing, quote, show
 from hdstats.design.table import Table
 from hdstats.design.vectors import WEIGHTS, RowVectors
@@ -36,7 +36,7 @@ def table_blocks(table: Table, names: Sequence[str]) -> Iterator[Block]:
     width = max(1, BLOCK_CELLS // max(1, len(table)))
     for start in range(0, len(names), width):
         chunk = names[start : start + width]
-        columns = [cells if is_plain(cells := table[name]) else _with_nan(cells) for name in chunk]
+        columns = [table.plain[name] if name in table.plain else _with_nan(table[name]) for name in chunk]
         yield chunk, np.concatenate(columns, dtype=np.float64).reshape(len(chunk), len(table)).T
 
 
@@ -79,6 +79,7 @@ def keep_rows(
     predictors: Iterable[Block],
     structure: Iterable[Block],
     missing: str,
+    no_features: Mask | None = None,
 ) -> KeptRows:
     """Drop the rows that carry no information, then apply the ``missing`` policy to the others.
 
@@ -93,6 +94,8 @@ def keep_rows(
             reasons["zero weight"] = reasons.get("zero weight", False) | (vectors.values[argument] == 0)
     if no_trials is not None:
         reasons["no trials"] = no_trials
+    if no_features is not None:
+        reasons["no features"] = no_features
     informative = ~np.logical_or.reduce(list(reasons.values()))
 
     others = (([vectors.columns[name] or name], values[:, None]) for name, values in vectors.values.items())

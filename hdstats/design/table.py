@@ -1,20 +1,23 @@
 """The user's data as named columns, read by position and never copied or changed."""
 
+import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from hdstats._typing import Mask
 from hdstats.design.cells import Cells, decoded, is_plain
 from hdstats.design.foreign import foreign_frame, foreign_series, from_arrow, is_arrow_dictionary, is_foreign_series
 from hdstats.design.messages import quote, suggest
 from hdstats.design.sheets import why_absent
 
 _MANY = 32  # columns
+Label = TypeVar("Label", bound=Hashable)
 
 
 class Table:
@@ -29,6 +32,11 @@ class Table:
         self._read: dict[str, Cells] = {}
         self._at: dict[int, Cells] = {}
         self.plain: dict[str, np.ndarray] = {}  # the columns read so far that numpy can use as they are
+        # These four are for a table that is joined to assays.
+        self.features: set[str] = set()  # the columns of numbers that lie in one
+        self.ids: list[str] = []  # the column that they are joined by
+        self.unmatched: Mask | None = None  # the rows that have no sample there
+        self.notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.index)
@@ -65,8 +73,8 @@ class Table:
                 found.update(zip(self.names[start:stop], self.frame.iloc[:, start:stop].to_numpy().T, strict=True))
             start = stop
         wanted = {name for name in names if name not in found and name not in self._read}
-        if 2 * len(wanted) > len(self.names):
-            columns = zip(self.names, self.frame.items(), strict=True)
+        if 2 * len(wanted) > self.frame.shape[1]:
+            columns = zip(self.names, self.frame.items(), strict=False)  # an assay's names follow the frame's
             found.update((name, _cells(column)) for name, (_, column) in columns if name in wanted)
         self._read.update(found)
         self.plain.update((name, cells) for name, cells in found.items() if is_plain(cells))
@@ -98,7 +106,7 @@ def _standard(cells: Cells) -> Cells:
     return decoded(cells)
 
 
-def repeated(names: Iterable[str]) -> list[str]:
+def repeated(names: Iterable[Label]) -> list[Label]:
     return [name for name, count in Counter(names).items() if count > 1]
 
 
@@ -106,10 +114,16 @@ def is_frame(data: Any) -> bool:
     return isinstance(data, pd.DataFrame | Mapping) or nw.dependencies.is_into_dataframe(data)
 
 
+def is_anndata(data: Any) -> bool:
+    return "anndata" in sys.modules and isinstance(data, sys.modules["anndata"].AnnData)
+
+
 def as_table(data: Any) -> Table:
-    """Wrap a pandas, polars or Arrow frame, or a dict of columns."""
+    """Wrap a pandas, polars or Arrow frame, a dict of columns, or an AnnData's ``obs``."""
     if isinstance(data, pd.DataFrame):
         return Table(data)
+    if is_anndata(data):
+        return Table(data.obs if isinstance(data.obs, pd.DataFrame) else data.obs.to_memory())
     if isinstance(data, Mapping):
         one_row = not any(map(pd.api.types.is_list_like, data.values()))
         columns = [data] if one_row else {name: _as_column(values) for name, values in data.items()}
@@ -122,7 +136,7 @@ def as_table(data: Any) -> Table:
     if is_frame(data):
         return Table(foreign_frame(data))
     raise TypeError(
-        f"data must be a data frame (pandas, polars or Arrow) or a dict of columns, "
+        f"data must be a data frame (pandas, polars or Arrow), an AnnData or a dict of columns, "
         f"not {type(data).__name__}. Read a file, or collect a lazy frame, first."
     )
 

@@ -31,7 +31,9 @@ def refuse_totals(table: Table, response: str) -> None:
     if len(answered) < 8:
         return
     y = as_numbers(response, cells) if holds_numbers(cells) else np.full(len(table), np.nan)
-    columns = {name: table.at(position) for position, name in enumerate(table.names[:_LEFT])}
+    columns = {
+        name: table.at(position) for position, name in enumerate(table.names[: min(_LEFT, table.frame.shape[1])])
+    }
     for row, evidence in _summaries(table, response, y, columns, answered):
         raise ValueError(
             f"Row {show(table.index[row])} looks like a row of totals or means, not an observation: {evidence}. "

@@ -9,9 +9,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from hdstats._checks import check_flag
-from hdstats.design import NUMERIC, DataOptions, Design, ResponseCoding, Table, as_table
+from hdstats.design import NUMERIC, Design, FormulaOptions, ResponseCoding, Table
 from hdstats.design.cells import as_numbers, is_numeric, missing_cells
 from hdstats.design.coefficients import Coefficients, NotInModelError, refuse_repeated_names
+from hdstats.design.joined import JoinedTable, read_data
 from hdstats.design.randomization import with_randomization
 from hdstats.design.sheets import check_shift, headless, naming_stray_rows, refuse_swept
 from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors
@@ -35,7 +36,7 @@ def design_from_formula(
     coding: ResponseCoding = NUMERIC,
     mixed: bool | None = False,
     context: Mapping[str, Any] | None = None,
-    **options: Unpack[DataOptions],
+    **options: Unpack[FormulaOptions],
 ) -> Design:
     """Check a table and code it as a formula says.
 
@@ -54,7 +55,7 @@ def design_from_formula(
     check_bars(parts.bars, mixed)
     specials = take_specials(parts.fixed) if coding.takes_strata else Specials([], [])
     residual, bars = read_residual(parts.bars), [bar for bar in parts.bars if bar.structure is None]
-    table = as_table(data)
+    table = read_data(data, options)
     with naming_stray_rows(table.frame):
         notes = check_shift(table.frame)
         scope = Scope(table, {} if context is None else context)
@@ -69,6 +70,7 @@ def design_from_formula(
         strata, cluster = (tuple(map(scope.bind, each)) for each in specials)
         group += [*strata, *cluster]
         roles = set(chain(*map(variables_of, [response, *offsets, *group]), _columns_of(arguments, vectors, table)))
+        roles.update(table.ids)
         nameless = {name: table.at(table.names.index(name)) for name in headless(table.names)}
         roles.update(name for name, cells in nameless.items() if missing_cells(cells).all())  # a sheet's empty columns
         expander = Expander([name for name in table.names if name not in roles], scope.bind, limit)
@@ -114,6 +116,7 @@ def design_from_formula(
             missing=missing,
             strata=strata,
             cluster=cluster,
+            joining=table.joining if isinstance(table, JoinedTable) else None,
         )
         design = encoder.design(reader, vectors, kept, (*notes, *planner.notes()))
         # The design and its encoder share this array.

@@ -133,6 +133,8 @@ class Planner:
         table = scope.table
         self._choices: dict[tuple[Factor, bool], Choices] = {}
         for factor in filterfalse(table.plain.__contains__, factors):
+            if factor in table.features:
+                continue
             if learned := learn_coding(scope.bind(factor), table, reader.rows, swept=factor not in written):
                 self.codings[factor], reader.values[learned[0]] = learned
 

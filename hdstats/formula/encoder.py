@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
-from hdstats.design import MISSING, Design, NewEffects, NewRows, Part, ResponseCoding, Table, as_table
+from hdstats.design import MISSING, Design, NewEffects, NewRows, Part, ResponseCoding, Table
 from hdstats.design.coefficients import split_intercept
+from hdstats.design.joined import JOINING, JoinedTable, Joining, read_data
 from hdstats.design.records import ResidualTerm
 from hdstats.design.rows import Block, KeptRows, check_missing_cells, keep_rows, refuse_infinity, table_blocks
 from hdstats.design.subjects import Labels, Subjects, random_design
@@ -21,6 +23,7 @@ from hdstats.formula.columns import Coded, Reader, Recipe, recipe_variables
 from hdstats.formula.compressed import compressed, is_mostly_zero
 from hdstats.formula.expressions import Source, variables_of
 from hdstats.formula.factors import Categorical
+from hdstats.formula.features import with_features
 from hdstats.formula.limits import SizeLimit
 from hdstats.formula.typical import Typical, learn_typical
 from hdstats.formula.values import Basis, evaluate, evaluate_cells, evaluate_response, is_missing
@@ -68,32 +71,34 @@ class FormulaEncoder:
     typical: Mapping[str, Typical] = field(default_factory=dict)  # for marginal means; `save` leaves it out
     strata: tuple[Source, ...] = ()
     cluster: tuple[Source, ...] = ()
+    joining: Joining | None = None  # if the fit's features came in an assay
 
     @property
     def intercept(self) -> bool:
         return self.recipes[:1] == [()]
 
     def new_rows(self, data: Any, columns: Indices, *, random: bool, **extras: Any) -> NewRows:
-        """Encode rows to predict. The extras are ``offset`` and ``exposure``."""
-        refuse_unknown(extras, OFFSETS)
-        table = as_table(data.to_frame().T if isinstance(data, pd.Series) else data)  # a Series is one row
+        """Encode rows to predict. The extras are ``offset`` and ``exposure``, ``features``, ``on`` and ``layer``."""
+        refuse_unknown(extras, OFFSETS + JOINING)
+        recipes = [self.recipes[j] for j in columns]
+        table = self._read(data.to_frame().T if isinstance(data, pd.Series) else data, recipes, extras)  # one row
         reader = Reader(table, np.arange(len(table)))
         effects = []
         for bars, subjects in zip(self.random, self.subjects, strict=True) if random else ():
             codes = locate(bars.group, subjects, table, ", or pass population=True to average over the random effects")
             effects.append(NewEffects(_read_new(reader, bars.recipes), codes))
-        X = _read_new(reader, [self.recipes[j] for j in columns])
+        X = _read_new(reader, recipes)
         offset = self._offset(reader, read_again(table, self.vector_columns, extras, OFFSETS))
         return NewRows(table.index, X, offset, tuple(effects))
 
     def new_design(self, data: Any, columns: Indices, **extras: Any) -> Design:
         """Encode an independent sample. The extras are those of `new_rows`, and the weights."""
-        refuse_unknown(extras, WEIGHTS + OFFSETS)
+        refuse_unknown(extras, WEIGHTS + OFFSETS + JOINING)
         split_intercept(columns, self.intercept)
         names, terms = tuple(self.names[j] for j in columns), tuple(self.terms[j] for j in columns)
         recipes, weights = [self.recipes[j] for j in columns], self.penalty_weights[np.asarray(columns, dtype=np.intp)]
         narrowed = replace(self, recipes=recipes, names=names, terms=terms, penalty_weights=weights)
-        table = as_table(data)
+        table = self._read(data, recipes, extras)
         vectors = read_again(table, self.vector_columns, extras, WEIGHTS + OFFSETS)
         structure = [*self.offsets, *self.strata, *self.cluster]
         for bars in self.random:
@@ -101,6 +106,17 @@ class FormulaEncoder:
         predictors = recipe_variables(narrowed.recipes)
         kept = settle_rows(table, self.response, predictors, structure, vectors, self.response_coding, self.missing)
         return narrowed.design(Reader(table, kept.positions), vectors, kept, ())
+
+    def _read(self, data: Any, recipes: list[Recipe], extras: Mapping[str, Any]) -> Table:
+        table = read_data(data, extras, self.joining)
+        if self.joining is None or isinstance(table, JoinedTable):
+            return table
+        if absent := [name for name in recipe_variables(recipes) if name not in table]:
+            raise ValueError(
+                f"The new data have no column {absent[0]!r}. The model keeps none of the features that it was fitted "
+                "to: pass those of the new rows as features=, or in an AnnData."
+            )
+        return table
 
     def parts(self) -> list[tuple[Part, ...]]:
         def describe(part: str | Coded) -> Part:
@@ -125,13 +141,15 @@ class FormulaEncoder:
             own, levels = random_design(labels, Z, bars.names, bars.blocks)
             found.append((replace(own, residual=bars.residual), levels))
         random, subjects = tuple(each[0] for each in found), tuple(each[1] for each in found)
-        recipes, has_missing = self.recipes[self.intercept :], False
-        if not kept.has_missing and is_mostly_zero(recipes, len(rows)):
-            X: Floats | Storage = compressed(reader, recipes)
+        recipes = self.recipes[self.intercept :]
+        if isinstance(table, JoinedTable):
+            if as_array := self.missing == "impute":  # imputers learn from an array, even one without gaps
+                SizeLimit(len(rows), len(table.names)).check(len(recipes))
+            X = with_features(table, rows, recipes, partial(_columns, reader, kept), as_array)
         else:
-            SizeLimit(len(rows), len(table.names)).check(len(recipes))
-            X = dense = reader.matrix(recipes)
-            has_missing = kept.has_missing and check_missing_cells(dense, self.names[self.intercept :])
+            X = _columns(reader, kept, recipes)
+        names = self.names[self.intercept :]
+        has_missing = kept.has_missing and isinstance(X, np.ndarray) and check_missing_cells(X, names)
         typical = learn_typical(self.recipes, self.offsets, vectors, table, rows)
         return Design(
             response=response,
@@ -146,7 +164,7 @@ class FormulaEncoder:
             random=random,
             index=table.index[rows] if kept.dropped else table.index,
             dropped=kept.dropped,
-            notes=notes,
+            notes=(*table.notes, *notes),
             encoder=replace(
                 self, response_coding=coding, vector_columns=vectors.columns, subjects=subjects, typical=typical
             ),
@@ -158,6 +176,13 @@ class FormulaEncoder:
     def _offset(self, reader: Reader, vectors: RowVectors) -> Floats | None:
         parts = [NumericCoding(source, [""]).read(reader.table, reader.rows)[:, 0] for source in self.offsets]
         return vectors.total_offset(reader.rows, parts)
+
+
+def _columns(reader: Reader, kept: KeptRows, recipes: Sequence[Recipe]) -> Floats | Storage:
+    if not kept.has_missing and is_mostly_zero(recipes, len(reader.rows)):
+        return compressed(reader, recipes)
+    SizeLimit(len(reader.rows), len(reader.table.names)).check(len(recipes))
+    return reader.matrix(recipes)
 
 
 def settle_rows(
@@ -180,11 +205,15 @@ def settle_rows(
             no_trials = np.zeros(len(table), dtype=bool)
             no_trials[answered] = coding.is_empty(counts)
     blocks = _blocks(table, predictors), _blocks(table, structure)
-    return keep_rows(str(response), no_response, no_trials, vectors, *blocks, missing)
+    return keep_rows(str(response), no_response, no_trials, vectors, *blocks, missing, table.unmatched)
 
 
 def _blocks(table: Table, sources: Iterable[Source]) -> Iterable[Block]:
-    return table_blocks(table, list(dict.fromkeys(chain.from_iterable(map(variables_of, sources)))))
+    names = list(dict.fromkeys(chain.from_iterable(map(variables_of, sources))))
+    if not isinstance(table, JoinedTable):
+        return table_blocks(table, names)
+    own = [name for name in names if name not in table.features]
+    return chain(table_blocks(table, own), table.incomplete_features(names))
 
 
 def _read_new(reader: Reader, recipes: list[Recipe]) -> Floats:

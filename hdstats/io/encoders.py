@@ -9,6 +9,7 @@ from hdstats._typing import Indices
 from hdstats.bayesian.encoder import GaussianEncoder
 from hdstats.design import Encoder
 from hdstats.design.array_encoder import ArrayEncoder, RandomColumns
+from hdstats.design.joined import Joining
 from hdstats.design.labels import UNSEEN
 from hdstats.design.response import NUMERIC
 from hdstats.design.subjects import Labels, Subjects
@@ -129,6 +130,7 @@ def _write_formula(
         "offsets": [write_source(each, privacy) for each in encoder.offsets],
         "random": random or None,
         "response": _write_response(encoder.response, privacy) if response else None,
+        "joining": encoder.joining and {"on": encoder.joining.on, "layer": encoder.joining.layer},
     }
 
 
@@ -176,8 +178,15 @@ def _read_formula(
         offsets=sources(record, "offsets"),
         random=tuple(random),
         subjects=subjects,
+        joining=_read_joining(record.record("joining")) if record.fields.get("joining") is not None else None,
         **shared,
     )
+
+
+def _read_joining(record: Record) -> Joining:
+    on = record.record("on") if record.has("on") else None
+    names = None if on is None else {name: on.get(name, str) for name in on.fields}
+    return Joining(names, record.optional("layer", str))
 
 
 def _write_coding(coding: Coding, privacy: Privacy) -> Fields:

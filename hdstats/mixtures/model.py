@@ -10,7 +10,7 @@ import pandas as pd
 
 from hdstats._checks import check_count, check_flag
 from hdstats._parallel import serial_blas
-from hdstats.design import Design, design_from_arrays
+from hdstats.design import Design, FormulaOptions, design_from_arrays
 from hdstats.engine import Likelihood, Problem
 from hdstats.formula import design_from_formula
 from hdstats.likelihoods.gaussian.specification import LinearSpecification
@@ -243,7 +243,7 @@ def mixture(
     n_starts: int = 300,
     noise: bool = True,
     standardize: bool = True,
-    **data_options: Unpack[DataOptions],
+    **data_options: Unpack[FormulaOptions],
 ) -> Mixture[Penalized]:
     """A mixture of linear models: each row follows one of several regressions, and it is not known which.
 
@@ -252,7 +252,7 @@ def mixture(
     Parameters
     ----------
     formula : str
-    data : DataFrame
+    data : DataFrame or AnnData
     n_components : int or sequence of int, optional
         BIC, extended for the selected columns and with a surcharge for small or narrow components, chooses among
         several. By default it tries 1, 2 and 3, and goes on up to 8 while the largest wins.
@@ -266,7 +266,7 @@ def mixture(
     standardize : bool
         Penalize coefficients of columns scaled to variance 1 within each component.
     """
-    design = design_from_formula(formula, data, context=callers_variables(), **checked(data_options))
+    design = design_from_formula(formula, data, context=callers_variables(), **checked(data_options, FormulaOptions))
     return Mixture.from_design(design, n_components, penalty, n_starts, noise, standardize)
 
 

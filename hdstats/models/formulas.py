@@ -5,12 +5,13 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any, Unpack
 
+from hdstats.design import FormulaOptions
 from hdstats.formula import design_from_formula
 from hdstats.likelihoods.mmrm.specification import for_design
 from hdstats.models import options
 from hdstats.models.arrays import GLM, GLMM, LM, LMM
 from hdstats.models.base import Penalized
-from hdstats.models.options import DataOptions, checked
+from hdstats.models.options import checked
 
 
 def callers_variables() -> Mapping[str, Any]:
@@ -27,7 +28,7 @@ def lm(
     loss: Any = "squared",
     standardize: bool = True,
     hierarchy: bool = False,
-    **data_options: Unpack[DataOptions],
+    **data_options: Unpack[FormulaOptions],
 ) -> LM[Penalized]:
     """A linear model.
 
@@ -35,7 +36,8 @@ def lm(
     ----------
     formula : str
         Such as ``"y ~ age + cols('gene_*')"``.
-    data : DataFrame
+    data : DataFrame or AnnData
+        An AnnData gives the columns of its ``obs``, and one for each of its variables.
     penalty : str, hdstats.penalties.Penalty or None
         None gives an ordinary fit.
     loss : str or hdstats.losses.Loss
@@ -61,6 +63,13 @@ def lm(
         True counts every row as independent, even where rows share their values of many candidates.
     missing : {"raise", "drop", "impute"}
         For rows that lack a predictor. Rows without a response are always dropped, and counted.
+    features : DataFrame or AnnData, optional
+        More columns, with a row for each sample, joined to the data by id. Rows of the data may share a sample.
+    on : str, list of str or dict, optional
+        The columns that hold the ids, if those cannot be found: ``"subject"``, or ``{"subject": "sample"}`` where the
+        features have another name for it. ``"index"`` names an index.
+    layer : str, optional
+        The layer of an AnnData to use in place of its ``X``.
 
     Examples
     --------
@@ -69,7 +78,7 @@ def lm(
     >>> hd.lm("y ~ .", study.data).fit().selected == study.signals
     True
     """
-    design = design_from_formula(formula, data, context=callers_variables(), **checked(data_options))
+    design = design_from_formula(formula, data, context=callers_variables(), **checked(data_options, FormulaOptions))
     return LM.from_design(design, options.linear(loss), penalty, standardize, hierarchy)
 
 
@@ -83,7 +92,7 @@ def glm(
     penalty: Penalized = "subset",  # type: ignore[assignment]
     standardize: bool = True,
     hierarchy: bool = False,
-    **data_options: Unpack[DataOptions],
+    **data_options: Unpack[FormulaOptions],
 ) -> GLM[Penalized]:
     """A generalized linear model. It also takes the keywords of `lm`.
 
@@ -100,7 +109,7 @@ def glm(
     """
     specification = options.generalized(family, link, overdispersion)
     coding, context = specification.response_coding, callers_variables()
-    design = design_from_formula(formula, data, coding=coding, context=context, **checked(data_options))
+    design = design_from_formula(formula, data, coding=coding, context=context, **checked(data_options, FormulaOptions))
     return GLM.from_design(design, specification, penalty, standardize, hierarchy)
 
 
@@ -113,7 +122,7 @@ def lmm(
     penalty: Penalized = "subset",  # type: ignore[assignment]
     standardize: bool = True,
     hierarchy: bool = False,
-    **data_options: Unpack[DataOptions],
+    **data_options: Unpack[FormulaOptions],
 ) -> LMM[Penalized]:
     """A linear mixed model. It also takes the keywords of `lm`.
 
@@ -136,7 +145,9 @@ def lmm(
     >>> hd.lmm(trial.formula, trial.data, unpenalized="treatment * time").fit().selected == trial.signals
     True
     """
-    design = design_from_formula(formula, data, mixed=True, context=callers_variables(), **checked(data_options))
+    design = design_from_formula(
+        formula, data, mixed=True, context=callers_variables(), **checked(data_options, FormulaOptions)
+    )
     return LMM.from_design(design, for_design(options.mixed(covariance, reml), design), penalty, standardize, hierarchy)
 
 
@@ -153,7 +164,7 @@ def glmm(
     penalty: Penalized = "subset",  # type: ignore[assignment]
     standardize: bool = True,
     hierarchy: bool = False,
-    **data_options: Unpack[DataOptions],
+    **data_options: Unpack[FormulaOptions],
 ) -> GLMM[Penalized]:
     """A generalized linear mixed model. It also takes the keywords of `glm` and `lmm`.
 
@@ -177,5 +188,7 @@ def glmm(
     """
     specification = options.generalized_mixed(family, link, overdispersion, covariance, reml, quadrature)
     coding, context = specification.response_coding, callers_variables()
-    design = design_from_formula(formula, data, coding=coding, mixed=True, context=context, **checked(data_options))
+    design = design_from_formula(
+        formula, data, coding=coding, mixed=True, context=context, **checked(data_options, FormulaOptions)
+    )
     return GLMM.from_design(design, for_design(specification, design), penalty, standardize, hierarchy)

@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from hdstats.design import Design, design_from_arrays
+from hdstats.design import Design, FormulaOptions, design_from_arrays
 from hdstats.formula import design_from_formula
 from hdstats.likelihoods.multinomial.specification import MultinomialSpecification
 from hdstats.models.base import Model, Penalized
@@ -55,7 +55,7 @@ def multinomial(
     penalty: Penalized = "subset",  # type: ignore[assignment]
     standardize: bool = True,
     hierarchy: bool = False,
-    **data_options: Unpack[DataOptions],
+    **data_options: Unpack[FormulaOptions],
 ) -> Multinomial[Penalized]:
     """A multinomial logit model, which selects each column for all classes together.
 
@@ -66,7 +66,7 @@ def multinomial(
     ----------
     formula : str
         Its response holds each row's class: text, categories or whole numbers.
-    data : DataFrame
+    data : DataFrame or AnnData
     reference : optional
         The class against which coefficients are log odds; by default the first. No prediction or selection depends
         on it.
@@ -84,6 +84,6 @@ def multinomial(
     ['x7']
     """
     specification, context = MultinomialSpecification(reference=reference), callers_variables()
-    coding, options = specification.response_coding, checked(data_options)
+    coding, options = specification.response_coding, checked(data_options, FormulaOptions)
     design = design_from_formula(formula, data, coding=coding, mixed=None, context=context, **options)
     return Multinomial.from_design(design, specification, penalty, standardize, hierarchy)

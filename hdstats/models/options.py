@@ -1,10 +1,10 @@
 """The keywords that models share, and those that set each kind apart."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from hdstats._checks import check_count, check_flag
-from hdstats.design import DataOptions
+from hdstats.design import DataOptions, FormulaOptions
 from hdstats.families import Family, as_family
 from hdstats.likelihoods.gaussian.specification import LinearSpecification
 from hdstats.likelihoods.glm.specification import GLMSpecification
@@ -14,12 +14,16 @@ from hdstats.likelihoods.robust.specification import RobustSpecification
 from hdstats.likelihoods.specification import Specification
 from hdstats.losses import as_loss
 
+Options = TypeVar("Options", bound=DataOptions)
 
-def checked(options: DataOptions) -> DataOptions:
-    if unknown := sorted(options.keys() - DataOptions.__annotations__.keys()):
+
+def checked(options: Options, known: type = DataOptions) -> Options:
+    if unknown := sorted(options.keys() - known.__annotations__.keys()):
+        if unknown[0] in FormulaOptions.__annotations__:
+            raise TypeError(f"{unknown[0]}= is for a model with a formula, such as hd.lm. Arrays are given as X.")
         raise TypeError(
             f"This model has no keyword {unknown[0]!r}. Beside those in its signature it takes "
-            f"{', '.join(DataOptions.__annotations__)}; lam and select go to fit()."
+            f"{', '.join(known.__annotations__)}; lam and select go to fit()."
         )
     return options
 

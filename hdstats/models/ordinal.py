@@ -3,7 +3,7 @@
 from typing import Any, Unpack
 
 from hdstats._checks import check_count
-from hdstats.design import Design, design_from_arrays
+from hdstats.design import Design, FormulaOptions, design_from_arrays
 from hdstats.families import Family
 from hdstats.formula import design_from_formula
 from hdstats.likelihoods.ordinal.response import OrderedCoding
@@ -50,7 +50,7 @@ def ordinal(
     penalty: Penalized = "subset",  # type: ignore[assignment]
     standardize: bool = True,
     hierarchy: bool = False,
-    **data_options: Unpack[DataOptions],
+    **data_options: Unpack[FormulaOptions],
 ) -> Ordinal[Penalized]:
     """A cumulative link model, P(y <= j) = F(threshold j - eta). It also takes the keywords of `lm`.
 
@@ -60,7 +60,7 @@ def ordinal(
         Its response holds whole numbers, or is an ordered categorical, or is written as in
         ``ordered(pain, levels=['none', 'mild', 'severe'])``. It may have the bars of `glmm`. The thresholds take the
         intercept's place, and are never penalized.
-    data : DataFrame
+    data : DataFrame or AnnData
     link : {"logit", "probit"}
         The logit gives the model of proportional odds.
     covariance, quadrature
@@ -75,7 +75,9 @@ def ordinal(
     ['1|2', '2|3', '3|4']
     """
     coding, context = OrderedCoding(), callers_variables()
-    design = design_from_formula(formula, data, coding=coding, mixed=None, context=context, **checked(data_options))
+    design = design_from_formula(
+        formula, data, coding=coding, mixed=None, context=context, **checked(data_options, FormulaOptions)
+    )
     specification = _specification(design, link, covariance, quadrature)
     return Ordinal.from_design(design, specification, penalty, standardize, hierarchy)
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from hdstats.design import design_from_arrays
+from hdstats.design import FormulaOptions, design_from_arrays
 from hdstats.design.array_encoder import Outcomes
 from hdstats.formula import design_from_formula
 from hdstats.likelihoods.cox.response import SurvivalCoding
@@ -60,7 +60,7 @@ def cox(
     penalty: Penalized = "subset",  # type: ignore[assignment]
     standardize: bool = True,
     hierarchy: bool = False,
-    **data_options: Unpack[DataOptions],
+    **data_options: Unpack[FormulaOptions],
 ) -> Cox[Penalized]:
     """Cox's proportional hazards model. It also takes the keywords of `lm`.
 
@@ -84,5 +84,7 @@ def cox(
     [1.05, 2.96]
     """
     coding, context = SurvivalCoding(), callers_variables()
-    design = design_from_formula(formula, data, coding=coding, mixed=None, context=context, **checked(data_options))
+    design = design_from_formula(
+        formula, data, coding=coding, mixed=None, context=context, **checked(data_options, FormulaOptions)
+    )
     return Cox.from_design(design, cox_specification(design, ties, covariance), penalty, standardize, hierarchy)

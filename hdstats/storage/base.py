@@ -33,6 +33,11 @@ class Storage(ABC):
         """The work of one pass."""
         return self.shape[0] * self.shape[1]
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether its cells are in an array, from which columns are cheap to copy."""
+        return False
+
     @abstractmethod
     def take(self, rows: Rows, columns: Indices) -> Floats:
         """A column-major copy."""
@@ -70,6 +75,9 @@ class SomeRows(Storage):
 
     def take(self, rows: Rows, columns: Indices) -> Floats:
         return self.whole.take(self._among_all(rows), columns)
+
+    def combine(self, rows: Rows, columns: Indices, coefficients: Floats) -> Floats:
+        return self.whole.combine(self._among_all(rows), columns, coefficients)
 
     def matrix(self, rows: Rows, weights: Floats, intercept: bool, threads: int, moments: Moments | None) -> Matrix:
         return self.whole.matrix(self._among_all(rows), weights, intercept, threads, moments)

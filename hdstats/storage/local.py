@@ -27,6 +27,10 @@ class Dense(Storage):
         self.array, self.shape = array, (array.shape[0], array.shape[1])
 
     @property
+    def is_dense(self) -> bool:
+        return True
+
+    @property
     def is_mapped(self) -> bool:
         owner: Any = self.array
         while isinstance(owner, np.ndarray):

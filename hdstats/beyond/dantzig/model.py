@@ -12,6 +12,7 @@ from hdstats.beyond.dantzig.results import DantzigResult
 from hdstats.beyond.inputs import ROUNDING, check_missing, check_tol
 from hdstats.beyond.norms import sequence_of, sorted_penalty
 from hdstats.design import Design, design_from_arrays
+from hdstats.design.matching import On
 from hdstats.engine import Fit, Nuisance
 from hdstats.formula import design_from_formula
 from hdstats.models import LM, BaseModel, callers_variables, options
@@ -148,6 +149,9 @@ def dantzig(
     standardize: bool = True,
     unpenalized: Any = None,
     missing: str = "raise",
+    features: Any = None,
+    on: On | None = None,
+    layer: str | None = None,
 ) -> Dantzig:
     """The Dantzig selector (Candès and Tao 2007), or its ordered form (Lee, Brzyski and Bogdan 2016).
 
@@ -158,7 +162,7 @@ def dantzig(
     ----------
     formula : str
         As in `hdstats.lm`.
-    data : DataFrame
+    data : DataFrame or AnnData
     penalty : {"lasso", "slope"} or hdstats.penalties.SLOPE
         The norm: L1, or sorted L1 for the ordered form.
     standardize : bool
@@ -167,6 +171,8 @@ def dantzig(
         Terms that are always in the model.
     missing : {"raise", "drop"}
         For rows that lack a predictor.
+    features, on, layer : optional
+        As in `hdstats.lm`.
 
     Examples
     --------
@@ -175,6 +181,8 @@ def dantzig(
     >>> set(hd.dantzig("y ~ .", study.data).fit().selected) >= set(study.signals)
     True
     """
-    missing = check_missing(missing)
-    design = design_from_formula(formula, data, context=callers_variables(), unpenalized=unpenalized, missing=missing)
+    missing, context = check_missing(missing), callers_variables()
+    design = design_from_formula(
+        formula, data, context=context, unpenalized=unpenalized, missing=missing, features=features, on=on, layer=layer
+    )
     return Dantzig.from_design(design, penalty, standardize)
