@@ -9,6 +9,7 @@ from hdstats.beyond import Dantzig, dantzig, graphical, portfolio
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.families import Family
 from hdstats.io import load
+from hdstats.marginal import Featurewise, featurewise
 from hdstats.mixtures import Mixture, mixture
 from hdstats.models import GLM, GLMM, LM, LMM, Cox, Multinomial, Ordinal, cox, glm, glmm, lm, lmm, multinomial, ordinal
 from hdstats.planning import plan
@@ -27,6 +28,7 @@ __all__ = [
     "Cox",
     "Dantzig",
     "Family",
+    "Featurewise",
     "Mixture",
     "Multinomial",
     "Ordinal",
@@ -36,6 +38,7 @@ __all__ = [
     "dantzig",
     "datasets",
     "diagnostics",
+    "featurewise",
     "genetics",
     "glm",
     "glmm",
