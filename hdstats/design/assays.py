@@ -1,6 +1,8 @@
 """Features by samples, as an AnnData's matrix or a table of their own. Only what is asked for is read."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,10 @@ class Assay(ABC):
     def take(self, rows: Rows, columns: Indices) -> Floats:
         """A column-major copy, with NaN for a gap."""
 
+    def reader(self, rows: Indices, columns: Indices) -> Callable[[], Floats]:
+        """`take`, for later. If the assay `is_shared`, it pickles without these cells or any others."""
+        return partial(self.take, rows, columns)
+
     def unfinished(self, columns: Indices) -> Indices:
         """Those of some columns that may hold NaN or infinity."""
         with np.errstate(all="ignore"):
@@ -60,10 +66,16 @@ class TableAssay(Assay):
         return self.samples.at(position)
 
     def take(self, rows: Rows, columns: Indices) -> Floats:
-        is_run = len(columns) > 0 and (np.diff(columns) == 1).all()
+        parts = [self._take(rows, columns[part]) for part in self.chunks(len(columns))]
+        if len(parts) == 1:
+            return parts[0]
+        return np.vstack([np.empty((0, len(self) if rows is None else len(rows))), *(part.T for part in parts)]).T
+
+    def _take(self, rows: Rows, columns: Indices) -> Floats:
+        is_run = (np.diff(columns) == 1).all()
         frame = self.samples.frame.iloc[:, slice(columns[0], columns[-1] + 1) if is_run else columns]
-        frame = frame if rows is None else frame.iloc[rows]
-        return np.array(frame.to_numpy(dtype=np.float64), order="F")
+        values = frame.to_numpy(dtype=np.float64)
+        return np.array(values, order="F") if rows is None else values.T.take(rows, axis=1).T
 
 
 class MatrixAssay(Assay):
@@ -82,6 +94,11 @@ class MatrixAssay(Assay):
 
     def take(self, rows: Rows, columns: Indices) -> Floats:
         return self.storage.take(rows, columns)
+
+    def reader(self, rows: Indices, columns: Indices) -> Callable[[], Floats]:
+        if isinstance(self.storage, Remote):
+            return self.storage.reader(rows, columns)
+        return partial(_storage(self._matrix).take, rows, columns)
 
     def unfinished(self, columns: Indices) -> Indices:
         if not self.is_streamed or self._is_small(len(self), len(columns)):

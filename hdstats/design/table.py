@@ -122,6 +122,8 @@ def as_table(data: Any) -> Table:
     """Wrap a pandas, polars or Arrow frame, a dict of columns, or an AnnData's ``obs``."""
     if isinstance(data, pd.DataFrame):
         return Table(data)
+    if isinstance(data, Table):
+        return data
     if is_anndata(data):
         return Table(data.obs if isinstance(data.obs, pd.DataFrame) else data.obs.to_memory())
     if isinstance(data, Mapping):

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from hdstats._checks import check_flag
 from hdstats._parallel import serial_blas
 from hdstats._typing import Indices
-from hdstats.design import Design, Table, as_table, quote
+from hdstats.design import Design, Table, quote
+from hdstats.design.joined import read_data
+from hdstats.design.matching import On
 from hdstats.design.row_labels import read_clusters
 from hdstats.design.table import repeated
 from hdstats.formula import design_from_formula
@@ -53,7 +54,7 @@ class Featurewise:
         if cluster is not None:
             design, table = setting.bound.design, setting.features.table
             is_column = isinstance(cluster, str) and cluster in table
-            labels = table.frame.iloc[setting.features.rows, table.names.index(cluster)].array if is_column else cluster
+            labels = table[cluster][setting.features.rows] if is_column else cluster
             setting = setting.clustered(read_clusters(design, labels))
         moderate = self._moderate and setting.layout.are_responses and setting.layout.clusters is None
         return FeaturewiseResult(setting, *fit_features(setting.layout, setting.features, moderate, setting.libraries))
@@ -80,6 +81,9 @@ def featurewise(
     offset: Any = None,
     exposure: Any = None,
     missing: str = "raise",
+    features: Any = None,
+    on: On | None = None,
+    layer: str | None = None,
 ) -> Featurewise:
     """One model for each feature, which tests its marginal association. Other keywords are as in `glmm` and `cox`.
 
@@ -88,7 +92,7 @@ def featurewise(
     formula : str
         With the features as responses, ``"cols('gene_*') ~ arm * time + (1 | subject)"``. Or as predictors, one at a
         time: ``"y ~ age + each('gene_*')"``, also with random effects, or with ``Surv(time, event)`` for y.
-    data : DataFrame
+    data : DataFrame or AnnData
     family : str
         That of y, if the features are predictors.
     moderate : bool
@@ -99,6 +103,8 @@ def featurewise(
         As in `Featurewise.fit`.
     missing : {"raise", "drop"}
         For rows that lack a covariate. A feature with missing cells always uses its own rows.
+    features, on, layer : optional
+        As in `lm`. A pattern that matches columns of an AnnData's matrix, or of `features`, takes only those.
 
     Examples
     --------
@@ -108,12 +114,13 @@ def featurewise(
     >>> sorted(table["p-value"].nsmallest(2).index) == trial.signals
     True
     """
-    parsed, table = read_formula(formula), as_table(data)
+    parsed, table = read_formula(formula), read_data(data, {"features": features, "on": on, "layer": layer})
     moderate, counts = check_flag("moderate", moderate), check_flag("counts", counts)
     if missing not in ("raise", "drop"):
         raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}. A feature with gaps uses its own rows.")
     vectors = {"weights": weights, "freq_weights": freq_weights, "offset": offset, "exposure": exposure}
-    positions = _feature_positions(table, parsed, [*vectors.values(), cluster])
+    named = {*parsed.named(), *(each for each in [*vectors.values(), cluster] if isinstance(each, str))}
+    positions = _feature_positions(table, parsed, named)
     parts = parse_formula(parsed.text)
     is_cox = str(parts.response).removeprefix("survival::").startswith("Surv(")
     if any(bar.structure for bar in parts.bars):
@@ -127,37 +134,38 @@ def featurewise(
     if counts and not parsed.are_responses:
         raise ValueError("counts=True is for features as responses. As predictors, give their log counts per million.")
     coding = SurvivalCoding() if is_cox else specification.response_coding
-    frame = _with_probe(table, positions, parsed.label)
+    probed = _with_probe(table, positions, named, parsed.label)
     design = design_from_formula(
-        parsed.text, frame, coding=coding, mixed=None, context=callers_variables(), missing=missing, **vectors
+        parsed.text, probed, coding=coding, mixed=None, context=callers_variables(), missing=missing, **vectors
     )
     bound = (cox_specification(design, ties, covariance) if is_cox else specification).bind(design)
-    features = Features(
-        table, positions, frame.index.get_indexer(design.index) if design.dropped else np.arange(len(table))
-    )
-    layout, hypotheses, kept = _layout(bound, parsed, frame[parsed.label].to_numpy()[features.rows])
-    sizes = libraries(features, design.index) if counts else None
-    return Featurewise(Setting(parsed, bound, features, layout, hypotheses, kept, sizes), moderate, cluster)
+    rows = probed.index.get_indexer(design.index) if design.dropped else np.arange(len(table))
+    layout, hypotheses, kept = _layout(bound, parsed, probed[parsed.label][rows])
+    chosen = Features.of(table, positions, rows)
+    sizes = libraries(chosen, design.index) if counts else None
+    return Featurewise(Setting(parsed, bound, chosen, layout, hypotheses, kept, sizes), moderate, cluster)
 
 
-def _feature_positions(table: Table, parsed: FeatureFormula, arguments: list[Any]) -> Indices:
+def _feature_positions(table: Table, parsed: FeatureFormula, named: set[str]) -> Indices:
     """A column that the formula or an argument names is no feature, whatever the patterns match."""
-    named = {*parsed.named(), *(each for each in arguments if isinstance(each, str))}
     chosen = set(matching_columns([name for name in table.names if name not in named], parsed.patterns))
     positions = np.flatnonzero([name in chosen for name in table.names])
     if len(positions) > len(chosen):
         twice = quote(repeated(table.names[j] for j in positions))
         raise ValueError(f"The data have several columns named {twice}. Rename or drop all but one.")
-    return positions
+    in_assays = positions[positions >= table.frame.shape[1]]
+    return in_assays if len(in_assays) else positions
 
 
-def _with_probe(table: Table, positions: Indices, label: str) -> pd.DataFrame:
+def _with_probe(table: Table, positions: Indices, named: set[str], label: str) -> Table:
     """The other columns, and in the features' place one of irregular values, which no design can imitate."""
-    others = np.ones(len(table.names), dtype=bool)
-    others[positions] = False
-    frame = table.frame.iloc[:, np.flatnonzero(others)]
+    width = table.frame.shape[1]
+    frame = table.frame.iloc[:, np.setdiff1d(np.arange(width), positions, assume_unique=True)]
     frame = frame if frame.index.is_unique else frame.reset_index(drop=True)
-    return frame.assign(**{label: np.random.default_rng(0).uniform(1, 2, len(frame))})
+    added = {name: table[name] for name in table.names[width:] if name in named}
+    probed = Table(frame.assign(**added, **{label: np.random.default_rng(0).uniform(1, 2, len(frame))}))
+    probed.ids, probed.unmatched, probed.notes = table.ids, table.unmatched, table.notes
+    return probed
 
 
 def _layout(bound: BoundModel, parsed: FeatureFormula, probe: np.ndarray) -> tuple[Layout, TermHypotheses, np.ndarray]:

@@ -1,7 +1,7 @@
 """A Dask array, whose chunks stay on the workers. Dask redoes the work of one that dies."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -84,6 +84,13 @@ class Remote(Storage):
         for (i, j), part in parts.items():
             taken[row_starts[i] : row_starts[i + 1], chunks == j] = part
         return taken if rows is None else np.asfortranarray(taken[rows])
+
+    def reader(self, rows: Indices, columns: Indices) -> Callable[[], Floats]:
+        """`take`, for any process to call. It holds only the tasks that these cells need."""
+        import dask
+
+        part = self.array[:, columns]
+        return partial(np.asarray, dask.optimize(part if len(rows) == len(self) else part[rows])[0], dtype=np.float64)
 
     def matrix(self, rows: Rows, weights: Floats, intercept: bool, threads: int, moments: Moments | None) -> Matrix:
         if moments is None:
