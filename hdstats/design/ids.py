@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from hdstats.design.cells import Cells, decoded, is_whole, missing_cells, observed
+from hdstats.design.cells import Cells, decoded, holds_numbers, is_whole, missing_cells, observed
 from hdstats.design.labels import refuse_rounded_identifiers
 from hdstats.design.messages import show
 from hdstats.design.table import Table
@@ -94,11 +94,13 @@ def _labels(name: str, cells: Cells) -> list[Hashable]:
 
 
 def id_columns(table: Table, *, any_integers: bool) -> list[str]:
-    """Those that hold text, and those of whole numbers that are named as ids are."""
-    kinds = [dtype.kind for dtype in table.frame.dtypes.tolist()]
-    wanted = "OUST" + ("iu" if any_integers else "")
-    chosen = [name for name, kind in zip(table.names, kinds, strict=True) if kind in wanted or _ID_NAME.fullmatch(name)]
-    return [name for name in chosen if can_be_ids(table[name])]
+    """Those that hold text, and those of whole numbers: all, or only those that are named as ids are."""
+    found = []
+    for name, dtype in zip(table.names, table.frame.dtypes.tolist(), strict=True):
+        is_text = dtype.kind in "OUST" and not holds_numbers(table[name])
+        if is_text or _ID_NAME.fullmatch(name) or (any_integers and dtype.kind in "iuO"):
+            found.append(name)
+    return [name for name in found if can_be_ids(table[name])]
 
 
 def can_be_ids(cells: Cells) -> bool:

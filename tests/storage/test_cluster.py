@@ -5,13 +5,15 @@ import os
 import dask.array
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
+from assays_support import annotated
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import hdstats as hd
-from hdstats.storage import Remote
+from hdstats.storage import Remote, remote, streamed
 
 WORKER_BYTES = 400e6
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
@@ -83,3 +85,18 @@ def test_a_worker_dies_in_the_middle_of_a_fit(client, tmp_path):
     assert len(passes) > 4
     assert not fuse.exists()
     assert_allclose(ours.params, hd.LM(y, X, penalty="lasso").fit_path(lambdas, tol=1e-9).params, atol=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["zarr", "dask", "persisted"])
+def test_workers_read_the_features_themselves(kind, client, tmp_path, monkeypatch):
+    y, X, lazy = study(tmp_path, 30, 2100, (30, 700))
+    genes = pd.DataFrame(X, [f"s{k}" for k in range(30)]).add_prefix("g")
+    frame = pd.DataFrame({"y": y, "sample": genes.index})[::-1]
+    expected = hd.featurewise("cols('g*') ~ y", frame.join(genes, on="sample")).fit().test()
+    stored = zarr.open(tmp_path / "X.zarr") if kind == "zarr" else lazy if kind == "dask" else lazy.persist()
+    monkeypatch.delattr(streamed.DenseTiles, "read")  # only in this process
+    monkeypatch.delattr(remote.Remote, "take")
+    monkeypatch.delattr(dask.array.Array, "__array__")
+    with joblib.parallel_config(backend="dask"):
+        found = hd.featurewise("cols('g*') ~ y", frame, features=annotated(genes, stored)).fit().test()
+    pd.testing.assert_frame_equal(found, expected)
