@@ -60,6 +60,11 @@ class Key:
         return self.is_unnamed_index and all(str(each) == str(row) for row, each in enumerate(self.ids))
 
     @property
+    def may_be_row_numbers(self) -> bool:
+        """As is left of that index when rows are dropped or reordered."""
+        return self.is_unnamed_index and (self.is_integer or self.counts_rows)
+
+    @property
     def is_named_as_id(self) -> bool:
         return any(map(_ID_NAME.fullmatch, self.names)) or not (self.columns or self.is_unnamed_index)
 

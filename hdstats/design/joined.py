@@ -146,7 +146,7 @@ def read_data(data: Any, options: Mapping[str, Any], trained: Joining | None = N
         if on is None and trained.on and _has_keys(own, trained.on) and _has_keys(assay.samples, trained.on.values()):
             on = trained.on
         table.join(assay, match := match_samples(own, assay, on))
-    table.joining = Joining(match and _lasting(match), layer)
+    table.joining = Joining(None if match is None else _lasting(match), layer)
     return table
 
 

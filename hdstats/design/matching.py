@@ -63,9 +63,12 @@ class Match:
             return self.overlap == 1
         if theirs.counts_rows:  # subjects 1 to n would be off by one
             return self.overlap == 1 or (ours.is_unnamed_index and ours.loose <= theirs.loose)
-        if ours.is_unnamed_index and (ours.is_integer or ours.counts_rows):
+        if ours.may_be_row_numbers:
             is_nested = ours.loose <= theirs.loose or theirs.loose <= ours.loose
-            return self.overlap > 0.5 and (is_nested or "0" not in ours.loose) and theirs.is_unnamed_index
+            if "0" in ours.loose:
+                return self.overlap > 0.5 and is_nested
+            has_other_ids = any(Key(ours.table, (name,)).is_named_as_id for name in ours.table.names)
+            return self.overlap > 0.5 or (self.overlap > 0 and is_nested and not has_other_ids)
         if ours.is_integer and not (self.has_one_name or ours.is_named_as_id):
             return self.overlap >= 0.8
         return self.overlap > 0
@@ -102,14 +105,16 @@ def match_samples(data: Table, assay: Assay, on: On | None) -> Match:
     """Join by the ids that ``on`` names, or else by the only ones that the tables share."""
     candidates = _candidates(data, assay, on)
     chosen = candidates if on is not None and len(candidates) == 1 else [one for one in candidates if one.is_plausible]
-    if any(not one.ours.is_unnamed_index and not one.theirs.counts_rows and one.overlap > 0.5 for one in chosen):
-        chosen = [one for one in chosen if not (one.ours.is_unnamed_index and one.ours.is_integer)]
+    by_ids = max((one.overlap for one in chosen if not one.ours.may_be_row_numbers), default=0)
+    chosen = [one for one in chosen if not one.ours.may_be_row_numbers or one.overlap >= by_ids]
+    if any(one.ours.may_be_row_numbers and one.overlap == 1 for one in chosen):  # two parts of one table
+        chosen = [one for one in chosen if one.overlap == 1]
     best = max((one.overlap for one in chosen), default=0)
     if best < 0.5:
         _refuse_transposed(data, assay)
     if not best:
         raise _no_match(candidates)
-    rivals = sorted((one for one in chosen if one.overlap > best / 2), key=lambda one: -np.sum(one.rows >= 0))
+    rivals = sorted((one for one in chosen if one.overlap > best / 2), key=lambda one: int(np.sum(one.rows < 0)))
     match, *others = [one for one in rivals if one.has_one_name] or rivals
     if differing := [one for one in others if _disagree(match, one)]:
         ways = listing(f"on={_written(one)!r}" for one in [match, *differing])
@@ -158,7 +163,7 @@ def _candidates(data: Table, assay: Assay, on: On | None) -> list[Match]:
         return [Match(*pair) for pair in product(ours, theirs)]
     shared = [name for name in dict.fromkeys([*index_names(data), *data.names]) if name != INDEX]
     shared = [name for name in shared if has_key(samples, name) and can_be_ids(key_cells(samples, name))]
-    names = [(name,) for name in shared]
+    names: list[tuple[str, ...]] = [(name,) for name in shared]
     if len(shared) > 1 and all(len(Key(samples, each).distinct) < len(samples) for each in names):
         names.insert(0, tuple(shared))
     alike = [Match(Key(data, each), Key(samples, each)) for each in names]
@@ -183,7 +188,7 @@ def _refuse_transposed(data: Table, assay: Assay) -> None:
     headings = set(map(loosely, assay.names))
     for key in _keys(data, any_integers=False):
         found = [each for each in key.distinct if loosely(each) in headings]
-        is_numbered = key.is_integer and "0" in headings  # as the columns of a bare array are
+        is_numbered = key.is_integer and assay.names[:1] == ["0"]  # as the columns of a bare array are
         if 2 * len(found) > min(len(key.distinct), len(headings)) and not (key.counts_rows or is_numbered):
             named = id_columns(assay.samples, any_integers=False) if isinstance(assay, TableAssay) else []
             how = f"features.set_index({named[0]!r}).T" if named else "features.T"
@@ -196,7 +201,8 @@ def _refuse_transposed(data: Table, assay: Assay) -> None:
 def _no_match(candidates: list[Match]) -> ValueError:
     def is_likely(match: Match) -> tuple[bool, ...]:
         ours, theirs = match.ours, match.theirs
-        return match.has_one_name, ours.is_named_as_id, theirs.is_named_as_id, not ours.is_integer
+        is_distinct = 2 * len(ours.distinct) > len(theirs.ids) and not ours.counts_rows
+        return match.has_one_name, ours.is_named_as_id, theirs.is_named_as_id, is_distinct, not ours.is_integer
 
     if not candidates or (match := max(candidates, key=is_likely)).theirs.counts_rows:
         return ValueError(

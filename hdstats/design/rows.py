@@ -88,14 +88,13 @@ def keep_rows(
     if missing not in ("raise", "drop", "impute"):
         raise ValueError(f"missing must be 'raise', 'drop' or 'impute', not {missing!r}.")
     index = vectors.index
-    reasons = {"no response": no_response}
+    reasons = {} if no_features is None else {"no features": no_features}
+    reasons["no response"] = no_response
     for argument in WEIGHTS:
         if argument in vectors.values:
             reasons["zero weight"] = reasons.get("zero weight", False) | (vectors.values[argument] == 0)
     if no_trials is not None:
         reasons["no trials"] = no_trials
-    if no_features is not None:
-        reasons["no features"] = no_features
     informative = ~np.logical_or.reduce(list(reasons.values()))
 
     others = (([vectors.columns[name] or name], values[:, None]) for name, values in vectors.values.items())

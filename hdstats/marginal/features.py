@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -16,20 +16,19 @@ _CELLS_READ_AHEAD = 2**23
 
 
 class Block:
-    def __init__(self, values: Floats, reasons: dict[int, str]) -> None:
-        self.values = values  # features x rows, with NaN for a missing cell
+    """Its values may be given as a function, which the process that first needs them calls."""
+
+    def __init__(self, values: Floats | Callable[[], Floats], reasons: dict[int, str]) -> None:
+        self._values = values
         self.reasons = reasons  # why a feature could not be read, by its position in the block
 
-
-class _DeferredBlock(Block):
-    """Its values are read by the process that first needs them."""
-
-    def __init__(self, read: Callable[[], Floats]) -> None:
-        self._read, self.reasons = read, {}
-
-    @cached_property
-    def values(self) -> Floats:  # type: ignore[override]
-        return self._read().T
+    @property
+    def values(self) -> Floats:
+        """Features x rows, with NaN for a missing cell."""
+        # Not a cached_property: before Python 3.12 all blocks would share its lock, and Dask's workers would deadlock.
+        if callable(self._values):
+            self._values = self._values()
+        return self._values
 
 
 class _ReadAhead:
@@ -95,7 +94,7 @@ class Features:
         rows, assay = self.rows if rows is None else self.rows[rows], self.link.assay
         if assay.is_shared:
             distinct, codes = np.unique(self.link.rows[rows], return_inverse=True)
-            return _DeferredBlock(partial(_repeated, assay.reader(distinct, self.columns), codes))
+            return Block(partial(_repeated, assay.reader(distinct, self.columns), codes), {})
         is_number = assay.is_number[self.columns]
         if is_number.all():
             return Block(self.link.take(self.columns, rows).T, {})
@@ -110,4 +109,4 @@ class Features:
 
 
 def _repeated(read: Callable[[], Floats], codes: Indices) -> Floats:
-    return read().T.take(codes, axis=1).T
+    return read().T.take(codes, axis=1)

@@ -58,7 +58,7 @@ class Joined(Storage):
             both = np.zeros((2, first + self.assay.shape[1]))
             both[:, self.sources] = moments
             of_own, of_assay = (both[0, :first], both[1, :first]), (both[0, first:], both[1, first:])
-        totals = np.bincount(codes, weights)
+        totals = np.bincount(codes, weights).astype(np.float64)
         own = self.own.matrix(rows, weights, intercept, threads, of_own)
         assay = self.assay.matrix(distinct, totals * (len(totals) / len(codes)), intercept, threads, of_assay)
         return JoinedMatrix(own, assay, codes, self.sources)

@@ -96,7 +96,7 @@ class Streamed(Storage):
             down = slice(int(rows[i][0]), int(rows[i][-1]) + 1)
             if isinstance(self.tiles, DenseTiles) or not self.tiles.by_rows:
                 across = slice(int(columns[j].min()), int(columns[j].max()) + 1)
-            tile = self.tiles.read(down, across)[:, columns[j] - across.start]
+            tile: Any = self.tiles.read(down, across)[:, columns[j] - across.start]
             taken[i, j] = (tile.toarray() if sparse.issparse(tile) else tile)[rows[i] - down.start]
         return taken
 

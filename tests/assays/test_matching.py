@@ -38,6 +38,8 @@ JOINS = {
     "subjects from 0": (NUMBERED.eval("subject = subject - 1"), BY_NUMBER.sort_index().reset_index(drop=True)),
     "row numbers": (FRAME, EACH_ROW),
     "shuffled row numbers": (FRAME, EACH_ROW[::-1]),
+    "parts of one table": (FRAME.assign(subject=range(80, 0, -1))[::-1], EACH_ROW[::-1]),
+    "integer indexes": (NUMBERED.set_index("subject").rename_axis(None), BY_NUMBER.reindex(range(1, 200))),
     "subject and visit": (FRAME, MERGED[["subject", "time", *ASSAY]][::-1]),
     "two levels": (FRAME, MERGED.set_index(["subject", "time"])[ASSAY.columns][::-1]),
     "two ids": (FRAME.assign(tube="t" + FRAME["subject"]), COLUMN.assign(tube="t" + COLUMN["subject"])),
@@ -49,7 +51,8 @@ JOINS = {
 
 @pytest.mark.parametrize("case", JOINS)
 def test_the_ids_are_found(case):
-    assert_array_equal(model(*JOINS[case]).exog[:, 0], MERGED["gene_1"])
+    expected = MERGED["gene_1"][::-1] if case == "parts of one table" else MERGED["gene_1"]
+    assert_array_equal(model(*JOINS[case]).exog[:, 0], expected)
 
 
 def respelled(ours, theirs):
@@ -76,6 +79,7 @@ FAULTS = {
     "genes in rows": (NUMBERED, BY_NUMBER.T),
     "samples in columns": (FRAME, annotated(ASSAY).T),
     "several ways. Pass on=": (FRAME.assign(twin=FRAME["subject"].to_numpy()[::-1]), ASSAY),
+    "on='index', on=": (FRAME.assign(subject=range(1, 81)), EACH_ROW.drop(index=5)),
     "several columns named 'gene_1'": (FRAME, ASSAY.rename(columns={"gene_2": "gene_1"})),
 }
 
