@@ -140,7 +140,8 @@ def _with_defaults(options: Options, known: type = DataOptions) -> Options:
         raise ValueError("abslope learns its own penalty weights, so it takes no penalty_weights. Use unpenalized=.")
     if options.get("freq_weights") is not None:
         raise ValueError("abslope needs a row for each observation. Write out the rows of freq_weights.")
-    options["missing"] = options.get("missing", "impute")
+    if "missing" not in options:
+        options["missing"] = "impute"
     return checked(options, known)
 
 
