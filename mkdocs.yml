@@ -36,6 +36,7 @@ nav:
       - how-to/missing-values.md
       - how-to/abslope.md
       - how-to/outliers.md
+      - how-to/assays.md
       - how-to/large-data.md
       - how-to/genotypes.md
       - how-to/validate.md

@@ -9,7 +9,6 @@ import scipy.linalg
 from hdstats._parallel import map_fits
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine import Nuisance, Problem
-from hdstats.storage import Dense
 
 _CELLS_AT_ONCE = 2**20
 _MOST, _FEW = 30, 100  # neighbours of a column; columns that do not repay a copy of the design
@@ -54,7 +53,7 @@ class NodewiseSelection:
     def is_affordable(self) -> bool:
         """Whether every candidate can be compared with every other."""
         cells = self._matrix.n_rows * len(self.candidates)
-        most = _MOST_CELLS if isinstance(self.problem.sample.X, Dense) else _MOST_CELLS // 16
+        most = _MOST_CELLS if self.problem.sample.X.is_dense else _MOST_CELLS // 16
         return cells <= most and cells * len(self.candidates) <= _MOST_OPERATIONS
 
     @cached_property
@@ -88,7 +87,7 @@ class NodewiseSelection:
     def _products(self, vectors: Floats) -> Floats:
         """Those of some rows with the whitened candidates, by one pass over the design for each, if they are few."""
         raw = np.ascontiguousarray(self.problem.likelihood.metric(self.nuisance).whiten_transposed(vectors.T).T)
-        if len(raw) >= _MANY_ROWS and isinstance(self.problem.sample.X, Dense):
+        if len(raw) >= _MANY_ROWS and self.problem.sample.X.is_dense:
             return np.hstack([raw @ self._matrix.take(chunk) for chunk in self._chunks])
         rows = [self._matrix.products(row)[self.candidates] * len(row) for row in raw]
         return np.reshape(rows, (len(rows), len(self.candidates)))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from hdstats.design.matching import UNMATCHED_IDS
 from hdstats.formula.codings import SUBJECT_NAME, is_identifier
 from hdstats.io.values import UnsavableError
 from hdstats.report import Summary
@@ -50,11 +51,11 @@ class Privacy:
             self.refuse(f"the term {label!r} holds labels or values that may be those of subjects")
 
     def summary(self, summary: Summary) -> Summary:
-        """Without the notes that name a subject's dummy, as a control or as a constant column."""
+        """Without the notes that quote ids, or name a subject's dummy as a control or as a constant column."""
         if self.include_subjects:
             return summary
         notes = [note for note in summary.notes if not any(_names_level(each, note) for each in self.identifiers)]
-        return replace(summary, notes=notes)
+        return replace(summary, notes=[note for note in notes if not note.startswith(UNMATCHED_IDS)])
 
 
 def _names_level(factor: str, text: str) -> bool:

@@ -1,5 +1,7 @@
 """Finding the ids that join two tables."""
 
+import zipfile
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -126,3 +128,13 @@ def test_ids_that_do_not_match_are_counted_and_shown():
     for phrase in "4 of the data's 39 ids", "2 without an id", "3 of the features' 38", "in case", "'s003'", "1 more":
         assert phrase in notes
     assert_array_equal(fit.predict(frame, features=assay).isna(), ~frame.index.isin(kept.index))
+
+
+def test_a_saved_file_counts_the_unmatched_ids_and_quotes_none(tmp_path):
+    result = hd.lm("y ~ cols('gene_*')", FRAME, features=ASSAY.drop("S001")).fit()
+    for each in result, result.refit():
+        each.save(tmp_path / "fit.hdstats")
+        with zipfile.ZipFile(tmp_path / "fit.hdstats") as file:
+            text = b"".join(map(file.read, file.namelist()))
+        assert b"S001" not in text
+        assert b"no features" in text
