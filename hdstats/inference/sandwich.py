@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from hdstats._typing import Floats, Indices
+from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine import Estimate, Likelihood, Sandwiches
 
 _POWERS = {"CR0": 0.0, "CR2": 0.5, "CR3": 1.0}  # of (I - H)^-1
+_EXACT = 1e-9  # of 1 - leverage
 _SLIGHT = 0.01  # of a typical subject's squared influence
+_MOST_UNSEEN = 0.05  # of a contrast's variance
 
 
 def summing(subjects: Indices, count: int | None = None) -> sparse.csc_array:
@@ -28,6 +30,7 @@ class Sandwich:
     residuals: Floats
     subjects: Indices | None
     plain: Floats  # the influence before it is enlarged
+    unseen: Floats  # coefficients x directions that a subject fits exactly, so that no residual tells their variance
     exact: Floats | None = None  # rows x coefficients: `plain` times the errors, where the model knows better
 
     @classmethod
@@ -61,15 +64,19 @@ class Sandwich:
         if subjects is None:  # each repeat of a row is a subject
             hidden = 1 - np.sum(basis**2, axis=1) / freq_weights
             enlarged, residuals = basis * _enlargement(hidden, power)[:, None], residuals / np.sqrt(freq_weights)
+            unseen = [basis[hidden <= _EXACT]]
         else:
             enlarged, order = np.empty_like(basis), np.argsort(subjects, kind="stable")
-            sizes = np.bincount(subjects)[subjects[order]]
+            sizes, unseen = np.bincount(subjects)[subjects[order]], []
             for size in np.unique(sizes):
                 rows = order[sizes == size].reshape(-1, size)
                 U, d, Vt = np.linalg.svd(basis[rows], full_matrices=False)
                 enlarged[rows] = U * (d * _enlargement(1 - d**2, power))[:, None] @ Vt
+                unseen.append(Vt[1 - d**2 <= _EXACT])
         transform = (to_coefficients @ np.linalg.pinv(R)).T
-        return cls(basis, enlarged @ transform, residuals, subjects, basis @ transform)
+        return cls(
+            basis, enlarged @ transform, residuals, subjects, basis @ transform, (np.vstack(unseen) @ transform).T
+        )
 
     @cached_property
     def _add(self) -> sparse.csc_array:
@@ -95,6 +102,30 @@ class Sandwich:
             squares = own @ own - 2 * own @ overlap + np.sum((shared.T @ shared) ** 2)
             result.append(max((own.sum() - overlap.sum()) ** 2 / squares, 1) if squares > 0 else 1)
         return np.array(result)
+
+    def hotelling_df(self, contrasts: Floats) -> float:
+        """Those of the Wishart law whose cells vary as much in all as the contrasts' standardized covariance does,
+        were the model right (Tipton and Pustejovsky 2015). For one contrast they are `degrees_of_freedom`.
+        """
+        standardized = np.linalg.solve(np.linalg.qr(self.plain @ contrasts.T, "r").T, contrasts) @ self.influence.T
+        # Cell (s, t) is e' G_s G_t' e, where G_s'G_t = diag(own_st) - shared_s shared_t'.
+        shared = np.stack([self._add @ (self.basis * each[:, None]) for each in standardized], axis=1)
+        diagonal = self._add @ np.sum(standardized**2, axis=0)
+        total = diagonal @ diagonal - 2 * diagonal @ np.sum(shared**2, axis=(1, 2))
+        for s, influence in enumerate(standardized):
+            own, products = self._add @ (standardized * influence).T, np.tensordot(shared, shared[:, s], (0, 0))
+            total += np.sum(own * (own - 2 * np.einsum("itk,ik->it", shared, shared[:, s])))
+            total += np.sum(products * (products + products.swapaxes(1, 2)))
+        return max(len(contrasts) * (len(contrasts) + 1) / float(total), 1) if total > 1e-9 else 1
+
+    @property
+    def blind_spots(self) -> Floats:
+        """Columns v such that the sandwich misses too much of a contrast c if |c v|^2 exceeds the model's variance."""
+        return self.unseen / _MOST_UNSEEN**0.5
+
+    def misses(self, contrasts: Floats) -> Mask:
+        """Those that rest on what one subject fits exactly, as a comparison with an arm of one subject does."""
+        return np.sum((contrasts @ self.blind_spots) ** 2, axis=1) > np.sum((self.plain @ contrasts.T) ** 2, axis=0)
 
     def squares_along(self, directions: Floats) -> Floats:
         """Each subject's squared residual along each of some directions."""
@@ -124,4 +155,4 @@ class Sandwich:
 
 def _enlargement(hidden: Floats, power: float) -> Floats:
     """A direction that is fitted exactly has no residual to enlarge."""
-    return np.where(hidden > 1e-9, np.maximum(hidden, 1e-9) ** -power, 0)
+    return np.where(hidden > _EXACT, np.maximum(hidden, _EXACT) ** -power, 0)

@@ -41,6 +41,12 @@ def two_sided(statistics: Floats | float, df: Floats | float) -> Floats:
     return 2 * special.stdtr(df, -np.abs(statistics))
 
 
+def hotelling(statistics: Floats, rank: int, df: Floats) -> tuple[Floats, Floats]:
+    """F and its denominator's df, from Wald's F under a covariance that is Wishart on df. NaN if too few are left."""
+    df = np.where(df > rank - 1, df, np.nan)
+    return statistics * (1 - (rank - 1) / df), df - rank + 1
+
+
 def qvalues(pvalues: Floats) -> Floats:
     """Benjamini and Hochberg's."""
     from statsmodels.stats.multitest import fdrcorrection  # slow to import
@@ -110,8 +116,21 @@ class WaldTests:
                 known = self._with_sandwich(known, C, separately) * np.sqrt(np.outer(growth, growth))
             elif by_sandwich:
                 known = self._sandwich.covariance(C)
+            if self._rests_on_sandwich(C):
+                missed = self._sandwich.misses(C)
+                known = np.where(missed | missed[:, None], np.nan, known)
             covariance[np.ix_(usable, usable)] = known
         return covariance
+
+    def _rests_on_sandwich(self, contrasts: Floats) -> bool:
+        """With no other estimate of the variance beneath it. A model of independent rows says nothing of clusters."""
+        sample = self.likelihood.sample
+        if self.estimate.pooled:
+            return False
+        if self.cov_type is None:
+            return self.likelihood.tests.uses_sandwich_alone
+        unmodelled = sample.clusters is not None and sample.covariance.is_diagonal
+        return unmodelled and bool(np.isnan(self._pooled(contrasts)[0]).all())
 
     def _with_sandwich(self, model: Floats, contrasts: Floats, separately: bool) -> Floats:
         """CR2 restores what leverage h hides of a variance that is the same in all directions, a share h. Of an excess
@@ -123,10 +142,9 @@ class WaldTests:
             return larger(model, sandwich)
         if isinstance(uncertainty := self.estimate.uncertainty, Pooled):  # the sandwich sees one imputation
             sandwich = sandwich + contrasts @ uncertainty.between @ contrasts.T
+        if self._rests_on_sandwich(contrasts):
+            return sandwich
         own, pooled = np.diag(model), self._pooled(contrasts)[0]
-        unmodelled = sample.clusters is not None and sample.covariance.is_diagonal
-        if unmodelled and np.isnan(pooled).all() and not self.estimate.pooled:
-            return sandwich  # a model of independent rows says nothing of clusters
         excess, unfitted = pooled - own, np.array([self._sandwich.informing(each)[1] for each in contrasts])
         if self.cov_type != "CR3":
             excess = np.fmax(excess, np.diag(sandwich) - own)
@@ -203,6 +221,7 @@ class WaldTests:
         """The F statistic that all are 0, its two degrees of freedom, and its p-value.
 
         Fai and Cornelius (1996) combine the degrees of freedom along the principal axes of the contrasts' covariance.
+        The inverse of a sandwich is too large on average, so its test is Hotelling's.
         """
         contrasts = contrasts[~contrasts[:, self.estimate.aliased].any(axis=1)]
         covariance = self.covariance(contrasts)
@@ -222,6 +241,10 @@ class WaldTests:
         if np.isinf(each).all():
             return statistic, rank, np.inf, float(special.chdtrc(rank, rank * statistic))
         df = float(each.min() if each.min() <= 2 else 2 + 1 / np.mean(1 / (each - 2)))
+        if rank > 1 and self._rests_on_sandwich(contrasts):
+            statistic, df = map(
+                float, hotelling(np.array(statistic), rank, np.array(self._sandwich.hotelling_df(contrasts)))
+            )
         return statistic, rank, df, float(special.fdtrc(rank, df, statistic))
 
 

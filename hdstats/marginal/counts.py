@@ -25,7 +25,7 @@ class Libraries(NamedTuple):
 
     def log_cpm(self, block: Block) -> Block:
         """A feature that was never counted has none, since only the libraries' sizes would move it."""
-        unseen = dict.fromkeys(np.flatnonzero((block.values == 0).all(axis=1)).tolist(), "All its counts are 0.")
+        unseen = dict.fromkeys(np.flatnonzero(np.fmax.reduce(block.values, 1) == 0).tolist(), "All its counts are 0.")
         return Block(np.log2(block.values + 0.5) - self.log_millions, unseen | block.reasons)
 
 
@@ -56,9 +56,11 @@ class Trend(NamedTuple):
 def libraries(features: Features, index: pd.Index) -> Libraries:
     """The factors are trimmed means of the log ratios to a typical row (Robinson and Oshlack 2010).
 
-    They use the features that have a count in every row, and some count above 0.
+    They use the features with some count above 0. A row with gaps is compared on the features that it has, and its
+    total is enlarged by the share of all reads that the others hold on average.
     """
-    n, usable, totals = len(features.rows), [], np.zeros(len(features.rows))
+    n, usable = len(features.rows), []
+    totals, covered, whole = np.zeros(n), np.zeros(n), 0.0
     for part in features.parts(n):
         values = part.read().values
         if (wrong := (values < 0) | np.isinf(values)).any():
@@ -67,28 +69,30 @@ def libraries(features: Features, index: pd.Index) -> Libraries:
                 f"counts=True needs raw counts, but {part.names[feature]!r} is {values[feature, row]:g} in row "
                 f"{show(index[row])}. For values that are already logarithms, leave it out."
             )
-        usable.append(values.sum(axis=1) > 0)
-        totals += values[usable[-1]].sum(axis=0)
+        observed, values = ~np.isnan(values), np.nan_to_num(values)
+        means = values.sum(axis=1) / np.maximum(observed.sum(axis=1), 1)
+        usable.append(means > 0)
+        totals, covered, whole = totals + values.sum(axis=0), covered + means @ observed, whole + means.sum()
     if not totals.all():
-        raise ValueError(
-            f"Row {show(index[totals.argmin()])} has no counts of the features that all rows have. Leave it out."
-        )
+        raise ValueError(f"Row {show(index[totals.argmin()])} has no counts. Leave it out.")
+    totals *= np.round(whole / covered, 12)
     counted = features.some(np.flatnonzero(np.concatenate(usable)))
     groups = np.array_split(np.arange(n), min(n, 1 + n * len(counted) // _CELLS_AT_ONCE))
-    quartiles = np.concatenate([np.quantile(counted.read(rows).values, 0.75, axis=0) for rows in groups]) / totals
+    quartiles = np.concatenate([np.nanquantile(counted.read(rows).values, 0.75, axis=0) for rows in groups]) / totals
     if np.median(quartiles) > 0:
         typical = np.abs(quartiles - quartiles.mean()).argmin()
     else:
-        typical = np.concatenate([np.sqrt(counted.read(rows).values).sum(axis=0) for rows in groups]).argmax()
+        typical = np.concatenate([np.nansum(np.sqrt(counted.read(rows).values), axis=0) for rows in groups]).argmax()
     reference = counted.read(np.array([typical])).values[:, 0]
-    logs = np.array([_trimmed_log_ratio(each, reference) for rows in groups for each in counted.read(rows).values.T])
+    samples = zip((each for rows in groups for each in counted.read(rows).values.T), totals, strict=True)
+    logs = np.array([_trimmed_log_ratio(*each, reference, totals[typical]) for each in samples])
     return Libraries(totals, np.exp2(logs - logs.mean()))
 
 
-def _trimmed_log_ratio(counts: Floats, reference: Floats) -> float:
+def _trimmed_log_ratio(counts: Floats, total: float, reference: Floats, reference_total: float) -> float:
     """Each feature is weighted by the inverse of its binomial variance."""
     both = (counts > 0) & (reference > 0)
-    own, other = counts[both] / counts.sum(), reference[both] / reference.sum()
+    own, other = counts[both] / total, reference[both] / reference_total
     ratios, kept = np.log2(own / other), np.ones(len(own), dtype=bool)
     for values, trim in ((ratios, _TRIM_OF_RATIOS), (np.log2(own) + np.log2(other), _TRIM_OF_LEVELS)):
         ranks, cut = pd.Series(values).rank().to_numpy(), np.floor(len(values) * trim)

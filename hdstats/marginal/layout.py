@@ -6,6 +6,7 @@ import numpy as np
 
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine import Likelihood
+from hdstats.inference.sandwich import Sandwich
 from hdstats.marginal.features import Block
 
 CONSTANT, INFINITE, EMPTY = "It is constant.", "It has infinite values.", "All its values are missing."
@@ -23,6 +24,7 @@ class Layout:
     X: Floats  # with any intercept
     own: Mask
     is_linear: bool
+    probe: Floats  # made-up values of a feature
 
     @property
     def are_responses(self) -> bool:
@@ -31,6 +33,15 @@ class Layout:
     @property
     def clusters(self) -> Indices | None:
         return self.likelihood.sample.clusters
+
+    @property
+    def sandwich(self) -> Sandwich | None:
+        """Of the design alone, if there are clusters."""
+        if self.clusters is None:
+            return None
+        sample, (n, k) = self.likelihood.sample, self.X.shape
+        design = np.where(self.own, self.X * self.probe[:, None], self.X) * np.sqrt(sample.weights)[:, None]
+        return Sandwich.of_rows(design, np.zeros(n), np.eye(k), self.clusters, sample.freq_weights, "CR2")
 
 
 def screened(block: Block) -> tuple[Floats, Mask, Floats, dict[int, str]]:

@@ -16,7 +16,7 @@ from hdstats.marginal.features import Block
 from hdstats.marginal.layout import EXACT, FAILED, FEW_ROWS, Layout, screened
 from hdstats.marginal.moderation import Prior
 
-_HUGE_THETA, _SINGULAR = 1e4, 1e-3
+_HUGE_THETA, _SINGULAR, _ROUNDING = 1e4, 1e-3, 1e-5
 _FLAT = 1e-6  # the least curvature in theta. A variance that the rows cannot tell then leaves its tests no df.
 _MOST_PRIOR_DF = 1e4  # beyond it, rounding would hide the rows' part of the deviance
 
@@ -74,7 +74,7 @@ class LinearFits:
         after = np.einsum("gi,gi->g", flat, flat)
         sizes = np.where(after > 1e-24 * before, np.sqrt(after / n), np.inf)
         flat /= sizes[:, None]
-        sizes, regressions = sizes.reshape(count, -1), regressions.reshape(count, -1, shared) @ to_shared.T
+        sizes, regressions = sizes.reshape(count, -1), regressions.reshape(*own.shape[:2], shared) @ to_shared.T
         reasons = dict.fromkeys(np.flatnonzero(np.isinf(sizes[:, -1])).tolist(), EXACT) | reasons
         sizes[np.isinf(sizes)] = 1
         T, offsets = np.zeros((1 if layout.are_responses else count, k, k)), np.zeros((count, k))
@@ -110,7 +110,8 @@ class LinearFits:
         dimensions that they add to X.
         """
         found = self._prepared(block, precisions)
-        converged, theta, _, rss, _, gradients, *_ = self._solver(_HUGE_THETA).fit(*found[:4], False)
+        slight = 1e-9 * found.df  # so that the gradient is the determinants' alone
+        converged, theta, _, rss, _, gradients, *_ = self._solver(_HUGE_THETA).fit(*found[:3], slight, False)
         df = np.rint(found.df - np.sum(theta * gradients, axis=1)) * converged
         return np.divide(rss * found.units**2, df, out=np.full(len(df), np.nan), where=df > 0), df, found.means
 
@@ -152,7 +153,8 @@ class LinearFits:
         shapes, sensitivities = T @ inverses @ T.swapaxes(1, 2), T[:, None] @ slopes @ T.swapaxes(1, 2)[:, None]
         shape_of, no_caps = np.arange(len(df)) % len(shapes), np.empty((len(df), 0))
         on_boundary = np.zeros(len(df), dtype=bool) if prior is None else self._is_singular(np.nan_to_num(theta))
-        described = theta, scales, found.nobs, found.means, reasons, found.null_spaces, on_boundary
+        blind_spots = {feature: each / _ROUNDING for feature, each in found.null_spaces.items()}
+        described = theta, scales, found.nobs, found.means, reasons, blind_spots, on_boundary
         estimates = Estimates(coefficients, scales, shapes, shape_of, sensitivities, df, no_caps, *described)
         return estimates if self.layout.clusters is None else self._robust(estimates, found, coordinates)
 
@@ -167,7 +169,7 @@ class LinearFits:
         """With the CR2 sandwich for the model's covariance, and Bell and McCaffrey's df for each coefficient."""
         (count, k), basis, sample = coordinates.shape, self._basis[0], self.layout.likelihood.sample
         shapes, caps, sandwich = np.full((count, k, k), np.nan), np.full((count, k), np.nan), None
-        is_shared = len(estimates.shapes) == 1
+        is_shared, blind_spots = len(estimates.shapes) == 1, dict(estimates.blind_spots)
         for feature in np.flatnonzero(np.isfinite(estimates.df)).tolist():
             X, weights = np.column_stack([basis, found.own[feature].T]), found.weights[feature % len(found.weights)]
             X[:, -1] -= X[:, :-1] @ coordinates[feature]
@@ -187,8 +189,12 @@ class LinearFits:
                 sandwich = Sandwich.of_rows(design, X[:, -1], T, sample.clusters, sample.freq_weights, "CR2")
                 df = sandwich.degrees_of_freedom(np.eye(k))
             shapes[feature], caps[feature] = replace(sandwich, residuals=X[:, -1]).covariance(np.eye(k)), df
-        robust = {"shapes": shapes * (found.units**2 / estimates.scales)[:, None, None], "shape_of": np.arange(count)}
-        return replace(estimates, df_caps=caps, **robust)
+            if sandwich.unseen.size:
+                blind_spots[feature] = np.hstack([blind_spots.get(feature, np.empty((k, 0))), sandwich.blind_spots])
+        shapes *= (found.units**2 / estimates.scales)[:, None, None]
+        caps = np.fmin(caps, np.transpose([estimates.single(each)[2] for each in np.eye(k)]))
+        robust = replace(estimates, shapes=shapes, shape_of=np.arange(count), sensitivities=np.empty((count, 0, k, k)))
+        return replace(robust, df_caps=caps, blind_spots=blind_spots)
 
 
 def _null_spaces(basis: Floats, own: Floats, observed: Mask, is_complete: Mask, weights: Floats) -> dict[int, Floats]:

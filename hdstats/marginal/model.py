@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hdstats._checks import check_flag
 from hdstats._parallel import serial_blas
@@ -54,7 +55,7 @@ class Featurewise:
         if cluster is not None:
             design, table = setting.bound.design, setting.features.table
             is_column = isinstance(cluster, str) and cluster in table
-            labels = table[cluster][setting.features.rows] if is_column else cluster
+            labels = table[cluster][setting.features.rows] if is_column else _renumbered(cluster, table)
             setting = setting.clustered(read_clusters(design, labels))
         moderate = self._moderate and setting.layout.are_responses and setting.layout.clusters is None
         return FeaturewiseResult(setting, *fit_features(setting.layout, setting.features, moderate, setting.libraries))
@@ -134,6 +135,7 @@ def featurewise(
     if counts and not parsed.are_responses:
         raise ValueError("counts=True is for features as responses. As predictors, give their log counts per million.")
     coding = SurvivalCoding() if is_cox else specification.response_coding
+    vectors = {name: _renumbered(each, table) for name, each in vectors.items()}
     probed = _with_probe(table, positions, named, parsed.label)
     design = design_from_formula(
         parsed.text, probed, coding=coding, mixed=None, context=callers_variables(), missing=missing, **vectors
@@ -168,6 +170,12 @@ def _with_probe(table: Table, positions: Indices, named: set[str], label: str) -
     return probed
 
 
+def _renumbered(vector: Any, table: Table) -> Any:
+    """Where the table's labels repeat, the model numbers its rows, and so those of a Series with the same labels."""
+    is_alike = isinstance(vector, pd.Series) and vector.index.equals(table.index)
+    return vector.reset_index(drop=True) if is_alike and not table.index.is_unique else vector
+
+
 def _layout(bound: BoundModel, parsed: FeatureFormula, probe: np.ndarray) -> tuple[Layout, TermHypotheses, np.ndarray]:
     """Also the tests of terms, and which coefficients are not aliased."""
     design, likelihood = bound.design, bound.likelihood
@@ -180,7 +188,7 @@ def _layout(bound: BoundModel, parsed: FeatureFormula, probe: np.ndarray) -> tup
         )
     X = likelihood.sample.gather(columns)
     X[:, own] /= probe[:, None]
-    layout = Layout(likelihood, X[:, subspace.kept], own[subspace.kept], bound.specification.family.is_linear)
+    layout = Layout(likelihood, X[:, subspace.kept], own[subspace.kept], bound.specification.family.is_linear, probe)
     return layout, TermHypotheses(design, likelihood.sample, columns, ~subspace.kept), subspace.kept
 
 

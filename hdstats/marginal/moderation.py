@@ -34,9 +34,8 @@ def fitted_prior(variances: Floats, df: Floats) -> Prior | None:
     return Prior(float(np.exp(logs.mean() + special.digamma(half)) / half), float(2 * half))
 
 
-def moderated(estimates: Estimates, prior: Prior) -> Estimates:
+def moderated(estimates: Estimates, prior: Prior, total_df: float) -> Estimates:
     """Without random effects. A test has no more df than all features have together."""
     share = estimates.df / (estimates.df + prior.df)
     scales = share * estimates.scales + (1 - share) * prior.variance
-    df = np.minimum(estimates.df + prior.df, np.nansum(estimates.df))
-    return replace(estimates, scales=scales, error_variances=scales, df=df)
+    return replace(estimates, scales=scales, error_variances=scales, df=np.minimum(estimates.df + prior.df, total_df))

@@ -1,7 +1,7 @@
 """The passes over the features that a fit needs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -16,6 +16,7 @@ from hdstats.marginal.layout import Layout
 from hdstats.marginal.linear import LinearFits
 from hdstats.marginal.moderation import Prior, fitted_prior, moderated
 from hdstats.marginal.ordinary import ordinary_fits
+from hdstats.marginal.tests import FeatureTests
 
 Output = TypeVar("Output")
 _CELLS_OF_AN_ORDINARY_FIT = 2**13  # makes their blocks small, since each feature takes long
@@ -47,7 +48,7 @@ class Responses:
 
 
 class Fitted(NamedTuple):
-    estimates: Estimates
+    tests: FeatureTests
     prior: Prior | None = None
     trend: Trend | None = None
 
@@ -61,9 +62,8 @@ def fit_features(
     layout: Layout, features: Features, moderate: bool, libraries: Libraries | None, trend: Trend | None = None
 ) -> Fitted:
     if not layout.is_linear:
-        return Fitted(
-            Estimates.joined(over_blocks(partial(ordinary_fits, layout), features, _CELLS_OF_AN_ORDINARY_FIT))
-        )
+        blocks = over_blocks(partial(ordinary_fits, layout), features, _CELLS_OF_AN_ORDINARY_FIT)
+        return Fitted(FeatureTests(blocks, layout.sandwich))
     fits, prior = LinearFits(layout), None
 
     def variances(trend: Trend | None) -> Floats:
@@ -75,7 +75,9 @@ def fit_features(
     if moderate and fits.effects is not None:
         prior = fitted_prior(*variances(trend)[:2])
     fit = partial(Responses(fits, libraries, trend).fit, prior=prior)
-    estimates = Estimates.joined(over_blocks(fit, features, fits.cells_each))
-    if moderate and fits.effects is None and (prior := fitted_prior(estimates.scales, estimates.df)):
-        estimates = moderated(estimates, prior)
-    return Fitted(estimates, prior, trend)
+    tests = FeatureTests(over_blocks(fit, features, fits.cells_each), layout.sandwich)
+    df = tests.gathered("df")
+    if moderate and fits.effects is None and (prior := fitted_prior(tests.gathered("scales"), df)):
+        total_df = float(np.nansum(df))
+        tests = replace(tests, blocks=[moderated(each, prior, total_df) for each in tests.blocks])
+    return Fitted(tests, prior, trend)

@@ -16,12 +16,12 @@ from hdstats.design import as_numbers, is_numeric, suggest
 from hdstats.inference.wald import qvalues
 from hdstats.marginal.counts import Trend
 from hdstats.marginal.doubts import contradicted
-from hdstats.marginal.estimates import Estimates
 from hdstats.marginal.moderation import Prior
 from hdstats.marginal.setting import Setting
+from hdstats.marginal.tests import FeatureTests
 from hdstats.report import Axes, Summary, Table, feature_plots, listing, number
 
-_INESTIMABLE = "Its own rows cannot estimate this."
+_INESTIMABLE = "Its own rows cannot test this."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,7 +35,7 @@ class FeaturewiseResult:
     """
 
     _setting: Setting
-    _estimates: Estimates
+    _tests: FeatureTests
     prior: Prior | None
     _trend: Trend | None
 
@@ -56,10 +56,10 @@ class FeaturewiseResult:
     @property
     def features(self) -> pd.DataFrame:
         """By feature: its rows, its mean, its model's variances, and the reason why it has no fit, if any."""
-        estimates, setting = self._estimates, self._setting
-        columns: dict[str, Any] = {"rows": estimates.nobs.astype(int), "mean": estimates.means}
+        gathered, setting = self._tests.gathered, self._setting
+        columns: dict[str, Any] = {"rows": gathered("nobs").astype(int), "mean": gathered("means")}
         if isinstance(effects := setting.layout.likelihood.sample.covariance, RandomEffects):
-            unit = estimates.error_variances[:, None] if setting.layout.is_linear else 1
+            unit = gathered("error_variances")[:, None] if setting.layout.is_linear else 1
             for random, grouping, theta in zip(
                 setting.bound.design.random, effects.groupings, self._thetas, strict=True
             ):
@@ -67,7 +67,7 @@ class FeaturewiseResult:
                 sds = np.sqrt(np.sum((grouping.transform @ roots) ** 2, axis=2) * unit)
                 columns |= {f"{random.factor}: SD({name})": sd for name, sd in zip(random.names, sds.T, strict=True)}
         if setting.layout.is_linear:
-            columns["Residual: SD"] = np.sqrt(estimates.error_variances)
+            columns["Residual: SD"] = np.sqrt(gathered("error_variances"))
         return pd.DataFrame(columns | {"reason": self._reasons(np.zeros(len(self._index), dtype=bool))}, self._index)
 
     @property
@@ -78,7 +78,7 @@ class FeaturewiseResult:
         return pd.DataFrame({"total": found.totals, "TMM factor": found.factors}, self._setting.bound.design.index)
 
     @serial_blas()
-    def test(self, hypothesis: Any = None) -> pd.DataFrame:
+    def test(self, hypothesis: Any = None, *, term: str | None = None) -> pd.DataFrame:
         """A row for each feature, in the data's order, with Benjamini and Hochberg's q-values.
 
         Parameters
@@ -87,6 +87,9 @@ class FeaturewiseResult:
             A coefficient, a term such as ``"arm:time"``, a contrast such as ``"arm[T.C] - arm[T.B]"``, or a list of
             contrasts to test together. A term's test is type III. By default the only term, or the only one with
             ``each(...)``, for which ``each`` is short.
+        term : str, optional
+            In place of a hypothesis: a term, even if a coefficient has its name. In ``arm * time``, the coefficient
+            `time` is the slope in the reference arm, and the term is the arms' average slope.
 
         Returns
         -------
@@ -94,16 +97,20 @@ class FeaturewiseResult:
             One contrast has `estimate`, `std err`, `df` and `t`. Several have `F`, `df` and `df denominator`; a term
             always has `F`. Then come `p-value`, `q-value`, and the `reason` why a feature has no test.
         """
-        return self._table(*self._setting.hypothesis(hypothesis)[1:])
+        if term is None:
+            return self._table(*self._setting.hypothesis(hypothesis)[1:])
+        if hypothesis is not None:
+            raise ValueError("Give a hypothesis or term=, not both.")
+        return self._table(*self._setting.term_hypothesis(term)[1:])
 
     def _table(self, contrasts: Floats, is_term: bool) -> pd.DataFrame:
         if len(contrasts) == 1:
-            wald = self._estimates.single(contrasts[0])
+            wald = self._tests.single(contrasts[0])
             columns = {"estimate": wald.estimates, "std err": wald.standard_errors, "df": wald.df, "t": wald.statistics}
             columns |= {"F": wald.statistics**2} if is_term else {}
             pvalues = wald.pvalues
         else:
-            statistics, df, pvalues = self._estimates.joint(contrasts)
+            statistics, df, pvalues = self._tests.joint(contrasts)
             columns = {"F": statistics, "df": np.full(len(df), len(contrasts)), "df denominator": df}
         untested, adjusted = np.isnan(pvalues), pvalues.copy()
         if not untested.all():
@@ -116,14 +123,28 @@ class FeaturewiseResult:
     def summary(self, q: float = 0.1) -> Summary:
         """For each term, how many features have a q-value of at most q, and which lead."""
         setting, q, rows = self._setting, check_number("q", q, above=0, below=1), []
+        averaged, confounded = [], []
         for term in setting.terms:
-            if (contrasts := setting.hypotheses.of(term)[:, setting.kept]).size:
+            contrasts = setting.hypotheses.of(term)[:, setting.kept]
+            if setting.confounders(contrasts):
+                confounded.append(term)
+            elif contrasts.size:
                 table = self._table(contrasts, True)
                 found = table[table["q-value"] <= q].sort_values("p-value", kind="stable")
                 leading = listing(found.index[:3].tolist()) if len(found) else "-"
                 rows.append([term, str(len(contrasts)), f"{table['p-value'].count():,}", f"{len(found):,}", leading])
+                if term in setting.names and np.sum(np.abs(contrasts) > 1e-9) > 1:
+                    averaged.append(term)
+        notes = self._notes.copy()
+        if averaged:
+            notes.append(
+                f"The test of {listing(averaged)} is averaged over the factors that it interacts with, as in "
+                f"test(term={averaged[0]!r}). test({averaged[0]!r}) is of the coefficient, at their reference levels."
+            )
+        if confounded:
+            notes.append(f"Confounded with another term, and so not tested: {listing(confounded)}.")
         tests = Table("Tests of each term", ["", "df", "features tested", f"q ≤ {q:g}", "leading"], rows, (4,))
-        return Summary(f"One model for each feature: {self._title}", self._facts, [tests], self._notes)
+        return Summary(f"One model for each feature: {self._title}", self._facts, [tests], notes)
 
     def plot_volcano(self, hypothesis: Any = None, *, q: float = 0.1, labels: int = 10, ax: Axes | None = None) -> Axes:
         """Draw the p-values against the estimates, and return the matplotlib axes.
@@ -152,6 +173,8 @@ class FeaturewiseResult:
         if feature not in self._index:
             raise ValueError(f"{feature!r} is not one of the features. {suggest(str(feature), features.names)}")
         block = features.some([self._index.get_loc(feature)]).read()
+        if block.reasons or not np.isfinite(block.values).any():
+            raise ValueError(f"{feature!r} cannot be drawn. {self.features.loc[feature, 'reason']}")
         values = (block if setting.libraries is None else setting.libraries.log_cpm(block)).values[0]
         along = features.table[x][features.rows]
         rows = pd.DataFrame({"y": values, "x": as_numbers(x, along) if is_numeric(along) else along})
@@ -169,17 +192,19 @@ class FeaturewiseResult:
     def _thetas(self) -> list[Floats]:
         effects = self._setting.layout.likelihood.sample.covariance
         assert isinstance(effects, RandomEffects)
-        return np.hsplit(self._estimates.theta, np.cumsum([each.n_parameters for each in effects.groupings])[:-1])
+        return np.hsplit(
+            self._tests.gathered("theta"), np.cumsum([each.n_parameters for each in effects.groupings])[:-1]
+        )
 
     def _by_coefficient(self, part: str) -> pd.DataFrame:
         kept = self._setting.kept
         values = np.full((len(self._index), len(kept)), np.nan)
-        values[:, kept] = np.transpose([getattr(self._estimates.single(each), part) for each in np.eye(kept.sum())])
+        values[:, kept] = np.transpose([getattr(self._tests.single(each), part) for each in np.eye(kept.sum())])
         return pd.DataFrame(values, self._index, self._setting.names)
 
     def _reasons(self, untested: np.ndarray) -> pd.Categorical:
         """Empty for a feature that has none."""
-        reasons = self._estimates.reasons
+        reasons = self._tests.reasons
         levels = {text: code for code, text in enumerate(dict.fromkeys(["", _INESTIMABLE, *reasons.values()]))}
         codes = untested.astype(np.intp)
         codes[list(reasons)] = [levels[text] for text in reasons.values()]
@@ -201,7 +226,7 @@ class FeaturewiseResult:
         facts = [] if setting.layout.are_responses else [("Response", design.response.label)]
         facts += [(role, setting.formula.label), ("Features", f"{len(self._index):,}")]
         facts += [
-            ("Without a fit", f"{len(self._estimates.reasons):,}"),
+            ("Without a fit", f"{len(self._tests.reasons):,}"),
             ("Rows used", str(setting.layout.likelihood.sample.nobs)),
         ]
         facts += [(f"Rows dropped ({reason})", str(count)) for reason, count in design.dropped.items()]
@@ -225,9 +250,12 @@ class FeaturewiseResult:
             notes.append(f"Tests are robust to dependence within {clusters.max() + 1} clusters.")
         elif setting.layout.is_linear and setting.bound.design.random:
             notes.append("Fits are by REML, and degrees of freedom are Satterthwaite's.")
-        if names := contradicted(setting, self._trend):
+        names, column = contradicted(setting, self._trend)
+        if names:
             advice = "The errors' variance is probably unequal; cluster= with a label for each row gives robust tests."
-            if setting.bound.design.random:
+            if column is not None:
+                advice = f"Rows with the same {column} are alike: add (1 | {column}), or pass cluster={column!r}."
+            elif setting.bound.design.random:
                 factor = setting.bound.design.random[setting.bound.design.subject_position].factor
                 advice = f"A random slope may be missing, or variances unequal; cluster={factor!r} gives robust tests."
             notes.append(
@@ -236,6 +264,6 @@ class FeaturewiseResult:
             )
         if aliased := [name for name, kept in zip(setting.names, setting.kept, strict=True) if not kept]:
             notes.append(f"Constant, or a combination of earlier columns, and so left out: {listing(aliased)}.")
-        for reason, count in Counter(self._estimates.reasons.values()).most_common(5):
+        for reason, count in Counter(self._tests.reasons.values()).most_common(5):
             notes.append(f"No fit for {count:,} of the features. {reason}")
         return [*notes, *setting.bound.design.notes]

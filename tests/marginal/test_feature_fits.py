@@ -54,7 +54,14 @@ def test_linear_fits_equal_ordinary_ones(seed, bars, gaps, options, are_response
     assert_allclose(ours, alone.contrast(name)[COLUMNS].iloc[0], rtol=2e-3, atol=1e-6)
     assert_allclose(fit.params.loc["g1"], alone.params, rtol=1e-4, atol=1e-5)
     term = alone.test_terms().iloc[-1]
-    assert fit.test(term.name.replace("g1", "each")).loc["g1", "F"] == pytest.approx(term["F"], rel=1e-3)
+    joint = fit.test(term.name.replace("g1", "each")).loc["g1"]
+    if (
+        clustered and term["df"] > 1
+    ):  # a feature's df in Hotelling's test are approximate, but its Wald statistic is not
+        walds = [each["F"] * (1 + (each["df"] - 1) / each["df denominator"]) for each in (joint, term)]
+        assert np.isnan(walds).any() or walds[0] == pytest.approx(walds[1], rel=1e-3)
+    else:
+        assert joint["F"] == pytest.approx(term["F"], rel=1e-3)
 
 
 @pytest.mark.parametrize("gaps", [0, 0.1])
@@ -145,7 +152,7 @@ def test_a_feature_that_one_arm_lacks_has_only_the_other_contrasts(bars):
     fit = hd.featurewise(f"cols('g*') ~ arm + time{bars}", data, moderate=False).fit()
     alone = (hd.lmm if bars else hd.lm)(f"g0 ~ arm + time{bars}", data, penalty=None).fit()
     assert fit.params.loc["g0"].isna().tolist() == [True, True, True, False]
-    assert "cannot estimate" in fit.test("arm").loc["g0", "reason"]
+    assert "cannot test" in fit.test("arm").loc["g0", "reason"]
     ours = fit.test("arm[T.c] - arm[T.b]").loc["g0", COLUMNS].to_numpy(float)
     assert_allclose(ours, alone.contrast("arm[T.c]")[COLUMNS].iloc[0], rtol=1e-3)
 
@@ -249,3 +256,68 @@ def test_a_test_that_is_not_in_the_model_lists_the_terms():
     for asked in (None, "age"):
         with pytest.raises(ValueError, match=r"\['arm', 'time', 'arm:time'\]"):
             fit.test(asked)
+
+
+def test_robust_tests_of_a_term_equal_an_ordinary_fits_and_hold_their_level():
+    data = study(600, subjects=18)
+    table = hd.featurewise("cols('g*') ~ arm * C(time)", data, cluster="subject").fit().test("arm:time")
+    alone = hd.lm("g0 ~ arm * C(time)", data, penalty=None).fit(cluster=data["subject"]).test_terms().iloc[-1]
+    assert_allclose(table.loc["g0", alone.index].to_numpy(float), alone)
+    assert 0.01 < np.mean(table["p-value"] < 0.05) < 0.07
+
+
+def test_a_feature_with_one_subject_left_in_an_arm_has_no_robust_comparison():
+    data = study(2)
+    data.loc[(data["arm"] == "b") & (data["subject"] > 1), "g1"] = np.nan
+    fit = hd.featurewise("cols('g*') ~ arm", data, cluster="subject").fit()
+    assert fit.test("arm[T.b]")["p-value"].isna().tolist() == [False, True]
+    assert fit.test("arm[T.c]")["p-value"].notna().all()
+
+
+def test_gaps_that_leave_no_df_within_subjects_do_not_move_the_prior():
+    rng, pair = np.random.default_rng(0), np.arange(12) // 2
+    genes = (rng.normal(size=(6, 2000))[pair] + rng.normal(size=(12, 2000))) * np.sqrt(4 / rng.chisquare(4, 2000))
+    genes[rng.uniform(size=genes.shape) < 0.3] = np.nan
+    data = pd.DataFrame(genes).add_prefix("g").join(pd.DataFrame({"pair": pair, "time": np.arange(12) % 2}))
+    assert_allclose(hd.featurewise("cols('g*') ~ time + (1 | pair)", data).fit().prior, (1, 4), rtol=0.25)
+
+
+def test_counts_with_gaps_are_normalized_by_all_their_features():
+    rng, arm = np.random.default_rng(0), np.arange(40) % 2
+    counts = rng.negative_binomial(10, 10 / (10 + np.outer(rng.uniform(0.5, 2, 40), rng.lognormal(4, 1, 500))))
+    counts[:, 0] = rng.poisson(counts.mean(axis=1) * (1 + 3 * arm))
+    gaps = (rng.uniform(size=counts.shape) < 0.2) & (np.arange(500) > 0)
+    tables = [pd.DataFrame(each).add_prefix("g").assign(arm=arm) for each in (counts, np.where(gaps, np.nan, counts))]
+    whole, gapped = (hd.featurewise("cols('g*') ~ arm", each, counts=True).fit() for each in tables)
+    assert np.std(np.log(gapped.libraries.prod(axis=1) / whole.libraries.prod(axis=1))) < 0.03
+    assert gapped.test().query("`q-value` < 0.01").index.tolist() == ["g0"]
+
+
+def test_the_summary_names_the_subjects_that_the_formula_forgot():
+    data = study(100, subjects=40)
+    assert "add (1 | subject)" in " ".join(hd.featurewise("cols('g*') ~ arm + time", data).fit().summary().notes)
+    data.loc[:, "g0":] = np.random.default_rng(0).normal(size=(160, 100))
+    assert "contradict" not in repr(hd.featurewise("cols('g*') ~ arm + time", data).fit())
+
+
+def test_a_term_can_be_told_from_the_coefficient_of_its_name():
+    data = study(2)
+    fit = hd.featurewise("cols('g*') ~ arm * time", data, moderate=False).fit()
+    alone = hd.lm("g1 ~ arm * time", data, penalty=None).fit()
+    assert fit.test("time").loc["g1", "p-value"] == pytest.approx(alone.pvalues["time"])
+    assert fit.test(term="time").loc["g1", "p-value"] == pytest.approx(alone.test_terms().loc["time", "p-value"])
+    assert "test(term='time')" in " ".join(fit.summary().notes)
+
+
+def test_an_arm_that_is_confounded_with_fixed_subjects_has_no_test():
+    fit = hd.featurewise("cols('g*') ~ arm + time + C(subject)", study(3)).fit()
+    with pytest.raises(ValueError, match=r"cannot be told from .*random effect"):
+        fit.test("arm[T.b]")
+    assert [row[0] for row in fit.summary().tables[0].rows] == ["time"]
+
+
+def test_a_predictor_alone_with_weights_on_repeated_labels():
+    data = study(2).set_index("subject", drop=False)
+    fit = hd.featurewise("y ~ 0 + each('g*')", data, weights=data["w"]).fit(cluster=data["subject"])
+    alone = hd.lm("y ~ 0 + g1", data, penalty=None, weights="w").fit(cluster=data["subject"])
+    assert fit.test().loc["g1", "p-value"] == pytest.approx(alone.pvalues["g1"])
