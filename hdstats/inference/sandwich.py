@@ -107,7 +107,7 @@ class Sandwich:
         """Those of the Wishart law whose cells vary as much in all as the contrasts' standardized covariance does,
         were the model right (Tipton and Pustejovsky 2015). For one contrast they are `degrees_of_freedom`.
         """
-        standardized = np.linalg.solve(np.linalg.qr(self.plain @ contrasts.T, "r").T, contrasts) @ self.influence.T
+        standardized = np.linalg.solve(np.linalg.qr(self.plain @ contrasts.T)[1].T, contrasts) @ self.influence.T
         # Cell (s, t) is e' G_s G_t' e, where G_s'G_t = diag(own_st) - shared_s shared_t'.
         shared = np.stack([self._add @ (self.basis * each[:, None]) for each in standardized], axis=1)
         diagonal = self._add @ np.sum(standardized**2, axis=0)
