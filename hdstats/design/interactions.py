@@ -24,6 +24,11 @@ def _pairs(parts: list[tuple[Part, ...]], only_with_reference: bool = False) -> 
     return np.array(pairs, dtype=np.intp).reshape(-1, 2).T
 
 
+def _parts(design: Design) -> list[tuple[Part, ...]]:
+    """None at all if no term is an interaction, since describing many thousands of columns takes long."""
+    return design.encoder.parts() if any(":" in name for name in design.names) else []
+
+
 def parents(design: Design) -> Indices:
     """Pair each interaction with its main effects, and with whichever of its lower interactions the model has."""
     parts = design.encoder.parts()
@@ -39,10 +44,10 @@ def parents(design: Design) -> Indices:
 
 def lower_terms(design: Design) -> Indices:
     """Pair each interaction with whichever of its lower terms the model has."""
-    return _pairs(design.encoder.parts())
+    return _pairs(_parts(design))
 
 
 def margins(design: Design) -> Indices:
     """Pair each penalized interaction with the terms that a change of reference level would mix into it."""
-    pairs = _pairs(design.encoder.parts(), only_with_reference=True)
+    pairs = _pairs(_parts(design), only_with_reference=True)
     return pairs[:, design.penalty_weights[pairs[0]] > 0]

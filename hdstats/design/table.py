@@ -69,8 +69,8 @@ class Table:
         found: dict[str, Cells] = {}
         for _, run in groupby(self.frame.dtypes.tolist()):
             stop = start + len(list(run))
-            if stop - start >= _MANY and self.is_one_array(start, stop):
-                found.update(zip(self.names[start:stop], self.frame.iloc[:, start:stop].to_numpy().T, strict=True))
+            for part in self._arrays(start, stop):
+                found.update(zip(self.names[part], self.frame.iloc[:, part].to_numpy().T, strict=True))
             start = stop
         wanted = {name for name in names if name not in found and name not in self._read}
         if 2 * len(wanted) > self.frame.shape[1]:
@@ -78,6 +78,14 @@ class Table:
             found.update((name, _cells(column)) for name, (_, column) in columns if name in wanted)
         self._read.update(found)
         self.plain.update((name, cells) for name, cells in found.items() if is_plain(cells))
+
+    def _arrays(self, start: int, stop: int) -> list[slice]:
+        """Long parts of a run that are each one matrix. A response that was added to a matrix is not part of it."""
+        if stop - start < _MANY:
+            return []
+        if self.is_one_array(start, stop):
+            return [slice(start, stop)]
+        return self._arrays(start, middle := (start + stop) // 2) + self._arrays(middle, stop)
 
     def is_one_array(self, start: int, stop: int) -> bool:
         """Whether a run of columns of one dtype are views of one matrix of numbers."""

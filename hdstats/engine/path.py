@@ -1,5 +1,6 @@
 """Fits along a sequence of lambdas."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from hdstats.engine.path_solver import GRID_SIZE
 from hdstats.engine.problem import Problem
 from hdstats.engine.records import Fit
 from hdstats.engine.strategies import path_strategy
+
+DECIDED = "more columns would not improve the criterion"
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,16 @@ def solve_down_to(problem: Problem, lam: float) -> SolutionPath:
     return SolutionPath(tuple(map(strategy.advance_to, [*above, lam])))
 
 
-def solve_path(problem: Problem, lambdas: Floats | None = None, *, largest: float = np.inf) -> SolutionPath:
-    """Fit along the lambdas, or the default ones, until a dead end or until the size exceeds `largest`."""
+def solve_path(
+    problem: Problem,
+    lambdas: Floats | None = None,
+    *,
+    largest: float = np.inf,
+    is_decided: Callable[[list[Fit]], bool] | None = None,
+) -> SolutionPath:
+    """Fit along the lambdas, or the default ones, until a dead end, until the size exceeds `largest`, or until the fits
+    so far decide a criterion's choice.
+    """
     fits: list[Fit] = []
     for fit, reason in path_strategy(problem).descend(lambdas):
         if fits and problem.likelihood.has_collapsed(fit):
@@ -43,6 +54,8 @@ def solve_path(problem: Problem, lambdas: Floats | None = None, *, largest: floa
             support = problem.support(fit)
             if problem.size(support) > largest or problem.is_too_large(support):
                 reason = "more columns were selected than a criterion can judge"
+        if reason is None and is_decided is not None and is_decided(fits):
+            reason = DECIDED
         if reason or fit.separated:
             reason = reason or "the selected columns separate the outcomes perfectly"
             return SolutionPath(tuple(fits), reason, lambdas is None)

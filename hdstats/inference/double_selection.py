@@ -11,7 +11,7 @@ from scipy import special
 from hdstats._typing import Floats, Indices
 from hdstats.design.records import Randomization
 from hdstats.design.stacked import coefficients_of, columns_of, completed
-from hdstats.engine import Estimate, Problem, solve_path
+from hdstats.engine import Estimate, Problem
 from hdstats.inference.confirmation import confirmed_scores
 from hdstats.inference.directions import SharedDirections
 from hdstats.inference.factors import hidden_factors
@@ -56,7 +56,7 @@ class DoubleSelection:
     def _path(self, problem: Problem) -> RefitCache:
         penalty = SCAD() if problem.groups is None else GroupSCAD()
         wanted = replace(problem, penalty=penalty, standardize=True, tol=1e-5)
-        return RefitCache(wanted, solve_path(wanted, largest=EBIC(_LENIENT_GAMMA).largest_support(wanted)).fits)
+        return RefitCache(wanted, EBIC(_LENIENT_GAMMA).path(wanted).fits)
 
     @cached_property
     def _refits(self) -> RefitCache:

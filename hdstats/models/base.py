@@ -13,7 +13,7 @@ from hdstats._parallel import serial_blas
 from hdstats._typing import Floats
 from hdstats.design import Design, find_groups, interactions
 from hdstats.design.row_labels import read_clusters, row_codes
-from hdstats.engine import Problem, SolutionPath, solve_all, solve_path
+from hdstats.engine import Problem, solve_all, solve_path
 from hdstats.likelihoods.mixed import refuse_spanned_effects
 from hdstats.likelihoods.specification import BoundModel, Specification
 from hdstats.models.ddf import DDF, check_ddf, with_kenward_roger
@@ -255,8 +255,7 @@ class Model(BaseModel[Penalized]):
                 return averaged_result(bound.on(problem), problem, rule, seed)
             if not rule.needs_path:
                 return chosen_result(bound.on(problem), RefitCache(problem, ()), rule, seed, None)
-            path = solve_path(problem, largest=rule.largest_support(problem))
-            return self._path(bound, problem, path).select(rule, seed=seed)
+            return Path.of(bound, problem, rule.path(problem), rule).select(rule, seed=seed)
         problem = self._problem(tol, lam)
         return result_at(bound.on(problem), problem, lam, seed, None)
 
@@ -324,12 +323,7 @@ class Model(BaseModel[Penalized]):
         """
         grid = self._check_lambdas(lambdas)
         problem = self._problem(tol, np.inf if grid is None else grid[-1])
-        return self._path(self._bound, problem, solve_path(problem) if grid is None else solve_all(problem, grid))
-
-    @staticmethod
-    def _path(bound: BoundModel, problem: Problem, path: SolutionPath) -> Path:
-        refits = RefitCache(problem, path.fits, path.on_default_grid)
-        return Path(bound.on(problem), refits, path.stop_reason).warn_if_failed()
+        return Path.of(self._bound, problem, solve_path(problem) if grid is None else solve_all(problem, grid))
 
 
 class _PartModel(Model[Any]):

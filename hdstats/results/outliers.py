@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_number
-from hdstats.engine import NEVER_ENTERS, Fit, Problem, solve_all, solve_path
+from hdstats.engine import NEVER_ENTERS, Fit, Problem, solve_all
 from hdstats.exceptions import warn_not_converged
 from hdstats.likelihoods.robust.m_estimation import MEstimation
 from hdstats.likelihoods.robust.outliers import shifted_fit
@@ -139,7 +139,7 @@ def outlier_report(
 def _tuned(problem: Problem, index: pd.Index, seed: int) -> tuple[RefitCache, Fit]:
     """The fit that the penalty's default rule chooses."""
     rule = as_rule(problem.default_rule)
-    fits = solve_path(problem, largest=rule.largest_support(problem)).fits if rule.needs_path else ()
+    fits = rule.path(problem).fits if rule.needs_path else ()
     refits = RefitCache(problem, fits)
     choice = rule.choose(refits, seed, index)
     return refits, (choice.refits or refits).fits[choice.position]

@@ -11,7 +11,8 @@ from hdstats._checks import check_count
 from hdstats._parallel import serial_blas
 from hdstats._typing import Indices
 from hdstats.design.stacked import columns_of
-from hdstats.engine import Fit, Problem
+from hdstats.engine import Fit, Problem, SolutionPath
+from hdstats.engine.path import DECIDED
 from hdstats.likelihoods.mixed import WithEffects
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Axes, Estimates, path_plots
@@ -28,11 +29,20 @@ class Path(BasePath[PenalizedResult]):
     _refits: RefitCache
     stop_reason: str | None = None
     _marked: float | None = None
+    _solved_for: Rule | None = None
+
+    @classmethod
+    def of(cls, bound: BoundModel, problem: Problem, path: SolutionPath, rule: Rule | None = None) -> "Path":
+        refits = RefitCache(problem, path.fits, path.on_default_grid)
+        return cls(bound.on(problem), refits, path.stop_reason, _solved_for=rule).warn_if_failed()
 
     @serial_blas()
     def select(self, rule: str | Rule | None = None, *, seed: int = 0) -> PenalizedResult:
         """The fit that a rule chooses: a name or an object of `hd.tuning`, by default the penalty's own."""
-        rule = as_rule(self._refits.problem.default_rule if rule is None else rule)
+        problem = self._refits.problem
+        rule = as_rule(problem.default_rule if rule is None else rule)
+        if self.stop_reason == DECIDED and rule != self._solved_for:  # it may prefer a fit that was not solved
+            return Path.of(self._bound, problem, rule.path(problem), rule).select(rule, seed=seed)
         return chosen_result(self._bound, self._refits, rule, check_count("seed", seed, 0), self)
 
     @property

@@ -6,16 +6,18 @@ Under a group penalty, k and p count groups. In a Cox model n counts events.
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_flag, check_number
 from hdstats._typing import Floats, Indices
-from hdstats.engine import Problem
+from hdstats.engine import Problem, SolutionPath, solve_path
 from hdstats.penalties import Sorted
 from hdstats.tuning.refits import CriterionInputs, RefitCache
 from hdstats.tuning.rule import Choice, Rule, best_position
+from hdstats.tuning.stopping import Stopping
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,20 @@ class Criterion(Rule):
 class LikelihoodCriterion(Criterion):
     def largest_support(self, problem: Problem) -> float:
         """Nor can a model win whose columns cost more than any fit could gain."""
-        cost = self.complexity(problem.sample.n_units, max(problem.n_candidates, 2), 1, 1)
         if not problem.penalty.selects or isinstance(problem.penalty, Sorted):
             return super().largest_support(problem)
-        return min(problem.largest_support, problem.likelihood.attainable_gain(problem.unpenalized) / cost)
+        return min(
+            problem.largest_support, problem.likelihood.attainable_gain(problem.unpenalized) / self._cost(problem)
+        )
+
+    def _cost(self, problem: Problem) -> float:
+        return self.complexity(problem.sample.n_units, max(problem.n_candidates, 2), 1, 1)
+
+    def path(self, problem: Problem) -> SolutionPath:
+        if not (self.refit and problem.is_tall and problem.penalty.selects) or isinstance(problem.penalty, Sorted):
+            return super().path(problem)
+        stopping = Stopping(problem, partial(self.value, n=problem.sample.nobs), self._cost(problem))
+        return solve_path(problem, largest=self.largest_support(problem), is_decided=stopping.is_decided)
 
     def score(self, models: list[CriterionInputs], refits: RefitCache) -> list[float]:
         problem, n = refits.problem, refits.problem.sample.nobs

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats, Indices
-from hdstats.engine import Problem
+from hdstats.engine import Problem, SolutionPath, solve_path
 from hdstats.tuning.refits import RefitCache
 
 
@@ -32,6 +32,10 @@ class Rule(ABC):
     def largest_support(self, problem: Problem) -> float:
         """The path may stop once it has selected more columns than this."""
         return np.inf
+
+    def path(self, problem: Problem) -> SolutionPath:
+        """As much of the default path as the rule needs."""
+        return solve_path(problem, largest=self.largest_support(problem))
 
     @abstractmethod
     def choose(self, refits: RefitCache, seed: int, index: pd.Index) -> Choice:

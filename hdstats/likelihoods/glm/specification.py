@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hdstats.design import NUMERIC, Design, ResponseCoding
-from hdstats.engine import Estimate, Fit, Problem, Sample, solve_path
+from hdstats.engine import Estimate, Fit, Problem, Sample
 from hdstats.likelihoods.glm.likelihood import Generalized
 from hdstats.likelihoods.glm.response import BinomialCoding, CountCoding
 from hdstats.likelihoods.glm.tests import Kind
@@ -75,5 +75,5 @@ def with_estimated_alpha(problem: Problem, from_all_columns: bool) -> Problem:
         return holding(likelihood.estimate(np.arange(problem.sample.n_columns)))
     null = holding(likelihood.estimate(problem.unpenalized))
     pilot = replace(null, penalty=Lasso(), tol=1e-5, groups=None, margins=None)
-    refits = RefitCache(pilot, solve_path(pilot, largest=EBIC().largest_support(pilot)).fits)
+    refits = RefitCache(pilot, EBIC().path(pilot).fits)
     return holding(refits.at(int(np.argmin(EBIC().scores(refits)))))
