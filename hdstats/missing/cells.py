@@ -2,6 +2,9 @@
 
 Selection and prediction use conditional means given other predictors, and never the response. Tests pool draws,
 which do use it. A column that is constant within subjects is imputed subject by subject.
+
+Conditional means come from chained regressions or, if very many columns have gaps, from a low-rank model. Draws are
+only ever needed for the few columns of one fit, and always come from chained regressions.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,15 +13,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.missing.chained import Chain, observed_means
 from hdstats.missing.identities import Constraints, Identity, find_identities, learn_chain
+from hdstats.missing.low_rank import LowRank
 
 Products = dict[int, list[int]]  # the columns that an interaction multiplies
 
-MOST_INCOMPLETE_COLUMNS = 1000
-N_IMPUTATIONS = 20
+_MOST_CHAINED = 1000  # incomplete columns
+_N_IMPUTATIONS, _N_WIDE_IMPUTATIONS = 20, 10
+_AUXILIARIES = 5  # factors, and as many neighbours, that help the draws of a wide design
 _HELPERS = 30  # complete columns that help to predict the others
 _RELATIVES = 200  # complete columns that may be terms of an identity
 _VISIT_ROUNDS = 3
@@ -27,10 +33,8 @@ _CELLS_AT_ONCE = 2**21
 
 def _totals(table: Floats, subjects: Indices) -> tuple[Floats, Floats]:
     """Each subject's sums and counts of the observed cells."""
-    sums, counts = np.zeros((2, subjects.max() + 1, table.shape[1]))
-    np.add.at(sums, subjects, np.nan_to_num(table))
-    np.add.at(counts, subjects, ~np.isnan(table))
-    return sums, counts
+    add, missing = sparse.csr_array((np.ones(len(subjects)), (subjects, np.arange(len(subjects))))), np.isnan(table)
+    return add @ np.where(missing, 0, table), add @ ~missing
 
 
 def _by_subject(table: Floats, subjects: Indices) -> Floats:
@@ -51,19 +55,38 @@ class Imputer:
 
     columns: Indices
     between: Mask
-    between_chain: Chain
-    chain: Chain
+    between_chain: Chain | LowRank
+    chain: Chain | LowRank
     products: Products
 
     def fill(self, table: Floats) -> Floats:
         table, missing = table.copy(), np.isnan(table)
         table[:, self.between] = self.between_chain.fill(table[:, self.between])
         table = self.chain.fill(table)
-        for column, factors in self.products.items():
-            at = np.searchsorted(self.columns, column)
-            rows = missing[:, at]
-            table[rows, at] = table[np.ix_(rows, np.searchsorted(self.columns, factors))].prod(axis=1)
+        for columns, factors in _by_order(self.products):
+            at, products = np.searchsorted(self.columns, columns), table[:, np.searchsorted(self.columns, factors)]
+            table[:, at] = np.where(missing[:, at], products.prod(axis=2), table[:, at])
         return table
+
+
+def _by_order(products: Products) -> Iterator[tuple[Indices, Indices]]:
+    """The interactions with equally many factors, and a row of factors for each."""
+    for order in sorted({len(factors) for factors in products.values()}):
+        columns = [column for column, factors in products.items() if len(factors) == order]
+        yield np.array(columns), np.array([products[column] for column in columns])
+
+
+@dataclass(frozen=True)
+class Auxiliaries:
+    """What a low-rank model lends to the draws: its leading factors, and each column's nearest neighbour."""
+
+    scores: Floats
+    nearest: Indices
+    gains: Floats  # the number of gaps, times the squared correlation with that neighbour
+
+    def neighbours(self, targets: Indices) -> Indices:
+        best = targets[np.argsort(-self.gains[targets])[:_AUXILIARIES]]
+        return self.nearest[best[self.gains[best] > 0]]
 
 
 @dataclass(frozen=True)
@@ -75,35 +98,41 @@ class MissingCells:
     between: Mask
     subjects: Indices | None
     products: Products
-    n_draws: int = N_IMPUTATIONS
+    n_draws: int = _N_IMPUTATIONS
     identities: tuple[Identity, ...] = ()
     ranks: Indices | None = None  # the rows' turns for random numbers, if not their positions
+    auxiliaries: Auxiliaries | None = None
+    relearnt: bool = True  # whether a part of the rows learns conditional means of its own
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.columns) > _MOST_CHAINED
 
     @classmethod
-    def find(cls, X: Floats, subjects: Indices | None, products: Products) -> "MissingCells":
+    def find(cls, X: Floats, subjects: Indices | None, products: Products, unpenalized: Indices) -> "MissingCells":
         """A subject-level value that is recorded at any visit holds at all. An interaction follows its factors,
-        and the last term of an identity follows the others.
+        and the last term of an identity follows the others. A wide design is searched only for identities among the
+        `unpenalized` columns.
         """
         columns = np.flatnonzero(np.isnan(X.sum(axis=0)))
-        if len(columns) > MOST_INCOMPLETE_COLUMNS:
-            raise ValueError(
-                f"missing='impute' handles up to {MOST_INCOMPLETE_COLUMNS:,} incomplete columns, but {len(columns):,} "
-                "have gaps. Fill those of the assay first, by a method that does not use the response."
-            )
         table, plain = X[:, columns], ~np.isin(columns, list(products))
         between = _constant_within(table, subjects) & plain
         missing, rows = cls(columns, table, between, subjects, products), np.arange(len(X))
         missing._share_within_subjects()
-        terms, identities = missing._identities(X, columns[plain])
+        searched = np.ones(len(columns), dtype=bool)
+        if missing.is_wide:
+            searched = np.isin(columns, unpenalized) & (len(unpenalized) <= _MOST_CHAINED)
+            missing = replace(missing, n_draws=_N_WIDE_IMPUTATIONS)
+        terms, identities = missing._identities(X, columns[plain & searched])
         if identities:
             deduced = Constraints(identities, terms).deduced(missing._raw(X, terms, rows))
-            table[:, plain] = deduced[:, np.isin(terms, columns)]
+            table[:, plain & searched] = deduced[:, np.isin(terms, columns)]
             missing._share_within_subjects()
-        for at in np.flatnonzero(~plain):
-            factors = missing._raw(X, np.array(products[columns[at]]), rows)
-            table[:, at] = np.where((factors == 0).any(axis=1), 0, factors.prod(axis=1))
-            between[at] = _constant_within(factors, subjects).all()
-        return replace(missing, identities=identities + missing._identities(X, columns[~plain])[1])
+        for interactions, factors in _by_order(products):
+            at, values = np.searchsorted(columns, interactions), [missing._raw(X, each, rows) for each in factors.T]
+            table[:, at] = np.where(np.any([each == 0 for each in values], axis=0), 0, np.prod(values, axis=0))
+            between[at] = np.all([_constant_within(each, subjects) for each in values], axis=0)
+        return replace(missing, identities=identities + missing._identities(X, columns[~plain & searched])[1])
 
     def _identities(self, X: Floats, targets: Indices) -> tuple[Indices, tuple[Identity, ...]]:
         """The columns searched, and the identities that tie these targets to each other or to complete columns."""
@@ -119,7 +148,7 @@ class MissingCells:
             np.copyto(self.table, shared, where=self.between & np.isnan(self.table))
 
     def _raw(self, X: Floats, columns: Indices, rows: Indices) -> Floats:
-        """Some sorted columns, with their gaps."""
+        """Some columns, with their gaps."""
         table, incomplete = X[np.ix_(rows, columns)], np.isin(columns, self.columns)
         table[:, incomplete] = self.table[np.ix_(rows, np.searchsorted(self.columns, columns[incomplete]))]
         return table
@@ -154,6 +183,8 @@ class MissingCells:
     def imputer(self, X: Floats, rows: Indices, complete_too: bool = False) -> Imputer:
         """Learn from these rows alone. With `complete_too`, it can also fill the columns that help."""
         identities = tuple(each for each in self.identities if self.products.keys().isdisjoint(each.columns))
+        if self.is_wide:
+            return self._low_rank_imputer(X, rows, identities)
         needed = [*self.products.values(), *(each.columns for each in identities)]
         columns = np.unique(np.concatenate([self.columns, self._helpers(X, self.columns, rows), *needed]))
         table, first = self._raw(X, columns, rows), np.arange(len(rows))
@@ -166,6 +197,31 @@ class MissingCells:
         between_chain = learn(table[np.ix_(first, between)], columns[between])
         table[:, between] = between_chain.fill(table[:, between])
         return Imputer(columns, between, between_chain, learn(table, columns), self.products)
+
+    def _low_rank_imputer(self, X: Floats, rows: Indices, identities: tuple[Identity, ...]) -> Imputer:
+        columns, subjects = np.arange(X.shape[1]), rows if self.subjects is None else self.subjects[rows]
+        between = _constant_within(X, self.subjects)
+        between[self.columns] = self.between
+        table, first = self._raw(X, columns, rows), np.unique(subjects, return_index=True)[1]
+        table[:, list(self.products)] = 0
+        constraints, given = Constraints(identities, columns[between]), np.zeros(between.sum(), dtype=bool)
+        by_subject = LowRank.learn(table[np.ix_(first, between)], given, first, constraints)
+        table[:, between] = by_subject.fill(table[:, between])
+        by_row = LowRank.learn(table, between, subjects, Constraints(identities, columns))
+        return Imputer(columns, between, by_subject, by_row, self.products)
+
+    def helped_by(self, imputer: Imputer, X: Floats) -> "MissingCells":
+        """With the auxiliaries of a wide design, from the imputer that filled X."""
+        scores, nearest, gains = [], np.arange(X.shape[1]), np.zeros(X.shape[1])
+        most = min(_AUXILIARIES, (len(X) if self.subjects is None else self.subjects.max() + 1) // 20)
+        for model, own in ((imputer.between_chain, imputer.between), (imputer.chain, slice(None))):
+            if not isinstance(model, LowRank):
+                return self
+            targets, near = imputer.columns[own][model.neighbours.columns[:, :2].T]
+            nearest[targets], gains[targets] = near, model.neighbours.squared_correlations
+            scores.append(model.scores(X[:, own])[:, :most])
+        gains[self.columns] *= np.isnan(self.table).sum(axis=0)
+        return replace(self, auxiliaries=Auxiliaries(np.hstack(scores), nearest, gains))
 
     def filled(self, X: Floats, imputer: Imputer) -> Floats:
         """A copy of X with all its rows completed."""
@@ -184,10 +240,13 @@ class MissingCells:
         rng = np.random.default_rng(list(b"imputation"))
         targets = np.intersect1d(columns, self.columns)
         terms = [each.columns for each in self.identities if np.isin(each.columns, targets).any()]
-        helpers = self._helpers(X, targets, rows, max(_HELPERS - len(columns), 5))
+        if self.auxiliaries is None:
+            helpers, scores = self._helpers(X, targets, rows, max(_HELPERS - len(columns), 5)), np.empty((len(rows), 0))
+        else:
+            helpers, scores = self.auxiliaries.neighbours(targets), self.auxiliaries.scores[rows]
         used = np.unique(np.concatenate([columns, helpers, *terms]))
         order = np.argsort(rows if self.ranks is None else self.ranks[rows])
-        table = np.column_stack([self._raw(X, used, rows), response])[order]
+        table = np.column_stack([self._raw(X, used, rows), response, scores])[order]
         wanted = np.ix_(np.argsort(order), np.searchsorted(used, columns))
 
         def chain(table: Floats, identities: tuple[Identity, ...] = self.identities, **options: Any) -> Chain:

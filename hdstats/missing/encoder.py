@@ -7,7 +7,7 @@ import numpy as np
 
 from hdstats._typing import Floats, Indices
 from hdstats.design import Design, Encoder, NewRows, Part
-from hdstats.missing.cells import N_IMPUTATIONS, Imputer, MissingCells, Products
+from hdstats.missing.cells import Imputer, MissingCells, Products
 from hdstats.storage import Dense, row_order
 
 
@@ -84,7 +84,8 @@ def impute(design: Design) -> tuple[Design, MissingCells | None]:
     if design.freq_weights is not None:
         raise ValueError("missing='impute' needs a row for each observation. Write out the rows of freq_weights.")
     subjects, first = design.random[design.subject_position].codes if design.random else None, int(design.intercept)
-    missing = MissingCells.find(design.X, subjects, _products(design))
+    unpenalized = np.flatnonzero(design.penalty_weights[first:] == 0)
+    missing = MissingCells.find(design.X, subjects, _products(design), unpenalized)
     imputer = missing.imputer(design.X, np.arange(len(design.y)), complete_too=True)
     X, known = missing.filled(design.X, imputer), None
     if subjects is not None:
@@ -95,13 +96,14 @@ def impute(design: Design) -> tuple[Design, MissingCells | None]:
     more = f" and {len(terms) - 8} more terms" if len(terms) > 8 else ""
     note = (
         f"Imputed: {listed}{more}. Selection and fitted values use "
-        f"conditional means; tests pool {N_IMPUTATIONS} imputations by Rubin's rules, and assume missing at random."
+        f"conditional means; tests pool {missing.n_draws} imputations by Rubin's rules, and assume missing at random."
     )
     means = np.append([1.0] * first, X.mean(axis=0))
     encoder = ImputingEncoder(design.encoder, imputer, first, means, known, design.subject_position)
     if not design.has_missing:
         return replace(design, encoder=encoder), None
-    return replace(design, X=X, notes=(*design.notes, note), encoder=encoder), replace(missing, ranks=_ranks(design, X))
+    missing = replace(missing.helped_by(imputer, X), ranks=_ranks(design, X))
+    return replace(design, X=X, notes=(*design.notes, note), encoder=encoder), missing
 
 
 def _ranks(design: Design, X: Floats) -> Indices:
