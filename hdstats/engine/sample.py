@@ -160,7 +160,7 @@ class Sample:
 
     def imputed_from(self, freq_weights: Floats) -> "Sample":
         """With its gaps filled by what these rows alone teach."""
-        if self.missing is None:
+        if self.missing is None or not self.missing.relearnt:
             return self
         rows = np.flatnonzero(freq_weights) if self.rows is None else self.rows[freq_weights > 0]
         return replace(self, X=Dense(self.missing.filled(self._array, self.missing.imputer(self._array, rows))))

@@ -165,8 +165,11 @@ METHODS: dict[str, Callable[[DoubleSelection, float, int, LeastSquares], Discove
 
 
 def refusal_of_sets(controls: DoubleSelection) -> str | None:
-    """Why the posterior of the support would be wrong for this model, if so."""
-    if controls.problem.sample.missing is not None:
+    """Why the posterior of the support would be wrong for this model, if so.
+
+    In a wide design the gaps are spread thinly over the columns, and each is filled from its neighbours.
+    """
+    if (missing := controls.problem.sample.missing) is not None and not missing.is_wide:
         return "its sampler would take imputed values as observed"
     if controls.problem.likelihood.tests.bounds_residuals:
         return "its sampler has no robust loss"

@@ -182,8 +182,13 @@ def _debiased_discoveries(controls: DoubleSelection, likeliest: Indices, errors:
     The prior doubts effects that are many and each barely detectable, as on real columns it must. Where no factor
     links the columns, or they are fewer than the rows, their own tests hold, and find those. They replace the sets if
     they are at least two more, and never join them: the false discoveries of two lists would add up.
+
+    Pooling imputations is costly. So columns are tested on conditional means first, and must then pass both tests.
     """
-    debiased, p = column_tests(controls), controls.problem.by_column.n_penalized
+    problem, screening = controls.problem, controls
+    if problem.sample.missing is not None:
+        screening = replace(controls, problem=replace(problem, likelihood=problem.likelihood.singly_imputed()))
+    debiased, p = column_tests(screening), problem.by_column.n_penalized
     pvalues, estimates = np.empty(0), np.empty(0)
     while True:
         tests = debiased.tests(likeliest[len(pvalues) : len(pvalues) + _TESTED])
@@ -191,6 +196,10 @@ def _debiased_discoveries(controls: DoubleSelection, likeliest: Indices, errors:
         qvalues = wald.qvalues(np.append(pvalues, np.ones(p - len(pvalues))))[: len(pvalues)]
         if len(pvalues) == len(likeliest) or np.sum(qvalues <= q) < len(pvalues) / 4:
             break
+    if screening is not controls and (passed := np.flatnonzero(qvalues <= q)).size:
+        tests = column_tests(controls).tests(likeliest[passed])
+        pvalues[passed], estimates[passed] = np.maximum(pvalues[passed], tests.pvalues), tests.wald.estimates
+        qvalues = wald.qvalues(np.append(pvalues, np.ones(p - len(pvalues))))[: len(pvalues)]
     found = np.argsort(pvalues, kind="stable")[: np.sum(qvalues <= q)]
     return [ColumnSet(likeliest[k : k + 1], 1.0, errors[k], estimates[k], qvalues[k]) for k in found]
 

@@ -1,9 +1,9 @@
-"""How the gaps of new rows are filled: by chained regressions, or by abslope's Gaussian model.
+"""How the gaps of new rows are filled: by chained regressions, by a low-rank model, or by abslope's Gaussian model.
 
 The classes here are those of a fit, set up from stored numbers instead of learning them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ from hdstats.missing.cells import Imputer
 from hdstats.missing.chained import BayesianRidge, Chain, Step
 from hdstats.missing.encoder import ImputingEncoder
 from hdstats.missing.identities import ConstrainedChain, Constraints
+from hdstats.missing.low_rank import LowRank
+from hdstats.missing.neighbours import N_NEIGHBOURS, Neighbours
 
 
 class _StoredChain(Chain):
@@ -118,12 +120,13 @@ def write_imputation(encoder: Encoder, used: Indices, columns: Indices, privacy:
         return {"method": "gaussian", "model": model}
     if not isinstance(encoder, ImputingEncoder):
         return None
-    model = _write_imputer(encoder, columns, privacy) if helper_columns(encoder, used, privacy).size else None
-    return {"method": "chained", "means": encoder.means[columns], "model": model}
+    model = _write_imputer(encoder, used, columns, privacy) if helper_columns(encoder, used, privacy).size else None
+    method = "low rank" if isinstance(encoder.imputer.chain, LowRank) else "chained"
+    return {"method": method, "means": encoder.means[columns], "model": model}
 
 
 def read_imputation(record: Record, inner: PlainEncoder) -> Encoder:
-    method, width = record.choice("method", ("chained", "gaussian")), len(inner.names)
+    method, width = record.choice("method", ("chained", "low rank", "gaussian")), len(inner.names)
     model = record.record("model") if record.has("model") else None
     if method == "gaussian":
         first = int(inner.intercept)
@@ -133,7 +136,7 @@ def read_imputation(record: Record, inner: PlainEncoder) -> Encoder:
     if model is None:
         idle = Chain(np.empty((0, 0)))
         return ImputingEncoder(inner, Imputer(np.arange(0), np.zeros(0, bool), idle, idle, {}), 0, means, None, 0)
-    imputer, known, position = _read_imputer(model, width), None, 0
+    imputer, known, position = _read_imputer(model, width, method), None, 0
     if model.has("subjects"):
         subjects, each = subjects_of(inner), model.record("subjects")
         position = each.position("factor", len(subjects))
@@ -141,11 +144,25 @@ def read_imputation(record: Record, inner: PlainEncoder) -> Encoder:
     return ImputingEncoder(inner, imputer, 0, means, known, position)
 
 
-def _write_imputer(encoder: ImputingEncoder, columns: Indices, privacy: Privacy) -> Fields:
+def _narrowed(imputer: Imputer, used: Indices) -> Imputer:
+    """A low-rank model needs the neighbours only of the columns in use, and of those that they are made from."""
+    by_subject, by_row = imputer.between_chain, imputer.chain
+    if not (isinstance(by_subject, LowRank) and isinstance(by_row, LowRank)):
+        return imputer
+    products = {column: imputer.products[column] for column in used.tolist() if column in imputer.products}
+    needed = np.searchsorted(imputer.columns, np.concatenate([used, *products.values()]))
+    needed = np.union1d(needed, by_row.constraints.terms)
+    by_row = replace(by_row, neighbours=by_row.neighbours.of(needed))
+    shared = np.isin(np.flatnonzero(imputer.between), np.union1d(needed, by_row.neighbours.columns))
+    by_subject = replace(by_subject, neighbours=by_subject.neighbours.of(np.flatnonzero(shared)))
+    return replace(imputer, between_chain=by_subject, chain=by_row, products=products)
+
+
+def _write_imputer(encoder: ImputingEncoder, used: Indices, columns: Indices, privacy: Privacy) -> Fields:
     def placed(own: Indices | list[int] | int) -> object:
         return np.searchsorted(columns, np.add(own, encoder.first)).tolist()
 
-    imputer, subjects = encoder.imputer, None
+    imputer, subjects = _narrowed(encoder.imputer, used[used >= encoder.first] - encoder.first), None
     if encoder.known is not None and privacy.include_subjects:
         subjects = {"factor": encoder.subject_position, "values": encoder.known}
     return {
@@ -158,7 +175,7 @@ def _write_imputer(encoder: ImputingEncoder, columns: Indices, privacy: Privacy)
     }
 
 
-def _read_imputer(record: Record, width: int) -> Imputer:
+def _read_imputer(record: Record, width: int, method: str) -> Imputer:
     columns = record.positions("columns", width, None)
     between = record.mask("between", len(columns))
     products = {
@@ -167,16 +184,49 @@ def _read_imputer(record: Record, width: int) -> Imputer:
     }
     if (np.diff(columns) <= 0).any() or not set(columns.tolist()).issuperset(set(products).union(*products.values())):
         raise record.wrong("columns", "should be in order, and include those of the products")
-    between_chain = _read_chain(record.record("between_chain"), int(between.sum()))
-    return Imputer(columns, between, between_chain, _read_chain(record.record("chain"), len(columns)), products)
+    read = _read_low_rank if method == "low rank" else _read_chain
+    between_chain = read(record.record("between_chain"), int(between.sum()))
+    return Imputer(columns, between, between_chain, read(record.record("chain"), len(columns)), products)
 
 
-def _write_chain(chain: Chain) -> Fields:
+def _write_constraints(each: Constraints) -> Fields:
+    fields = {"terms": each.terms, "derived": each.derived, "centres": each.centres, "scales": each.scales}
+    return fields | {"weights": each.weights, "constants": each.constants}
+
+
+def _write_low_rank(model: LowRank) -> Fields:
+    return {
+        "centres": model.centres,
+        "scales": model.scales,
+        "loadings": model.loadings,
+        "shrinkage": model.shrinkage,
+        "noise": model.noise,
+        "neighbours": model.neighbours.columns,
+        "covariances": model.neighbours.covariances,
+        "identities": _write_constraints(model.constraints),
+    }
+
+
+def _read_low_rank(record: Record, width: int) -> LowRank:
+    shrinkage, size = record.floats("shrinkage", None), N_NEIGHBOURS + 1
+    columns = record.positions("neighbours", width, None, size)
+    return LowRank(
+        record.floats("centres", width),
+        record.floats("scales", width),
+        record.floats("loadings", width, len(shrinkage)),
+        shrinkage,
+        record.get("noise", float),
+        Neighbours(columns, record.floats("covariances", len(columns), size, size)),
+        _StoredConstraints(record.record("identities"), width),
+    )
+
+
+def _write_chain(chain: Chain | LowRank) -> Fields:
+    if isinstance(chain, LowRank):
+        return _write_low_rank(chain)
     regressions, identities = [step.regression for step in chain.steps], None
     if isinstance(chain, ConstrainedChain):
-        each = chain.constraints
-        identities = {"terms": each.terms, "derived": each.derived, "centres": each.centres, "scales": each.scales}
-        identities |= {"weights": each.weights, "constants": each.constants, "precision": chain.precision}
+        identities = _write_constraints(chain.constraints) | {"precision": chain.precision}
     return {
         "centres": chain.centres.tolist(),
         "scales": chain.scales.tolist(),
