@@ -202,6 +202,7 @@ def _write_low_rank(model: LowRank) -> Fields:
         "shrinkage": model.shrinkage,
         "noise": model.noise,
         "neighbours": model.neighbours.columns,
+        "means": model.neighbours.means,
         "covariances": model.neighbours.covariances,
         "identities": _write_constraints(model.constraints),
     }
@@ -216,7 +217,7 @@ def _read_low_rank(record: Record, width: int) -> LowRank:
         record.floats("loadings", width, len(shrinkage)),
         shrinkage,
         record.get("noise", float),
-        Neighbours(columns, record.floats("covariances", len(columns), size, size)),
+        Neighbours(columns, record.floats("means", *columns.shape), record.floats("covariances", *columns.shape, size)),
         _StoredConstraints(record.record("identities"), width),
     )
 

@@ -16,11 +16,12 @@ _FAR = 3.0  # standard deviations. Two skewed columns are not neighbours for hav
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Each row of `columns` has a target, then its neighbours from the nearest on. `covariances` has a normal model of
-    each row. A target with few neighbours fills its row with itself, at covariance 0.
+    """Each row of `columns` has a target, then its neighbours from the nearest on. `means` and `covariances` are
+    theirs where the target is observed. A target with few neighbours fills its row with itself, at covariance 0.
     """
 
     columns: Indices
+    means: Floats
     covariances: Floats
 
     @classmethod
@@ -31,11 +32,12 @@ class Neighbours:
         columns = columns[np.argsort(columns[:, 0])]
         step = max(_CELLS_AT_ONCE // (4 * errors.shape[1] * columns.shape[1]), 1)
         chunks = np.split(columns, range(step, len(columns), step))
-        return cls(columns, np.concatenate([_covariances(errors, missing, chunk) for chunk in chunks]))
+        means, covariances = zip(*(_moments(errors, missing, chunk) for chunk in chunks), strict=True)
+        return cls(columns, np.concatenate(means), np.concatenate(covariances))
 
     def of(self, targets: Indices) -> "Neighbours":
         kept = np.isin(self.columns[:, 0], targets)
-        return Neighbours(self.columns[kept], self.covariances[kept])
+        return Neighbours(self.columns[kept], self.means[kept], self.covariances[kept])
 
     @property
     def squared_correlations(self) -> Floats:
@@ -50,8 +52,9 @@ class Neighbours:
             near = self.columns[own, 1:], rows[:, None]
             seen = ~missing[near]
             among = np.where(seen[:, :, None] & seen[:, None], self.covariances[own, 1:, 1:], np.eye(N_NEIGHBOURS))
-            weights = np.linalg.solve(among, errors[near][:, :, None])[:, :, 0]
-            means[self.columns[own, 0], rows] += np.einsum("ck,ck->c", weights, self.covariances[own, 0, 1:])
+            weights = np.linalg.solve(among, ((errors[near] - self.means[own, 1:]) * seen)[:, :, None])[:, :, 0]
+            shifts = np.einsum("ck,ck->c", weights, self.covariances[own, 0, 1:])
+            means[self.columns[own, 0], rows] += self.means[own, 0] + shifts
 
 
 def _blocks(errors: Floats) -> list[Indices]:
@@ -96,17 +99,19 @@ def _search(errors: Floats, block: Indices, targets: Indices, size: float) -> In
     return np.vstack(found)
 
 
-def _covariances(errors: Floats, missing: Mask, columns: Indices) -> Floats:
+def _moments(errors: Floats, missing: Mask, columns: Indices) -> tuple[Floats, Floats]:
     """Each correlation is from the rows that have both columns. Together they need not be positive definite, so the
     diagonal grows by twice what they lack, and by the noise of a correlation.
     """
-    values, seen = errors[columns], 1.0 - missing[columns]
+    seen = 1.0 - (missing[columns] | missing[columns[:, :1]])
+    values, counts = errors[columns], np.maximum(seen.sum(axis=2), 1)
+    means = np.einsum("tki,tki->tk", values, seen) / counts
+    values = (values - means[:, :, None]) * seen
     squares, across = values**2 @ seen.transpose(0, 2, 1), values @ values.transpose(0, 2, 1)
     real, identity = columns != columns[:, :1], np.eye(columns.shape[1])
     real[:, 0] = True
     correlations = across / np.sqrt(squares * squares.transpose(0, 2, 1) + 1e-300)
     correlations = np.where(real[:, :, None] & real[:, None], correlations, identity)
-    counts = seen.sum(axis=2)
     ridge = 2 * np.maximum(-np.linalg.eigvalsh(correlations)[:, 0], 0) + real.sum(axis=1) / counts[:, 0] / 2
-    scales = np.sqrt(np.diagonal(squares, axis1=1, axis2=2) / counts)
-    return (correlations + ridge[:, None, None] * identity) * scales[:, :, None] * scales[:, None]
+    scales = np.sqrt(np.diagonal(squares, axis1=1, axis2=2) / counts + 1e-12)
+    return means, (correlations + ridge[:, None, None] * identity) * scales[:, :, None] * scales[:, None]
