@@ -165,6 +165,14 @@ class Sample:
         rows = np.flatnonzero(freq_weights) if self.rows is None else self.rows[freq_weights > 0]
         return replace(self, X=Dense(self.missing.filled(self._array, self.missing.imputer(self._array, rows))))
 
+    def sharing_imputations(self) -> "Sample":
+        """For many halves that predict nothing. A wide design's conditional means are costly to learn again, and never
+        saw the response.
+        """
+        if self.missing is None or not self.missing.is_wide:
+            return self
+        return replace(self, missing=replace(self.missing, relearnt=False))
+
     def rows_with_missing(self, columns: Indices) -> Mask:
         if self.missing is None:
             return np.zeros(self.n_rows, dtype=bool)

@@ -24,10 +24,8 @@ def split_pvalues(problem: Problem, seed: int) -> Floats:
     A split that failed rejects nothing.
     """
     problem = replace(problem, penalty=Lasso(), standardize=True, groups=None, margins=None)
-    if (missing := problem.sample.missing) is not None:
-        # The splits themselves average over many draws. Conditional means never saw the response, so halves may share
-        # those of a wide design, which are costly.
-        sample = replace(problem.sample, missing=replace(missing, n_draws=3, relearnt=not missing.is_wide))
+    if (missing := problem.sample.missing) is not None:  # the splits themselves average over many draws
+        sample = replace(problem.sample, missing=replace(missing, n_draws=3)).sharing_imputations()
         problem = replace(problem, likelihood=problem.likelihood.on(sample))
     units, rng = Units(problem.sample), np.random.default_rng(seed)
     halves = (units.deal(2, rng)(0) for _ in range(N_SPLITS))

@@ -28,6 +28,7 @@ _AUXILIARIES = 5  # factors, and as many neighbours, that help the draws of a wi
 _HELPERS = 30  # complete columns that help to predict the others
 _RELATIVES = 200  # complete columns that may be terms of an identity
 _VISIT_ROUNDS = 3
+_THIN = 0.15  # a share of gaps at which a second round already learns from nearly complete predictors
 _CELLS_AT_ONCE = 2**21
 
 
@@ -251,6 +252,8 @@ class MissingCells:
 
         def chain(table: Floats, identities: tuple[Identity, ...] = self.identities, **options: Any) -> Chain:
             seed, log_counts = int(rng.integers(2**31)), len(used) if response.ndim > 1 else None
+            if self.is_wide:
+                options.setdefault("rounds", 2 if np.isnan(table).mean(axis=0).max() <= _THIN else 3)
             return learn_chain(table, used, identities, seed=seed, log_counts=log_counts, **options)
 
         if self.subjects is None:

@@ -94,9 +94,11 @@ def _remove_factors(Z: Floats, missing: Mask, subjects: Indices) -> tuple[Floats
     """Leave the errors in Z, which is columns x rows with 0 in its gaps. Return means, loadings, shrinkage and noise.
 
     Regularized iterative PCA (Josse and Husson 2012), with one step of subspace iteration for each refill of the gaps.
+    An axis that lies mostly in one subject is left out: it says nothing of others, and its loadings would be a copy
+    of that subject's data.
     """
     (p, n), means, gaps = Z.shape, np.zeros(len(Z)), np.nonzero(missing)
-    axes, floor = _leading_axes(Z, subjects)
+    axes, floor = _leading_axes(Z, subjects.max() + 1)
     if axes.size == 0:
         return means, np.empty((p, 0)), np.empty(0), 1.0
     for _ in range(_MOST_STEPS):
@@ -106,24 +108,21 @@ def _remove_factors(Z: Floats, missing: Mask, subjects: Indices) -> tuple[Floats
         axes *= np.where(np.sum(axes**3, axis=0) < 0, -1, 1)  # a sign that the order of the rows does not decide
         loadings = Z @ axes
         shrinkage = np.maximum(1 - floor / np.sum(loadings**2, axis=0), 0)
-        fitted = loadings * shrinkage @ axes.T
-        moves = fitted[gaps] - Z[gaps]
+        moves = (loadings * shrinkage @ axes.T)[gaps] - Z[gaps]
         Z[gaps] += moves
         if moves @ moves <= _SETTLED**2 * len(moves):
             break
-    Z -= fitted
+    shared = np.array([np.bincount(subjects, axis**2).max() < 0.5 for axis in axes.T])
+    axes, loadings, shrinkage = axes[:, shared], loadings[:, shared], shrinkage[shared]
+    Z -= loadings * shrinkage @ axes.T
     Z[gaps] = 0
     return means, loadings / np.sqrt(n), shrinkage, max(floor / (n + p), 1e-6)
 
 
-def _leading_axes(Z: Floats, subjects: Indices) -> tuple[Floats, float]:
-    """The rows' principal axes beyond the Marchenko-Pastur edge, and how much of their eigenvalues is noise.
-
-    An axis that lies mostly in one subject is left out: it says nothing of others, and its loadings would be a copy
-    of that subject's data.
-    """
+def _leading_axes(Z: Floats, n_subjects: int) -> tuple[Floats, float]:
+    """The rows' principal axes beyond the Marchenko-Pastur edge, and how much of their eigenvalues is noise."""
     p, n = Z.shape
-    most = min(_MOST_FACTORS, (subjects.max() + 1) // _UNITS_PER_FACTOR, p // _COLUMNS_PER_FACTOR)
+    most = min(_MOST_FACTORS, n_subjects // _UNITS_PER_FACTOR, p // _COLUMNS_PER_FACTOR)
     if most == 0:
         return np.empty((n, 0)), 0.0
     gram = Z.T @ Z if n <= p else Z @ Z.T
@@ -133,8 +132,7 @@ def _leading_axes(Z: Floats, subjects: Indices) -> tuple[Floats, float]:
     beyond = values > np.maximum(noises[:-1] * (np.sqrt(n) + np.sqrt(p)) ** 2, 1e-9 * values[0])
     rank = int(np.cumprod(beyond).sum())
     axes = vectors[:, :rank] if n <= p else Z.T @ (vectors[:, :rank] / np.sqrt(values[:rank]))
-    shared = np.array([np.bincount(subjects, axis**2).max() < 0.5 for axis in axes.T], dtype=bool)
-    return axes[:, shared], float(noises[rank] * (n + p))
+    return axes, float(noises[rank] * (n + p))
 
 
 def _independent_share(errors: Floats, subjects: Indices) -> float:

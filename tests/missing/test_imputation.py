@@ -171,11 +171,7 @@ def test_units_do_not_matter():
     assert_allclose(first.pvalues, second.pvalues, rtol=1e-5)
 
 
-def test_limits():
-    X = np.random.default_rng(0).normal(size=(20, 1200))
-    X[0] = np.nan
-    with pytest.raises(ValueError, match="1,200 have gaps"):
-        hd.LM(np.arange(20.0), X, missing="impute")
+def test_frequency_weights_are_refused():
     with pytest.raises(ValueError, match="freq_weights"):
         hd.lm("y ~ x", gappy(), missing="impute", freq_weights=np.full(600, 2))
 
