@@ -74,9 +74,10 @@ def replicate(gaps: str, correlation: float, seed: int) -> dict[str, float]:
     data = pd.DataFrame(np.where(rng.uniform(size=X.shape) < chances, np.nan, X)).add_prefix("g").assign(twin=twin)
     result = hd.LM(y, data, missing="impute").fit()
     table = result.debiased(["g0", "twin"])
+    lower, upper = table.iloc[0, -2:]
     return {
         "bias": table["estimate"].iloc[0] / 2 - 1,
-        "covered": table.iloc[0, -2] < 2 < table.iloc[0, -1],
+        "covered": lower < 2 < upper,
         "twin rejected": table["p-value"].iloc[1] < 0.05,
         "twin selected": "twin" in result.selected,
         "twin discovered": "twin" in result.fdr().discoveries,

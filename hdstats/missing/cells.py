@@ -112,18 +112,18 @@ class MissingCells:
     @classmethod
     def find(cls, X: Floats, subjects: Indices | None, products: Products, unpenalized: Indices) -> "MissingCells":
         """A subject-level value that is recorded at any visit holds at all. An interaction follows its factors,
-        and the last term of an identity follows the others. A wide design is searched only for identities among the
-        `unpenalized` columns.
+        and the last term of an identity follows the others.
+
+        A wide design is searched only for identities of `unpenalized` columns.
         """
         columns = np.flatnonzero(np.isnan(X.sum(axis=0)))
         table, plain = X[:, columns], ~np.isin(columns, list(products))
         between = _constant_within(table, subjects) & plain
         missing, rows = cls(columns, table, between, subjects, products), np.arange(len(X))
         missing._share_within_subjects()
-        searched = np.ones(len(columns), dtype=bool)
+        searched, n_draws = np.ones(len(columns), dtype=bool), _N_IMPUTATIONS
         if missing.is_wide:
-            searched = np.isin(columns, unpenalized) & (len(unpenalized) <= _MOST_CHAINED)
-            missing = replace(missing, n_draws=_N_WIDE_IMPUTATIONS)
+            searched, n_draws = np.isin(columns, unpenalized) & (len(unpenalized) <= _MOST_CHAINED), _N_WIDE_IMPUTATIONS
         terms, identities = missing._identities(X, columns[plain & searched])
         if identities:
             deduced = Constraints(identities, terms).deduced(missing._raw(X, terms, rows))
@@ -133,7 +133,8 @@ class MissingCells:
             at, values = np.searchsorted(columns, interactions), [missing._raw(X, each, rows) for each in factors.T]
             table[:, at] = np.where(np.any([each == 0 for each in values], axis=0), 0, np.prod(values, axis=0))
             between[at] = np.all([_constant_within(each, subjects) for each in values], axis=0)
-        return replace(missing, identities=identities + missing._identities(X, columns[~plain & searched])[1])
+        identities += missing._identities(X, columns[~plain & searched])[1]
+        return replace(missing, n_draws=n_draws, identities=identities)
 
     def _identities(self, X: Floats, targets: Indices) -> tuple[Indices, tuple[Identity, ...]]:
         """The columns searched, and the identities that tie these targets to each other or to complete columns."""
