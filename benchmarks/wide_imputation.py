@@ -69,7 +69,7 @@ def replicate(gaps: str, correlation: float, seed: int) -> dict[str, float]:
         "at random": 0.2,
         "by response": special.expit(stats.zscore(y) - 1.65)[:, None],
         "by batch": 0.4 * batch[:, None],
-        "low values": X < np.quantile(X, 0.2),
+        "low values": np.quantile(X, 0.2) > X,
     }[gaps]
     data = pd.DataFrame(np.where(rng.uniform(size=X.shape) < chances, np.nan, X)).add_prefix("g").assign(twin=twin)
     result = hd.LM(y, data, missing="impute").fit()

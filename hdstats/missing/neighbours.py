@@ -9,7 +9,7 @@ from hdstats._typing import Floats, Indices, Mask
 
 N_NEIGHBOURS = 5
 _SHORTLIST = 7  # found in single precision; double precision then ranks them, so that rounding decides nothing
-_MOST_COMPARED = 2**15  # columns in one search, whose cost is their square
+_MOST_COMPARED = 25_000  # columns in one search, whose cost is their square
 _CELLS_AT_ONCE = 2**22
 _FAR = 3.0  # standard deviations. Two skewed columns are not neighbours for having an outlier in the same row
 
