@@ -25,7 +25,7 @@ def split_pvalues(problem: Problem, seed: int) -> Floats:
     """
     problem = replace(problem, penalty=Lasso(), standardize=True, groups=None, margins=None)
     if (missing := problem.sample.missing) is not None:  # the splits themselves average over many draws
-        sample = replace(problem.sample, missing=replace(missing, n_draws=3))
+        sample = replace(problem.sample, missing=replace(missing, n_draws=3)).sharing_imputations()
         problem = replace(problem, likelihood=problem.likelihood.on(sample))
     units, rng = Units(problem.sample), np.random.default_rng(seed)
     halves = (units.deal(2, rng)(0) for _ in range(N_SPLITS))
