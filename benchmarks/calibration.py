@@ -18,6 +18,7 @@ import calibration_ordinal
 import numpy as np
 import pandas as pd
 from calibration_designs import Sham, Trial, grid
+from calibration_gaps import gap_cells
 from calibration_survival import survival_cells
 from joblib import Parallel, delayed
 from scipy import special
@@ -87,19 +88,26 @@ def table_row(cell: Trial | Sham, scenarios: list[pd.DataFrame], broken: list[st
 def overview(outcomes: list[list[pd.DataFrame]], options: argparse.Namespace) -> str:
     runs = pd.concat([runs for scenarios in outcomes for runs in scenarios]).reindex(columns=[*LEVELS, "not converged"])
     files = "".join(f" --columns {Path(each).name}" for each in options.columns)
-    files += " --outcomes" if options.outcomes else ""
+    files += "" if options.part == "main" else f" --part {options.part}"
     return (
         f"`python calibration.py --seed {options.seed} --runs {options.runs}{files}`: {len(outcomes)} cells and "
         f"{len(runs):,} analyses, of which {runs['not converged'].sum():.0f} did not converge. Over all cells the "
         f"type I error is {runs['arm'].mean():.3f} for the arm and {runs['arm × time'].mean():.3f} for its slope, "
         f"and the FDR is {runs['FDR'].mean():.3f}."
-        + ("" if options.outcomes else f" Each sham arm has {options.sham_runs} runs.")
+        + (f" Each sham arm has {options.sham_runs} runs." if options.part == "main" else "")
     )
 
 
 def other_outcomes(files: list[str]) -> dict[str, list[Any]]:
     questions = {"Times to an event": survival_cells(files), **calibration_ordinal.cells()}
     return questions | {"Classes without an order": calibration_multinomial.cells(files)}
+
+
+PARTS = {
+    "main": (grid, "calibration.md"),
+    "outcomes": (other_outcomes, "measured-outcomes.md"),
+    "gaps": (lambda files: {"Gaps in thousands of columns": gap_cells(files)}, "measured-gaps.md"),
+}
 
 
 def read_options() -> argparse.Namespace:
@@ -109,15 +117,15 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("--sham-runs", type=int, default=400)
     parser.add_argument("--columns", action="append", default=[], help="a CSV file of real columns; 70 rows or more")
     parser.add_argument("--only", default="", help="a regular expression for the cells' names")
-    parser.add_argument("--outcomes", action="store_true", help="the cells of survival, ordinal and other outcomes")
+    parser.add_argument("--part", choices=PARTS, default="main", help="of the grid; each has a page of the manual")
     parser.add_argument("--write", action="store_true", help="put the table into the manual")
     return parser.parse_args()
 
 
 def main() -> None:
     options = read_options()
-    questions = other_outcomes(options.columns) if options.outcomes else grid(options.columns)
-    cells = {cell: title for title, listed in questions.items() for cell in listed}
+    questions, page = PARTS[options.part]
+    cells = {cell: title for title, listed in questions(options.columns).items() for cell in listed}
     outcomes = {}
     with Parallel(-1) as parallel:
         for cell in (cell for cell in cells if re.search(options.only, str(cell))):
@@ -136,7 +144,7 @@ def main() -> None:
     text = "\n".join(lines)
     print(text)
     if options.write:
-        manual = METHODS / ("measured-outcomes.md" if options.outcomes else "calibration.md")
+        manual = METHODS / page
         before, _, after = re.split(
             r"(?<=<!-- grid -->\n)(.*)(?=<!-- end of grid -->)", manual.read_text("utf-8"), flags=re.S
         )

@@ -1,6 +1,7 @@
 """Stability selection (Meinshausen and Bühlmann 2010), on complementary halves of the subjects."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from hdstats.tuning.folds import Units
 
 def selection_frequencies(problem: Problem, size: int, n_resamples: int, seed: int) -> Floats:
     """The share of the halves in which each column is in the last model on the path of at most this size."""
+    problem = replace(problem, likelihood=problem.likelihood.on(problem.sample.sharing_imputations()))
     units, rng = Units(problem.sample), np.random.default_rng(seed)
 
     def halves() -> Iterator[Floats]:
