@@ -8,30 +8,32 @@ from hdstats._typing import Floats, Indices
 from hdstats.diagnostics.span import Span, squared_lengths
 from hdstats.engine import Fit, Problem
 
-_CELLS_AT_ONCE, _MOST_CELLS = 2**17, 2**26
+_CELLS_AT_ONCE, _MOST_CELLS, _CELLS_OF_A_BLOCK = 2**17, 2**26, 2**23
 
 
-def check_size(problem: Problem) -> None:
-    rows, columns = problem.sample.n_rows, problem.n_penalized
-    if columns == 0:
+def blocks_of_candidates(problem: Problem, held: Indices) -> list[Indices]:
+    """All at once, if dense copies are affordable. Otherwise in blocks, each with the candidates that are `held`."""
+    candidates = np.flatnonzero(problem.penalty_weights)
+    if candidates.size == 0:
         raise ValueError("A diagnosis needs penalized columns to choose from, but this model has none.")
-    if rows * columns > _MOST_CELLS:
-        raise ValueError(
-            f"A diagnosis makes dense copies of the design, and {rows:,} rows x {columns:,} columns is past its limit "
-            f"of {_MOST_CELLS:,} cells. Diagnose a model of fewer columns, or use stability()."
-        )
+    if (cells := problem.sample.n_rows * len(candidates)) <= _MOST_CELLS:
+        return [candidates]
+    count = min(cells // _CELLS_OF_A_BLOCK, len(candidates))
+    return [np.union1d(block, held) for block in np.array_split(candidates, count)]
 
 
 class LocalDesign:
-    """The penalized columns `Z` and the working response `y`: whitened, and beside the unpenalized columns.
+    """Penalized columns `Z`, the fit's among them, and the working response `y`: whitened, beside the unpenalized.
 
     Z is in the data's units, and y's errors are independent with this `variance`. Positions count `columns`.
-    An `earlier` one of the same problem lends its Z if the whitening has not changed.
+    An `earlier` one of the same columns lends its Z if the whitening has not changed.
     """
 
-    def __init__(self, problem: Problem, fit: Fit, scale: float, earlier: "LocalDesign | None" = None) -> None:
+    def __init__(
+        self, problem: Problem, columns: Indices, fit: Fit, scale: float, earlier: "LocalDesign | None" = None
+    ) -> None:
         self.problem, self.fit, self.variance = problem, fit, scale / problem.sample.weight_unit
-        self.columns, self._matrix = np.flatnonzero(problem.penalty_weights), problem.sample.matrix()
+        self.columns, self._matrix = columns, problem.sample.matrix()
         self.sds = self._matrix.sds[self.columns]
         kept, residuals = problem.likelihood.tests.linearize(self._centred(problem.unpenalized), fit)
         span = Span(kept)

@@ -9,7 +9,7 @@ from hdstats._typing import Floats, Indices, Mask
 from hdstats.diagnostics.local import LocalDesign
 from hdstats.diagnostics.span import Span, squared_lengths
 
-LEAST_CORRELATION, LIKELIHOOD_RATIO, _MOST_STAND_INS = 0.5, 20, 5
+LEAST_CORRELATION, LIKELIHOOD_RATIO, MOST_STAND_INS = 0.5, 20, 5
 _TYPICAL_COLUMNS = 200
 
 
@@ -38,7 +38,7 @@ def stand_ins(local: LocalDesign, support: Indices) -> list[StandIn]:
         costs = (own**2 - gains) / max(local.variance, 1e-12 * own**2, 1e-300)
         found += [
             StandIn(column, others[k], overlaps[others[k]] / lengths[k], costs[k])
-            for k in np.argsort(costs, kind="stable")[:_MOST_STAND_INS]
+            for k in np.argsort(costs, kind="stable")[:MOST_STAND_INS]
             if costs[k] <= 2 * np.log(LIKELIHOOD_RATIO)
         ]
     return found
@@ -48,7 +48,7 @@ def detectable_effects(local: LocalDesign, subject_level: Mask, robust: bool, al
     """For each column, the coefficient at which its t-test beside the fit's columns has this power, at Bonferroni's
     level. It is infinite if those columns determine it.
 
-    `subject_level` covers all the model's columns. A `robust` test takes the larger of the model's standard error
+    `subject_level` is indexed by the model's columns. A `robust` test takes the larger of the model's standard error
     and the jackknife's, which costs power.
     """
     sample, support = local.problem.sample, np.flatnonzero(local.coefficients(local.fit))
@@ -67,7 +67,9 @@ def detectable_effects(local: LocalDesign, subject_level: Mask, robust: bool, al
             estimated = _mean_squares(df, 400)
             if robust:
                 estimated = np.outer(estimated, np.maximum(_jackknife_ratios(local, columns, units, df), 1))
-            effects[columns] *= _noncentrality(-special.stdtrit(df, alpha / len(effects) / 2) * estimated**0.5, power)
+            effects[columns] *= _noncentrality(
+                -special.stdtrit(df, alpha / local.problem.n_penalized / 2) * estimated**0.5, power
+            )
     return effects
 
 

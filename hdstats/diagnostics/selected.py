@@ -17,7 +17,13 @@ _CELLS_FOR_STEPS, _CELLS_FOR_ROUNDS = 1e8, 4e6
 
 
 def selection_conditions(local: LocalDesign, fit: Fit, names: Sequence[str]) -> list[Condition]:
-    """They are checked on the columns as the penalty sees them. A singular selection raises an error."""
+    """They are checked on the columns as the penalty sees them. A singular selection raises an error.
+
+    Of a block of the candidates only the lasso's irrepresentable condition is checked, which is a maximum over columns.
+    """
+    is_whole = len(local.columns) == local.problem.n_penalized
+    if not is_whole and (local.problem.groups is not None or fit.sorting is not None):
+        return []
     problem, beta, weights = local.problem, local.coefficients(fit), local.problem.penalty_weights.copy()
     if fit.reweighting is not None:
         weights[:] = np.inf
@@ -33,6 +39,8 @@ def selection_conditions(local: LocalDesign, fit: Fit, names: Sequence[str]) -> 
         ranks = np.bincount(fit.sorting.columns, fit.sorting.ranks, len(weights))[local.columns]
         sequence, beta = fit.sorting.sequence[: len(beta)], np.sign(beta) * ranks
         first = pattern_condition(Z, beta, sequence, names)
+    if not is_whole:
+        return [first]
     unique = CertificateSearch(Z, beta, sequence).bracket(int(np.clip(_CELLS_FOR_STEPS / Z.size, *_STEPS)))
     cone = Cone(Z, np.flatnonzero(beta), rounds=int(np.clip(_CELLS_FOR_ROUNDS / Z.size, *_ROUNDS)))
     return [first, unique, cone.compatibility, cone.restricted_eigenvalue]

@@ -21,6 +21,8 @@ NEEDS = {
     "independent columns": "above 0",
 }
 
+IN_BLOCKS = "So large a design is read in blocks, so conditions that need all its columns at once are left out."
+
 # What it means if a condition holds, and if it fails.
 _MEANINGS = {
     "irrepresentable": (
@@ -54,6 +56,42 @@ _MEANINGS = {
 }
 
 
+def overview(
+    bound: BoundModel, problem: Problem, detectable: pd.DataFrame, n_selected: int, n_weak: int, n_replaceable: int
+) -> list[tuple[str, str]]:
+    """Three plain sentences, each with its label. They name no column, which could be a subject's."""
+    medians = detectable.groupby("level")["per SD"].median()
+    sizes = [f"{size:.2g} per SD of a typical {level} column".replace(" all ", " ") for level, size in medians.items()]
+    reach = f"This study can detect an effect of about {' or '.join(sizes)}, {_unit(bound)}."
+    doubts = [f"{n_weak} might be missed in a repeat of the study"] if n_weak else []
+    if n_replaceable:
+        doubts.append(f"{n_replaceable} could be replaced by a column that was not selected")
+    if not problem.penalty.selects:
+        selection = "This penalty keeps every column, so there is no selection to check."
+    elif n_selected == 0:
+        selection = "Nothing was selected, which does not rule out effects below that size."
+    else:
+        columns = f"the {n_selected} selected column{'s' * (n_selected > 1)}"
+        selection = f"Of {columns}, {', and '.join(doubts) or 'none could be replaced by another'}."
+    step = "Use fdr() for discoveries that you can report, with a known error rate."
+    if n_replaceable:
+        step = "Report such a column together with those that could replace it, as fdr() does."
+    elif n_weak or n_selected == 0:
+        step = f"To detect half that effect, plan for about four times the {_units(problem)}."
+    return [("Power", reach), ("Selection", selection), ("Advice", step)]
+
+
+def _unit(bound: BoundModel) -> str:
+    family = bound.specification.family
+    if isinstance(bound.likelihood, Ranks):
+        return "on the scale of ranks over n"
+    return f"in the units of {bound.design.response.name}" if family.is_linear else f"on the {family.link} scale"
+
+
+def _units(problem: Problem) -> str:
+    return "rows" if problem.sample.subjects is None else "subjects"
+
+
 def verdict(condition: Condition) -> str:
     if isinstance(condition, PatternCondition) and condition.holds and not condition.holds_with_noise:
         return "holds only without noise"
@@ -64,9 +102,9 @@ def statistic(condition: Condition) -> str:
     return number(condition.value) if condition.exact else f"{number(condition.lower)} to {number(condition.upper)}"
 
 
-def on_selection(problem: Problem, fit: Fit, conditions: list[Condition]) -> list[str]:
+def on_selection(problem: Problem, fit: Fit, has_support: bool, conditions: list[Condition]) -> list[str]:
     notes = [] if fit.converged else ["The fit did not converge, so that its selection may be arbitrary."]
-    if not conditions:
+    if not has_support:
         reason = "Nothing was selected" if problem.penalty.selects else "This penalty does not select"
         caveat = "The true support is unknown: effects below the detectable size may well be there."
         return [*notes, f"{reason}, so there is no support to check. {caveat}"]
@@ -125,12 +163,9 @@ def on_stand_ins(stand_ins: pd.DataFrame) -> list[str]:
 
 def on_detection(bound: BoundModel, alpha: float, power: float, weak: list[str]) -> list[str]:
     family, sample = bound.specification.family, bound.likelihood.sample
-    unit = f"in the units of {bound.design.response.name}" if family.is_linear else f"on the {family.link} scale"
-    if isinstance(bound.likelihood, Ranks):
-        unit = "on the scale of ranks over n"
     notes = [
         f"A detectable effect is one that a test beside SCAD's selection finds {100 * power:g}% of the time, "
-        f"at a family-wise level of {alpha:g}. It is {unit}, per unit or per standard deviation of the column. "
+        f"at a family-wise level of {alpha:g}. It is {_unit(bound)}, per unit or per standard deviation of the column. "
         "Signals that SCAD misses count as noise."
     ]
     if not family.is_linear:
@@ -157,8 +192,7 @@ def next_steps(problem: Problem, conditions: list[Condition], has_stand_ins: boo
     if has_stand_ins:
         steps.append("report each column together with its stand-ins, and see with stability() how often it is chosen")
     if "beta-min" in failed or not conditions:
-        units = "rows" if problem.sample.subjects is None else "subjects"
-        steps.append(f"to halve the detectable effect, plan for about four times the {units}")
+        steps.append(f"to halve the detectable effect, plan for about four times the {_units(problem)}")
     steps.append("use fdr() for discoveries that you can report")
     if conditions:
         steps.append("confirm the selection on new data with refit(data=...)")

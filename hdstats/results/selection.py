@@ -122,8 +122,8 @@ class Selection(Result):
         q : float
         method : {"sets", "debiased", "split", "knockoff", "slope", "marginal"}, optional
             The default, "sets", reports sets of correlated columns of which at least one matters. It is "debiased" if
-            all columns can be fitted at once; and that or "split" for a robust loss or up to 1,000 imputed columns. A method
-            that cannot keep its level for this design raises ValueError.
+            all columns can be fitted at once; and that or "split" for a robust loss or up to 1,000 imputed columns.
+            A method that cannot keep its level for this design raises ValueError.
         seed : int, optional
             For the sampler, splits and knockoffs. By default that of `fit`.
         cluster : array_like or str, optional
