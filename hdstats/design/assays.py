@@ -90,7 +90,7 @@ class MatrixAssay(Assay):
         self.is_shared = _library(self._matrix) in ("dask", "zarr")
 
     def column(self, position: int) -> Cells:
-        return self.storage.take(None, np.array([position]))[:, 0].astype(self._matrix.dtype)
+        return self.storage.take(None, np.array([position]))[:, 0].astype(self._matrix.dtype.newbyteorder("="))
 
     def take(self, rows: Rows, columns: Indices) -> Floats:
         return self.storage.take(rows, columns)

@@ -19,6 +19,10 @@ _ID_NAME = re.compile(
     r"[ ._]?(id|no|number|name|code)?|unnamed: 0",
     re.IGNORECASE,
 )
+# What pandas, polars, Arrow and R call row labels that have become a column.
+_NO_NAME = re.compile(r"index|Unnamed: 0|level_0|__index_level_0__|\.\.\.1|X|")
+_ROW_NUMBER = re.compile(r"0|[1-9]\d*")
+_LATEST_FIRST_ROW = 1000  # of a small table; labels that all lie beyond it are ids
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,10 @@ class Key:
     def distinct(self) -> dict[Hashable, None]:
         return dict.fromkeys(each for each in self.ids if each is not None)
 
+    @property
+    def is_distinct(self) -> bool:
+        return len(self.distinct) == len(self.ids) - self.ids.count(None)
+
     @cached_property
     def loose(self) -> set[str]:
         return set(map(loosely, self.distinct))
@@ -55,14 +63,33 @@ class Key:
         return all(isinstance(each, int | float) for each in self.distinct)
 
     @cached_property
-    def counts_rows(self) -> bool:
-        """Whether it is the index that a table gets by default. AnnData's is text."""
-        return self.is_unnamed_index and all(str(each) == str(row) for row, each in enumerate(self.ids))
+    def may_be_row_numbers(self) -> bool:
+        """Small whole numbers without a name, as a default index leaves when rows are dropped, reordered or saved."""
+        if len(self.names) > 1 or not _NO_NAME.fullmatch(self.names[0]):
+            return False
+        texts = list(map(_as_text, self.distinct))  # AnnData's are text
+        are_numbers = all(map(_ROW_NUMBER.fullmatch, texts))
+        return are_numbers and min(map(int, texts), default=0) <= max(len(self.ids), _LATEST_FIRST_ROW)
 
     @property
-    def may_be_row_numbers(self) -> bool:
-        """As is left of that index when rows are dropped or reordered."""
-        return self.is_unnamed_index and (self.is_integer or self.counts_rows)
+    def has_row_zero(self) -> bool:
+        return self.may_be_row_numbers and "0" in self.loose
+
+    @cached_property
+    def counts_rows(self) -> bool:
+        """Whether it numbers the rows in order, from 0 or, as in R, from 1."""
+        first = 0 if self.has_row_zero else 1
+        return self.may_be_row_numbers and all(_as_text(each) == str(k) for k, each in enumerate(self.ids, first))
+
+    @property
+    def is_default_index(self) -> bool:
+        return self.has_row_zero and self.counts_rows
+
+    @cached_property
+    def has_other_ids(self) -> bool:
+        """Whether its table has ids that are surely no row numbers."""
+        others = (key for key in keys(self.table, any_integers=False) if not key.may_be_row_numbers)
+        return any(key.is_named_as_id or 2 * len(key.distinct) > len(self.ids) for key in others)
 
     @property
     def is_named_as_id(self) -> bool:
@@ -70,6 +97,11 @@ class Key:
 
     def __str__(self) -> str:
         return "index" if self.is_unnamed_index else " and ".join(map(repr, self.names))
+
+
+def keys(table: Table, *, any_integers: bool) -> list[Key]:
+    names = dict.fromkeys([*(index_names(table) or [INDEX]), *id_columns(table, any_integers=any_integers)])
+    return [Key(table, (name,)) for name in names]
 
 
 def index_names(table: Table) -> list[str]:

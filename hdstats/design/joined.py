@@ -113,11 +113,15 @@ class JoinedTable(Table):
 
 
 def _second_ids(match: Match) -> list[str]:
-    """The other columns of both tables that name the same samples, such as a barcode."""
+    """The other columns of both tables that name the same samples, such as a barcode, or are saved row numbers."""
     data, samples = match.ours.table, match.theirs.table
     found = []
     for name in data.names:
-        if name in samples and samples[name].dtype.kind in "OUT":
+        if name not in samples:
+            continue
+        if Key(samples, (name,)).counts_rows:
+            found.append(name)
+        elif samples[name].dtype.kind in "OUT":
             other = Match(Key(data, (name,)), Key(samples, (name,)))
             if len(other.theirs.distinct) == len(samples) and np.array_equal(other.rows, match.rows):
                 found.append(name)
@@ -152,11 +156,12 @@ def read_data(data: Any, options: Mapping[str, Any], trained: Joining | None = N
 
 def _lasting(match: Match) -> dict[str, str] | None:
     """Row numbers that happened to agree say nothing of another pair of tables."""
-    return None if match.ours.counts_rows or match.theirs.counts_rows else match.on
+    is_numbered = match.ours.may_be_row_numbers and (match.ours.has_row_zero or match.is_of_one_table)
+    return None if is_numbered or match.theirs.is_default_index else match.on
 
 
 def _has_keys(table: Table, names: Iterable[str]) -> bool:
-    return all(has_key(table, name) and not Key(table, (name,)).counts_rows for name in names)
+    return all(has_key(table, name) and not Key(table, (name,)).is_default_index for name in names)
 
 
 def _layers(sources: list[Any], layer: str | None) -> list[str | None]:

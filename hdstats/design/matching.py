@@ -17,6 +17,7 @@ from hdstats.design.ids import (
     id_columns,
     index_names,
     key_cells,
+    keys,
     likely_cause,
     loosely,
 )
@@ -53,25 +54,41 @@ class Match:
 
     @property
     def has_one_name(self) -> bool:
-        return self.ours.names == self.theirs.names and not self.ours.is_unnamed_index
+        is_named = not (self.ours.is_unnamed_index or self.ours.may_be_row_numbers or self.theirs.may_be_row_numbers)
+        return is_named and self.ours.names == self.theirs.names
+
+    @property
+    def is_of_one_table(self) -> bool:
+        """Its two parts share one index object, or have the same rows left in the same order."""
+        ours, theirs = self.ours, self.theirs
+        if ours.is_unnamed_index and theirs.is_unnamed_index and ours.table.frame.index.is_(theirs.table.frame.index):
+            return True
+        return ours.may_be_row_numbers and theirs.may_be_row_numbers and not ours.counts_rows and ours.ids == theirs.ids
+
+    @cached_property
+    def is_by_position(self) -> bool:
+        """Whether row numbers may be all that agrees. They do so in any two tables, however each was sorted."""
+        sides = [key for key in (self.ours, self.theirs) if key.may_be_row_numbers]
+        if not sides or self.is_of_one_table:
+            return False
+        if len(sides) == 2:
+            return any(key.has_row_zero or key.has_other_ids for key in sides) or all(key.counts_rows for key in sides)
+        (key,) = sides
+        if key.has_other_ids:
+            return key.has_row_zero or key.counts_rows or self.overlap < 1
+        return key.has_row_zero and self.overlap < 1  # subjects 1 to n would be off by one
 
     @property
     def is_plausible(self) -> bool:
         """Small integers match by accident: ages, visits and row numbers. So they must be called ids, or agree well."""
         ours, theirs = self.ours, self.theirs
-        if ours.counts_rows and theirs.counts_rows:
-            return self.overlap == 1
-        if theirs.counts_rows:  # subjects 1 to n would be off by one
-            return self.overlap == 1 or (ours.is_unnamed_index and ours.loose <= theirs.loose)
+        if not self.overlap or self.is_by_position:
+            return False
         if ours.may_be_row_numbers:
-            is_nested = ours.loose <= theirs.loose or theirs.loose <= ours.loose
-            if "0" in ours.loose:
-                return self.overlap > 0.5 and is_nested
-            has_other_ids = any(Key(ours.table, (name,)).is_named_as_id for name in ours.table.names)
-            return self.overlap > 0.5 or (self.overlap > 0 and is_nested and not has_other_ids)
-        if ours.is_integer and not (self.has_one_name or ours.is_named_as_id):
-            return self.overlap >= 0.8
-        return self.overlap > 0
+            return self.overlap > 0.5 or ours.loose <= theirs.loose or theirs.loose <= ours.loose
+        if ours.is_named_as_id or self.overlap >= 0.8:
+            return True
+        return len(ours.names) == 1 and (not ours.is_integer or (self.has_one_name and theirs.is_distinct))
 
     @cached_property
     def left_over(self) -> tuple[list[Hashable], list[Hashable]]:
@@ -81,7 +98,7 @@ class Match:
     def notes(self) -> tuple[str, ...]:
         lost, (ours, theirs) = int(np.sum(self.rows < 0)), self.left_over
         unused = len(self.theirs.ids) - len(self.theirs.distinct) + len(theirs)
-        how = "row number" if self.theirs.counts_rows and self.ours.is_unnamed_index else str(self)
+        how = "row number" if self.theirs.is_default_index and self.ours.may_be_row_numbers else str(self)
         sentences = [f"The features are joined by {how}."]
         if lost:
             lacking = f"; {self.ours.ids.count(None):,} without an id" if None in self.ours.ids else ""
@@ -104,18 +121,25 @@ class Match:
 def match_samples(data: Table, assay: Assay, on: On | None) -> Match:
     """Join by the ids that ``on`` names, or else by the only ones that the tables share."""
     candidates = _candidates(data, assay, on)
-    chosen = candidates if on is not None and len(candidates) == 1 else [one for one in candidates if one.is_plausible]
+    if on is not None and (not isinstance(on, str) or (has_key(data, on) and has_key(assay.samples, on))):
+        chosen = candidates
+    elif on is not None and len(candidates) == 1:
+        chosen = [one for one in candidates if not one.is_by_position]
+    else:
+        chosen = [one for one in candidates if one.is_plausible]
+    distinct = max((one.overlap for one in chosen if one.theirs.is_distinct), default=0)
+    chosen = [one for one in chosen if one.theirs.is_distinct or one.overlap > distinct]  # not an age that both have
     by_ids = max((one.overlap for one in chosen if not one.ours.may_be_row_numbers), default=0)
     chosen = [one for one in chosen if not one.ours.may_be_row_numbers or one.overlap >= by_ids]
-    if any(one.ours.may_be_row_numbers and one.overlap == 1 for one in chosen):  # two parts of one table
-        chosen = [one for one in chosen if one.overlap == 1]
     best = max((one.overlap for one in chosen), default=0)
     if best < 0.5:
         _refuse_transposed(data, assay)
     if not best:
         raise _no_match(candidates)
     rivals = sorted((one for one in chosen if one.overlap > best / 2), key=lambda one: int(np.sum(one.rows < 0)))
-    match, *others = [one for one in rivals if one.has_one_name] or rivals
+    alike = [one for one in rivals if one.has_one_name]
+    taken = {name for one in alike for name in one.ours.names}
+    match, *others = alike + [one for one in rivals if taken.isdisjoint([*one.ours.names, *one.theirs.names])]
     if differing := [one for one in others if _disagree(match, one)]:
         ways = listing(f"on={_written(one)!r}" for one in [match, *differing])
         raise ValueError(f"The features can be joined to the data in several ways. Pass on= to choose: {ways}.")
@@ -141,19 +165,13 @@ def _written(match: Match) -> On:
     return match.ours.names[0] if len(match.on) == 1 else list(match.on)
 
 
-def _keys(table: Table, *, any_integers: bool) -> list[Key]:
-    levels = index_names(table)
-    names = dict.fromkeys([*(levels or [INDEX]), *id_columns(table, any_integers=any_integers)])
-    return [Key(table, (name,)) for name in names]
-
-
 def _candidates(data: Table, assay: Assay, on: On | None) -> list[Match]:
     samples = assay.samples
     if on is not None and not isinstance(on, str):
         return [_named(data, samples, on)]
-    ours, theirs = _keys(data, any_integers=True), _keys(samples, any_integers=False)
+    ours, theirs = keys(data, any_integers=True), keys(samples, any_integers=False)
     if len(theirs) > 1 and isinstance(assay, TableAssay):  # row numbers are the last resort
-        theirs = [key for key in theirs if not key.counts_rows]
+        theirs = [key for key in theirs if not key.is_default_index]
     if on is not None:
         if not (has_key(data, on) or has_key(samples, on)):
             advice = suggest(on, [name for key in ours + theirs for name in key.names])
@@ -168,7 +186,7 @@ def _candidates(data: Table, assay: Assay, on: On | None) -> list[Match]:
         names.insert(0, tuple(shared))
     alike = [Match(Key(data, each), Key(samples, each)) for each in names]
     if alike and isinstance(assay, TableAssay):
-        theirs = [key for key in theirs if not key.counts_rows]
+        theirs = [key for key in theirs if not key.is_default_index]
     # A label that many samples share, such as a batch, is no id.
     theirs = [key for key in theirs if key.is_named_as_id or not key.columns or 2 * len(key.distinct) > len(samples)]
     return alike + [match for pair in product(ours, theirs) if not (match := Match(*pair)).has_one_name]
@@ -186,10 +204,10 @@ def _named(data: Table, samples: Table, on: On) -> Match:
 
 def _refuse_transposed(data: Table, assay: Assay) -> None:
     headings = set(map(loosely, assay.names))
-    for key in _keys(data, any_integers=False):
+    for key in keys(data, any_integers=False):
         found = [each for each in key.distinct if loosely(each) in headings]
         is_numbered = key.is_integer and assay.names[:1] == ["0"]  # as the columns of a bare array are
-        if 2 * len(found) > min(len(key.distinct), len(headings)) and not (key.counts_rows or is_numbered):
+        if 2 * len(found) > min(len(key.distinct), len(headings)) and not (key.is_default_index or is_numbered):
             named = id_columns(assay.samples, any_integers=False) if isinstance(assay, TableAssay) else []
             how = f"features.set_index({named[0]!r}).T" if named else "features.T"
             raise ValueError(
@@ -202,15 +220,25 @@ def _no_match(candidates: list[Match]) -> ValueError:
     def is_likely(match: Match) -> tuple[bool, ...]:
         ours, theirs = match.ours, match.theirs
         is_distinct = 2 * len(ours.distinct) > len(theirs.ids) and not ours.counts_rows
-        return match.has_one_name, ours.is_named_as_id, theirs.is_named_as_id, is_distinct, not ours.is_integer
+        named = [key.is_named_as_id and not key.may_be_row_numbers for key in (ours, theirs)]
+        return match.has_one_name, *named, not theirs.may_be_row_numbers, is_distinct, not ours.is_integer
 
-    if not candidates or (match := max(candidates, key=is_likely)).theirs.counts_rows:
+    numbered = [one for one in candidates if one.overlap and one.is_by_position]
+    numbered = [one for one in numbered if one.ours.may_be_row_numbers or one.ours.is_named_as_id or one.overlap == 1]
+    advice = ""
+    if numbered:
+        best = max(numbered, key=lambda one: one.overlap)
+        advice = (
+            f" The data's {best.ours} and the features' {best.theirs} overlap, but may do so only as row numbers. "
+            f"If equal numbers do mean the same sample, pass on={_written(best)!r}."
+        )
+    if not candidates or (match := max(candidates, key=is_likely)).theirs.has_row_zero or match.overlap:
         return ValueError(
             "The features have no sample ids that the data share. Put the ids in their index, or in a column that has "
-            f"the same name in the data; or pass {_ON}."
+            f"the same name in the data; or pass {_ON}.{advice}"
         )
     return ValueError(
-        f"No ids of the features match the data's. {_examples(match)} If the ids are elsewhere, pass {_ON}."
+        f"No ids of the features match the data's. {_examples(match)} If the ids are elsewhere, pass {_ON}.{advice}"
     )
 
 

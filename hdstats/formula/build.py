@@ -133,7 +133,8 @@ def _columns_of(arguments: Mapping[str, Any], vectors: RowVectors, table: Table)
         if isinstance(value, str):
             yield value
         elif (
-            (name := str(getattr(value, "name", ""))) in table
+            hasattr(value, "name")
+            and (name := str(value.name)) in table
             and is_numeric(table[name])
             and np.array_equal(as_numbers(name, table[name]), vectors.values[argument], equal_nan=True)
         ):

@@ -1,5 +1,6 @@
 """Finding the ids that join two tables."""
 
+import io
 import zipfile
 
 import numpy as np
@@ -17,6 +18,15 @@ NUMBERS = {label: k + 1 for k, label in enumerate(sorted(ASSAY.index))}
 NUMBERED, BY_NUMBER = FRAME.assign(subject=FRAME["subject"].map(NUMBERS)), ASSAY.rename(NUMBERS)
 COLUMN = ASSAY.reset_index(names="subject")
 EACH_ROW = MERGED[ASSAY.columns]
+AGES = pd.Series(np.arange(40) % 37 + 20, ASSAY.index)
+
+
+def saved(frame):
+    return pd.read_csv(io.StringIO(frame.to_csv()), dtype={"gene_1": np.float32})
+
+
+def renumbered(frame, first=0):
+    return frame.set_axis(pd.RangeIndex(first, first + len(frame)))
 
 
 def model(data, features, **options):
@@ -38,8 +48,11 @@ JOINS = {
     "integers of any name": (NUMBERED.rename(columns={"subject": "rat"}), BY_NUMBER),
     "floats to integers": (NUMBERED.astype({"subject": float}), BY_NUMBER.reset_index(names="sample_id")),
     "subjects from 0": (NUMBERED.eval("subject = subject - 1"), BY_NUMBER.sort_index().reset_index(drop=True)),
-    "row numbers": (FRAME, EACH_ROW),
-    "shuffled row numbers": (FRAME, EACH_ROW[::-1]),
+    "row numbers of one table": (MERGED[FRAME.columns], EACH_ROW),
+    "saved row numbers": (saved(FRAME), saved(COLUMN.rename(columns={"subject": "sample"}))),
+    "saved ids beside saved row numbers": (saved(NUMBERED), saved(BY_NUMBER)),
+    "a covariate in both": (FRAME.assign(age=AGES[FRAME["subject"]].array), annotated(ASSAY, obs=AGES.to_frame("age"))),
+    "a column without a name": (FRAME.assign(**{"": 1.5}), ASSAY),
     "parts of one table": (FRAME.assign(subject=range(80, 0, -1))[::-1], EACH_ROW[::-1]),
     "integer indexes": (NUMBERED.set_index("subject").rename_axis(None), BY_NUMBER.reindex(range(1, 200))),
     "subject and visit": (FRAME, MERGED[["subject", "time", *ASSAY]][::-1]),
@@ -81,7 +94,7 @@ FAULTS = {
     "genes in rows": (NUMBERED, BY_NUMBER.T),
     "samples in columns": (FRAME, annotated(ASSAY).T),
     "several ways. Pass on=": (FRAME.assign(twin=FRAME["subject"].to_numpy()[::-1]), ASSAY),
-    "on='index', on=": (FRAME.assign(subject=range(1, 81)), EACH_ROW.drop(index=5)),
+    "on='id', on=": (FRAME.assign(id=NUMBERED["subject"]), ASSAY.assign(id=np.arange(1, 41))),
     "several columns named 'gene_1'": (FRAME, ASSAY.rename(columns={"gene_2": "gene_1"})),
 }
 
@@ -90,6 +103,33 @@ FAULTS = {
 def test_an_error_names_the_cause(message):
     with pytest.raises(ValueError, match=message):
         model(*FAULTS[message])
+
+
+BY_POSITION = {
+    "two default indexes": (renumbered(FRAME[::-1]), EACH_ROW, None),
+    "polars": (pl.from_pandas(FRAME[::-1]), pl.from_pandas(EACH_ROW), None),
+    "saved row numbers": (saved(renumbered(FRAME[::-1])), saved(EACH_ROW), None),
+    "row numbers from 1": (renumbered(FRAME[::-1], 1), renumbered(EACH_ROW, 1), None),
+    "visits against a sorted baseline": (FRAME[:60], renumbered(ASSAY)[::-1], None),
+    "subjects against rows that are left": (NUMBERED, renumbered(ASSAY).drop(index=5), None),
+    "subjects against a default index": (NUMBERED, renumbered(ASSAY), "subject"),
+}
+
+
+@pytest.mark.parametrize("case", BY_POSITION)
+def test_row_numbers_are_not_taken_for_ids(case):
+    data, features, on = BY_POSITION[case]
+    with pytest.raises(ValueError, match="only as row numbers"):
+        model(data, features, on=on)
+
+
+def test_row_numbers_join_if_asked():
+    assert_array_equal(model(FRAME, EACH_ROW[::-1], on="index").exog[:, 0], MERGED["gene_1"])
+
+
+def test_a_big_endian_matrix():
+    features = annotated(ASSAY, ASSAY.to_numpy().astype(">f4"))
+    assert_array_equal(hd.lm("gene_1 ~ age", FRAME, features=features).endog, MERGED["gene_1"])
 
 
 @pytest.mark.parametrize("on", ["subject", {"subject": "index"}])
