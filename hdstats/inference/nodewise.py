@@ -153,7 +153,10 @@ class NodewiseSelection:
                 found[column] = self._search_in_place(others, alone)[0]
         penalized = columns[problem.penalty_weights[columns] > 0]
         if 0 < len(penalized) <= _FEW:
-            found |= dict(zip(penalized, self._search_in_place(problem.unpenalized, penalized), strict=True))
+            # A search holds several arrays of targets x candidates, which should stay well below the design's size.
+            step = max(_MANY_ROWS, self._matrix.n_rows // 16, _CELLS_AT_ONCE // len(self.candidates))
+            for chunk in np.split(penalized, range(step, len(penalized), step)):
+                found |= dict(zip(chunk, self._search_in_place(problem.unpenalized, chunk), strict=True))
         elif penalized.size:
             Z, step = self.standardized, max(16, _CELLS_AT_ONCE // len(self.candidates))
             chunks = [penalized[start : start + step] for start in range(0, len(penalized), step)]

@@ -24,7 +24,7 @@ _LEAST_PROBABILITY, _LEAST_GAIN = 0.03, 0.001  # of a lead column; and that a fu
 _LEAST_COVERAGE = 0.25  # a set that holds an effect in fewer of the samples is not worth its size
 _LARGEST_ERROR = 0.5  # sure sets would otherwise pay for one that is likelier false than true
 _PRECISION, _DOUBLINGS = 0.2, 2  # the Monte Carlo error allowed, over q; and how often the chains may double for it
-_TESTED = 100  # columns at a time, by their debiased tests
+_TESTED = 25  # columns at first, by their debiased tests. They double while a quarter of them pass
 _EXCESS_NOISE = 0.3  # about the mean square of a design effect's excess under the right model, for skewed columns
 
 _NOT_CONVERGED = "The sampler's chains still disagree, so each set is judged by the chain that doubts it most."
@@ -194,7 +194,7 @@ def _debiased_discoveries(controls: DoubleSelection, likeliest: Indices, errors:
     debiased, p = column_tests(screening), problem.by_column.n_penalized
     pvalues, estimates = np.empty(0), np.empty(0)
     while True:
-        tests = debiased.tests(likeliest[len(pvalues) : len(pvalues) + _TESTED])
+        tests = debiased.tests(likeliest[len(pvalues) : max(2 * len(pvalues), _TESTED)])
         pvalues, estimates = np.append(pvalues, tests.pvalues), np.append(estimates, tests.wald.estimates)
         qvalues = wald.qvalues(np.append(pvalues, np.ones(p - len(pvalues))))[: len(pvalues)]
         if len(pvalues) == len(likeliest) or np.sum(qvalues <= q) < len(pvalues) / 4:

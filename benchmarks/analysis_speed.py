@@ -1,0 +1,87 @@
+"""The whole default analysis, from a table and a formula to the refit's summary and the FDR report.
+
+Columns are independent and normal, and three have an effect of one SD.
+"""
+
+import tracemalloc
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from common import conclude, run_r, timed
+
+import hdstats as hd
+
+
+def study(n: int, p: int) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(p, n)).T
+    return pd.DataFrame(X, copy=False).add_prefix("x").assign(y=X[:, :3].sum(axis=1) + rng.normal(size=n))
+
+
+def fit(data: pd.DataFrame) -> Any:
+    return hd.lm("y ~ .", data).fit()
+
+
+def mixed_fit(data: pd.DataFrame) -> Any:
+    return hd.lmm("y ~ . + (1 | subject)", data.assign(subject=np.arange(len(data)) // 3)).fit()
+
+
+def analysis(data: pd.DataFrame) -> tuple[str, str]:
+    result = fit(data)
+    return str(result.refit().summary()), str(result.fdr())
+
+
+def seconds(job: Callable[[pd.DataFrame], Any], n: int, p: int, repeats: int = 3) -> float:
+    data = study(n, p)
+    return timed(lambda: job(data), repeats)[0]
+
+
+def least_squares(data: pd.DataFrame) -> Any:
+    return np.linalg.lstsq(data.drop(columns="y").to_numpy(), data["y"].to_numpy())
+
+
+def cv_glmnet(n: int, p: int) -> float:
+    data = study(n, p)
+    X, y = data.drop(columns="y").to_numpy(), data["y"].to_numpy()
+    lambdas = np.abs((y - y.mean()) @ X).max() / n * np.geomspace(1, 0.01, 100)
+    return run_r("cv_glmnet", {"X": X, "y": y, "lambdas": lambdas}, tol=1e-7, repeats=3)["seconds"]
+
+
+def megabytes(n: int, p: int) -> float:
+    data = study(n, p)
+    tracemalloc.start()
+    analysis(data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def row(job: str, ours: float, beside: str, other: float, most: float) -> dict[str, Any]:
+    ratio = ours / other
+    return {
+        "job": job,
+        "ours": ours,
+        "beside": beside,
+        "its": other,
+        "ratio": ratio,
+        "most": most,
+        "met": ratio <= most,
+    }
+
+
+if __name__ == "__main__":
+    small, middle, large = (seconds(analysis, 200, p) for p in (2000, 20_000, 200_000))
+    tall, one_fit = seconds(fit, 10_000, 2000, 1), seconds(least_squares, 10_000, 2000, 1)
+    rows = [
+        row("fit, 2,100 x 2,000", seconds(fit, 2100, 2000), "1,990 x 2,000", seconds(fit, 1990, 2000), 2),
+        row("mixed fit, 2,100 x 2,000", seconds(mixed_fit, 2100, 2000), "1,990", seconds(mixed_fit, 1990, 2000), 2),
+        row("fit, 4,100 x 2,000", seconds(fit, 4100, 2000), "3,900 x 2,000", seconds(fit, 3900, 2000), 2),
+        row("fit, 10,000 x 2,000", tall, "least squares", one_fit, 3),
+        row("analysis, 200 x 20,000", middle, "200 x 2,000", small, 12),
+        row("analysis, 200 x 200,000", large, "200 x 20,000", middle, 12),
+        row("analysis, 200 x 20,000", middle, "cv.glmnet", cv_glmnet(200, 20_000), 1 / 3),
+        row("MB, 200 x 200,000", megabytes(200, 200_000), "the design", 320, 2),
+    ]
+    conclude(rows)
