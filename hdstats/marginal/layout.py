@@ -11,6 +11,7 @@ from hdstats.marginal.features import Block
 
 CONSTANT, INFINITE, EMPTY = "It is constant.", "It has infinite values.", "All its values are missing."
 FEW_ROWS, EXACT, FAILED = "It has too few values.", "The model fits it exactly.", "Its fit did not converge."
+PER_SUBJECT = "It does not vary within subjects. Fit it on one row for each subject, without random effects."
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from hdstats._core import EffectsFactor
 from hdstats._core.feature_fits import FeatureFits
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.covariance.random_effects import RandomEffects
-from hdstats.inference.sandwich import Sandwich
+from hdstats.inference.sandwich import Sandwich, summing
 from hdstats.marginal.estimates import Estimates
 from hdstats.marginal.features import Block
-from hdstats.marginal.layout import EXACT, FAILED, FEW_ROWS, Layout, screened
+from hdstats.marginal.layout import EXACT, FAILED, FEW_ROWS, PER_SUBJECT, Layout, screened
 from hdstats.marginal.moderation import Prior
 
 _HUGE_THETA, _SINGULAR, _ROUNDING = 1e4, 1e-3, 1e-5
@@ -65,6 +65,7 @@ class LinearFits:
         (count, n), k, shared = values.shape, len(layout.own), basis.shape[1]
         if layout.are_responses:
             own = (values - sample.offset)[:, None]
+            reasons = dict.fromkeys(self._once_for_each_subject(own[:, 0], observed), PER_SUBJECT) | reasons
         else:
             own = np.empty((count, k - shared + 1, n))
             own[:, :-1], own[:, -1] = values[:, None] * layout.X[:, layout.own].T, sample.y - sample.offset
@@ -97,6 +98,16 @@ class LinearFits:
         df[list(reasons)] = 0
         weights = weights if precisions is None else weights * np.where(observed, precisions, 0)
         return Prepared(own, weights, ridges, df, T, offsets, sizes[:, -1], nobs, means, reasons, null_spaces)
+
+    def _once_for_each_subject(self, values: Floats, observed: Mask) -> list[int]:
+        """The features of a mixed model that leave it no error variance, such as a baseline assay's."""
+        if self.effects is None:
+            return []
+        subjects = self.effects.subjects
+        add, seen = summing(subjects), values * observed
+        means = (add @ seen.T) / np.maximum(add @ observed.T, 1)
+        within = seen - means[subjects].T * observed
+        return np.flatnonzero(np.sum(within**2, axis=1) <= 1e-24 * np.sum(seen**2, axis=1)).tolist()
 
     def _solver(self, multiple: float = 1.0) -> FeatureFits:
         blocking, start = (None, np.empty(0)) if self.effects is None else (self.effects.blocking, self.effects.start)

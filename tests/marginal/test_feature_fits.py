@@ -321,3 +321,12 @@ def test_a_predictor_alone_with_weights_on_repeated_labels():
     fit = hd.featurewise("y ~ 0 + each('g*')", data, weights=data["w"]).fit(cluster=data["subject"])
     alone = hd.lm("y ~ 0 + g1", data, penalty=None, weights="w").fit(cluster=data["subject"])
     assert fit.test().loc["g1", "p-value"] == pytest.approx(alone.pvalues["g1"])
+
+
+def test_a_baseline_assay_on_all_visits_is_told_to_keep_one_row_for_each_subject():
+    data = study(8, gaps=0.1)
+    expected = hd.featurewise("cols('g*') ~ arm + (1 | subject)", data).fit().prior
+    data["g_baseline"] = data.groupby("subject")["y"].transform("first").mask(data.index == 5)
+    fit = hd.featurewise("cols('g*') ~ arm + (1 | subject)", data).fit()
+    assert "one row for each subject" in fit.test("arm").loc["g_baseline", "reason"]
+    assert_allclose(fit.prior, expected)

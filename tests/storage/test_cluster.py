@@ -94,6 +94,7 @@ def test_workers_read_the_features_themselves(kind, client, tmp_path, monkeypatc
     frame = pd.DataFrame({"y": y, "sample": genes.index})[::-1]
     expected = hd.featurewise("cols('g*') ~ y", frame.join(genes, on="sample")).fit().test()
     stored = zarr.open(tmp_path / "X.zarr") if kind == "zarr" else lazy.persist()
+    client.wait_for_workers(2)  # one may be restarting, and for a single worker joblib does the work itself
     monkeypatch.delattr(streamed.DenseTiles, "read")  # only in this process
     monkeypatch.delattr(remote.Remote, "take")
     monkeypatch.delattr(dask.array.Array, "__array__")
