@@ -20,6 +20,7 @@ from hdstats.marginal.tests import FeatureTests
 
 Output = TypeVar("Output")
 _CELLS_OF_AN_ORDINARY_FIT = 2**13  # makes their blocks small, since each feature takes long
+_EFFORT_OF_A_PRODUCT = 0.02  # beside a fit for each feature. So little work for each cell seldom repays threads
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,11 @@ class Fitted(NamedTuple):
     trend: Trend | None = None
 
 
-def over_blocks(function: Callable[[Block], Output], features: Features, cells_each: int) -> list[Output]:
+def over_blocks(
+    function: Callable[[Block], Output], features: Features, cells_each: int, effort: float = 1.0
+) -> list[Output]:
     parts = features.parts(cells_each)
-    return map_fits(function, (part.read() for part in parts), len(parts), cells_each * len(features))
+    return map_fits(function, (part.read() for part in parts), len(parts), int(effort * cells_each * len(features)))
 
 
 def fit_features(
@@ -65,6 +68,7 @@ def fit_features(
         blocks = over_blocks(partial(ordinary_fits, layout), features, _CELLS_OF_AN_ORDINARY_FIT)
         return Fitted(FeatureTests(blocks, layout.sandwich))
     fits, prior = LinearFits(layout), None
+    effort = _EFFORT_OF_A_PRODUCT if fits.effects is None and layout.are_responses and libraries is None else 1
 
     def variances(trend: Trend | None) -> Floats:
         return np.hstack(over_blocks(Responses(fits, libraries, trend).variances, features, fits.cells_each))
@@ -75,7 +79,7 @@ def fit_features(
     if moderate and fits.effects is not None:
         prior = fitted_prior(*variances(trend)[:2])
     fit = partial(Responses(fits, libraries, trend).fit, prior=prior)
-    tests = FeatureTests(over_blocks(fit, features, fits.cells_each), layout.sandwich)
+    tests = FeatureTests(over_blocks(fit, features, fits.cells_each, effort), layout.sandwich)
     df = tests.gathered("df")
     if moderate and fits.effects is None and (prior := fitted_prior(tests.gathered("scales"), df)):
         total_df = float(np.nansum(df))
