@@ -103,6 +103,7 @@ nav:
           - methods/calibration-methods.md
           - methods/measured-outcomes.md
           - methods/measured-sets.md
+          - methods/measured-featurewise.md
           - methods/measured-gaps.md
           - methods/measured-robust.md
           - methods/measured-abslope.md
