@@ -132,6 +132,13 @@ class WaldTests:
         unmodelled = sample.clusters is not None and sample.covariance.is_diagonal
         return unmodelled and bool(np.isnan(self._pooled(contrasts)[0]).all())
 
+    def rests_on_one_cluster(self) -> Mask:
+        """The coefficients that have no test for that reason."""
+        contrasts = np.eye(len(self.estimate.aliased))
+        if not (self.estimate.rank and self.estimate.fit.converged and self._rests_on_sandwich(contrasts)):
+            return np.zeros(len(contrasts), dtype=bool)
+        return self._sandwich.misses(contrasts)
+
     def _with_sandwich(self, model: Floats, contrasts: Floats, separately: bool) -> Floats:
         """CR2 restores what leverage h hides of a variance that is the same in all directions, a share h. Of an excess
         in some rows, or in one direction within subjects, it hides 1 - (1 - h)^2. So any excess is enlarged again.

@@ -20,8 +20,9 @@ from hdstats.likelihoods.gaussian.specification import LinearSpecification
 from hdstats.mixtures.components import posterior
 from hdstats.mixtures.profile import Profile
 from hdstats.results.coefficient_table import Tabulated
+from hdstats.results.coefficient_tests import CoefficientTests, interval_labels
 from hdstats.results.labels import Labels
-from hdstats.results.ordinary import CoefficientTests, ModelNames, interval_labels
+from hdstats.results.ordinary import ModelNames
 from hdstats.results.predictor import Predictions, Predictor
 from hdstats.results.survival import SurvivalCurves, SurvivalRows, survival_rows
 

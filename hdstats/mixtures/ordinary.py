@@ -20,7 +20,7 @@ from hdstats.mixtures.profile import Profile, profile
 from hdstats.mixtures.result import MixtureResult, refuse_imputed
 from hdstats.mixtures.splitting import ASSUMES, N_SPLITS
 from hdstats.report import Summary, frame_table
-from hdstats.results.ordinary import interval_labels
+from hdstats.results.coefficient_tests import interval_labels
 
 
 @dataclass(frozen=True, eq=False, repr=False)

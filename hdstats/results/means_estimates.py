@@ -11,10 +11,10 @@ from hdstats._typing import Floats, Indices, Mask
 from hdstats.formula.grid import ReferenceGrid
 from hdstats.inference.linear_functions import LinearFunctions, Tested, combine, is_estimable
 from hdstats.inference.multiplicity import adjust_family
+from hdstats.results.coefficient_tests import interval_columns
 from hdstats.results.fitted import FittedModel
 from hdstats.results.labels import Labels
 from hdstats.results.means_scale import Scale
-from hdstats.results.ordinary import interval_columns
 
 _CHUNK = 500  # functions whose joint covariance is formed at once
 

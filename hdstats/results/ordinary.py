@@ -1,10 +1,9 @@
 """Unpenalized fits, with tests."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ from hdstats._checks import check_count, check_flag, check_number
 from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Estimate
-from hdstats.families import Family
 from hdstats.inference.kenward_roger import KenwardRoger
 from hdstats.inference.wald import Wald, WaldTests
 from hdstats.likelihoods.mixed import refuse_spanned_effects
@@ -21,7 +19,7 @@ from hdstats.likelihoods.specification import BoundModel
 from hdstats.report import Axes, Summary, estimate_plots, frame_table, listing
 from hdstats.results import figures
 from hdstats.results.base import Result
-from hdstats.results.coefficient_table import ratio_name
+from hdstats.results.coefficient_tests import CoefficientTests, interval_columns, interval_labels
 from hdstats.results.comparison import Scores
 from hdstats.results.contrasts import read_contrasts
 from hdstats.results.intervals import predict_interval
@@ -34,14 +32,6 @@ from hdstats.results.variances import variance_limits, variance_shares
 from hdstats.tuning import CriterionInputs
 
 FIRTH_NOTE = "The columns in use separate the outcomes, so the coefficients are Firth's, which stay finite."
-
-
-def interval_labels(alpha: float) -> tuple[str, str]:
-    return f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
-
-
-def interval_columns(alpha: float, limits: tuple[Floats, Floats]) -> dict[str, Floats]:
-    return dict(zip(interval_labels(alpha), limits, strict=True))
 
 
 def ordinary_estimate(
@@ -70,62 +60,6 @@ def ordinary_estimate(
 class ModelNames(NamedTuple):
     endog_names: str
     exog_names: list[str]
-
-
-class CoefficientTests(ABC):
-    """The tests of single coefficients, in a fit or in its saved copy."""
-
-    if TYPE_CHECKING:  # a subclass may have these as fields, which a real property would block
-
-        @property
-        def family(self) -> Family: ...
-        @property
-        def params(self) -> pd.Series: ...
-        @property
-        def _wald(self) -> Wald: ...
-        @property
-        def _intercepts(self) -> list[str]: ...
-
-    @property
-    def bse(self) -> pd.Series:
-        """Standard errors. NaN for a coefficient that is aliased or infinite."""
-        return self._series(self._wald.standard_errors)
-
-    @property
-    def zvalues(self) -> pd.Series:
-        """Estimates over their standard errors."""
-        return self._series(self._wald.statistics)
-
-    tvalues = zvalues
-
-    @property
-    def df(self) -> pd.Series:
-        """The degrees of freedom of each test: by the fit's `ddf` in a linear mixed model, infinite for Z."""
-        return self._series(self._wald.df)
-
-    @property
-    def pvalues(self) -> pd.Series:
-        return self._series(self._wald.pvalues)
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Intervals at level 1 - alpha that agree with `pvalues`, in columns 0 and 1."""
-        limits = self._intervals(check_number("alpha", alpha, above=0, below=1))
-        return pd.DataFrame(np.column_stack(limits), self.params.index)
-
-    def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Odds ratios under the logit link, and hazard, rate, risk or mean ratios under the log, with `conf_int`."""
-        name, limits = ratio_name(self.family), self.conf_int(alpha)
-        with np.errstate(over="ignore"):
-            ratios = np.exp(pd.concat([self.params, limits], axis=1).to_numpy())
-        frame = pd.DataFrame(ratios, limits.index, [name, *interval_labels(alpha)])
-        return frame.assign(**{"p-value": self.pvalues})[~frame.index.isin(self._intercepts)]
-
-    def _intervals(self, alpha: float) -> tuple[Floats, Floats]:
-        return self._wald.intervals(alpha)
-
-    @abstractmethod
-    def _series(self, values: Floats) -> pd.Series:
-        """A copy, labelled by the coefficients' names."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -426,6 +360,8 @@ class OrdinaryResult(Result, CoefficientTests):
         if clusters is not None:
             kind = self._bound.likelihood.tests.cluster_sandwich
             notes.append(f"Standard errors are robust to dependence within {clusters.max() + 1} clusters ({kind}).")
+            if untested := self._names(self._fit.columns[self._tested.rests_on_one_cluster()]):
+                notes.append(f"One cluster alone informs {listing(untested)}, so the sandwich gives no standard error.")
         if self._fit.firth:
             notes.append(FIRTH_NOTE)
         if aliased := self._names(self._fit.columns[self._estimate.aliased]):

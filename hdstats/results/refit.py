@@ -17,8 +17,9 @@ from hdstats.inference.selective import AdjustedTests, SelectiveTests
 from hdstats.inference.sets import find_sets, has_stand_ins
 from hdstats.inference.wald import Wald, WaldTests
 from hdstats.report import Summary, frame_table, listing
+from hdstats.results.coefficient_tests import interval_columns
 from hdstats.results.likelihood_ratio import Maximized
-from hdstats.results.ordinary import OrdinaryResult, interval_columns
+from hdstats.results.ordinary import OrdinaryResult
 from hdstats.results.terms import TermHypotheses
 from hdstats.tuning import CriterionInputs
 

@@ -21,8 +21,9 @@ from hdstats.inference.stability import selection_frequencies
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.penalties import SCAD, Subset
 from hdstats.results.base import Result
+from hdstats.results.coefficient_tests import interval_columns
 from hdstats.results.fdr import FDRReport, fdr_report
-from hdstats.results.ordinary import interval_columns, ordinary_estimate
+from hdstats.results.ordinary import ordinary_estimate
 from hdstats.results.refit import Refit
 from hdstats.results.sets import set_report
 from hdstats.tuning import Choice, RefitCache

@@ -35,3 +35,4 @@ def test_an_arm_of_one_cluster_has_no_robust_test():
     data = pd.DataFrame({"y": np.random.default_rng(0).normal(size=27), "arm": np.repeat(list("aaaabbbbc"), 3)})
     fit = hd.lm("y ~ arm", data, penalty=None).fit(cluster=np.arange(27) // 3)
     assert fit.pvalues.isna().tolist() == [False, False, True]
+    assert "One cluster alone informs arm[T.c]" in " ".join(fit.summary().notes)
