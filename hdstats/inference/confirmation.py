@@ -6,6 +6,7 @@ on the path, by a corrected gain of 2, and 2 gamma log p for each further candid
 gains that much less than once in ten.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -31,9 +32,12 @@ def confirmed_choice(rule: LikelihoodCriterion, refits: RefitCache) -> Choice:
     return choice
 
 
-def confirmed_scores(rule: EBIC, refits: RefitCache, margin: float = 0) -> Floats:
-    """The rule's scores, but infinite for each model that would win and is not confirmed with this margin."""
+def confirmed_scores(rule: EBIC, refits: RefitCache, margin: float = 0, barred: Sequence[int] = ()) -> Floats:
+    """The rule's scores, but infinite for each model that would win and is not confirmed with this margin, and
+    at the positions that are `barred`.
+    """
     problem, scores = refits.problem, rule.scores(refits)
+    scores[list(barred)] = np.inf
     if not (rule.refit and problem.penalty.selects) or problem.likelihood.tests.bounds_residuals:
         return scores  # a robust loss measures all its models by one pilot scale
     cost = 2 * rule.gamma * np.log(max(problem.n_candidates, 1))

@@ -189,13 +189,22 @@ class Debiased:
         tail_df = own
         if self.problem.penalty_weights[column] > 0 and not self.controls.uses_all_columns:
             tail_df = min(own, max(likelihood.sample.effective_size - estimate.rank, 10))  # far tails need events
-        statistic = _likelihood_statistic(tested, column, error)
+        statistic = _likelihood_statistic(tested, column, error) * self.overfit_factor(tested, alone) ** 0.5
         if np.isnan(statistic):
             return _UNTESTABLE
         df, pvalue = min(df, tail_df), float(two_sided(statistic, tail_df))
         if not self.likelihood.sample.response.is_categorical and tested.cov_type is not None:
             pvalue = max(pvalue, float(two_sided(value / error, own)))
         return _agreeing(value, error, df, pvalue)
+
+    def overfit_factor(self, tested: WaldTests, columns: Indices) -> float:
+        """Controls that were chosen for fitting the outcomes inflate a likelihood ratio, by about n / (n - rank) as in
+        least squares. It matters for an unpenalized term, which has no multiplicity to pay for.
+        """
+        likelihood, controls = tested.likelihood, self.controls
+        if self.likelihood.tests.is_collapsible or controls.uses_all_columns or not controls.is_planned(columns):
+            return 1.0
+        return max(1 - tested.estimate.rank / likelihood.sample.nobs, 0)
 
     def distrusts_wald(self, tested: WaldTests) -> bool:
         """In a GLM his test errs far out, and collapses near separation."""

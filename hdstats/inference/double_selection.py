@@ -17,7 +17,7 @@ from hdstats.inference.directions import SharedDirections
 from hdstats.inference.factors import hidden_factors
 from hdstats.inference.nodewise import NodewiseSelection
 from hdstats.penalties import SCAD, GroupSCAD
-from hdstats.tuning import EBIC, RefitCache
+from hdstats.tuning import EBIC, EBICR, RefitCache
 
 _LENIENT_GAMMA, _SMALL_STUDY = 0.8, 55  # set for level and power, by benchmarks/calibration.py and treatment.py
 _FORWARD_STEPS = 3
@@ -63,9 +63,28 @@ class DoubleSelection:
         return self.default_path or self._path(self.problem)
 
     def _chosen(self, candidates: RefitCache, gamma: float, margin: float = 0) -> Indices:
-        """The columns that EBIC chooses. They count even if their fit failed: fewer controls would flatter a test."""
-        support = candidates.supports[int(np.argmin(confirmed_scores(EBIC(gamma), candidates, margin)))]
-        return np.union1d(self.problem.unpenalized, support)
+        """The columns that EBIC chooses. They count even if their fit failed: fewer controls would flatter a test.
+
+        A few noise columns can complete a separation, and so gain all the deviance that is left. A lenient choice
+        takes such a support only if EBIC-R, which guards against that, prefers it too.
+        """
+        barred: list[int] = []
+        while True:
+            position = int(np.argmin(confirmed_scores(EBIC(gamma), candidates, margin, barred)))
+            support = candidates.supports[position]
+            if gamma == 1 or position in barred or not self._separates_by_chance(candidates, position):
+                return np.union1d(self.problem.unpenalized, support)
+            barred += [k for k, each in enumerate(candidates.supports) if np.array_equal(each, support)]
+
+    @staticmethod
+    def _separates_by_chance(candidates: RefitCache, position: int) -> bool:
+        problem = candidates.problem
+        if (
+            not problem.sample.response.is_categorical
+            or (strict := EBICR().scores(candidates))[position] == strict.min()
+        ):
+            return False
+        return problem.likelihood.diverging(problem.with_unpenalized(candidates.supports[position])).size > 0
 
     @cached_property
     def base(self) -> Estimate:

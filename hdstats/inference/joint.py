@@ -96,7 +96,7 @@ class JointTests:
         spread = float(np.ptp(np.append(estimate.fit.coefficients[inside], 0)))
         if not self._debiased[-1].distrusts_wald(tested):
             return spread, (wald, rank, df, pvalue)
-        statistic = ratio_or_score(tested, own) / rank
+        statistic = ratio_or_score(tested, own) / rank * self._debiased[-1].overfit_factor(tested, own)
         if np.isnan(statistic):
             return untestable
         if (

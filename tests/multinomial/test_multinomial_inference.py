@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from calibration_multinomial import Subtypes
 from multinomial_support import subtypes
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
@@ -146,3 +147,9 @@ def test_a_column_that_only_mends_one_class_against_the_rest_is_no_discovery():
     X[:, 1] = X[:, 0] ** 2 + 0.3 * rng.normal(size=300)
     y = (np.outer(X[:, 0], [-3, 0, 3]) + np.array([0, 1.5, 0]) + rng.gumbel(size=(300, 3))).argmax(axis=1)
     assert hd.Multinomial(y, X).fit().fdr().sets == [["x0"]]
+
+
+def test_noise_that_completes_a_separation_is_no_control():
+    """Six noise genes would complete it, and give this null arm a p-value of 0.003."""
+    replicate = Subtypes(100, 300, (1, 1, 1)).draw(np.random.default_rng([77, 3]), True)
+    assert set(replicate.model.fit().refit().controls["arm[2]"]) == replicate.signals
