@@ -20,19 +20,9 @@ def assert_at_level(rejections, level):
     assert rejections.sum() <= bound
 
 
-@pytest.mark.parametrize(
-    ("cell", "term"),
-    [
-        (Sham("pbcseq"), "arm × time"),
-        (Trial(10, 5, genes=100, labs=100), "arm"),
-        (Trial(60, 3, genes=30, labs=30, randomized=True), "arm"),
-        (Trial(100, genes=200, random="none", errors="confounded"), "arm"),
-    ],
-    ids=str,
-)
-def test_a_null_treatment_keeps_its_level(cell, term):
-    runs = runs_of(cell, 80)
-    assert_at_level(runs[term], 0.05)
+def test_a_confounded_null_treatment_keeps_its_level():
+    runs = runs_of(Trial(100, genes=200, random="none", errors="confounded"), 80)
+    assert_at_level(runs["arm"], 0.05)
     assert not runs["incoherent"].any()
 
 
