@@ -17,7 +17,7 @@ from hdstats.io.record import Fields, Record
 from hdstats.io.saved import withheld_error
 from hdstats.io.subjects import Privacy
 from hdstats.missing.cells import Imputer
-from hdstats.missing.chained import BayesianRidge, Chain, Step
+from hdstats.missing.chained import Chain, Steps
 from hdstats.missing.encoder import ImputingEncoder
 from hdstats.missing.identities import ConstrainedChain, Constraints
 from hdstats.missing.low_rank import LowRank
@@ -27,7 +27,7 @@ from hdstats.missing.neighbours import N_NEIGHBOURS, Neighbours
 class _StoredChain(Chain):
     def __init__(self, record: Record, width: int) -> None:
         self.centres, self.scales = record.floats("centres", width), record.floats("scales", width)
-        self.varying, self._draws = record.mask("varying", width), False
+        self.varying = record.mask("varying", width)
         n_varying = int(self.varying.sum())
         targets = record.positions("targets", n_varying, None)
         counts = record.positions("counts", n_varying, len(targets))
@@ -35,13 +35,8 @@ class _StoredChain(Chain):
             record.positions("predictors", n_varying, counts.sum()),
             record.floats("slopes", counts.sum()),
         )
-        self.steps = []
-        for target, intercept, stop, count in zip(
-            targets.tolist(), record.floats("intercepts", len(targets)), np.cumsum(counts), counts, strict=True
-        ):
-            own = slice(stop - count, stop)
-            regression = BayesianRidge(np.zeros(count), intercept, slopes[own], np.empty((0, 0)), 0.0)
-            self.steps.append(Step(target, predictors[own], regression, None))
+        intercepts = record.floats("intercepts", len(targets))
+        self.steps = Steps.of_means(targets, counts, predictors, intercepts, slopes)
 
 
 class _StoredConstraints(Constraints):
@@ -225,18 +220,18 @@ def _read_low_rank(record: Record, width: int) -> LowRank:
 def _write_chain(chain: Chain | LowRank) -> Fields:
     if isinstance(chain, LowRank):
         return _write_low_rank(chain)
-    regressions, identities = [step.regression for step in chain.steps], None
+    steps, identities = chain.steps, None
     if isinstance(chain, ConstrainedChain):
         identities = _write_constraints(chain.constraints) | {"precision": chain.precision}
     return {
         "centres": chain.centres.tolist(),
         "scales": chain.scales.tolist(),
         "varying": chain.varying.tolist(),
-        "targets": [step.column for step in chain.steps],
-        "counts": [len(step.predictors) for step in chain.steps],
-        "intercepts": np.array([each.mean - each.centres @ each.slopes for each in regressions]),
-        "predictors": np.concatenate([np.arange(0), *(step.predictors for step in chain.steps)]),
-        "slopes": np.concatenate([np.empty(0), *(each.slopes for each in regressions)]),
+        "targets": steps.targets.tolist(),
+        "counts": steps.counts.tolist(),
+        "intercepts": steps.intercepts,
+        "predictors": steps.predictors,
+        "slopes": steps.slopes,
         "identities": identities,
     }
 

@@ -1,17 +1,14 @@
 """Chained equations on one small table: each incomplete column in turn is filled by a regression on the others."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from hdstats._typing import Floats, Indices
+from hdstats._core.chained import LearningTable, Table
+from hdstats._typing import Floats, Indices, Mask
 from hdstats.storage.ordering import column_ranks
 
-_ROUNDS, _MOST_PREDICTORS, _TREND_STEPS = 4, 40, 4
-_MOST_UPDATES, _SETTLED = 300, 1e-3  # the sum of the standardized slopes' moves
-_VAGUE = 2e-6  # twice the shape and the rate of the gamma priors on both precisions
+_ROUNDS, _MOST_PREDICTORS = 4, 40
 
 
 def observed_means(table: Floats) -> Floats:
@@ -19,77 +16,24 @@ def observed_means(table: Floats) -> Floats:
     return np.nansum(table, axis=0) / np.maximum(np.sum(~np.isnan(table), axis=0), 1)
 
 
-@dataclass(frozen=True)
-class BayesianRidge:
-    """A regression with a normal prior on its slopes."""
+class Steps(NamedTuple):
+    """Step s fills the column targets[s] from the next counts[s] of the `predictors`, with as many `slopes`.
 
-    centres: Floats
-    mean: float
-    slopes: Floats
-    unlearnt: Floats  # a root of the slopes' posterior covariance, less the part that a bootstrap shows
-    noise: float  # the error variance
+    In a draw all rows share one error of the slopes. So a site that never measured a column is shifted, not blurred.
+    """
 
-    @classmethod
-    def learn(cls, X: Floats, y: Floats, weights: Floats | None = None) -> "BayesianRidge":
-        """MacKay's (1992) updates find the variances with most evidence. On X's principal axes each costs O(p)."""
-        n = len(y)
-        weights = np.ones(n) if weights is None else weights
-        shares, roots = weights / weights.sum(), np.sqrt(weights)
-        centres, mean = shares @ X, float(shares @ y)
-        X, y = (X - centres) * roots[:, None], (y - mean) * roots
-        values, axes = np.linalg.eigh(X.T @ X)
-        values, gradients, total = np.maximum(values, 0), y @ X @ axes, float(y @ y)
-        noise, prior, last = total / n + 1e-16, 1.0, None
-        for _ in range(_MOST_UPDATES):
-            ridge = noise / prior
-            inverse = 1 / (values + ridge)
-            rotated = gradients * inverse
-            df, length, slopes = float(values.dot(inverse)), float(rotated.dot(rotated)), axes.dot(rotated)
-            squares = max(total - float(rotated.dot(gradients)) - ridge * length, 0)
-            noise, prior = (squares + _VAGUE) / (n - df + _VAGUE), (length + _VAGUE) / (df + _VAGUE)
-            if last is not None and np.abs(slopes - last).sum() < _SETTLED:
-                break
-            last = slopes
-        inverse = 1 / (values + noise / prior)
-        root = axes * inverse @ axes.T  # the symmetric one: the axes' signs are arbitrary
-        return cls(centres, mean, axes @ (gradients * inverse), root * (noise / np.sqrt(prior)), noise)
-
-    def means(self, X: Floats) -> Floats:
-        return self.mean + (X - self.centres) @ self.slopes
-
-    def draws(self, X: Floats, rng: np.random.Generator, factors: Floats | float = 1.0) -> Floats:
-        """All rows share one error of the slopes. So a site that never measured y is shifted, and not blurred."""
-        shift = self.unlearnt @ rng.standard_normal(len(self.slopes))
-        return self.means(X) + (X - self.centres) @ shift + np.sqrt(self.noise * factors) * rng.standard_normal(len(X))
-
-
-@dataclass(frozen=True)
-class _Trend:
-    """A factor of the error variance that is log-linear in one column, within the range in which it was learnt."""
-
-    low: float
-    high: float
-    slope: float
-    log_mean: float
-
-    @classmethod
-    def learn(cls, w: Floats, errors: Floats, weights: Floats) -> "_Trend":
-        """The slope gives w the same mean under the factors as under the squared errors."""
-        target, slope = np.average(w, weights=errors**2 + 1e-300), 0.0
-        for _ in range(_TREND_STEPS):
-            shares = special.softmax(slope * w)
-            slope += np.clip((target - shares @ w) / (shares @ (w - shares @ w) ** 2 + 1e-8), -0.5, 0.5)
-        return cls(w.min(), w.max(), slope, float(np.log(np.average(np.exp(slope * w), weights=weights))))
-
-    def factors(self, w: Floats) -> Floats:
-        return np.exp(self.slope * np.clip(w, self.low, self.high) - self.log_mean)
-
-
-class Step(NamedTuple):
-    column: int
+    targets: Indices
+    counts: Indices
     predictors: Indices
-    regression: BayesianRidge
-    trend: _Trend | None
+    intercepts: Floats
+    slopes: Floats
+    spreads: Floats  # four numbers that give each step's error variance
+
+    @classmethod
+    def of_means(
+        cls, targets: Indices, counts: Indices, predictors: Indices, intercepts: Floats, slopes: Floats
+    ) -> "Steps":
+        return cls(targets, counts, predictors, intercepts, slopes, np.zeros((len(targets), 4)))
 
 
 class Chain:
@@ -100,6 +44,9 @@ class Chain:
     `log_counts` names a complete column, the logarithm of a response's counts. As in that response's own model, rows
     then weigh as much as their counts. A large count fixes the gaps more closely, so the draws' spread follows it too.
     """
+
+    _rng: np.random.Generator | None = None
+    _guide = -1  # that column's place among those that vary
 
     def __init__(
         self,
@@ -113,59 +60,71 @@ class Chain:
         self.centres = observed_means(table)
         self.scales = np.sqrt(observed_means((table - self.centres) ** 2))
         self.varying = self.scales > 1e-12 * np.abs(self.centres)
-        self._draws, self._rng = seed is not None, np.random.default_rng(seed or 0)
-        self.steps: list[Step] = []
-        self._guide = None if log_counts is None or not self.varying[log_counts] else self.varying[:log_counts].sum()
+        self._rng = None if seed is None else np.random.default_rng(seed)
+        self.steps = Steps.of_means(*np.empty((3, 0), dtype=np.intp), *np.empty((2, 0)))
+        if log_counts is not None and self.varying[log_counts]:
+            self._guide = int(self.varying[:log_counts].sum())
         if np.count_nonzero(self.varying) > 1:
             repeats = complete_too or np.count_nonzero(~observed.all(axis=0)) > 1
             self._learn(table, complete_too, rounds if repeats else 1)
 
     def fill(self, table: Floats) -> Floats:
         Z, missing = self._standardized(table)
-        for step in self.steps:
-            self._refill(Z, missing[step.column], step)
+        if len(self.steps.targets) and missing.any():
+            normals = self._normals(missing.sum(axis=0)[self.steps.targets].sum())
+            Table(Z, missing, *self.steps[:3], normals, self._guide).replay(*self.steps[3:])
         guesses = np.tile(self.centres, (len(table), 1))
         guesses[:, self.varying] += Z * self.scales[self.varying]
         return np.where(np.isnan(table), guesses, table)
 
-    def _standardized(self, table: Floats) -> tuple[Floats, list[Indices]]:
-        """The varying columns with their means in the gaps, and the rows of each one's gaps."""
-        Z = (table - self.centres)[:, self.varying] / self.scales[self.varying]
+    def _normals(self, count: int) -> Floats | None:
+        return None if self._rng is None else self._rng.standard_normal(count)
+
+    def _standardized(self, table: Floats) -> tuple[Floats, Mask]:
+        """The varying columns with their means in the gaps, and the gaps."""
+        Z = np.ascontiguousarray((table - self.centres).compress(self.varying, axis=1) / self.scales[self.varying])
         missing = np.isnan(Z)
-        return np.where(missing, 0, Z), [column.nonzero()[0] for column in missing.T]
+        Z[missing] = 0
+        return Z, missing
 
     def _learn(self, table: Floats, complete_too: bool, rounds: int) -> None:
-        """The fullest columns go first. Of too many predictors, each step draws some by their correlations.
+        """The fullest columns go first. Of too many predictors, each step draws some.
 
         A column predicts only once it is filled. From a start at their means, close relatives that are missing
         together would hold each other there for hundreds of rounds.
         """
         Z, missing = self._standardized(table)
-        width = Z.shape[1]
-        strengths = np.maximum(np.abs(np.corrcoef(Z.T)), 1e-6) if width > _MOST_PREDICTORS else None
-        listed = np.argsort(column_ranks(Z))
-        order = sorted((j for j in listed.tolist() if complete_too or missing[j].size), key=lambda j: missing[j].size)
-        observed, ready = ~np.isnan(table.T[self.varying]), np.ones(width, dtype=bool)
-        ready[order] = False
-        for column in order * rounds:
-            ready[column] = True
-            predictors = listed[ready[listed] & (listed != column)]
-            if strengths is not None and len(predictors) > _MOST_PREDICTORS:
-                chances = strengths[column, predictors]
-                predictors = self._rng.choice(predictors, _MOST_PREDICTORS, replace=False, p=chances / chances.sum())
-            X, y = Z[:, predictors][observed[column]], Z[observed[column], column]
-            if self._guide is None:
-                regression, trend = BayesianRidge.learn(X, y), None
-            else:
-                w = Z[observed[column], self._guide]
-                weights = len(w) * special.softmax(w * self.scales[self.varying][self._guide])
-                regression = BayesianRidge.learn(X, y, weights)
-                trend = _Trend.learn(w, y - regression.means(X), weights)
-            self.steps.append(Step(column, predictors, regression, trend))
-            self._refill(Z, missing[column], self.steps[-1])
+        listed, n_gaps = np.argsort(column_ranks(Z)), missing.sum(axis=0)
+        order = listed[(n_gaps[listed] > 0) | complete_too]
+        if not len(order := order[np.argsort(n_gaps[order], kind="stable")]):
+            return
+        targets, first_step = np.tile(order, rounds), np.full(len(listed), -1)
+        first_step[order] = np.arange(len(order))
+        used = (first_step[listed] < np.arange(len(targets))[:, None]) & (listed != targets[:, None])
+        if len(listed) > _MOST_PREDICTORS + 1:
+            used &= _drawn(used * _relevance(Z)[np.ix_(targets, listed)], self._rng or np.random.default_rng(0))
+        plan = targets, used.sum(axis=1), np.broadcast_to(listed, used.shape)[used]
+        weights = np.ones(len(Z))
+        if self._guide >= 0:
+            logs = Z[:, self._guide] * self.scales[self.varying][self._guide]
+            weights = np.exp(logs - logs.max())
+        normals = self._normals(n_gaps[targets].sum() + 2 * used.sum())
+        self.steps = Steps(*plan, *LearningTable(Z, missing, *plan, normals, self._guide).learn(weights))
 
-    def _refill(self, Z: Floats, rows: Indices, step: Step) -> None:
-        if rows.size:
-            X, regression = Z[rows[:, None], step.predictors], step.regression
-            factors = 1.0 if step.trend is None else step.trend.factors(Z[rows, self._guide])
-            Z[rows, step.column] = regression.draws(X, self._rng, factors) if self._draws else regression.means(X)
+
+def _relevance(Z: Floats) -> Floats:
+    """The larger of two columns' plain and partial correlations.
+
+    Two independent causes of the response have only a partial one. If neither helped to fill the other, both would
+    lose some of their effect.
+    """
+    (n, width), plain = Z.shape, np.corrcoef(Z.T)
+    precision = np.linalg.inv(plain + width / n * np.eye(width))
+    roots = np.sqrt(np.diag(precision))
+    return np.maximum(np.maximum(np.abs(plain), np.abs(precision) / np.outer(roots, roots)), 1e-6)
+
+
+def _drawn(chances: Floats, rng: np.random.Generator) -> Mask:
+    """Draws without replacement from each row: the first arrivals of exponential clocks with these rates."""
+    earliness = chances / rng.standard_exponential(chances.shape)
+    return earliness >= np.partition(earliness, -_MOST_PREDICTORS, axis=1)[:, -_MOST_PREDICTORS, None]

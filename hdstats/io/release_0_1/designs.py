@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hdstats._typing import Indices
+from hdstats._typing import Floats, Indices
 from hdstats.bayesian.encoder import GaussianEncoder
 from hdstats.covariance.grouping import Grouping
 from hdstats.design.array_encoder import ArrayEncoder, RandomColumns
@@ -22,7 +22,7 @@ from hdstats.formula.encoder import FormulaEncoder, RandomTerms
 from hdstats.io.release_0_1.stored import Builder, Builders, Stored, called, unchanged, within
 from hdstats.likelihoods.glm.response import Binomial, BinomialCoding
 from hdstats.missing.cells import Imputer, MissingCells
-from hdstats.missing.chained import BayesianRidge, Chain, Step
+from hdstats.missing.chained import Chain, Steps
 from hdstats.missing.encoder import ImputingEncoder
 from hdstats.storage import Dense, Sparse
 from hdstats.storage.base import SomeRows
@@ -80,8 +80,18 @@ def _markers(alleles: pd.DataFrame, X: Any, names: Sequence[str]) -> Coding:
 
 def _chain(build: Builder, old: Stored) -> Chain:
     chain = Chain(np.empty((0, 0)))  # which learns nothing
-    chain.centres, chain.scales, chain.varying, chain.steps = build.get(old, "centres", "scales", "varying", "_steps")
+    chain.centres, chain.scales, chain.varying, steps = build.get(old, "centres", "scales", "varying", "_steps")
+    if steps:
+        targets, predictors, regressions, _ = zip(*steps, strict=True)
+        intercepts, slopes = zip(*regressions, strict=True)
+        plan = np.array(targets), np.array([len(each) for each in predictors]), np.concatenate(predictors)
+        chain.steps = Steps.of_means(*plan, np.array(intercepts), np.concatenate(slopes))
     return chain
+
+
+def _intercept_and_slopes(build: Builder, old: Stored) -> tuple[float, Floats]:
+    mean, centres, slopes = build.get(old, "mean", "centres", "slopes")
+    return mean - centres @ slopes, slopes
 
 
 def _genotypes(build: Builder, old: Stored) -> Genotypes:
@@ -117,7 +127,6 @@ BUILDERS: Builders = {
             "design.groups.Groups": Groups,
             "design.records.RandomDesign": RandomDesign,
             "design.subjects.Subjects": Subjects,
-            "fitting.chained.BayesianRidge": BayesianRidge,
             "fitting.gaps.Gaps": MissingCells,
             "fitting.gaps.Imputer": Imputer,
             "formula.codings.FactorCoding": FactorCoding,
@@ -125,7 +134,8 @@ BUILDERS: Builders = {
             "formula.encoder.RandomTerms": RandomTerms,
         }
     ),
-    **called({"fitting.chained._Step": Step, "formula.columns.Coded": Coded}),
+    **called({"fitting.chained._Step": lambda *fields: fields, "formula.columns.Coded": Coded}),
+    "fitting.chained.BayesianRidge": _intercept_and_slopes,
     "fitting.chained.Chain": _chain,
     "fitting.grouping.Grouping": _grouping,
     "storage.base.SomeRows": _some_rows,
