@@ -5,7 +5,6 @@ fixed pieces of work to OpenMP, or whole fits to joblib.
 """
 
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,12 +15,12 @@ import scipy.linalg  # noqa: F401  (loads the BLAS that the controller must find
 from threadpoolctl import ThreadpoolController
 
 from hdstats._core.threads import available_threads
+from hdstats._progress import counted, progress_line
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 _CELLS_WORTH_THREADS = 200_000  # smaller fits spend their time holding the GIL
-_SECONDS_BEFORE_PROGRESS = 3
 
 _lock = threading.Lock()
 _limits = ExitStack()
@@ -53,6 +52,13 @@ def serial_blas() -> Iterator[None]:
                 _limits.close()
 
 
+@contextmanager
+def computation() -> Iterator[None]:
+    """Around whatever a user calls that may take long."""
+    with serial_blas(), progress_line():
+        yield
+
+
 def solver_threads() -> int:
     """One inside a worker, and in a forked process, where GNU OpenMP would hang."""
     if getattr(_worker, "job", None) is not None or os.getpid() != _importing_process:
@@ -67,23 +73,20 @@ def stop_if_abandoned() -> None:
 
 
 def _run(job: int, function: Callable[[Item], Output], item: Item) -> Output:
-    _worker.job = job
+    outer = getattr(_worker, "job", None)
+    _worker.job = outer or job  # within another job, it is that one which may be abandoned
     try:
         with serial_blas():
             return function(item)
     finally:
-        _worker.job = None
+        _worker.job = outer
 
 
-def _is_watched() -> bool:
-    """Whether a progress bar would reach a terminal or a notebook, and not a log."""
-    return "ipykernel" in sys.modules or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())
-
-
-def map_fits(function: Callable[[Item], Output], items: Iterable[Item], count: int, cells: int) -> list[Output]:
+def map_fits(
+    function: Callable[[Item], Output], items: Iterable[Item], count: int, cells: int, unit: str
+) -> list[Output]:
     """Run `count` independent fits on a design of so many cells. `joblib.parallel_config` overrides the workers."""
     import joblib
-    from tqdm import tqdm
 
     backend, workers = joblib.parallel.get_active_backend()
     workers = workers or (solver_threads() if cells >= _CELLS_WORTH_THREADS else 1)
@@ -93,10 +96,7 @@ def map_fits(function: Callable[[Item], Output], items: Iterable[Item], count: i
     job = int.from_bytes(os.urandom(8))
     try:
         run = joblib.Parallel(workers, prefer="threads", return_as="generator" if streams else "list")
-        outputs = run(joblib.delayed(_run)(job, function, item) for item in items)
-        if _is_watched():
-            outputs = tqdm(outputs, total=count, unit="fit", delay=_SECONDS_BEFORE_PROGRESS, leave=False)
-        return list(outputs)
+        return list(counted(run(joblib.delayed(_run)(job, function, item) for item in items), unit, count))
     except BaseException:
         _abandoned.add(job)
         raise

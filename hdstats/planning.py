@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_count, check_number
-from hdstats._parallel import map_fits
+from hdstats._parallel import computation, map_fits
 from hdstats.exceptions import ConvergenceWarning
 from hdstats.models import glm, glmm
 from hdstats.report import GREY, Axes, Report, Summary, frame_table, key, literal, prepare
@@ -80,6 +80,7 @@ class Plan(Report):
         return Summary("Study plan", [*facts, ("Replicates", str(self.replicates))], [table], [note])
 
 
+@computation()
 def plan(
     design: Any,
     vary: str,
@@ -136,7 +137,7 @@ def plan(
     # Each value sees the same seeds, which smooths the curves.
     jobs = [(settings | {vary: value}, [seed, replicate]) for replicate in range(replicates) for value in values]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # they are counted as failed
-        outcomes = map_fits(partial(_replicate, simulate, penalty, q, method), jobs, len(jobs), 0)
+        outcomes = map_fits(partial(_replicate, simulate, penalty, q, method), jobs, len(jobs), 0, "trial")
     if all(refusal for _, refusal in outcomes):
         raise ValueError(f"No replicate could be analysed. {outcomes[-1][1]}")
     index = pd.Index(levels * replicates, name=vary)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hdstats._progress import counted
 from hdstats._typing import Floats, Indices
 from hdstats.bayesian import prior
 from hdstats.bayesian.prior import Beliefs
@@ -47,7 +48,7 @@ class Iteration:
 
     def slobe(self, state: State, tolerance: float, most_steps: int) -> tuple[State, bool]:
         """Also return whether the magnitudes and sigma have settled, to a relative tolerance."""
-        for step in range(most_steps):
+        for step in counted(range(most_steps), "step"):
             new = self._maximize(state, self._believe(state, None))
             moves = np.abs(new.magnitudes - state.magnitudes) / (1 + state.magnitudes)
             if step and max(moves.max(initial=0), abs(new.sigma / state.sigma - 1)) <= tolerance:
@@ -58,7 +59,7 @@ class Iteration:
     def saem(self, state: State, rng: np.random.Generator) -> State:
         """The last fit is at the mean of the draws that follow the burn-in."""
         draws = []
-        for step in range(_BURN_IN + _AVERAGED):
+        for step in counted(range(_BURN_IN + _AVERAGED), "step", _BURN_IN + _AVERAGED):
             draws.append(self._believe(state, rng))
             state = self._between(state, self._maximize(state, draws[-1]), 1 / max(step + 1 - _BURN_IN, 1))
         inclusion, share, ratio = zip(*((d.inclusion, d.share, d.ratio) for d in draws[_BURN_IN:]), strict=True)

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from hdstats._checks import check_count, check_flag, check_number
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats.bayesian.encoder import GaussianEncoder
 from hdstats.bayesian.estimator import solve
 from hdstats.bayesian.gaussian import MissingBlock
@@ -41,7 +41,7 @@ class ABSLOPE:
         options = _with_defaults(data_options)
         self.bind(design_from_arrays(y, X, intercept=intercept, **options), q, options["missing"])
 
-    @serial_blas()
+    @computation()
     def bind(self, design: Design, q: float, missing: str) -> None:
         self._penalty, self._design = SLOPE(q, "bh"), _checked_copy(design)
         X, scales = np.asarray(self._design.X), np.ones(design.X.shape[1])
@@ -69,7 +69,7 @@ class ABSLOPE:
     def nobs(self) -> int:
         return len(self._design.y)
 
-    @serial_blas()
+    @computation()
     def fit(
         self, *, method: str = "slobe", sigma: float | None = None, confirm: bool = True, seed: int = 0
     ) -> ABSLOPEResult:

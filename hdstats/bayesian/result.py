@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_count
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.bayesian.estimator import Solution
 from hdstats.bayesian.regression import Regression
@@ -67,7 +67,7 @@ class ABSLOPEResult(Result):
         return self._solution.sequence.copy()
 
     @cached_property
-    @serial_blas()
+    @computation()
     def scale(self) -> float:
         """The error variance, without what the gaps add to a row's."""
         if self._settings.sigma is not None:
@@ -75,7 +75,7 @@ class ABSLOPEResult(Result):
         return self._regression.error_variance(self._fit, max(self.nobs - len(self._fit.columns), 1))
 
     @cached_property
-    @serial_blas()
+    @computation()
     def llf(self) -> float:
         """The log-likelihood of the response given the observed cells, with the gaps integrated out."""
         return self._regression.log_likelihood(self._fit, self.scale)
@@ -86,7 +86,7 @@ class ABSLOPEResult(Result):
         return pd.Series(np.isnan(np.asarray(self._incomplete.X)).sum(axis=0), index=self._predictors)
 
     @property
-    @serial_blas()
+    @computation()
     def imputed(self) -> pd.DataFrame:
         """The coded predictors, with each gap's mean given the row's other cells and its response."""
         return pd.DataFrame(self._regression.imputed(self._fit, self.scale), self._incomplete.index, self._predictors)
@@ -162,12 +162,12 @@ class ABSLOPEResult(Result):
         return list(self._incomplete.names[int(self._incomplete.intercept) :])
 
     @cached_property
-    @serial_blas()
+    @computation()
     def _criterion_inputs(self) -> CriterionInputs:
         return RefitCache(self._regression.problem, (self._fit,)).at(0)
 
     @cached_property
-    @serial_blas()
+    @computation()
     def _selection(self) -> PenalizedResult:
         """The same columns in the model of `hdstats.lm`, whose tests allow for imputation and for selection."""
         bound = LinearSpecification().bind(self._incomplete)

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from hdstats._checks import check_flag
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.design.array_encoder import ArrayEncoder, Outcomes, build_design, row_table
 from hdstats.design.coefficients import INTERCEPT, Coefficients, refuse_repeated_names
@@ -19,6 +20,7 @@ from hdstats.design.vectors import OFFSETS, WEIGHTS, RowVectors
 from hdstats.storage import Storage, as_storage
 
 
+@computation()
 def design_from_arrays(
     y: Any,
     X: Any,

@@ -7,7 +7,6 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from hdstats._parallel import serial_blas
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.design.cells import Cells, as_numbers, is_numeric, missing_cells
 from hdstats.design.messages import in_formula, listing, quote, show
@@ -47,7 +46,7 @@ def matrix_blocks(matrix: Floats | Storage, names: Sequence[str]) -> Iterator[Bl
         for chunk in np.array_split(suspects, len(suspects) // 256 + 1):
             yield [names[j] for j in chunk], matrix.take(None, chunk)
         return
-    with np.errstate(all="ignore"), serial_blas():  # idle BLAS threads would spin into the fit
+    with np.errstate(all="ignore"):
         finite = np.isfinite(matrix @ np.ones(matrix.shape[1])).all()
     width = max(1, BLOCK_CELLS // max(1, len(matrix)))
     if finite:

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from hdstats._checks import check_count
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats, Indices
 from hdstats.diagnostics.arguments import read_design, read_support
 from hdstats.diagnostics.nearest import ZERO, nearest
@@ -21,7 +21,7 @@ _WIDTH = 3  # of the cone
 _ROUNDS_PER_PROGRAM, _TRIED_PATTERNS = 300, 4
 
 
-@serial_blas()
+@computation()
 def compatibility(X: Any, support: Any, *, max_exact: int = MAX_EXACT) -> Condition:
     """The compatibility constant: the least ``s |X b|^2 / (n |b_S|_1^2)`` subject to ``|b_Sc|_1 <= 3 |b_S|_1``.
 
@@ -49,7 +49,7 @@ def compatibility(X: Any, support: Any, *, max_exact: int = MAX_EXACT) -> Condit
     return _read_cone(X, support, max_exact).compatibility
 
 
-@serial_blas()
+@computation()
 def restricted_eigenvalue(X: Any, support: Any, *, max_exact: int = MAX_EXACT) -> Condition:
     """Bounds on the least ``|X b|^2 / (n |b_S|_2^2)`` subject to ``|b_Sc|_1 <= 3 |b_S|_1``.
 

@@ -13,7 +13,7 @@ import scipy.linalg
 from scipy import sparse
 
 from hdstats._checks import check_flag
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.diagnostics.arguments import read_coefficients, read_design, read_weights
 from hdstats.diagnostics.patterns import merged_columns
@@ -28,7 +28,7 @@ _CELLS_FOR_GRAM = 200_000
 _STEPS, _STEPS_PER_CHECK = 5000, 2
 
 
-@serial_blas()
+@computation()
 def identifiable(X: Any, beta: Any, weights: Any = None, *, exact: bool | None = None) -> Condition:
     """Whether beta is the only minimizer of the L1 or SLOPE norm among the vectors b with ``X b = X beta``.
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hdstats._checks import check_number
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.diagnostics.arguments import read_coefficients, read_design
 from hdstats.diagnostics.cone import Cone
@@ -72,7 +72,7 @@ class BetaMin:
     probability: float
 
 
-@serial_blas()
+@computation()
 def oracle_bounds(X: Any, beta: Any, sigma: float = 1.0, *, t: float = 3.0) -> OracleBounds:
     """Bound the errors of a lasso that is fitted to these columns without an intercept or standardization.
 
@@ -93,7 +93,7 @@ def oracle_bounds(X: Any, beta: Any, sigma: float = 1.0, *, t: float = 3.0) -> O
     return OracleBounds(lam, probability, float(3 * lam * np.abs(beta).sum()), fast, constant)
 
 
-@serial_blas()
+@computation()
 def beta_min(X: Any, beta: Any, sigma: float = 1.0, *, t: float = 3.0) -> BetaMin:
     """Compare the smallest signal with a bound on the lasso's error in any signal.
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from hdstats._core import Loss, Solver
+from hdstats._parallel import map_fits
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.base import Metric, RowWeights, Stratum
 from hdstats.engine.pooling import pooled
@@ -194,8 +195,14 @@ class Likelihood(ABC):
         single = Estimate(fit, ~subspace.kept, found.likelihoods, found.scale, method, uncertainty)
         if not (tests and converged and pool is None and self.sample.rows_with_missing(columns).any()):
             return single
-        samples, own = self.sample.imputations(columns, self.imputation_response(fit)), np.arange(len(columns))
-        return pooled(single, [self.on(sample).estimate(own, method, tests=True) for sample in samples])
+        draws, own = self.sample.imputations(columns, self.imputation_response(fit)), np.arange(len(columns))
+        effort = self.sample.n_rows * len(columns) ** 2 // 10
+        return pooled(
+            single,
+            map_fits(
+                lambda draw: self.on(draw()).estimate(own, method, tests=True), draws, len(draws), effort, "imputation"
+            ),
+        )
 
     def imputation_response(self, fit: Fit) -> Floats:
         """The response, on a scale on which the columns depend on it about linearly. NaN where it says nothing."""

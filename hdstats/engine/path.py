@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hdstats._progress import counted
 from hdstats._typing import Floats
 from hdstats.engine.path_solver import GRID_SIZE
 from hdstats.engine.problem import Problem
@@ -25,14 +26,16 @@ class SolutionPath:
 
 def solve_all(problem: Problem, lambdas: Floats) -> SolutionPath:
     """Fit at each of some decreasing lambdas."""
-    return SolutionPath(tuple(map(path_strategy(problem).advance_to, lambdas.tolist())))
+    return SolutionPath(
+        tuple(map(path_strategy(problem).advance_to, counted(lambdas.tolist(), "lambda", len(lambdas))))
+    )
 
 
 def solve_down_to(problem: Problem, lam: float) -> SolutionPath:
     """Fit on the default grid above lam, then at lam."""
     strategy = path_strategy(problem)
     above = [level for level in map(strategy.path_solver.grid, range(GRID_SIZE)) if level > lam * (1 + 1e-9)]
-    return SolutionPath(tuple(map(strategy.advance_to, [*above, lam])))
+    return SolutionPath(tuple(map(strategy.advance_to, counted([*above, lam], "lambda", len(above) + 1))))
 
 
 def solve_path(
@@ -46,7 +49,9 @@ def solve_path(
     so far decide a criterion's choice.
     """
     fits: list[Fit] = []
-    for fit, reason in path_strategy(problem).descend(lambdas):
+    for fit, reason in counted(
+        path_strategy(problem).descend(lambdas), "lambda", GRID_SIZE if lambdas is None else len(lambdas)
+    ):
         if fits and problem.likelihood.has_collapsed(fit):
             return SolutionPath(tuple(fits), "more columns would make the covariance singular", lambdas is None)
         fits.append(fit)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hdstats._parallel import stop_if_abandoned
+from hdstats._progress import counted
 from hdstats._typing import Floats, Indices
 
 Objective = Callable[[Floats], tuple[float, Floats]]
@@ -39,7 +40,7 @@ class QuasiNewton:
     ) -> tuple[Floats, bool]:
         """The minimum, and whether it was reached. `leading_hessian` approximates that of the other entries."""
         (value, gradient), k = objective(x), len(x) - self.pattern.max() - 1
-        for count in range(_MAX_STEPS):
+        for count in counted(range(_MAX_STEPS), "step"):
             stop_if_abandoned()
             if not (np.isfinite(value) and np.abs(x[k:]).max() < self.largest):
                 break

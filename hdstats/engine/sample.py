@@ -1,8 +1,8 @@
 """The rows that a fit sees."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -179,13 +179,17 @@ class Sample:
         incomplete = self.missing.rows_lacking(columns[columns < self.n_columns] - self.intercept)
         return incomplete if self.rows is None else incomplete[self.rows]
 
-    def imputations(self, columns: Indices, response: Floats) -> Iterator["Sample"]:
-        """Samples of just these columns, with their gaps drawn at random."""
+    def imputations(self, columns: Indices, response: Floats) -> list[Callable[[], "Sample"]]:
+        """Each call makes a sample of just these columns, with their gaps drawn at random."""
         assert self.missing is not None
         rows = np.arange(self.n_rows) if self.rows is None else self.rows
         covariates = self.gather(columns[columns >= self.n_columns])
-        for X in self.missing.draws(self._array, columns[self._is_stored(columns)] - self.intercept, rows, response):
-            yield self.on_matrix(np.asfortranarray(np.hstack([X, covariates])))
+
+        def completed(draw: Callable[[], Floats]) -> "Sample":
+            return self.on_matrix(np.asfortranarray(np.hstack([draw(), covariates])))
+
+        stored = columns[self._is_stored(columns)] - self.intercept
+        return [partial(completed, draw) for draw in self.missing.draws(self._array, stored, rows, response)]
 
     def on_matrix(self, X: Floats) -> "Sample":
         return replace(self, X=Dense(X), rows=None, missing=None, covariates=None)

@@ -3,9 +3,9 @@
 A vector such as eta holds one run of the rows for each predictor. `design.stacked` numbers the coefficients.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -81,8 +81,9 @@ class StackedSample(Sample):
     def rows_with_missing(self, columns: Indices) -> Mask:
         return self.plain.rows_with_missing(columns_of(columns, self.width))
 
-    def imputations(self, columns: Indices, response: Floats) -> Iterator[Sample]:
-        return map(self.of, self.plain.imputations(columns_of(columns, self.width), response))
+    def imputations(self, columns: Indices, response: Floats) -> list[Callable[[], Sample]]:
+        draws = self.plain.imputations(columns_of(columns, self.width), response)
+        return [partial(lambda draw: self.of(draw()), draw) for draw in draws]
 
 
 def spread(X: Floats, predictors: Indices, width: int) -> Floats:

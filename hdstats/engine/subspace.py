@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from hdstats._core import DenseMatrix, Loss, Solver
+from hdstats._core.qr import householder
 from hdstats._parallel import solver_threads
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine.sample import Sample
@@ -14,12 +15,16 @@ from hdstats.penalties import Lasso
 from hdstats.penalties.base import Columns
 
 _ALIASED = 1e-7  # a normalized column this close to the span of earlier ones adds nothing, as in R
+_LONG_QR = 2e9  # rows x columns^2, which takes about a tenth of a second
 
 
 def triangle(A: Floats) -> Floats:
     """The square R of A = Q R. A is overwritten."""
     rows, k = A.shape
-    packed = lapack.dgeqrf(A, lwork=32 * k, overwrite_a=True)[0]
+    if rows >= k and rows * k * k >= _LONG_QR:
+        householder(packed := np.asfortranarray(A), solver_threads())
+    else:
+        packed = lapack.dgeqrf(A, lwork=32 * k, overwrite_a=True)[0]
     return np.triu(packed[:k]) if rows >= k else np.vstack([np.triu(packed), np.zeros((k - rows, k))])
 
 
@@ -53,7 +58,7 @@ class ColumnPool:
     def span(self, columns: Indices) -> "Subspace":
         """Both the pool's columns and these are sorted, and include the intercept if there is one."""
         positions = np.searchsorted(self.columns, columns)
-        R = triangle(self.triangle[:, np.append(positions, -1)])
+        R = self.triangle if len(columns) == len(self.columns) else triangle(self.triangle[:, np.append(positions, -1)])
         kept = np.abs(np.diag(R)[:-1]) > _ALIASED
         if not kept.all():
             kept = independent(R[:, :-1])

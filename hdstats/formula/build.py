@@ -9,6 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from hdstats._checks import check_flag
+from hdstats._parallel import computation
 from hdstats.design import NUMERIC, Design, FormulaOptions, ResponseCoding, Table
 from hdstats.design.cells import as_numbers, is_numeric, missing_cells
 from hdstats.design.coefficients import Coefficients, NotInModelError, refuse_repeated_names
@@ -29,6 +30,7 @@ from hdstats.formula.syntax import parse_formula, parse_fragment
 from hdstats.formula.terms import Expander, Factor, Term, substitute, term_key, term_label
 
 
+@computation()
 def design_from_formula(
     formula: str,
     data: Any,

@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.linalg
 
 from hdstats._checks import check_number
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Sample
 from hdstats.inference.wald import two_sided
@@ -74,7 +74,7 @@ class Scan(Report):
         return {"markers": self._markers}
 
 
-@serial_blas()
+@computation()
 def scan(
     y: Any, genotypes: Genotypes, q: float = 0.1, *, screen: float = 0.05, clump: float = 0.3, missing: str = "raise"
 ) -> Scan:

@@ -148,7 +148,7 @@ class Debiased:
         jobs = [(columns[k], extra[k]) for k in np.flatnonzero(exact)]
         if jobs:
             cells = 0 if controls.uses_all_columns else 20 * self.problem.sample.n_rows
-            values[:, exact] = np.transpose(map_fits(lambda job: self._refitted(*job), jobs, len(jobs), cells))
+            values[:, exact] = np.transpose(map_fits(lambda job: self._refitted(*job), jobs, len(jobs), cells, "test"))
         values[3] = np.nan_to_num(values[3], nan=1)
         return values
 

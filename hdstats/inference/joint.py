@@ -43,7 +43,7 @@ class JointTests:
         extra = [firsts[:0]] * len(exact) if controls.uses_all_columns else controls.beyond_base(firsts)
         if jobs := list(zip(columns[exact], extra, strict=True)):
             cells = 0 if controls.uses_all_columns else 20 * self.width * self.problem.sample.n_rows
-            found = map_fits(lambda job: self._refitted(*job), jobs, len(jobs), cells)
+            found = map_fits(lambda job: self._refitted(*job), jobs, len(jobs), cells, "test")
             estimates[exact], pvalues[exact] = np.transpose(found)
         unknown = np.full(len(columns), np.nan)
         return ColumnTests(Wald(estimates, unknown, unknown), pvalues)

@@ -165,7 +165,7 @@ class NodewiseSelection:
                 targets = Z[:, np.searchsorted(self.candidates, chunk)]
                 return self._search(lambda vectors: vectors @ Z, lambda positions: Z[:, positions], targets, chunk)
 
-            results = map_fits(search, chunks, len(chunks), Z.size * (len(chunks) > 1))
+            results = map_fits(search, chunks, len(chunks), Z.size * (len(chunks) > 1), "block")
             found |= dict(zip(penalized, (each for result in results for each in result), strict=True))
         return [found[column] for column in columns]
 

@@ -11,6 +11,7 @@ from scipy import special
 
 from hdstats._core.supports import SupportSampler
 from hdstats._parallel import stop_if_abandoned
+from hdstats._progress import counted
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine import Fit
 from hdstats.inference.directions import spread_of_candidates
@@ -94,7 +95,7 @@ class SupportPosterior:
 
     def _run(self, starts: Indices, sweeps: int) -> Indices:
         chains = []
-        for start in starts:
+        for start in counted(starts, "chain", len(starts)):
             stop_if_abandoned()
             chains.append(self.sampler.run(start, sweeps, max(_FEWEST_DRAWS, int(starts[:, 2].mean())), self._rng))
         return np.array(chains)

@@ -29,7 +29,7 @@ def split_pvalues(problem: Problem, seed: int) -> Floats:
         problem = replace(problem, likelihood=problem.likelihood.on(sample))
     units, rng = Units(problem.sample), np.random.default_rng(seed)
     halves = (units.deal(2, rng)(0) for _ in range(N_SPLITS))
-    outcomes = map_fits(partial(_test_split, problem), halves, N_SPLITS, problem.sample.X.cells)
+    outcomes = map_fits(partial(_test_split, problem), halves, N_SPLITS, problem.sample.X.cells, "split")
     if failed := [str(number) for number, outcome in enumerate(outcomes, start=1) if outcome is None]:
         warn_not_converged(
             f"The refit of split {', '.join(failed)} of {N_SPLITS} did not converge, and counts as no evidence."

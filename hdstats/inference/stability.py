@@ -24,7 +24,7 @@ def selection_frequencies(problem: Problem, size: int, n_resamples: int, seed: i
                 pair = units.deal(2, rng)
             yield pair(resample % 2)
 
-    outcomes = map_fits(partial(_select, problem, size), halves(), n_resamples, problem.sample.X.cells)
+    outcomes = map_fits(partial(_select, problem, size), halves(), n_resamples, problem.sample.X.cells, "resample")
     if failed := [str(number) for number, (_, sound) in enumerate(outcomes, start=1) if not sound]:
         warn_not_converged(f"The path of resample {', '.join(failed)} did not converge, and counts as far as it got.")
     chosen = np.concatenate([support for support, _ in outcomes])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_flag, check_number
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.design.subjects import Subjects
 from hdstats.families import Family
@@ -140,7 +140,7 @@ class SavedResult(_SavedFit, Tabulated, SurvivalCurves):
             for factor, each, effects in zip(factors, subjects, self._predictor.effects, strict=False)
         }
 
-    @serial_blas()
+    @computation()
     def predict(
         self, data: Any = None, *, population: bool = False, linear: bool = False, **extras: Any
     ) -> Predictions:
@@ -325,7 +325,7 @@ class SavedMixture(_SavedFit):
     def predict(self, data: Any = ..., *, by_component: Literal[False] = ..., **extras: Any) -> pd.Series: ...
     @overload
     def predict(self, data: Any = ..., *, by_component: Literal[True], **extras: Any) -> pd.DataFrame: ...
-    @serial_blas()
+    @computation()
     def predict(self, data: Any = None, *, by_component: bool = False, **extras: Any) -> pd.Series | pd.DataFrame:
         """Predict the mean response of new rows, or with `by_component` each component's."""
         if data is None:
@@ -337,7 +337,7 @@ class SavedMixture(_SavedFit):
             return pd.DataFrame(means, rows.index, self._labels)
         return pd.Series(means @ self._proportions, rows.index)
 
-    @serial_blas()
+    @computation()
     def memberships(self, data: Any = None, **extras: Any) -> pd.DataFrame:
         """The posterior probability of each component for new rows, given their predictors and their response."""
         predictor = self._predictor

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_flag
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Indices
 from hdstats.design import Design, Table, quote
 from hdstats.design.joined import read_data
@@ -41,7 +41,7 @@ class Featurewise:
     _moderate: bool
     _cluster: Any
 
-    @serial_blas()
+    @computation()
     def fit(self, *, cluster: Any = None) -> FeaturewiseResult:
         """Fit all features, a block at a time. `joblib.parallel_config` chooses the workers.
 
@@ -64,7 +64,7 @@ class Featurewise:
         return f"<Featurewise: {len(self._setting.features):,} features on {len(self._setting.features.rows):,} rows>"
 
 
-@serial_blas()
+@computation()
 def featurewise(
     formula: str,
     data: Any,

@@ -58,7 +58,9 @@ def over_blocks(
     function: Callable[[Block], Output], features: Features, cells_each: int, effort: float = 1.0
 ) -> list[Output]:
     parts = features.parts(cells_each)
-    return map_fits(function, (part.read() for part in parts), len(parts), int(effort * cells_each * len(features)))
+    return map_fits(
+        function, (part.read() for part in parts), len(parts), int(effort * cells_each * len(features)), "block"
+    )
 
 
 def fit_features(

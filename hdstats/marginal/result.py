@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_count, check_number
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.covariance.random_effects import RandomEffects
 from hdstats.design import as_numbers, is_numeric, suggest
@@ -77,7 +77,7 @@ class FeaturewiseResult:
             raise AttributeError("Only a model with counts=True has libraries.")
         return pd.DataFrame({"total": found.totals, "TMM factor": found.factors}, self._setting.bound.design.index)
 
-    @serial_blas()
+    @computation()
     def test(self, hypothesis: Any = None, *, term: str | None = None) -> pd.DataFrame:
         """A row for each feature, in the data's order, with Benjamini and Hochberg's q-values.
 
@@ -119,7 +119,7 @@ class FeaturewiseResult:
             columns | {"p-value": pvalues, "q-value": adjusted, "reason": self._reasons(untested)}, self._index
         )
 
-    @serial_blas()
+    @computation()
     def summary(self, q: float = 0.1) -> Summary:
         """For each term, how many features have a q-value of at most q, and which lead."""
         setting, q, rows = self._setting, check_number("q", q, above=0, below=1), []

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from scipy import sparse
 
 from hdstats._typing import Floats, Indices, Mask
@@ -20,6 +21,7 @@ from hdstats.missing.chained import Chain, observed_means
 from hdstats.missing.identities import Constraints, Identity, find_identities, learn_chain
 from hdstats.missing.low_rank import LowRank
 
+Identities = tuple[Identity, ...]
 Products = dict[int, list[int]]  # the columns that an interaction multiplies
 
 _MOST_CHAINED = 1000  # incomplete columns
@@ -100,7 +102,7 @@ class MissingCells:
     subjects: Indices | None
     products: Products
     n_draws: int = _N_IMPUTATIONS
-    identities: tuple[Identity, ...] = ()
+    identities: Identities = ()
     ranks: Indices | None = None  # the rows' turns for random numbers, if not their positions
     auxiliaries: Auxiliaries | None = None
     relearnt: bool = True  # whether a part of the rows learns conditional means of its own
@@ -136,7 +138,7 @@ class MissingCells:
         identities += missing._identities(X, columns[~plain & searched])[1]
         return replace(missing, n_draws=n_draws, identities=identities)
 
-    def _identities(self, X: Floats, targets: Indices) -> tuple[Indices, tuple[Identity, ...]]:
+    def _identities(self, X: Floats, targets: Indices) -> tuple[Indices, Identities]:
         """The columns searched, and the identities that tie these targets to each other or to complete columns."""
         if len(targets) == 0:
             return targets, ()
@@ -200,7 +202,7 @@ class MissingCells:
         table[:, between] = between_chain.fill(table[:, between])
         return Imputer(columns, between, between_chain, learn(table, columns), self.products)
 
-    def _low_rank_imputer(self, X: Floats, rows: Indices, identities: tuple[Identity, ...]) -> Imputer:
+    def _low_rank_imputer(self, X: Floats, rows: Indices, identities: Identities) -> Imputer:
         columns, subjects = np.arange(X.shape[1]), rows if self.subjects is None else self.subjects[rows]
         between = _constant_within(X, self.subjects)
         between[self.columns] = self.between
@@ -234,12 +236,11 @@ class MissingCells:
     def rows_lacking(self, columns: Indices) -> Mask:
         return np.isnan(self.table[:, np.isin(self.columns, columns)].sum(axis=1))
 
-    def draws(self, X: Floats, columns: Indices, rows: Indices, response: Floats) -> Iterator[Floats]:
-        """Completed copies of some sorted columns. Each learns from a bootstrap sample, which makes it proper.
+    def draws(self, X: Floats, columns: Indices, rows: Indices, response: Floats) -> list[Callable[[], Floats]]:
+        """Each call makes a completed copy of some sorted columns. It learns from a bootstrap sample, and so is proper.
 
         A response of several columns begins with the logarithm of its counts.
         """
-        rng = np.random.default_rng(list(b"imputation"))
         targets = np.intersect1d(columns, self.columns)
         terms = [each.columns for each in self.identities if np.isin(each.columns, targets).any()]
         if self.auxiliaries is None:
@@ -249,35 +250,38 @@ class MissingCells:
         used = np.unique(np.concatenate([columns, helpers, *terms]))
         order = np.argsort(rows if self.ranks is None else self.ranks[rows])
         table = np.column_stack([self._raw(X, used, rows), response, scores])[order]
-        wanted = np.ix_(np.argsort(order), np.searchsorted(used, columns))
+        back, wanted = np.argsort(order), np.searchsorted(used, columns)
+        streams = np.random.default_rng(list(b"imputation")).spawn(self.n_draws)
 
-        def chain(table: Floats, identities: tuple[Identity, ...] = self.identities, **options: Any) -> Chain:
+        def chain(rng: Generator, table: Floats, identities: Identities = self.identities, **options: Any) -> Chain:
             seed, log_counts = int(rng.integers(2**31)), len(used) if response.ndim > 1 else None
             if self.is_wide:
                 options.setdefault("rounds", 2 if np.isnan(table).mean(axis=0).max() <= _THIN else 3)
             return learn_chain(table, used, identities, seed=seed, log_counts=log_counts, **options)
 
+        def by_row(rng: Generator) -> Floats:
+            return chain(rng, table[rng.integers(len(rows), size=len(rows))]).fill(table)[back].take(wanted, axis=1)
+
         if self.subjects is None:
-            for _ in range(self.n_draws):
-                chosen = rng.integers(len(rows), size=len(rows))
-                yield chain(table[chosen]).fill(table)[wanted]
-            return
+            return [partial(by_row, rng) for rng in streams]
         _, first, codes = np.unique(self.subjects[rows[order]], return_index=True, return_inverse=True)
         subjects = np.argsort(np.argsort(first))[codes]  # numbered as they first appear
         between = np.pad(np.isin(used, self.columns[self.between]), (0, table.shape[1] - len(used)))
         means, by_visit = _by_subject(table, subjects), self.columns[~self.between]
         # Means over different visits obey no identity.
         of_means = tuple(each for each in self.identities if not np.isin(each.columns, by_visit).any())
-        for _ in range(self.n_draws):
-            chosen, draw = rng.integers(len(means), size=len(means)), table.copy()
-            completed = means
+
+        def by_subject(rng: Generator) -> Floats:
+            chosen, draw, completed = rng.integers(len(means), size=len(means)), table.copy(), means
             if np.isnan(means).any():
-                completed = chain(means[chosen], of_means).fill(means)
+                completed = chain(rng, means[chosen], of_means).fill(means)
                 draw[:, between] = completed[np.ix_(subjects, between)]
             if np.isnan(draw).any():
                 resampled = np.repeat(np.arange(len(rows)), np.bincount(chosen, minlength=len(means))[subjects])
-                draw = _draw_visits(draw, completed[subjects], subjects, resampled, chain)
-            yield draw[wanted]
+                draw = _draw_visits(draw, completed[subjects], subjects, resampled, partial(chain, rng))
+            return draw[back].take(wanted, axis=1)
+
+        return [partial(by_subject, rng) for rng in streams]
 
 
 def _draw_visits(

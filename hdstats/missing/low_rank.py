@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
+from hdstats._progress import counted
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.missing.identities import Constraints
 from hdstats.missing.neighbours import Neighbours
@@ -101,7 +102,7 @@ def _remove_factors(Z: Floats, missing: Mask, subjects: Indices) -> tuple[Floats
     axes, floor = _leading_axes(Z, subjects.max() + 1)
     if axes.size == 0:
         return means, np.empty((p, 0)), np.empty(0), 1.0
-    for _ in range(_MOST_STEPS):
+    for _ in counted(range(_MOST_STEPS), "imputation step"):
         means += (shift := Z.mean(axis=1))
         Z -= shift[:, None]
         axes = np.linalg.svd(Z.T @ (Z @ axes), full_matrices=False)[0]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_count, check_flag
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats.design import Design, FormulaOptions, design_from_arrays
 from hdstats.engine import Likelihood, Problem
 from hdstats.formula import design_from_formula
@@ -94,7 +94,7 @@ class Mixture(BaseModel[Penalized]):
         self, lam: float | None = ..., *, select: str | Rule | None = ..., tol: float | None = ..., seed: int = ...
     ) -> PenalizedMixture: ...
 
-    @serial_blas()
+    @computation()
     def fit(
         self, lam: float | None = None, *, select: str | Rule | None = None, tol: float | None = None, seed: int = 0
     ) -> OrdinaryMixture | PenalizedMixture:
@@ -131,7 +131,7 @@ class Mixture(BaseModel[Penalized]):
         path = MixturePath(self._bound, path_solver, comparison, self._noise, tuple(path_solver.rough_fits))
         return path.select(rule)
 
-    @serial_blas()
+    @computation()
     def fit_path(self, lambdas: Any = None, *, tol: float | None = None, seed: int = 0) -> MixturePath:
         """Fit at many lambdas, with the number of components that `fit` chooses.
 

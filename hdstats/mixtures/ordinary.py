@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_number
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.engine import Sample
 from hdstats.inference.wald import two_sided
@@ -92,13 +92,13 @@ class OrdinaryMixture(MixtureResult):
         return self._summarize("maximum likelihood", [], self.summary_frame(alpha), notes)
 
     @cached_property
-    @serial_blas()
+    @computation()
     def _standard_errors(self) -> Errors | None:
         refuse_imputed(self._bound)
         return standard_errors(self._model, self._components) if self.converged else None
 
     @cached_property
-    @serial_blas()
+    @computation()
     def _profile(self) -> Profile | None:
         errors = self._standard_errors
         return None if errors is None else profile(self._model, self._fit, errors, self._rivals)

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from hdstats._checks import check_count
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats.likelihoods.specification import BoundModel
 from hdstats.mixtures.em import Solution
 from hdstats.mixtures.path_solver import MixturePathSolver
@@ -53,7 +53,7 @@ class MixturePath(BasePath[PenalizedMixture]):
         levels = [range(self.n_components), list(self._bound.design.names)]
         return super().params.set_axis(pd.MultiIndex.from_product(levels, names=["component", "term"]), axis=1)
 
-    @serial_blas()
+    @computation()
     def select(self, rule: str | Rule | None = None, *, seed: int | None = None) -> PenalizedMixture:
         """The fit that a rule chooses: by default "ebic", or "cv" under a penalty that never selects."""
         path_solver = self._path_solver

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from hdstats._parallel import map_fits
+from hdstats._progress import counted
 from hdstats._typing import Floats
 from hdstats.design.row_labels import row_codes
 from hdstats.engine import DegreesOfFreedom, Fit, Nuisance, Problem
@@ -38,7 +39,7 @@ class MixturePathSolver:
     def rough_fits(self) -> list[Solution]:
         """Rough fits on the default grid, from one that selects nothing to the first that selects too much."""
         problem, lambdas, fits = self.problem, penalized.default_lambdas(self.problem).tolist(), []
-        for lam in lambdas:
+        for lam in counted(lambdas, "lambda", len(lambdas)):
             try:
                 fits.append(penalized.solve_roughly(problem, lam, self.starts[0]))
             except CollapseError:
@@ -152,7 +153,7 @@ class MixturePathSolver:
         held_out = list(filter(np.any, held_out))
         if (n_folds := len(held_out)) == 1:
             raise ValueError("Cross-validation needs at least two folds, but all rows except outliers are in one.")
-        losses = np.array(map_fits(partial(self._held_out, lambdas), held_out, n_folds, 0))
+        losses = np.array(map_fits(partial(self._held_out, lambdas), held_out, n_folds, 0, "fold"))
         if not np.isfinite(losses).all(axis=0).any():
             raise CollapseError("at every lambda, it did so in some fold of the cross-validation")
         return n_folds, *mean_loss(losses, np.sum(held_out, axis=1))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_count, check_number, refuse_extras
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.engine import Likelihood, Sample
 from hdstats.inference.selective import refuse_reused_rows
@@ -61,7 +61,7 @@ class PenalizedMixture(MixtureResult, TunedResult):
         return self._by_coefficient(self._path_solver.problem.penalty_weights)
 
     @cached_property
-    @serial_blas()
+    @computation()
     def path(self) -> "MixturePath":
         """The path that this fit was chosen from; for a given lambda, the default one. Its plot marks `lam`."""
         from hdstats.mixtures.path import MixturePath  # a path makes results in turn
@@ -69,7 +69,7 @@ class PenalizedMixture(MixtureResult, TunedResult):
         fits = self._path_solver.finished(self._path_fits or self._path_solver.rough_fits)
         return MixturePath(self._bound, self._path_solver, self._comparison, self._noise, fits, self.lam)
 
-    @serial_blas()
+    @computation()
     def refit(self, data: Any = None, **extras: Any) -> OrdinaryMixture:
         """Fit each component's unpenalized and selected columns by maximum likelihood. Components keep their numbers.
 
@@ -102,7 +102,7 @@ class PenalizedMixture(MixtureResult, TunedResult):
 
         return (without_outliers(bound, fit) if self._noise else fit(bound.likelihood)[0]).warn_if_failed()
 
-    @serial_blas()
+    @computation()
     def fdr(self, q: float = 0.1, method: str | None = None, *, seed: int | None = None) -> FDRReport:
         """The penalized columns that matter in some component, at a false discovery rate of at most q.
 
@@ -171,7 +171,7 @@ class PenalizedMixture(MixtureResult, TunedResult):
     def _split_pvalues(self) -> Floats:
         return self._split(self._seed)
 
-    @serial_blas()
+    @computation()
     def _split(self, seed: int) -> Floats:
         refuse_imputed(self._bound)
         return split_pvalues(self._path_solver.problem, self.n_components, self._path_solver.n_starts, seed)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_flag, refuse_extras
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine import Sample
 from hdstats.likelihoods.specification import BoundModel
@@ -106,7 +106,7 @@ class MixtureResult(LikelihoodResult):
     @overload
     def predict(self, data: Any = ..., *, by_component: bool, **extras: Any) -> pd.DataFrame: ...
 
-    @serial_blas()
+    @computation()
     def predict(self, data: Any = None, *, by_component: bool = False, **extras: Any) -> pd.Series | pd.DataFrame:
         """Predict the mean response of rows whose component is not known.
 
@@ -131,7 +131,7 @@ class MixtureResult(LikelihoodResult):
             return pd.DataFrame(means, index, self._labels)
         return pd.Series(means @ components.proportions, index)
 
-    @serial_blas()
+    @computation()
     def memberships(self, data: Any = None, **extras: Any) -> pd.DataFrame:
         """The posterior probability of each component, given a row's predictors and its response.
 

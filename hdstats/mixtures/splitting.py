@@ -31,7 +31,9 @@ def split_pvalues(problem: Problem, n_components: int, n_starts: int, seed: int)
     """Family-wise for penalized columns, and each on its own for the others. They are not capped at 1."""
     units, rng = Units(problem.sample), np.random.default_rng(seed)
     halves = (units.deal(2, rng)(0) for _ in range(N_SPLITS))
-    splits = map_fits(partial(_test_split, problem, n_components, -(-n_starts // 2), seed), halves, N_SPLITS, 0)
+    splits = map_fits(
+        partial(_test_split, problem, n_components, -(-n_starts // 2), seed), halves, N_SPLITS, 0, "split"
+    )
     return aggregated(splits, N_SPLITS, _LOWEST_QUANTILE, problem.sample.n_columns)
 
 

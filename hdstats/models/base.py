@@ -9,7 +9,7 @@ import pandas as pd
 from typing_extensions import TypeVar
 
 from hdstats._checks import check_count, check_flag, check_number
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.design import Design, find_groups, interactions
 from hdstats.design.row_labels import read_clusters, row_codes
@@ -35,6 +35,7 @@ Penalized = TypeVar("Penalized", bound=str | Penalty | None, default=str)
 class BaseModel(Generic[Penalized]):
     """What regressions, mixtures and Dantzig selectors share. Each kind has its own `fit`."""
 
+    @computation()
     def __init__(
         self, design: Design, specification: Specification[Any], penalty: Any, standardize: bool, hierarchy: bool
     ) -> None:
@@ -171,7 +172,7 @@ class Model(BaseModel[Penalized]):
         reml: bool | None = ...,
     ) -> AveragedResult | PenalizedResult: ...
 
-    @serial_blas()
+    @computation()
     def fit(
         self,
         lam: float | None = None,
@@ -259,7 +260,7 @@ class Model(BaseModel[Penalized]):
         problem = self._problem(tol, lam)
         return result_at(bound.on(problem), problem, lam, seed, None)
 
-    @serial_blas()
+    @computation()
     def validate(
         self,
         lam: float | None = None,
@@ -308,7 +309,7 @@ class Model(BaseModel[Penalized]):
 
         return cross_validated(bound, analysis, select, outer, seed, alpha)
 
-    @serial_blas()
+    @computation()
     def fit_path(self, lambdas: Any = None, *, tol: float | None = None) -> Path:
         """Fit at many lambdas, from the largest to the smallest.
 

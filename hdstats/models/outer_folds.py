@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from hdstats._progress import counted
 from hdstats._typing import Floats, Indices
 from hdstats.design import NewRows
 from hdstats.design.row_labels import row_codes
@@ -34,7 +35,7 @@ def cross_validated(
     units = bound.likelihood.clustered("groups", outer.groups).sample
     n_folds, folds = outer.assign(units, seed, design.index)
     pieces, predictions, sizes, failures = [], [], [], 0
-    for fold in range(n_folds):
+    for fold in counted(range(n_folds), "outer fold", n_folds):
         counts = folds(fold)
         rows, kept = np.flatnonzero(counts), sample.freq_weights - counts
         try:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_count
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.engine import Fit, Likelihood, Likelihoods, Nuisance, Problem
 from hdstats.likelihoods.specification import BoundModel
@@ -63,7 +63,7 @@ class AveragedResult(Result):
         params, penalized = self.params, self._bound.design.penalty_weights > 0
         return pd.DataFrame({"coef": params, "penalized": penalized})[(params != 0) | ~penalized]
 
-    @serial_blas()
+    @computation()
     def summary(self, *, max_rows: int = 20) -> Summary:
         """A table to print, or to export. It lists the `max_rows` penalized terms that move predictions most."""
         frame, fit, max_rows = self.summary_frame(), self._fit, check_count("max_rows", max_rows, 0)
@@ -125,7 +125,7 @@ class AveragedResult(Result):
         return [("Degrees of freedom", f"{self.df_model:.1f}")]
 
     @cached_property
-    @serial_blas()
+    @computation()
     def _evaluated(self) -> tuple[Likelihoods, float]:
         likelihood = self._bound.likelihood
         return likelihood.evaluate(likelihood.sample.eta(self._fit), self._fit.nuisance, self.df_model)

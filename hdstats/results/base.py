@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.engine import Fit, Problem
 from hdstats.inference.linear_functions import LinearFunctions, Tested
@@ -101,7 +101,7 @@ class Result(LikelihoodResult, SurvivalCurves):
         return self._fitted.predictor.cov_residual
 
     @property
-    @serial_blas()
+    @computation()
     def random_effects(self) -> dict[str, pd.DataFrame]:
         """Each level's predicted random effects, their conditional modes, by grouping factor."""
         pairs = zip(self._bound.design.random, self._fitted.posterior().effects(), strict=True)
@@ -111,7 +111,7 @@ class Result(LikelihoodResult, SurvivalCurves):
             if random.residual is None
         }
 
-    @serial_blas()
+    @computation()
     def predict(
         self, data: Any = None, *, population: bool = False, linear: bool = False, **extras: Any
     ) -> Predictions:
@@ -132,7 +132,7 @@ class Result(LikelihoodResult, SurvivalCurves):
         """
         return self._fitted.predict(data, population, linear, extras)
 
-    @serial_blas()
+    @computation()
     def marginal_means(
         self,
         variables: str | Sequence[str] = (),
@@ -186,7 +186,7 @@ class Result(LikelihoodResult, SurvivalCurves):
     def _function_tests(self, functions: LinearFunctions, alpha: float) -> Tested:
         return self._contrast_tests(functions.weights, alpha)
 
-    @serial_blas()
+    @computation()
     def outliers(self, q: float = 0.1, *, sigma: float | None = None) -> OutlierReport:
         """Flag the rows of a linear model whose responses are outliers, aiming at a false discovery rate of q.
 

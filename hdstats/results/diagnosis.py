@@ -112,7 +112,7 @@ def diagnosis(
         refit = problem.likelihood.estimate(problem.with_unpenalized(support), problem.likelihood.best_method)
         near = (refit.fit, refit.scale) if refit is not None and refit.fit.converged else (fit, scale)
     check = partial(_check_block, bound.design.names, problem, controls, fit, support, near, alpha, power)
-    tables, by_block, swaps = zip(*map_fits(check, blocks, len(blocks), problem.sample.X.cells), strict=True)
+    tables, by_block, swaps = zip(*map_fits(check, blocks, len(blocks), problem.sample.X.cells, "block"), strict=True)
     columns = pd.concat(tables).groupby(level=0).first()
     conditions = max(by_block, key=lambda each: [condition.value for condition in each])
     weak = []

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hdstats._checks import refuse_extras
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.conditional import ConditionalErrors
 from hdstats.covariance.posterior import Posterior
@@ -45,7 +45,7 @@ class FittedModel:
         return self.bound.specification.family
 
     @cached_property
-    @serial_blas()
+    @computation()
     def eta(self) -> Floats:
         return self.sample.eta(self.fit)
 
@@ -59,7 +59,7 @@ class FittedModel:
         return self.mixed.posterior(self.eta, self.fit.nuisance)
 
     @cached_property
-    @serial_blas()
+    @computation()
     def predictor(self) -> Predictor:
         likelihood, used = self.bound.likelihood, self.fit.coefficients != 0
         quantiles = (likelihood.levels, likelihood.values) if isinstance(likelihood, Ranks) else None

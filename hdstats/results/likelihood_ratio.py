@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from scipy import special
 
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.nesting import boundary_count
 from hdstats.design.stacked import columns_of
@@ -83,7 +83,7 @@ class LikelihoodRatioTest(Report):
         return Summary(f"Likelihood-ratio test by {self.method}", facts, [self._models], self._notes)
 
 
-@serial_blas()
+@computation()
 def lrt(smaller: HasMaximum, larger: HasMaximum) -> LikelihoodRatioTest:
     """Test a model against a larger one that contains it, by the ratio of their likelihoods.
 

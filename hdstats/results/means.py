@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_number
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Indices
 from hdstats.design import listing, quote
 from hdstats.design.labels import reading_order
@@ -48,7 +48,7 @@ class MarginalMeans:
         missing = missing_notes(names.cells(grid.by + grid.variables), self._means.is_estimable, self._means.is_fixed)
         return CallableMeansFrame.of(frame, [*missing, *self._notes(names, self._scale)], self._means_table)
 
-    @serial_blas()
+    @computation()
     def contrasts(
         self, reference: object = None, *, adjust: str | None = None, alpha: float | None = None
     ) -> MeansFrame:

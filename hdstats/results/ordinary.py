@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_count, check_flag, check_number
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats, Indices
 from hdstats.engine import Estimate
 from hdstats.inference.kenward_roger import KenwardRoger
@@ -110,7 +110,7 @@ class OrdinaryResult(Result, CoefficientTests):
         """A mixed model's R-squared: "marginal" for the fixed effects, and "conditional" with the random ones too."""
         return variance_shares(self._fitted).r2
 
-    @serial_blas()
+    @computation()
     def variance_intervals(self, alpha: float = 0.05) -> pd.DataFrame:
         """A mixed model's standard deviations and correlations, with profile-likelihood intervals at level 1 - alpha.
 
@@ -121,7 +121,7 @@ class OrdinaryResult(Result, CoefficientTests):
         rows = variance_limits(self._fitted, self._estimate, alpha)
         return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", *interval_labels(alpha)])
 
-    @serial_blas()
+    @computation()
     def test_proportional_hazards(self, transform: str = "km") -> pd.DataFrame:
         """A Cox model's score test that each term's hazard ratio stays the same over time, and a global one.
 
@@ -133,7 +133,7 @@ class OrdinaryResult(Result, CoefficientTests):
         """
         return proportional_hazards_table(self._fitted, self._estimate, transform)
 
-    @serial_blas()
+    @computation()
     def survival_intervals(self, data: Any, times: Any, alpha: float = 0.05, **extras: Any) -> pd.DataFrame:
         """`predict_survival` with pointwise intervals at level 1 - alpha, made on the scale of log(-log survival).
 
@@ -143,7 +143,7 @@ class OrdinaryResult(Result, CoefficientTests):
         return survival_intervals(self._fitted, self._prediction_tests, data, times, alpha, extras)
 
     @property
-    @serial_blas()
+    @computation()
     def thresholds(self) -> pd.DataFrame:
         """An ordinal model's, with standard errors from their joint covariance with the coefficients.
 
@@ -151,7 +151,7 @@ class OrdinaryResult(Result, CoefficientTests):
         """
         return threshold_table(self._fitted, self._estimate)
 
-    @serial_blas()
+    @computation()
     def test_proportional_odds(self) -> pd.DataFrame:
         """An ordinal model's score test that each term has the same coefficients at every threshold, and a global one.
 
@@ -173,7 +173,7 @@ class OrdinaryResult(Result, CoefficientTests):
         names = self._names(self._fit.columns)
         return pd.DataFrame(self._tested.covariance(np.eye(len(names))), index=names, columns=names)
 
-    @serial_blas()
+    @computation()
     def contrast(self, contrasts: Any, alpha: float = 0.05) -> pd.DataFrame:
         """Estimate and test linear combinations of the coefficients.
 
@@ -189,7 +189,7 @@ class OrdinaryResult(Result, CoefficientTests):
         columns = {"estimate": wald.estimates, "std err": wald.standard_errors, "df": wald.df, "t": wald.statistics}
         return pd.DataFrame({**columns, "p-value": pvalues, **interval_columns(alpha, limits)}, index=weights.index)
 
-    @serial_blas()
+    @computation()
     def test_terms(self) -> pd.DataFrame:
         """A type III F test of each term, such as a factor or a spline, as a whole.
 
@@ -200,7 +200,7 @@ class OrdinaryResult(Result, CoefficientTests):
         tests = {term: self._term_test(term) for term in terms if term != "Intercept"}
         return pd.DataFrame.from_dict(tests, orient="index", columns=["F", "df", "df denominator", "p-value"])
 
-    @serial_blas()
+    @computation()
     def predict_interval(
         self, data: Any = None, alpha: float = 0.05, kind: str = "prediction", population: bool = False, **extras: Any
     ) -> pd.DataFrame:
@@ -301,7 +301,7 @@ class OrdinaryResult(Result, CoefficientTests):
         assert estimate is not None
         return replace(self, _estimate=estimate).scores()
 
-    @serial_blas()
+    @computation()
     def _doubts(self) -> list[str]:
         """A note if the residuals contradict the covariance that the standard errors rest on."""
         likelihood, design = self._bound.likelihood, self._bound.design
@@ -335,7 +335,7 @@ class OrdinaryResult(Result, CoefficientTests):
         return WaldTests(likelihood, self._estimate, "CR2" if likelihood.tests.needs_sandwich else None, self.use_t)
 
     @cached_property
-    @serial_blas()
+    @computation()
     def _wald(self) -> Wald:
         return self._tested.each()
 

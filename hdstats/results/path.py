@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from hdstats._checks import check_count
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Indices
 from hdstats.design.stacked import columns_of
 from hdstats.engine import Fit, Problem, SolutionPath
@@ -36,7 +36,7 @@ class Path(BasePath[PenalizedResult]):
         refits = RefitCache(problem, path.fits, path.on_default_grid)
         return cls(bound.on(problem), refits, path.stop_reason, _solved_for=rule).warn_if_failed()
 
-    @serial_blas()
+    @computation()
     def select(self, rule: str | Rule | None = None, *, seed: int = 0) -> PenalizedResult:
         """The fit that a rule chooses: a name or an object of `hd.tuning`, by default the penalty's own."""
         problem = self._refits.problem

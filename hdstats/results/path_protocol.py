@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from hdstats._checks import check_count, check_number
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats, Indices
 from hdstats.exceptions import warn_not_converged
 from hdstats.report import Axes, Estimates, Summary, Table, listing, number, path_plots
@@ -45,7 +45,7 @@ class BasePath(ABC, Generic[Tuned]):
         return pd.DataFrame(dense, index=self._index, columns=list(estimates.names), copy=False)
 
     @property
-    @serial_blas()
+    @computation()
     def criteria(self) -> pd.DataFrame:
         """Each lambda's number selected, criteria and convergence. One that is too large to win scores infinity."""
         columns = {"n_selected": list(map(len, self._supports)), **self._criteria()}
@@ -53,7 +53,7 @@ class BasePath(ABC, Generic[Tuned]):
         columns["kkt_violation"] = [fit.violation for fit in self._fits]
         return pd.DataFrame(columns, index=self._index)
 
-    @serial_blas()
+    @computation()
     def at(self, lam: float) -> Tuned:
         """The fit at one lambda. One that is not on the path is solved, not interpolated."""
         lam = check_number("lam", lam, at_least=0)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_count
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.engine import Problem, Sorting, solve_all, solve_down_to
 from hdstats.inference.confirmation import confirmed_choice
@@ -106,7 +106,7 @@ class PenalizedResult(Selection, TunedResult):
         return self._fit.sorting
 
     @cached_property
-    @serial_blas()
+    @computation()
     def path(self) -> "Path":
         """The path that this fit lies on; for a given lambda, the default one down to it. Its plots mark `lam`."""
         from hdstats.results.path import Path  # a path makes results in turn
@@ -116,7 +116,7 @@ class PenalizedResult(Selection, TunedResult):
         fits = solve_down_to(self._problem, self.lam).fits
         return Path(self._bound, RefitCache(self._problem, fits), _marked=self.lam)
 
-    @serial_blas()
+    @computation()
     def diagnose(self, *, alpha: float = 0.05, power: float = 0.8) -> Diagnosis:
         """Check the recovery conditions on this selection, and find its stand-ins and the detectable effects.
 
@@ -198,12 +198,12 @@ class PenalizedResult(Selection, TunedResult):
         return repr(self.penalty).split("(")[0]
 
     @cached_property
-    @serial_blas()
+    @computation()
     def _own_inputs(self) -> CriterionInputs:
         return self._refits.of_penalized(self._fit)
 
     @cached_property
-    @serial_blas()
+    @computation()
     def _criterion_inputs(self) -> CriterionInputs:
         return self._refits.at(self._position)
 

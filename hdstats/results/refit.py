@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_number
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats, Indices
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.discoveries import default_method
@@ -61,14 +61,14 @@ class Refit(OrdinaryResult):
         """The same as ``nominal.pvalues``."""
         return self.nominal.pvalues
 
-    @serial_blas()
+    @computation()
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of `params`, with `bse` squared on its diagonal."""
         names, errors = self._names(self._fit.columns), self._wald.standard_errors
         return pd.DataFrame(self._tests.correlations(self._fit) * np.outer(errors, errors), names, names)
 
     @property
-    @serial_blas()
+    @computation()
     def controls(self) -> dict[str, list[str]]:
         """For each unpenalized column, the candidates that its test adjusts for, and any principal components."""
         controls, weights, found = self._debiased.controls, self._bound.design.penalty_weights, {}
@@ -79,7 +79,7 @@ class Refit(OrdinaryResult):
             found[self._names(alone)[0]] = components + self._column_names(columns[weights[columns] > 0])
         return found
 
-    @serial_blas()
+    @computation()
     def without_candidates(self, alpha: float = 0.05) -> pd.DataFrame:
         """The tests of the unpenalized columns in the model that has no others, laid out as `summary_frame`."""
         tests, columns = self._tests.without_candidates(), self._debiased.problem.unpenalized
@@ -124,7 +124,7 @@ class Refit(OrdinaryResult):
         facts = [("Selected", str(len(self.selected)))]
         return self._summarize(f"refit by {self._method}", facts, tables, notes + self._fit_notes(), self.reml)
 
-    @serial_blas()
+    @computation()
     def _set_notes(self) -> list[str]:
         """A selected column's own test may fail only because others could stand in for it."""
         controls, columns = self._debiased.controls, self._fit.columns
@@ -150,12 +150,12 @@ class Refit(OrdinaryResult):
         return self._debiased.problem.unpenalized[self._bound.likelihood.sample.n_intercepts :]
 
     @cached_property
-    @serial_blas()
+    @computation()
     def _tests(self) -> SelectiveTests:
         return SelectiveTests(self._debiased)
 
     @cached_property
-    @serial_blas()
+    @computation()
     def _adjusted(self) -> AdjustedTests:
         return self._tests.adjusted(self._fit.columns)
 

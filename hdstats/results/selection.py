@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_count, check_flag, check_number, refuse_extras
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Mask
 from hdstats.design import Coefficients, NotInModelError, interactions
 from hdstats.design.stacked import columns_of
@@ -42,7 +42,7 @@ class Selection(Result):
     _seed: int
     _choice: Choice | None
 
-    @serial_blas()
+    @computation()
     def refit(
         self,
         data: Any = None,
@@ -110,7 +110,7 @@ class Selection(Result):
         )
         return refit.warn_if_failed()
 
-    @serial_blas()
+    @computation()
     def fdr(
         self, q: float = 0.1, method: str | None = None, *, seed: int | None = None, cluster: Any = None
     ) -> FDRReport:
@@ -140,7 +140,7 @@ class Selection(Result):
             set_report(bound, controls, q, seed) if method == "sets" else fdr_report(bound, controls, q, method, seed)
         )
 
-    @serial_blas()
+    @computation()
     def debiased(self, columns: Any = None, *, alpha: float = 0.05, cluster: Any = None) -> pd.DataFrame:
         """Estimates, tests and intervals for any columns, selected or not. Each holds on its own, not family-wise.
 
@@ -163,7 +163,7 @@ class Selection(Result):
         table = {"estimate": wald.estimates, "std err": wald.standard_errors, "df": wald.df, "p-value": tests.pvalues}
         return pd.DataFrame(table | interval_columns(alpha, limits), index=self._names(positions))
 
-    @serial_blas()
+    @computation()
     def stability(
         self, size: int | None = None, *, n_resamples: int = 100, seed: int | None = None, cluster: Any = None
     ) -> pd.Series:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_count
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats.inference.assumptions import refusal
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.discoveries import refusal_of_sets
@@ -102,7 +102,7 @@ class SetReport(FDRReport):
             return self._with_tests(self._candidates)
         return pd.concat([self._with_tests(self._candidates[:_MOST_TESTED]), self._candidates[_MOST_TESTED:]])
 
-    @serial_blas()
+    @computation()
     def _with_tests(self, frame: pd.DataFrame) -> pd.DataFrame:
         if self._source is None:
             return frame.copy()

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from hdstats._checks import check_flag, refuse_extras
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats, Indices
 from hdstats.design import MISSING, UNSEEN, NewRows, as_table, missing_cells, observed, read_vector
 from hdstats.design.subjects import Labels
@@ -57,7 +57,7 @@ class SurvivalRows(NamedTuple):
 class SurvivalCurves(ABC):
     """Those of a fit, or of its saved copy."""
 
-    @serial_blas()
+    @computation()
     def predict_survival(
         self, data: Any = None, times: Any = None, *, population: bool = False, **extras: Any
     ) -> pd.DataFrame:

@@ -51,7 +51,9 @@ class CrossValidation(Rule):
         problem = refits.problem.clustered("groups", clusters)
         sample, lambdas = problem.sample, np.array([fit.lam for fit in refits.fits])
         n_folds, folds = self.assign(observed.clustered("groups", clusters).sample if observed else sample, seed, index)
-        outcomes = map_fits(partial(_held_out, problem, lambdas), map(folds, range(n_folds)), n_folds, sample.X.cells)
+        outcomes = map_fits(
+            partial(_held_out, problem, lambdas), map(folds, range(n_folds)), n_folds, sample.X.cells, "fold"
+        )
         losses = np.array([loss for loss, _ in outcomes])
         for fold, (_, failure) in enumerate(outcomes, start=1):
             if failure is not None:

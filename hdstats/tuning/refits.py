@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from hdstats._parallel import stop_if_abandoned
+from hdstats._progress import counted
 from hdstats._typing import Floats, Indices
 from hdstats.covariance.grouping import is_constant_within
 from hdstats.engine import ColumnPool, DegreesOfFreedom, Estimate, Fit, Likelihoods, Problem
@@ -78,7 +79,7 @@ class RefitCache:
         if missing:
             union = np.unique(np.concatenate([self.supports[position] for position in missing.values()]))
             pool = self.problem.likelihood.pool(self.problem.with_unpenalized(union))
-            for key, position in missing.items():
+            for key, position in counted(missing.items(), "refit", len(missing)):
                 self._refits[key] = self._of_refit(self.fits[position], self.supports[position], pool)
         return [self._refits[key] for key in keys]
 

@@ -1,13 +1,15 @@
-"""Threads, processes and interrupts, each in an interpreter of its own; and the progress bar."""
+"""Threads, processes and interrupts, each in an interpreter of its own; and the progress line."""
 
 import io
 import os
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
 
-from hdstats import _parallel
+from hdstats import _parallel, _progress
 
 SAME_BITS = """
 import hashlib
@@ -90,12 +92,31 @@ def test_a_pool_of_processes_gives_the_same_answers():
 
 
 @pytest.mark.parametrize("audience", ["log", "terminal", "notebook"])
-def test_a_progress_bar_needs_someone_to_watch_it(audience, monkeypatch):
+def test_progress_is_shown_if_someone_watches(audience, monkeypatch):
     stream = io.StringIO()
     stream.isatty = lambda: audience == "terminal"
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(_parallel, "_SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(_progress, "_SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(_progress, "_SECONDS_BETWEEN", 0.001)
     if audience == "notebook":
         monkeypatch.setitem(sys.modules, "ipykernel", sys)
-    assert _parallel.map_fits(abs, [-1, -2], 2, 0) == [1, 2]
-    assert ("0/2" in stream.getvalue()) == (audience != "log")
+
+    def wait_to_be_shown(fold):
+        text, deadline = f"fold {fold} of 2, lambda 1 of 1", time.monotonic() + (0.05 if audience == "log" else 60)
+        for _ in _progress.counted([0], "lambda", 1):
+            while text not in stream.getvalue() and time.monotonic() < deadline:
+                time.sleep(0.001)
+        return text in stream.getvalue()
+
+    with _parallel.computation():
+        assert _parallel.map_fits(wait_to_be_shown, [1, 2], 2, 0, "fold") == [audience != "log"] * 2
+    assert not stream.getvalue().rstrip("\r").rpartition("\r")[2].strip()  # the line is wiped
+    assert not any(isinstance(each, _progress._Line) for each in threading.enumerate())
+
+
+def test_a_job_within_a_job_keeps_to_one_thread():
+    def after_an_inner_job(_):
+        _parallel.map_fits(abs, [1], 1, 0, "fit")
+        return _parallel.solver_threads()
+
+    assert _parallel.map_fits(after_an_inner_job, [0], 1, 0, "fold") == [1]

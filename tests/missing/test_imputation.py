@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn.linear_model import BayesianRidge
 from support import Case
 
@@ -46,20 +47,32 @@ def test_the_chain_settles_where_scikit_learns_does():
         assert_allclose(chained.Chain(X, rounds=60).fill(X), peer.fit_transform(X), atol=1e-8)
 
 
-@pytest.mark.parametrize("n", [50, 6])
-def test_draws_hold_the_posterior_variance_that_a_bootstrap_misses(n):
+@pytest.mark.parametrize(("n", "n_gaps"), [(50, 3), (6, 40)])
+def test_draws_hold_the_posterior_variance_that_a_bootstrap_misses(n, n_gaps):
     rng = np.random.default_rng(1)
-    X, new = rng.normal(size=(n, 8)), rng.normal(size=(3, 8))
-    X -= X.mean(axis=0)
-    y = X[:, 0] + rng.normal(size=n)
-    ours, peer = chained.BayesianRidge.learn(X, y), BayesianRidge().fit(X, y)
-    covariance = np.linalg.inv(peer.alpha_ * X.T @ X + peer.lambda_ * np.eye(8))
-    assert_allclose(ours.means(new), peer.predict(new), rtol=1e-6)
-    missed = covariance - peer.alpha_ * covariance @ X.T @ X @ covariance
+    X = stats.zscore(rng.normal(size=(n + n_gaps, 8)))
+    y = stats.zscore(X[:n, 0] + rng.normal(size=n))
+    table, peer = np.column_stack([X, np.append(y, np.full(n_gaps, np.nan))]), BayesianRidge().fit(X[:n], y)
+    assert_allclose(chained.Chain(table).fill(table)[n:, -1], peer.predict(X[n:]), rtol=1e-6)
+    seen, new = X[:n] - X[:n].mean(axis=0), X[n : n + 3] - X[:n].mean(axis=0)
+    covariance = np.linalg.inv(peer.alpha_ * seen.T @ seen + peer.lambda_ * np.eye(8))
+    missed = covariance - peer.alpha_ * covariance @ seen.T @ seen @ covariance
     expected = np.eye(3) / peer.alpha_ + new @ missed @ new.T
-    assert_allclose(
-        np.cov([ours.draws(new, rng) for _ in range(5000)], rowvar=False), expected, atol=0.06 * expected.max()
-    )
+    copies = np.tile(table[n : n + 3], (10, 1))
+    draws = [chained.Chain(table, seed).fill(copies)[:, -1] for seed in range(2500)]
+    observed = np.einsum("kakb->ab", np.cov(draws, rowvar=False).reshape(10, 3, 10, 3)) / 10
+    assert_allclose(observed, expected, atol=0.06 * expected.max())
+
+
+def test_independent_causes_help_to_fill_each_other_among_many_columns():
+    """If they did not, each effect would lose about the share of its values that are missing."""
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(600, 90))
+    y = X[:, :3].sum(axis=1) + 0.3 * rng.normal(size=600)
+    complete = hd.LM(y, X, penalty=None).fit().params[1:4]
+    X[rng.random(X.shape) < 0.1] = np.nan
+    imputed = hd.LM(y, X, penalty=None, missing="impute").fit().params[1:4]
+    assert np.mean(imputed / complete) == pytest.approx(1, abs=0.03)
 
 
 @pytest.mark.parametrize("case", ["a site", "a panel", "outliers", "whole subjects"])
@@ -127,7 +140,8 @@ def test_a_subject_level_column_stays_constant_within_subjects():
     assert_allclose(model.exog[:, 3], case.X[:, 3])
     result = model.fit(0.01)
     assert_allclose(result.predict(X, groups=case.groups, exog_re=case.Z), result.fittedvalues)
-    for sample in result._bound.likelihood.sample.imputations(np.arange(7), case.y):
+    for draw in result._bound.likelihood.sample.imputations(np.arange(7), case.y):
+        sample = draw()
         assert (pd.Series(sample.gather(np.array([2]))[:, 0]).groupby(case.groups).nunique() == 1).all()
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hdstats._checks import check_count, check_number
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.beyond.dantzig import solver
 from hdstats.beyond.dantzig.results import DantzigResult
@@ -47,7 +47,7 @@ class Dantzig(BaseModel):
         design = design_from_arrays(y, X, intercept=intercept, unpenalized=unpenalized, missing=check_missing(missing))
         self._set_up(design, penalty, standardize)
 
-    @serial_blas()
+    @computation()
     def _set_up(self, design: Design, penalty: Any, standardize: bool) -> None:
         self._norm = sorted_penalty(penalty)
         n, p = design.X.shape
@@ -83,7 +83,7 @@ class Dantzig(BaseModel):
         self._unit = float(np.sqrt(np.mean(rest[:, -1] ** 2))) or 1.0
         self._X, self._y = rest[:, :-1], rest[:, -1] / self._unit
 
-    @serial_blas()
+    @computation()
     def fit(
         self, lam: float | None = None, *, sigma: float | None = None, tol: float = 1e-7, seed: int = 0
     ) -> DantzigResult:

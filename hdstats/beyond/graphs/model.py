@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from hdstats._checks import check_flag, check_number
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
+from hdstats._progress import counted
 from hdstats._typing import Floats
 from hdstats.beyond import inputs
 from hdstats.beyond.base import CovarianceModel, Solution
@@ -38,7 +39,7 @@ class Graphical(CovarianceModel[sparse.csr_array]):
         self.scales = np.sqrt(variances if standardize else np.full(p, self._unit))
         self._problem = GraphProblem(moments.covariance / np.outer(self.scales, self.scales))
 
-    @serial_blas()
+    @computation()
     def fit(self, lam: float | None = None, *, tol: float = 1e-8) -> GraphResult:
         """Fit the graph, choosing lambda unless it is given.
 
@@ -61,7 +62,7 @@ class Graphical(CovarianceModel[sparse.csr_array]):
         fit = next(self.solutions([best.lam], tol, best.estimate.toarray()))
         return GraphResult(self, fit, choice, tuple(each.lam for each in rough)).warn_if_failed()
 
-    @serial_blas()
+    @computation()
     def fit_path(self, lambdas: Any = None, *, tol: float = 1e-8) -> GraphPath:
         """Fit at many lambdas, from the largest to the smallest.
 
@@ -138,12 +139,12 @@ class Graphical(CovarianceModel[sparse.csr_array]):
             raise ValueError(
                 "The covariance matrix is singular, so at lam=0 there is no precision matrix. Use a positive lambda."
             )
-        for lam in lambdas:
+        for lam in counted(lambdas, "lambda", len(lambdas)):
             precision, violation = self._problem.solve(lam / self._unit * self.sequence, precision, tol)
             yield Solution(lam, sparse.csr_array(precision), violation, tol)
 
 
-@serial_blas()
+@computation()
 def graphical(
     data: Any = None,
     *,

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from hdstats._checks import check_count
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.beyond.base import CovariancePath, CovarianceResult, Solution, check_only_rule, first_rows
 from hdstats.beyond.graphs import drawing
@@ -74,7 +74,7 @@ class GraphResult(CovarianceResult[sparse.csr_array]):
         return self.edges["partial_correlation"].set_axis([f"{one} – {other}" for one, other in self.selected])
 
     @property
-    @serial_blas()
+    @computation()
     def ebic(self) -> float:
         """That of the maximum-likelihood refit of these edges; NaN without `nobs`."""
         return self._model.ebic(self._fit)
@@ -84,7 +84,7 @@ class GraphResult(CovarianceResult[sparse.csr_array]):
         """The path that this graph was taken from, or else the default one. Its plot marks `lam`."""
         return replace(self._path or self._model.fit_path(tol=self.tol), _marked=self.lam)
 
-    @serial_blas()
+    @computation()
     def fdr(self, q: float = 0.1) -> EdgeReport:
         """Edges at a false discovery rate, by tests of all pairs, which do not rest on this fit or its penalty.
 

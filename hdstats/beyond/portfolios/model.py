@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from hdstats._checks import check_flag, check_number
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
+from hdstats._progress import counted
 from hdstats._typing import Floats
 from hdstats.beyond import inputs
 from hdstats.beyond.base import CovarianceModel, Solution
@@ -41,7 +42,7 @@ class Portfolio(CovarianceModel[Floats]):
         super().__init__(moments, penalty, len(moments.names), "assets")
         self.constraints, self.tracks, self.by_name = constraints, tracks, by_name
 
-    @serial_blas()
+    @computation()
     def fit(self, lam: float | None = None, *, tol: float = 1e-10) -> PortfolioResult:
         """Find the weights, choosing lambda unless it is given.
 
@@ -61,7 +62,7 @@ class Portfolio(CovarianceModel[Floats]):
         fit = next(self.solutions([scored[choice.position]], tol))
         return PortfolioResult(self, fit, choice, scored).warn_if_failed()
 
-    @serial_blas()
+    @computation()
     def fit_path(self, lambdas: Any = None, *, tol: float = 1e-10) -> PortfolioPath:
         """Find the weights at many lambdas, from the largest to the smallest.
 
@@ -128,12 +129,12 @@ class Portfolio(CovarianceModel[Floats]):
 
 def _solve_path(problem: PortfolioProblem, lambdas: Iterable[float], tol: float) -> Iterator[Allocation]:
     fit = None
-    for lam in lambdas:
+    for lam in counted(lambdas, "lambda"):
         fit = problem.solve(lam, fit, tol)
         yield fit
 
 
-@serial_blas()
+@computation()
 def portfolio(
     returns: Any = None,
     *,

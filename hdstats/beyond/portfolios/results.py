@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from hdstats._parallel import serial_blas
+from hdstats._parallel import computation
 from hdstats._typing import Floats
 from hdstats.beyond.base import CovariancePath, CovarianceResult, check_only_rule, first_rows
 from hdstats.design import Table, array_matrix, frame_or_array, table_matrix
@@ -128,7 +128,7 @@ class PortfolioPath(CovariancePath[PortfolioResult, Floats]):
         patterns = [pattern_of(fit.estimate) for fit in self._fits]
         return pd.DataFrame(patterns, self._index, list(self._model.moments.names))
 
-    @serial_blas()
+    @computation()
     def select(self, rule: str | Rule | None = None) -> PortfolioResult:
         """The portfolio that five-fold cross-validation, which is the only rule, chooses among these lambdas."""
         check_only_rule(rule, "cv", "A portfolio")

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hdstats._order import quantile
+from hdstats._progress import counted
 from hdstats._typing import Indices
 from hdstats.engine import Fit, Problem, path_strategy
 from hdstats.likelihoods.robust.likelihood import PilotScale, Robust
@@ -91,7 +92,7 @@ class _Search:
         """Judge the fits of a path. Return the last that is not too large."""
         largest = self.problem.largest_support
         small: list[Fit] = []
-        for fit, dead_end in path_strategy(problem).descend():
+        for fit, dead_end in counted(path_strategy(problem).descend(), "pilot lambda"):
             size = len(problem.support(fit))
             if size <= largest or not small:
                 small.append(fit)

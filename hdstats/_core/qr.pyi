@@ -1,0 +1,3 @@
+from hdstats._typing import Floats
+
+def householder(A: Floats, threads: int) -> None: ...
