@@ -1,5 +1,5 @@
 site_name: hdstats
-site_description: Penalized linear, generalized linear and mixed models
+site_description: Selection, adjusted tests and false discovery rates for studies with more genes than patients
 use_directory_urls: false  # so that the built pages open from disk
 
 theme:
@@ -17,62 +17,78 @@ nav:
       - False discovery rates: tutorials/fdr.md
   - How to:
       - how-to/plan.md
-      - how-to/mixed-model.md
-      - how-to/counts.md
-      - how-to/cox.md
-      - how-to/ordinal.md
-      - how-to/multinomial.md
-      - how-to/subgroups.md
-      - how-to/choose-penalty.md
-      - how-to/choose-lambda.md
-      - how-to/whole-terms.md
-      - how-to/diagnose.md
-      - how-to/randomized-treatment.md
-      - how-to/marginal-means.md
-      - how-to/exposure.md
-      - how-to/test-selected.md
-      - how-to/discoveries.md
-      - how-to/featurewise.md
-      - how-to/missing-values.md
-      - how-to/abslope.md
-      - how-to/outliers.md
-      - how-to/assays.md
-      - how-to/large-data.md
-      - how-to/genotypes.md
-      - how-to/validate.md
-      - how-to/predict.md
-      - how-to/save.md
-      - how-to/report.md
-      - how-to/sklearn.md
-      - how-to/graph.md
-      - how-to/portfolio.md
+      - The model:
+          - how-to/mixed-model.md
+          - how-to/counts.md
+          - how-to/cox.md
+          - how-to/ordinal.md
+          - how-to/multinomial.md
+          - how-to/subgroups.md
+      - Selection:
+          - how-to/choose-penalty.md
+          - how-to/choose-lambda.md
+          - how-to/whole-terms.md
+          - how-to/diagnose.md
+      - Tests:
+          - how-to/randomized-treatment.md
+          - how-to/marginal-means.md
+          - how-to/exposure.md
+          - how-to/test-selected.md
+          - how-to/discoveries.md
+          - how-to/featurewise.md
+      - Awkward data:
+          - how-to/assays.md
+          - how-to/missing-values.md
+          - how-to/abslope.md
+          - how-to/outliers.md
+          - how-to/large-data.md
+          - how-to/genotypes.md
+      - Using a fit:
+          - how-to/validate.md
+          - how-to/predict.md
+          - how-to/save.md
+          - how-to/report.md
+          - how-to/sklearn.md
+      - Beyond regression:
+          - how-to/graph.md
+          - how-to/portfolio.md
   - Reference:
-      - reference/terms.md
-      - reference/models.md
-      - reference/families.md
-      - reference/mixed-models.md
-      - reference/repeated-measures.md
-      - reference/formulas.md
-      - reference/tables.md
-      - reference/penalties.md
-      - reference/losses.md
-      - reference/rules.md
-      - reference/results.md
-      - reference/tests.md
-      - reference/prediction.md
-      - reference/file-format.md
-      - reference/paper-tables.md
-      - reference/plots.md
-      - reference/diagnostics.md
-      - reference/abslope.md
-      - reference/mixtures.md
-      - reference/beyond-regression.md
-      - reference/large-data.md
-      - reference/genotypes.md
-      - reference/sklearn.md
-      - reference/data.md
-      - reference/limits.md
       - reference/coming-from.md
+      - reference/terms.md
+      - reference/limits.md
+      - Models:
+          - reference/models.md
+          - reference/families.md
+          - reference/mixed-models.md
+          - reference/repeated-measures.md
+      - Data:
+          - reference/formulas.md
+          - reference/tables.md
+          - reference/assays.md
+          - reference/large-data.md
+          - reference/genotypes.md
+          - reference/data.md
+      - Selection:
+          - reference/penalties.md
+          - reference/rules.md
+          - reference/losses.md
+          - reference/diagnostics.md
+      - Tests:
+          - reference/tests.md
+          - reference/fdr.md
+          - reference/ordinary-tests.md
+      - Output:
+          - reference/results.md
+          - reference/prediction.md
+          - reference/paper-tables.md
+          - reference/plots.md
+          - reference/saved-results.md
+          - reference/file-format.md
+      - Other estimators:
+          - reference/abslope.md
+          - reference/mixtures.md
+          - reference/beyond-regression.md
+          - reference/sklearn.md
       - API: reference/api.md
   - Methods:
       - Algorithms:
@@ -104,6 +120,7 @@ nav:
           - methods/measured-outcomes.md
           - methods/measured-sets.md
           - methods/measured-featurewise.md
+          - methods/measured-prediction.md
           - methods/measured-gaps.md
           - methods/measured-robust.md
           - methods/measured-abslope.md
