@@ -1,9 +1,11 @@
 """Runs the Python blocks of the README and the manual. A page's blocks share one namespace.
 
-A block is skipped if the line before it starts with ``<!-- not run``.
+A block is skipped if the line before it starts with ``<!-- not run``. A ``text`` block straight after one must
+be what it prints.
 """
 
 import re
+import runpy
 from pathlib import Path
 
 import matplotlib
@@ -12,6 +14,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^(?P<skip><!-- not run.*\n)? *```python\n(?P<code>(?s:.*?))^ *```$", re.MULTILINE)
+OUTPUT = re.compile(r"\n\n```text\n(?P<printed>(?s:.*?))^```$", re.MULTILINE)
 PAGES = [
     page.relative_to(ROOT).as_posix()
     for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
@@ -174,9 +177,20 @@ def test_every_claim_has_its_page():
     assert set(CLAIMS) <= set(PAGES)
 
 
+def test_the_picture_shows_the_genes_that_the_readme_prints(tmp_path, monkeypatch):
+    matplotlib.use("Agg")
+    monkeypatch.setattr("sys.argv", ["gene_sets.py", str(tmp_path / "drawn.svg")])
+    with plt.rc_context():
+        plt.close(runpy.run_path(str(ROOT / "examples/gene_sets.py"))["figure"])
+    printed = OUTPUT.search((ROOT / "README.md").read_text(encoding="utf-8"))["printed"]
+    for picture in (tmp_path / "drawn.svg", ROOT / "docs/gene_sets.svg"):
+        labelled = re.findall(r"<!-- (G\d{4})", picture.read_text(encoding="utf-8"))
+        assert set(labelled) == set(re.findall(r"G\d{4}", printed))
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("page", PAGES)
-def test_examples(page, tmp_path, monkeypatch):
+def test_examples(page, tmp_path, monkeypatch, capsys):
     matplotlib.use("Agg")
     monkeypatch.chdir(tmp_path)
     text, namespace = (ROOT / page).read_text(encoding="utf-8"), {"__name__": "__main__"}
@@ -186,6 +200,9 @@ def test_examples(page, tmp_path, monkeypatch):
             code = compile(padding + block["code"], ROOT / page, "exec")
             if not block["skip"]:
                 exec(code, namespace)
+            printed = capsys.readouterr().out
+            if shown := OUTPUT.match(text, block.end()):
+                assert printed == shown["printed"]
     finally:
         plt.close("all")
     if page in CLAIMS:
