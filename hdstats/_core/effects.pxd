@@ -4,6 +4,7 @@ cimport cython
 @cython.final
 cdef class EffectsFactor:
     cdef Py_ssize_t n, q, lead, m, size, n_parameters
+    cdef int threads
     cdef const double[:, ::1] Z
     cdef const Py_ssize_t[:, ::1] index, links, pattern
     cdef const Py_ssize_t[::1] reach, reach_starts, parts, part_of, cell
@@ -15,6 +16,7 @@ cdef class EffectsFactor:
     cdef void move_to(self, const double* theta) noexcept nogil
     cdef void factorize(self, const double* weights) noexcept nogil
     cdef void eliminate(self, Py_ssize_t level) noexcept nogil
+    cdef void subtract_explained(self, int thread) noexcept nogil
     cdef void copy(self, EffectsFactor other) noexcept nogil
     cdef void collect(self, const double* by_row, double* out) noexcept nogil
     cdef double spread(self, Py_ssize_t row, const double* effects) noexcept nogil

@@ -2,12 +2,16 @@
 
 import numpy as np
 
+from cython.parallel cimport prange
 from libc.math cimport NAN, log, sqrt
 from libc.string cimport memcpy, memset
-from scipy.linalg.cython_lapack cimport dpotri
 
-from hdstats._core.blas cimport cholesky, solve_lower
+from hdstats._core.blas cimport solve_lower
+from hdstats._core.factorizations cimport tiled_cholesky, tiled_inverse
 from hdstats._core.small cimport inner, solve_block, solve_block_transposed
+
+cdef enum:
+    CELLS_WORTH_THREADS = 100000
 
 
 cdef class EffectsFactor:
@@ -19,7 +23,8 @@ cdef class EffectsFactor:
     `Blocking` has the arrays that lay this out.
     """
 
-    def __init__(self, blocking, const double[::1] theta, const double[::1] weights):
+    def __init__(self, blocking, const double[::1] theta, const double[::1] weights, int threads=1):
+        self.threads = threads if blocking.n_cells >= CELLS_WORTH_THREADS else 1
         self.Z, self.index, self.links, self.pattern = blocking.Z, blocking.index, blocking.links, blocking.pattern
         self.reach, self.reach_starts = blocking.reach, blocking.reach_starts
         self.parts, self.part_of, self.cell = blocking.parts, blocking.part_of, blocking.cell
@@ -179,36 +184,51 @@ cdef class EffectsFactor:
         self.log_determinant = 0
         for level in range(self.m):
             self.eliminate(level)
+        if self.threads > 1:
+            for a in prange(self.threads, num_threads=self.threads, schedule="static"):
+                self.subtract_explained(a)
+        else:
+            self.subtract_explained(0)
         for a in range(self.parts.shape[0] - 1):
             b, side = self.parts[a], self.parts[a + 1] - self.parts[a]
             for e in range(b, b + side):
                 self.dense[self.cell[e] + e] += 1
-            if not cholesky(side, &self.dense[self.cell[b] + b], side):
+            if not tiled_cholesky(side, &self.dense[self.cell[b] + b], self.threads):
                 self.log_determinant = NAN
             for e in range(b, b + side):
                 self.log_determinant += 2 * log(self.dense[self.cell[e] + e])
 
     cdef void eliminate(self, Py_ssize_t level) noexcept nogil:
-        """Factor one level's block, and take what it explains from the effects that share its rows."""
-        cdef Py_ssize_t a, b, k, other, lead = self.lead, stop = self.reach_starts[level + 1]
+        """Factor one level's block, and divide its coupling by that."""
+        cdef Py_ssize_t a, b, k, lead = self.lead
         cdef double* L = &self.blocks[level, 0, 0]
         cdef double* coupling = &self.coupling[0, 0]
-        cdef double* column
-        cdef double entry, pivot
+        cdef double pivot
         for a in range(lead):
             for b in range(a):
                 L[a * lead + b] = (L[a * lead + b] - inner(b, L + a * lead, L + b * lead)) / L[b * lead + b]
             pivot = 1 + max(L[a * lead + a] - inner(a, L + a * lead, L + a * lead), 0)
             L[a * lead + a] = sqrt(pivot)
             self.log_determinant += log(pivot)
-        for k in range(self.reach_starts[level], stop):
+        for k in range(self.reach_starts[level], self.reach_starts[level + 1]):
             solve_block(lead, L, 0, coupling + k * lead)
-        for k in range(self.reach_starts[level], stop):
-            column = &self.dense[0] + self.cell[self.reach[k]]
-            for a in range(lead):
-                entry = coupling[k * lead + a]
-                for other in range(k, stop):
-                    column[self.reach[other]] -= entry * coupling[other * lead + a]
+
+    cdef void subtract_explained(self, int thread) noexcept nogil:
+        """Take what each level explains from the effects that share its rows. Each dense column has one thread."""
+        cdef Py_ssize_t level, a, k, other, stop, lead = self.lead
+        cdef const double* coupling = &self.coupling[0, 0]
+        cdef double* column
+        cdef double entry
+        for level in range(self.m):
+            stop = self.reach_starts[level + 1]
+            for k in range(self.reach_starts[level], stop):
+                if self.threads > 1 and self.reach[k] // 8 % self.threads != thread:
+                    continue
+                column = &self.dense[0] + self.cell[self.reach[k]]
+                for a in range(lead):
+                    entry = coupling[k * lead + a]
+                    for other in range(k, stop):
+                        column[self.reach[other]] -= entry * coupling[other * lead + a]
 
     cdef void copy(self, EffectsFactor other) noexcept nogil:
         memcpy(&self.weights[0], &other.weights[0], self.n * sizeof(double))
@@ -283,22 +303,20 @@ cdef class EffectsFactor:
 
     cdef void invert(self) noexcept nogil:
         """Find A^-1 wherever L is not zero, and with it the `reactions`: row i of U A^-1, at that row's effects."""
-        cdef Py_ssize_t i, a, b, e, f, lead = self.lead
+        cdef Py_ssize_t i, a, b, lead = self.lead
         cdef const double* v
         cdef const double* block
         cdef double* reaction
         cdef double entry
-        cdef char lower = b"L"
-        cdef int side, info
-        memcpy(&self.dense_inverse[0], &self.dense[0], self.dense.shape[0] * sizeof(double))
         for a in range(self.parts.shape[0] - 1):
-            b, side = self.parts[a], self.parts[a + 1] - self.parts[a]
-            dpotri(&lower, &side, &self.dense_inverse[self.cell[b] + b], &side, &info)
-            for e in range(b, b + side):
-                for f in range(e + 1, b + side):
-                    self.dense_inverse[self.cell[f] + e] = self.dense_inverse[self.cell[e] + f]
-        for a in range(self.m):
-            self.invert_level(a)
+            b = self.cell[self.parts[a]] + self.parts[a]
+            tiled_inverse(self.parts[a + 1] - self.parts[a], &self.dense[b], &self.dense_inverse[b], self.threads)
+        if self.threads > 1:
+            for a in prange(self.m, num_threads=self.threads, schedule="static", chunksize=32):
+                self.invert_level(a)
+        else:
+            for a in range(self.m):
+                self.invert_level(a)
         for i in range(self.n):
             v, reaction = &self.loadings[i, 0], &self.reactions[i, 0]
             block = &self.block_inverses[0, 0, 0] + self.index[i, 0] * lead

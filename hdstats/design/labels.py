@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import repeat
 from numbers import Number
 from typing import Any
 
@@ -65,7 +66,7 @@ def level_codes(name: str, levels: list[Any], values: Cells) -> Indices:
     unseen = [label for label in distinct_values(name, values) if label not in positions]
     if unseen:
         _refuse_near_misses(name, levels, unseen)
-    return np.array([positions.get(label, UNSEEN) for label in values.tolist()], dtype=np.intp)
+    return np.fromiter(map(positions.get, values.tolist(), repeat(UNSEEN)), np.intp, len(values))
 
 
 def _refuse_near_misses(name: str, levels: list[Any], unseen: list[Any]) -> None:

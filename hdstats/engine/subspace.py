@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from hdstats._core import DenseMatrix, Loss, Solver
-from hdstats._core.qr import householder
+from hdstats._core.factorizations import householder
 from hdstats._parallel import solver_threads
 from hdstats._typing import Floats, Indices, Mask
 from hdstats.engine.sample import Sample

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from hdstats._core import CrossedLoss, EffectsFactor, Loss
+from hdstats._parallel import solver_threads
 from hdstats._typing import Floats
 from hdstats.covariance.grouping import Grouping
 from hdstats.engine import QuasiNewton, differenced
@@ -18,7 +19,7 @@ _LARGEST_THETA = 1e7  # beyond it the error variance is lost in the rounding of 
 class Crossed(Mixed):
     def covariance(self, theta: Floats | None) -> EffectsFactor:
         scaled = self.effects.start if theta is None else theta * self.theta_unit
-        return EffectsFactor(self.effects.blocking, scaled, self.sample.weights)
+        return EffectsFactor(self.effects.blocking, scaled, self.sample.weights, solver_threads())
 
     def profile(self, covariance: Factor, k: int, reml: bool) -> "CrossedProfile":
         assert isinstance(covariance, EffectsFactor)
@@ -81,7 +82,7 @@ class CrossedProfile:
     def move(self, columns: Floats, optimizer: QuasiNewton) -> bool:
         """Leave the covariance at the minimum."""
         theta, converged = optimizer.minimize(lambda at: self._halved(columns, at), self.covariance.parameters)
-        self.covariance.update(theta, self.weights)
+        self._move_to(theta)
         return converged
 
     def derivatives(self, columns: Floats) -> tuple[Floats, Floats, Floats]:
@@ -93,7 +94,7 @@ class CrossedProfile:
             return outcome
 
         hessian = differenced(recording, theta, range(len(theta)), recording(theta)[1])
-        self.covariance.update(theta, self.weights)
+        self._move_to(theta)
         self._evaluate(columns)
         moves, informations, log_rss = (np.array(each[1:]) - each[0] for each in zip(*products, strict=True))
         root = solve_triangular(self.information_factor, np.eye(columns.shape[1] - 1), lower=True)
@@ -102,13 +103,17 @@ class CrossedProfile:
 
     def with_error_variance(self, columns: Floats, x: Floats) -> tuple[float, Floats]:
         """Half the deviance at theta and the log of the error variance, which x lists, and its gradient."""
-        self.covariance.update(x[:-1], self.weights)
+        self._move_to(x[:-1])
         effects, weighted = self._evaluate(columns)
         squares = self.rss / np.exp(x[-1])
         weighted[:, -1] *= squares / self.df
         by_theta = self.covariance.determinant_gradient() / 2 - self.covariance.bilinear_gradient(weighted, effects)
         value = self.value + self.df * (x[-1] - np.log(self.rss)) + squares
         return value / 2, np.append(by_theta, (self.df - squares) / 2)
+
+    def _move_to(self, theta: Floats) -> None:
+        if not np.array_equal(theta, self.covariance.parameters):
+            self.covariance.update(theta, self.weights)
 
     def _evaluate(self, columns: Floats) -> tuple[Floats, Floats]:
         """Return the effects and the weighted rests of the columns whose lengths the deviance depends on."""
@@ -127,7 +132,7 @@ class CrossedProfile:
 
     def _halved(self, columns: Floats, theta: Floats) -> tuple[float, Floats]:
         """Half the deviance, and its gradient. That of x'W^-1 x is -2 (D rest)' dU b."""
-        self.covariance.update(theta, self.weights)
+        self._move_to(theta)
         effects, weighted = self._evaluate(columns)
         gradient = self.covariance.determinant_gradient() / 2 - self.covariance.bilinear_gradient(weighted, effects)
         return self.value / 2, gradient
