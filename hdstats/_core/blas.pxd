@@ -1,6 +1,6 @@
 # By-value wrappers of SciPy's BLAS, which picks its vector kernels at run time. Matrices are column-major.
 
-from scipy.linalg.cython_blas cimport daxpy, ddot, dgemm, dgemv, drot, dsyrk, dtrsm, dtrsv, sgemv
+from scipy.linalg.cython_blas cimport daxpy, ddot, dgemm, dgemv, drot, dsyrk, dtrsm, dtrsv
 from scipy.linalg.cython_lapack cimport dpotrf
 
 
@@ -26,15 +26,6 @@ cdef inline void gemv(
     """y = a op(A) x + b y"""
     cdef int one = 1
     dgemv(&transpose, &rows, &columns, &a, <double*>A, &lda, <double*>x, &one, &b, y, &one)
-
-
-cdef inline void single_gemv(
-    char transpose, int rows, int columns, const float* A, int lda, const float* x, float* y
-) noexcept nogil:
-    """y = op(A) x"""
-    cdef int one = 1
-    cdef float a = 1, b = 0
-    sgemv(&transpose, &rows, &columns, &a, <float*>A, &lda, <float*>x, &one, &b, y, &one)
 
 
 cdef inline void gemm(

@@ -6,7 +6,7 @@ from cython.parallel cimport prange, threadid
 from libc.string cimport memcpy, memset
 
 from hdstats._core.blas cimport dot, gemv
-from hdstats._core.kernels cimport add_shifted_row, shifted_sums, single_axpy, single_dot
+from hdstats._core.kernels cimport add_shifted_row, scale_rows, shifted_sums, single_axpy, single_dot
 from hdstats._core.matrix cimport Matrix
 from hdstats._core.sketch cimport Sketch
 
@@ -56,6 +56,20 @@ cdef class DenseMatrix(Matrix):
         else:
             for i in range(self.n_rows):
                 out[i] = self.doubles[first + rows[i] * step]
+
+    cdef void fetch_band(
+        self, Py_ssize_t column, Py_ssize_t top, Py_ssize_t count, const double* factors, double* out
+    ) noexcept nogil:
+        cdef Py_ssize_t i, cell, first = (column - self.intercept) * self.column_step
+        cdef double centre = self.centre[column], unit = self.unit[column]
+        if self.intercept and column == 0:
+            memcpy(out, factors, count * sizeof(double))
+        elif self.all_rows and self.column_major and not self.is_single:
+            scale_rows(count, &self.doubles[first + top], centre, unit, factors, out)
+        else:
+            for i in range(count):
+                cell = first + self.rows[top + i] * self.row_step
+                out[i] = ((self.singles[cell] if self.is_single else self.doubles[cell]) - centre) * unit * factors[i]
 
     cdef bint read_ahead(self, Py_ssize_t stored_column) noexcept nogil:
         """Columns that are read in order share their cache lines. Return whether this one is in `ahead`."""

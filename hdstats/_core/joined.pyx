@@ -71,6 +71,12 @@ cdef class JoinedMatrix(Matrix):
         self.arrange(out)
         return error
 
+    def many_products(self, vectors):
+        by_row = np.zeros((self.assay.n_rows, len(vectors)))
+        np.add.at(by_row, self.codes, vectors.T * (<double>self.assay.n_rows / self.n_rows))
+        both = self.own.many_products(vectors), self.assay.many_products(np.ascontiguousarray(by_row.T))
+        return np.hstack(both)[:, self.sources]
+
     cdef void sum_by_row(self, const double* vector) noexcept nogil:
         """Scaled, because the assay divides its products by its own number of rows."""
         cdef Py_ssize_t i

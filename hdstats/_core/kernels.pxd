@@ -9,6 +9,11 @@ cdef extern from "kernels.h" nogil:
     void add_shifted_row(
         Py_ssize_t n, const double* x, const double* shift, double weight, double* first, double* second
     )
+    Py_ssize_t next_above(Py_ssize_t start, Py_ssize_t n, const double* x, double level)
+    void scale_rows(Py_ssize_t n, const double* x, double centre, double unit, const double* factors, double* out)
+    double round_to_shorts(Py_ssize_t n, const double* x, int16_t* out)
+    void combine_shorts(Py_ssize_t n, Py_ssize_t count, const int16_t* columns, const float* factors, float* out)
+    void correlate_shorts(Py_ssize_t n, Py_ssize_t count, const int16_t* columns, const float* y, float* out)
     double round_column(Py_ssize_t n, const double* x, double centre, int8_t* high, int8_t* low, double* squares)
     double byte_dot(Py_ssize_t n, const int8_t* x, const int16_t* y)
 

@@ -13,6 +13,9 @@ cdef class Matrix:
 
     cdef int prefetch(self, const Py_ssize_t* columns, Py_ssize_t count) except -1 nogil
     cdef void fetch(self, Py_ssize_t column, double* out) noexcept nogil
+    cdef void fetch_band(
+        self, Py_ssize_t column, Py_ssize_t top, Py_ssize_t count, const double* factors, double* out
+    ) noexcept nogil
     cdef int correlate(self, const double* vector, double* out) except -1 nogil
     cdef double correlate_roughly(
         self, const double* vector, const double* gains, double level, double* out

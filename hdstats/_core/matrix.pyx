@@ -104,6 +104,11 @@ cdef class Matrix:
         for i in range(self.n_rows):
             out[i] = (out[i] - centre) * unit
 
+    cdef void fetch_band(
+        self, Py_ssize_t column, Py_ssize_t top, Py_ssize_t count, const double* factors, double* out
+    ) noexcept nogil:
+        """So many rows of a column, each times its factor. Only a dense storage has it."""
+
     cdef int correlate(self, const double* vector, double* out) except -1 nogil:
         """out = X' vector / n"""
         cdef Py_ssize_t i, j
@@ -168,3 +173,7 @@ cdef class Matrix:
         with nogil:
             self.correlate(&vector[0], &out[0])
         return result
+
+    def many_products(self, vectors):
+        """Those of each row. A `remote` storage needs only one pass for all."""
+        return np.reshape([self.products(row) for row in vectors], (len(vectors), self.n_columns))

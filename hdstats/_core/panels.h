@@ -48,8 +48,14 @@ WIDE inline __attribute__((always_inline)) void cross_block(
             for (int i = 0; i < 4; i++) sums[j][i] = _mm512_fmadd_pd(left[i], right, sums[j][i]);
         }
     }
-    for (int j = 0; j < width; j++)
-        for (int i = 0; i < 4; i++) out[4 * j + i] = _mm512_reduce_add_pd(sums[j][i]);
+    for (int j = 0; j < width; j++) { /* the four sums over lanes, together */
+        __m512d *s = sums[j];
+        __m512d first = _mm512_add_pd(_mm512_unpacklo_pd(s[0], s[1]), _mm512_unpackhi_pd(s[0], s[1]));
+        __m512d second = _mm512_add_pd(_mm512_unpacklo_pd(s[2], s[3]), _mm512_unpackhi_pd(s[2], s[3]));
+        __m512d both = _mm512_add_pd(_mm512_shuffle_f64x2(first, second, 0x44), _mm512_shuffle_f64x2(first, second, 0xEE));
+        both = _mm512_add_pd(_mm512_shuffle_f64x2(both, both, 0x08), _mm512_shuffle_f64x2(both, both, 0x0D));
+        _mm256_storeu_pd(out + 4 * j, _mm512_castpd512_pd256(both));
+    }
 }
 
 /* C += factor A'B for columns of length n; if `lower`, at least on and below the diagonal. Needs wide vectors. */

@@ -5,6 +5,7 @@ import numpy as np
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
+from hdstats._core.kernels cimport next_above
 from hdstats._core.ranking cimport Ranked, ranked_array, sort
 
 # Predicted gradient norms, as fractions of the threshold, at which a block joins and leaves the working set.
@@ -116,14 +117,16 @@ cdef class Screen:
 
     cdef Py_ssize_t list_above(self, double fraction) noexcept nogil:
         """List as suspects the blocks outside whose `bounds` exceed this fraction of their threshold."""
-        cdef Py_ssize_t block, count = 0
+        cdef Py_ssize_t count = 0, n_blocks = self.penalty.n_blocks
         cdef const double* bounds = &self.bounds[0]
         cdef double threshold, least = fraction * self.penalty.least_threshold()
-        for block in range(self.penalty.n_blocks):
-            if bounds[block] > least and not self.holds(block) and self.penalty.gains[block] > 0:
+        cdef Py_ssize_t block = next_above(0, n_blocks, bounds, least)
+        while block < n_blocks:
+            if not self.holds(block) and self.penalty.gains[block] > 0:
                 threshold = self.penalty.threshold(block)
                 self.suspects[count] = Ranked(bounds[block] / threshold, block)
                 count += bounds[block] > fraction * threshold
+            block = next_above(block + 1, n_blocks, bounds, least)
         return count
 
     cdef int anticipate(self) except -1 nogil:

@@ -153,18 +153,34 @@ cdef class SeparablePenalty(Penalty):
         self.sweep(negligible)
         return self.predict(negligible)
 
+    cdef bint is_settled(self, Py_ssize_t slot, double gradient, double negligible) noexcept nogil:
+        """Whether a non-zero coefficient is at the one minimum of its own problem."""
+        cdef double beta = self.working.beta[slot], gain = self.gains[self.working.column_at[slot]]
+        if beta == 0 or not self.working.diagonal[slot] * gain * gain > self.shape.concavity:
+            return False
+        return fabs(gradient * gain - copysign(self.piece_at(slot).slope, beta)) <= negligible / 8
+
     cdef void sweep(self, double negligible) noexcept nogil:
-        """Minimize over each coefficient in turn, in the coordinate t = s beta."""
+        """Minimize over each coefficient in turn, in the coordinate t = s beta.
+
+        In least squares, those that were settled before it began are left to the Newton step that follows.
+        """
         cdef Py_ssize_t slot, column
-        cdef double gain, beta, gradient, curvature, target, t, settled = negligible / 8
+        cdef double gain, beta, gradient, curvature, target, t
+        cdef bint is_exact = self.working.has_gram and self.working.loss.quadratic and not self.working.loss.adaptive
         for slot in range(self.working.size):
+            gradient = self.working.gradient[slot]
+            self.newton.free[slot] = is_exact and self.is_settled(slot, gradient, negligible)
+        for slot in range(self.working.size):
+            if self.newton.free[slot]:
+                continue
             column, beta = self.working.column_at[slot], self.working.beta[slot]
-            gain = self.gains[column]
-            gradient = self.working.gradient_at(slot) * gain
+            gain, gradient = self.gains[column], self.working.gradient_at(slot)
+            if self.is_settled(slot, gradient, negligible):
+                continue
+            gradient *= gain
             if beta == 0 and fabs(gradient) - self.threshold(column) <= negligible + self.working.noise * gain:
                 continue
-            if beta != 0 and self.convex and fabs(gradient - copysign(self.piece_at(slot).slope, beta)) <= settled:
-                continue  # Newton's method has just settled it
             curvature = self.working.diagonal[slot] * gain * gain
             if not curvature > 0:
                 continue

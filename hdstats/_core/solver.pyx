@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from hdstats._core.dense import DenseMatrix
 from hdstats._core.separable import SeparablePenalty
 from hdstats._core.sparse import SparseMatrix
 from hdstats._core.sparse_set import SparseWorkingSet
 from hdstats._core.stacked import StackedMatrix
 from hdstats._core.stacked_set import StackedWorkingSet
+from hdstats._core.tall_set import TallWorkingSet
 
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs
@@ -45,10 +47,15 @@ cdef class Solver:
     cdef readonly double value, violation
     cdef readonly Py_ssize_t steps
 
-    def __init__(self, Matrix matrix, Loss loss, Penalty penalty, blocks, start):
-        """Begin with `blocks` in the working set, and with their columns' coefficients from `start`."""
+    def __init__(self, Matrix matrix, Loss loss, Penalty penalty, blocks, start, bint is_tall=False):
+        """Begin with `blocks` in the working set, and with their columns' coefficients from `start`.
+
+        `is_tall` promises least squares on more rows than columns, with no screening.
+        """
         stays_sparse = isinstance(matrix, SparseMatrix) and isinstance(penalty, SeparablePenalty) and loss.diagonal
         kind = SparseWorkingSet if stays_sparse else WorkingSet
+        if is_tall and isinstance(matrix, DenseMatrix):
+            kind = TallWorkingSet
         self.reuses_model = not isinstance(matrix, StackedMatrix)  # without a Gram matrix a new one costs little
         self.working = (kind if self.reuses_model else StackedWorkingSet)(matrix, loss)
         self.loss, self.penalty = loss, penalty
@@ -68,7 +75,6 @@ cdef class Solver:
         cdef Py_ssize_t i
         with nogil:
             self.value = self.evaluate()
-            self.working.correlate(&self.working.residual[0], &self.working.gradient[0])
             self.working.reserve(self.working.size + blocks.shape[0])
             for i in range(blocks.shape[0]):
                 self.screen.suspects[i].index = blocks[i]
@@ -76,6 +82,7 @@ cdef class Solver:
                 self.screen.announce(i, blocks.shape[0])
                 if not self.screen.holds(blocks[i]):
                     self.screen.admit(blocks[i])
+            self.working.correlate(&self.working.residual[0], &self.working.gradient[0])
 
     def reevaluate(self):
         """Take in a change that was made to the loss."""

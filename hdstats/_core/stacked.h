@@ -49,22 +49,6 @@ DISPATCHED void softmax_curvature(
 
 enum { SHORT_LANES = 16, SHORT_RUNS = 4 };
 
-/* Rounds x to whole multiples of a step, which it returns. */
-DISPATCHED double round_to_shorts(ptrdiff_t n, const double *__restrict x, int16_t *__restrict out) {
-    int64_t bits = 0;
-    double largest;
-    for (ptrdiff_t i = 0; i < n; i++) { /* positive doubles are ordered as their bits are */
-        double size = fabs(x[i]);
-        int64_t own;
-        memcpy(&own, &size, sizeof own);
-        bits = own > bits ? own : bits;
-    }
-    memcpy(&largest, &bits, sizeof largest);
-    double factor = largest > 1e-290 ? 32767 / largest : 0;
-    for (ptrdiff_t i = 0; i < n; i++) out[i] = (int16_t)((int32_t)(x[i] * factor + 32768.5) - 32768);
-    return largest / 32767;
-}
-
 /* The products of x with SHORT_RUNS runs, for n a multiple of SHORT_LANES. */
 DISPATCHED void short_products(ptrdiff_t n, const int16_t *x, const float *runs, double *out) {
     float lanes[SHORT_RUNS][SHORT_LANES] = {{0}};

@@ -11,9 +11,10 @@ from libc.math cimport fabs
 from libc.stdint cimport int16_t
 from libc.string cimport memset
 
+from hdstats._core.kernels cimport round_to_shorts
+
 cdef extern from "stacked.h" nogil:
     enum: SHORT_LANES, SHORT_RUNS
-    double round_to_shorts(Py_ssize_t n, const double* x, int16_t* out)
     void short_products(Py_ssize_t n, const int16_t* x, const float* runs, double* out)
 
 cdef enum:

@@ -1,3 +1,5 @@
+from libc.stdint cimport int16_t
+
 from hdstats._core.loss cimport Loss
 from hdstats._core.matrix cimport Matrix
 
@@ -15,7 +17,8 @@ cdef class WorkingSet:
     cdef double[::1] beta, gradient, diagonal, residual, model_residual, scratch, curved
     cdef double[::1, :] columns, gram, panel
     cdef double[:, ::1] bands
-    cdef float[::1, :] mirror
+    cdef int16_t[::1, :] mirror
+    cdef double[::1] mirror_steps
     cdef float[::1] short_slots, short_rows
 
     cdef int add(self, Py_ssize_t column) except -1 nogil
@@ -25,6 +28,8 @@ cdef class WorkingSet:
     cdef double pass_cost(self) noexcept nogil
     cdef void discard_model(self, double damping) noexcept nogil
     cdef int build_model(self) except -1 nogil
+    cdef bint sums_bands(self) noexcept nogil
+    cdef void copy_band(self, Py_ssize_t top, Py_ssize_t rows, const double* factors, double* out) noexcept nogil
     cdef void add_gram_panel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void add_gram_tile(self, Py_ssize_t top, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void multiply_panel(self, Py_ssize_t top, Py_ssize_t rows, Py_ssize_t start, Py_ssize_t stop) noexcept nogil

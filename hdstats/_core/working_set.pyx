@@ -5,14 +5,17 @@ import numpy as np
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.math cimport sqrt
+from libc.stdint cimport int16_t
 from libc.string cimport memcpy, memset
 
-from hdstats._core.blas cimport axpy, dot, gemm, gemv, single_gemv, syrk
-from hdstats._core.kernels cimport add_cross_products, has_wide_vectors
+from hdstats._core.blas cimport axpy, dot, gemm, gemv, syrk
+from hdstats._core.kernels cimport add_cross_products, combine_shorts, has_wide_vectors, scale_rows
+from hdstats._core.kernels cimport correlate_shorts, round_to_shorts
 
 cdef enum:
     TILE = 128  # columns per task; fixed, so that rounding does not depend on the threads
     BAND = 512  # and rows per task
+    GRAM_BAND = 376  # rows that stay in cache while their products are summed
     CELLS_WORTH_THREADS = 200000
     CELLS_WORTH_MIRROR = 50000
     WORK_BETWEEN_SIGNALS = 100000000
@@ -49,8 +52,10 @@ cdef class WorkingSet:
         self.panel = aligned_matrix(self.n, min(PANEL, matrix.n_columns))
         self.columns, self.gram = np.empty((self.n, 1), order="F"), np.empty((1, 1), order="F")
         self.bands = None
-        self.capacity, self.mirror = 1, np.empty((self.n, 1), dtype=np.float32, order="F")
-        self.short_slots, self.short_rows = np.empty(matrix.n_columns, np.float32), np.empty(self.n, np.float32)
+        self.capacity, self.mirror = 1, np.empty((self.n, 1), dtype=np.int16, order="F")
+        self.mirror_steps = np.empty(matrix.n_columns)
+        self.short_slots = np.empty(matrix.n_columns, np.float32)
+        self.short_rows = np.empty(2 * self.n, np.float32)
 
     cdef int add(self, Py_ssize_t column) except -1 nogil:
         """Give a column the last slot, with its exact gradient."""
@@ -87,7 +92,8 @@ cdef class WorkingSet:
             if last >= self.mirrored:
                 self.mirrored = min(self.mirrored, slot)
             else:
-                memcpy(&self.mirror[0, slot], &self.mirror[0, last], self.n * sizeof(float))
+                memcpy(&self.mirror[0, slot], &self.mirror[0, last], self.n * sizeof(int16_t))
+                self.mirror_steps[slot] = self.mirror_steps[last]
             memcpy(&self.columns[0, slot], &self.columns[0, last], self.n * sizeof(double))
         self.move_last_to(slot)
 
@@ -116,9 +122,8 @@ cdef class WorkingSet:
         if self.has_gram:
             if self.size > self.gram.shape[1]:
                 grow_gram(self)
-            if self.size - self.modelled > max(self.modelled, 32) and self.loss.diagonal and self.size <= 2000:
-                if self.n > 4 * BAND or not has_wide_vectors():
-                    gram_from_bands(self)
+            if self.sums_bands():
+                gram_from_bands(self)
             while self.modelled < self.size:
                 slot, self.modelled = self.modelled, min(self.modelled + PANEL, self.size)
                 self.add_gram_panel(slot, self.modelled)
@@ -131,6 +136,17 @@ cdef class WorkingSet:
                 self.diagonal[slot] *= self.damping / self.n
         self.modelled = self.size
         return 0
+
+    cdef bint sums_bands(self) noexcept nogil:
+        """Whether to make the whole Gram matrix anew, from bands of rows."""
+        cdef bint is_mostly_new = self.size - self.modelled > max(self.modelled, 32) and self.size <= 2000
+        return is_mostly_new and self.loss.diagonal and (self.n > 4 * BAND or not has_wide_vectors())
+
+    cdef void copy_band(self, Py_ssize_t top, Py_ssize_t rows, const double* factors, double* out) noexcept nogil:
+        """So many rows of every slot, each times its factor."""
+        cdef Py_ssize_t slot
+        for slot in range(self.size):
+            scale_rows(rows, &self.columns[top, slot], 0, 1, factors, out + slot * rows)
 
     cdef void add_gram_panel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t slot, other, tile, tiles = (2 * stop + TILE - 1) // TILE
@@ -236,36 +252,36 @@ cdef class WorkingSet:
         gemv(b"T", self.size, count, 1, &self.gram[0, top], self.gram.shape[0], vector, 0, out + top)
 
     cdef int multiply_roughly(self, const double* direction, double* out) except -1 nogil:
-        """The same to six digits, from a single-precision `mirror` of the columns that is likelier to stay in cache."""
+        """The same to four digits, from a 16-bit `mirror` of the columns that is likelier to stay in cache."""
         if self.has_gram or self.n * self.size < CELLS_WORTH_MIRROR:
             self.multiply(direction, out)
             return self.spend(2.0 * self.n * self.size)
-        cdef Py_ssize_t i, slot, top, n = self.n, size = self.size
+        cdef Py_ssize_t i, slot, top, half, n = self.n, size = self.size
         cdef float* by_slot = &self.short_slots[0]
         cdef float* by_row = &self.short_rows[0]
         cdef double unit = 1e-200
         if size > self.mirror.shape[1]:
             grow_mirror(self)
         for slot in range(self.mirrored, size):
-            for i in range(n):
-                self.mirror[i, slot] = <float>self.columns[i, slot]
+            self.mirror_steps[slot] = round_to_shorts(n, &self.columns[0, slot], &self.mirror[0, slot])
         self.mirrored = size
         for slot in range(size):
             unit = max(unit, abs(direction[slot]))
         for slot in range(size):
-            self.short_slots[slot] = <float>(direction[slot] / unit)
-        for top in prange(0, n, BAND, num_threads=self.threads() if n > BAND else 1, schedule="static"):
-            single_gemv(b"N", min(BAND, n - top), size, &self.mirror[top, 0], n, by_slot, by_row + top)
+            self.short_slots[slot] = <float>(direction[slot] / unit * self.mirror_steps[slot])
+        for half in prange(2, num_threads=min(self.threads(), 2), schedule="static"):
+            top = half * size // 2
+            combine_shorts(n, (half + 1) * size // 2 - top, &self.mirror[0, top], by_slot + top, by_row + half * n)
         for i in range(n):
-            self.scratch[i] = unit * self.short_rows[i]
+            self.scratch[i] = unit * (by_row[i] + by_row[n + i])
         self.loss.apply_curvature(&self.scratch[0], &self.curved[0])
         for i in range(n):
             self.short_rows[i] = <float>(self.curved[i] / unit)
-        for top in prange(0, size, TILE, num_threads=self.threads() if n > BAND else 1, schedule="static"):
-            single_gemv(b"T", n, min(TILE, size - top), &self.mirror[0, top], n, by_row, by_slot + top)
+        for top in prange(0, size, TILE, num_threads=self.threads(), schedule="static"):
+            correlate_shorts(n, min(TILE, size - top), &self.mirror[0, top], by_row, by_slot + top)
         unit *= self.damping / n
         for slot in range(size):
-            out[slot] = unit * self.short_slots[slot]
+            out[slot] = unit * self.short_slots[slot] * self.mirror_steps[slot]
         return self.spend(2.0 * n * size)
 
     cdef double gradient_at(self, Py_ssize_t slot) noexcept nogil:
@@ -348,7 +364,7 @@ cdef class WorkingSet:
 cdef int gram_from_bands(WorkingSet working) except -1 with gil:
     """The whole Gram matrix for a diagonal curvature, summed over a fixed number of parts of the rows."""
     cdef Py_ssize_t part, a, b, n = working.n, size = working.size, parts = 2 if n < 8 * BAND else 4
-    cdef Py_ssize_t cells = size * (size + BAND // 2) + 8
+    cdef Py_ssize_t cells = size * (size + GRAM_BAND) + 8
     if working.bands is None or working.bands.shape[1] < cells:  # fresh pages cost more than the product
         working.bands = np.empty((parts, 2 * cells))
     cdef double[:, ::1] partial = working.bands
@@ -378,16 +394,12 @@ cdef int gram_from_bands(WorkingSet working) except -1 with gil:
 cdef void add_bands(
     WorkingSet working, Py_ssize_t start, Py_ssize_t stop, const double* roots, double* scaled, double* gram
 ) noexcept nogil:
-    cdef Py_ssize_t i, slot, rows, top = start
-    cdef const double* column
+    cdef Py_ssize_t rows, top = start
     scaled += -<size_t>scaled % 64 // sizeof(double)  # to the start of a cache line
     memset(gram, 0, working.size * working.size * sizeof(double))
     while top < stop:
-        rows = min(BAND // 2, stop - top)
-        for slot in range(working.size):
-            column = &working.columns[top, slot]
-            for i in range(rows):
-                scaled[slot * rows + i] = roots[top + i] * column[i]
+        rows = min(GRAM_BAND, stop - top)
+        working.copy_band(top, rows, roots + top, scaled)
         if has_wide_vectors():
             add_cross_products(rows, working.size, working.size, 1, scaled, scaled, gram, working.size, True)
         else:
@@ -396,7 +408,7 @@ cdef void add_bands(
 
 
 cdef int grow_mirror(WorkingSet working) except -1 with gil:
-    working.mirror, working.mirrored = np.empty((working.n, working.capacity), dtype=np.float32, order="F"), 0
+    working.mirror, working.mirrored = np.empty((working.n, working.capacity), dtype=np.int16, order="F"), 0
     return 0
 
 

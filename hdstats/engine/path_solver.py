@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -30,7 +31,9 @@ class PathSolver:
         self.block_weights, usable = self.penalty.block_weights.copy(), self.penalty.block_gains > 0
         penalized = usable & (self.block_weights > 0)
         unpenalized = np.flatnonzero(usable & ~penalized)
-        self.solver = Solver(self.matrix, self.loss, self.penalty, unpenalized, np.zeros(sample.n_columns))
+        # Least squares on a tall design runs from one Gram matrix, with no further pass over the rows.
+        tall = self.loss.is_least_squares and sample.n_columns <= min(1000, sample.n_rows // 2)
+        self.solver = Solver(self.matrix, self.loss, self.penalty, unpenalized, np.zeros(sample.n_columns), tall)
         at_null = self._run(0.0, problem.likelihood.null_precision * self.solver.residual_size)
         self.null_value = self.solver.value
         self.null_conditioning = problem.likelihood.conditioning(problem.likelihood.nuisance(self.loss))
@@ -57,8 +60,6 @@ class PathSolver:
         if at_null and is_mixed and problem.penalty.selects and not isinstance(self.penalty, SortedPenalty):
             self._null_fit = self._read(self.top, True, problem.tol * self.gradient_top)
 
-        # Least squares on a tall design runs from one Gram matrix, with no further pass over the rows.
-        tall = self.loss.is_least_squares and sample.n_columns <= min(1000, sample.n_rows // 2)
         if tall or not problem.penalty.selects:
             self.solver.admit(np.flatnonzero(penalized))
         else:
@@ -102,12 +103,17 @@ class PathSolver:
                 return
             yield self.grid(step)
 
+    @cached_property
+    def _stride(self) -> int:
+        """The steps of the grid between solutions on the way to a lambda; 0 if none are needed."""
+        if self.problem.likelihood.depends_on_path:
+            return 1
+        return 0 if not self.problem.penalty.selects else 8 if self.problem.penalty.convex else 1
+
     def advance_to(self, lam: float) -> Fit:
         """Solve at lam by way of the default grid, which decides the local minimum of a non-convex penalty."""
-        stepwise = self.problem.likelihood.depends_on_path
-        stride = 8 if self.problem.penalty.convex and not stepwise else 1
-        if (self.problem.penalty.selects or stepwise) and lam < self.level * self.ratio ** (1.5 * stride):
-            for step in range(stride, 2 * GRID_SIZE, stride):
+        if self._stride and lam < self.level * self.ratio ** (1.5 * self._stride):
+            for step in range(self._stride, 2 * GRID_SIZE, self._stride):
                 if lam * (1 + 1e-9) < self.grid(step) < self.level:
                     self.solve(self.grid(step))
         return self.solve(lam)
