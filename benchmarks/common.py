@@ -1,7 +1,8 @@
-"""Timing, running R, and printing verdicts."""
+"""Timing, running peers, and printing verdicts or writing them into the manual."""
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+
+METHODS = Path(__file__).parents[1] / "docs" / "methods"
 
 
 @dataclass(frozen=True)
@@ -98,9 +101,37 @@ def sparse_path(answer: dict[str, Any], shape: tuple[int, int]) -> np.ndarray:
     return path
 
 
+def markdown(table: pd.DataFrame) -> str:
+    """Three significant digits, but every digit before the point."""
+
+    def cell(value: Any) -> str:
+        if isinstance(value, bool | np.bool_):
+            return "yes" if value else "**no**"
+        if not isinstance(value, float):
+            return str(value)
+        return "–" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+    rows = [list(table.columns), ["---"] * table.shape[1], *(map(cell, row) for row in table.to_numpy(object))]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def write_table(name: str, text: str) -> None:
+    """Replace the table that follows the comment ``<!-- name -->`` in the manual."""
+    marker = f"<!-- {name} -->\n\n"
+    (page,) = (page for page in METHODS.glob("*.md") if marker in page.read_text("utf-8"))
+    page.write_text(re.sub(rf"{marker}(\|.*\n)*", lambda _: marker + text, page.read_text("utf-8")), "utf-8")
+
+
+def publish(name: str, table: pd.DataFrame | str) -> None:
+    """Print a table. If the environment has WRITE_MANUAL=1, also put it into the manual."""
+    print(text := table if isinstance(table, str) else markdown(table), flush=True)
+    if os.environ.get("WRITE_MANUAL") == "1":
+        write_table(name, text)
+
+
 def conclude(rows: list[dict[str, Any]]) -> None:
-    """Print the table, and fail if any row's ``met`` is false."""
+    """Publish the table under the script's name, and fail if any row's ``met`` is false."""
     table = pd.DataFrame(rows)
-    print(table.to_string(index=False, float_format=lambda value: f"{value:.3g}", na_rep=""))
+    publish(Path(sys.argv[0]).stem, table.rename(columns=lambda name: name[0].upper() + name[1:]))
     if not table["met"].all():
         sys.exit("A target was missed.")

@@ -72,14 +72,21 @@ def stop_if_abandoned() -> None:
         raise KeyboardInterrupt
 
 
-def _run(job: int, function: Callable[[Item], Output], item: Item) -> Output:
+@contextmanager
+def as_worker(job: int = 0) -> Iterator[None]:
+    """Within another job, it is that one which may be abandoned."""
     outer = getattr(_worker, "job", None)
-    _worker.job = outer or job  # within another job, it is that one which may be abandoned
+    _worker.job = job if outer is None else outer
     try:
         with serial_blas():
-            return function(item)
+            yield
     finally:
         _worker.job = outer
+
+
+def _run(job: int, function: Callable[[Item], Output], item: Item) -> Output:
+    with as_worker(job):
+        return function(item)
 
 
 def map_fits(

@@ -25,6 +25,7 @@ class Assay(ABC):
     samples: Table  # where its ids may be
     is_number: Mask  # the columns that `take` can read
     is_shared = False  # a worker on another machine can read it for itself
+    remote: Remote | None = None  # if Dask has it
     is_streamed = False  # a read of a few columns may cost a pass over all
 
     def __len__(self) -> int:
@@ -87,7 +88,8 @@ class MatrixAssay(Assay):
         self._matrix = _layer(data, layer)
         self.storage = _storage(self._matrix)
         self.is_streamed = not isinstance(self.storage, Dense)
-        self.is_shared = _library(self._matrix) in ("dask", "zarr")
+        self.is_shared = _library(self._matrix) == "zarr"
+        self.remote = self.storage if isinstance(self.storage, Remote) else None
 
     def column(self, position: int) -> Cells:
         return self.storage.take(None, np.array([position]))[:, 0].astype(self._matrix.dtype.newbyteorder("="))
@@ -96,8 +98,6 @@ class MatrixAssay(Assay):
         return self.storage.take(rows, columns)
 
     def reader(self, rows: Indices, columns: Indices) -> Callable[[], Floats]:
-        if isinstance(self.storage, Remote):
-            return self.storage.reader(rows, columns)
         return partial(_storage(self._matrix).take, rows, columns)
 
     def unfinished(self, columns: Indices) -> Indices:

@@ -85,12 +85,13 @@ class NodewiseSelection:
         return np.array_split(self.candidates, self._matrix.n_rows * len(self.candidates) // _CELLS_AT_ONCE + 1)
 
     def _products(self, vectors: Floats) -> Floats:
-        """Those of some rows with the whitened candidates, by one pass over the design for each, if they are few."""
+        """Those of some rows with the whitened candidates. In memory, a few are cheaper one by one."""
         raw = np.ascontiguousarray(self.problem.likelihood.metric(self.nuisance).whiten_transposed(vectors.T).T)
         if len(raw) >= _MANY_ROWS and self.problem.sample.X.is_dense:
             return np.hstack([raw @ self._matrix.take(chunk) for chunk in self._chunks])
-        rows = [self._matrix.products(row)[self.candidates] * len(row) for row in raw]
-        return np.reshape(rows, (len(rows), len(self.candidates)))
+        if not len(raw):
+            return np.empty((0, len(self.candidates)))
+        return self._matrix.many_products(raw)[:, self.candidates] * raw.shape[1]
 
     def _lengths(self, others: Indices) -> Floats:
         """Those of what some columns leave of the candidates; infinite if they leave nothing."""

@@ -59,9 +59,10 @@ class Features:
 
     @classmethod
     def of(cls, table: Table, positions: Indices, rows: Indices) -> "Features":
-        if not isinstance(table, JoinedTable) or positions[0] < table.frame.shape[1]:
+        n_own = table.frame.shape[1]
+        if not isinstance(table, JoinedTable) or positions[0] < n_own:
             return cls(table, positions, rows, Link(TableAssay(table), np.arange(len(table))), positions)
-        links, columns = zip(*(table.sources[j - table.frame.shape[1]] for j in positions.tolist()), strict=True)
+        links, columns = zip(*(table.sources[j - n_own] for j in positions.tolist()), strict=True)
         if links[0] is not links[-1]:
             raise ValueError("The features must all be in the AnnData, or all in features=. Fit each set on its own.")
         return cls(table, positions, rows, links[0], np.array(columns))

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from hdstats._parallel import map_fits
+from hdstats._parallel import as_worker, map_fits
 from hdstats._typing import Floats
 from hdstats.marginal.counts import Libraries, Trend
 from hdstats.marginal.estimates import Estimates
@@ -54,10 +54,18 @@ class Fitted(NamedTuple):
     trend: Trend | None = None
 
 
+def _of_cells(function: Callable[[Block], Output], cells: Floats) -> Output:
+    with as_worker():
+        return function(Block(cells.T, {}))
+
+
 def over_blocks(
     function: Callable[[Block], Output], features: Features, cells_each: int, effort: float = 1.0
 ) -> list[Output]:
-    parts = features.parts(cells_each)
+    parts, link = features.parts(cells_each), features.link
+    if link.assay.remote is not None:
+        sets = [part.columns for part in parts]
+        return link.assay.remote.map_columns(partial(_of_cells, function), link.rows[features.rows], sets)
     return map_fits(
         function, (part.read() for part in parts), len(parts), int(effort * cells_each * len(features)), "block"
     )

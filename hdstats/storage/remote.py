@@ -1,16 +1,22 @@
 """A Dask array, whose chunks stay on the workers. Dask redoes the work of one that dies."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cached_property, reduce
+from itertools import groupby
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from hdstats._core import Matrix
-from hdstats._core.remote import RemoteMatrix
+from hdstats._progress import counted, tally
 from hdstats._typing import Floats, Indices
-from hdstats.storage.base import Moments, Rows, Storage
+from hdstats.storage.base import Moments, Rows
+from hdstats.storage.fetched import Fetched
+
+Output = TypeVar("Output")
+
+_CELLS_IN_CACHE, _CELLS_IN_A_TASK = 2**16, 2**23
+_PARTS, _FEWEST_TASKS = 20, 64  # a long job goes in parts, which its progress line can count
 
 
 def _dense(block: Any) -> np.ndarray:
@@ -24,20 +30,54 @@ def _dense(block: Any) -> np.ndarray:
     return np.asarray(block)
 
 
-def _products(block: np.ndarray, vector: Floats) -> Floats:
-    return (vector @ block.astype(float, copy=False))[None]
+def _strips(block: np.ndarray) -> Iterator[tuple[slice, Floats]]:
+    """In double precision, so few columns at a time that they stay in cache."""
+    step = max(_CELLS_IN_CACHE // max(len(block), 1), 16)
+    for start in range(0, block.shape[1], step):
+        yield (columns := slice(start, start + step)), block[:, columns].astype(float)
 
 
-def _sums(block: np.ndarray, weights: Floats, origin: Floats) -> Floats:
-    shifted = block - origin
-    return np.stack([weights @ shifted, weights @ np.square(shifted, out=shifted)])
+def _products(block: np.ndarray, vectors: Floats) -> Floats:
+    products = np.empty((*vectors.shape[:-1], block.shape[1]))
+    for columns, strip in _strips(block):
+        products[..., columns] = vectors @ strip
+    return products
 
 
-def _cells(block: np.ndarray, columns: Indices) -> Floats:
-    return block[:, columns].astype(float)
+def _sums(block: np.ndarray, shares: Floats) -> Floats:
+    """The weighted means, and the sums of squares about them. Both start from one row, so that little cancels."""
+    sums = np.zeros((2, block.shape[1]))
+    for columns, strip in _strips(block) if shares.any() else ():
+        strip -= (origin := strip[shares.argmax()].copy())
+        shift = shares @ strip / shares.sum()
+        sums[:, columns] = origin + shift, shares @ np.square(strip, out=strip) - shares.sum() * shift**2
+    return sums
 
 
-class Remote(Storage):
+def _cells(block: np.ndarray, columns: Indices) -> np.ndarray:
+    return block[:, columns]
+
+
+def _joined(parts: list[np.ndarray], n_bands: int, order: Indices) -> np.ndarray:
+    """Columns x rows, from parts that go across each band of rows in turn."""
+    cells = np.block(_batches(parts, len(parts) // n_bands))
+    return cells.T[np.argsort(order)]
+
+
+def _applied(shared: list[Any], parts: list[np.ndarray], n_bands: int, order: Indices, ends: Indices) -> list[Any]:
+    function, rows = shared
+    return [function(_some_rows(each, rows)) for each in np.split(_joined(parts, n_bands, order), ends[:-1])]
+
+
+def _some_rows(transposed: np.ndarray, rows: Rows) -> Floats:
+    return np.ascontiguousarray(transposed if rows is None else transposed.take(rows, axis=1), dtype=float).T
+
+
+def _batches(items: list[Any], size: int) -> list[list[Any]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+class Remote(Fetched):
     """Each operation is one task for each chunk that it needs, and returns a vector or a few columns."""
 
     def __init__(self, source: Any) -> None:
@@ -50,7 +90,7 @@ class Remote(Storage):
                 f"dtype {self.array.dtype}."
             )
         self.array = self.array.map_blocks(_dense, meta=np.empty((0, 0)))
-        self.shape = self.array.shape
+        super().__init__(self.array.shape)
         self._row_ends, self._column_ends = (np.cumsum(sizes) for sizes in self.array.chunks)
 
     @cached_property
@@ -63,42 +103,55 @@ class Remote(Storage):
         import dask
 
         tasks = {at: dask.delayed(function, pure=False)(self._blocks[at], *given) for at, given in arguments.items()}
+        tally("pass")
         return dask.compute(tasks)[0]
 
-    def _sum_down(self, function: Callable[..., Floats], by_row: Floats, *by_column: Floats) -> Floats:
-        rows = np.split(by_row, self._row_ends[:-1])
-        columns = [np.split(each, self._column_ends[:-1]) for each in by_column]
-        grid = list(np.ndindex(self._blocks.shape))
-        parts = self._map(function, {(i, j): (rows[i], *(each[j] for each in columns)) for i, j in grid})
-        return np.hstack([sum(parts[i, j] for i in range(len(rows))) for j in range(len(self._column_ends))])
+    def _by_rows(self, function: Callable[..., Floats], by_row: Floats) -> list[Floats]:
+        """What each band of chunks gives for all columns."""
+        rows = np.split(by_row, self._row_ends[:-1], axis=-1)
+        parts = self._map(function, {(i, j): (rows[i],) for i, j in np.ndindex(self._blocks.shape)})
+        return [np.hstack([parts[i, j] for j in range(len(self._column_ends))]) for i in range(len(rows))]
 
-    def products(self, vector: Floats) -> Floats:
-        return self._sum_down(_products, vector)[0]
+    def products(self, vectors: Floats) -> Floats:
+        return reduce(np.add, self._by_rows(_products, vectors))
 
-    def take(self, rows: Rows, columns: Indices) -> Floats:
-        chunks = np.searchsorted(self._column_ends, columns, side="right")
-        taken = np.empty((len(self), len(columns)), order="F")
-        row_starts, column_starts = np.append(0, self._row_ends), np.append(0, self._column_ends)
-        needed = [(i, int(j)) for i in range(len(self._row_ends)) for j in np.unique(chunks)]
-        parts = self._map(_cells, {(i, j): (columns[chunks == j] - column_starts[j],) for i, j in needed})
-        for (i, j), part in parts.items():
-            taken[row_starts[i] : row_starts[i + 1], chunks == j] = part
-        return taken if rows is None else np.asfortranarray(taken[rows])
+    def _moments(self, shares: Floats) -> Moments:
+        means, squares = np.swapaxes(self._by_rows(_sums, shares), 0, 1)
+        totals = np.array([each.sum() for each in np.split(shares, self._row_ends[:-1])])
+        origin = means[totals.argmax()]
+        overall = origin + totals @ (means - origin)
+        return overall, squares.sum(axis=0) + totals @ (means - overall) ** 2
 
-    def reader(self, rows: Indices, columns: Indices) -> Callable[[], Floats]:
-        """`take`, for any process to call. It holds only the tasks that these cells need."""
+    def _plan(self, columns: Indices) -> tuple[dict[tuple[int, int], tuple[Indices]], Indices]:
+        """The columns that each chunk has of these, and the order in which they then come."""
+        chunks, starts = np.searchsorted(self._column_ends, columns, side="right"), np.append(0, self._column_ends)
+        own = {int(j): (columns[chunks == j] - starts[j],) for j in np.unique(chunks)}
+        return {(i, j): own[j] for i in range(len(self._row_ends)) for j in own}, np.argsort(chunks, kind="stable")
+
+    def read(self, rows: Rows, columns: Indices) -> Floats:
+        if not len(columns):
+            return np.empty((len(self) if rows is None else len(rows), 0))
+        needed, order = self._plan(columns)
+        parts = self._map(_cells, needed)
+        return _some_rows(_joined([parts[at] for at in needed], len(self._row_ends), order), rows)
+
+    def map_columns(self, function: Callable[[Floats], Output], rows: Rows, sets: list[Indices]) -> list[Output]:
+        """The function of some rows of each set of columns. It runs on the workers, so that no cell comes back."""
         import dask
 
-        part = self.array[:, columns]
-        return partial(np.asarray, dask.optimize(part if len(rows) == len(self) else part[rows])[0], dtype=np.float64)
+        shared = dask.delayed([function, rows], traverse=False)  # sent once, and not with each task
 
-    def matrix(self, rows: Rows, weights: Floats, intercept: bool, threads: int, moments: Moments | None) -> Matrix:
-        if moments is None:
-            positions = np.arange(len(self)) if rows is None else rows
-            origin = self.array[int(positions[weights.argmax()])].compute().astype(float)
-            shifts, squares = self._sum_down(_sums, np.bincount(positions, weights, len(self)) / len(weights), origin)
-            moments = origin + shifts, squares - shifts**2
-        return RemoteMatrix(self, rows, intercept, moments)
+        def task(own: list[Indices]) -> Any:
+            needed, order = self._plan(np.concatenate(own))
+            parts = [dask.delayed(_cells, pure=False)(self._blocks[at], *given) for at, given in needed.items()]
+            ends = np.cumsum([len(each) for each in own])
+            return dask.delayed(_applied, pure=False)(shared, parts, len(self._row_ends), order, ends)
+
+        most = max(_CELLS_IN_A_TASK // (len(self) * len(sets[0])), 1)
+        by_chunk = groupby(sets, lambda columns: np.searchsorted(self._column_ends, columns[0], side="right"))
+        tasks = [task(own) for _, together in by_chunk for own in _batches(list(together), most)]
+        parts = _batches(tasks, max(_FEWEST_TASKS, len(tasks) // _PARTS + 1))
+        return [each for part in counted(parts, "part", len(parts)) for done in dask.compute(*part) for each in done]
 
     def on_rows(self, rows: Indices) -> "Remote":
         return Remote(self.array[rows])

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hdstats._core import Matrix
-from hdstats._core.remote import RemoteMatrix
+from hdstats._progress import tally
 from hdstats._typing import Floats, Indices
-from hdstats.storage.base import Moments, Rows, Storage
+from hdstats.storage.base import Moments, Rows
+from hdstats.storage.fetched import Fetched
 
-_CELLS_IN_A_TILE, _CELLS_KEPT = 2**19, 2**22
+_CELLS_IN_A_TILE = 2**19
 
 
 class DenseTiles:
@@ -52,12 +52,10 @@ class CompressedTiles:
         return tile if self.by_rows else tile.T
 
 
-class Streamed(Storage):
-    """It keeps the columns that were last asked for, since a fit comes back to the same few."""
-
+class Streamed(Fetched):
     def __init__(self, tiles: DenseTiles | CompressedTiles) -> None:
-        self.tiles, self.shape = tiles, tiles.shape
-        self._kept: dict[int, Floats] = {}
+        super().__init__(tiles.shape)
+        self.tiles = tiles
 
     @property
     def cells(self) -> int:
@@ -67,25 +65,26 @@ class Streamed(Storage):
         down, across = ([slice(*ends) for ends in pairwise(each.tolist())] for each in self.tiles.edges)
         return product(down, across)
 
-    def _weighted(self, vector: Floats) -> Iterator[tuple[Floats, Any, slice]]:
-        """Each tile, with its part of the vector and its columns. A gap must not spoil a product by a factor of 0."""
+    def _weighted(self, vectors: Floats) -> Iterator[tuple[Floats, Any, slice]]:
+        """Each tile, with its part of the vectors and its columns. A gap must not spoil a product by a factor of 0."""
         for rows, columns in self._slices():
-            if (used := vector[rows] != 0).any():
+            part = vectors[..., rows]
+            if (used := np.atleast_2d(part).any(axis=0)).any():
                 tile = self.tiles.read(rows, columns)
                 if used.all() or not self._unfinished.size:
-                    yield vector[rows], tile, columns
+                    yield part, tile, columns
                 else:
-                    yield vector[rows][used], tile[np.flatnonzero(used)], columns
+                    yield part[..., used], tile[np.flatnonzero(used)], columns
 
-    def products(self, vector: Floats) -> Floats:
-        total = np.zeros(self.shape[1])
+    def products(self, vectors: Floats) -> Floats:
+        tally("pass")
+        total = np.zeros((*vectors.shape[:-1], self.shape[1]))
         with np.errstate(all="ignore"):  # columns that are not in use may hold anything
-            for part, tile, columns in self._weighted(vector):
-                total[columns] += part @ tile.astype(np.float64, copy=False)
+            for part, tile, columns in self._weighted(vectors):
+                total[..., columns] += part @ tile.astype(np.float64, copy=False)
         return total
 
     def read(self, rows: Rows, columns: Indices) -> Floats:
-        """As `take`, from the tiles that hold these cells, and keeping nothing."""
         rows = np.arange(len(self)) if rows is None else rows
         taken = np.empty((len(rows), len(columns)), order="F")
         for down, across in self._slices():
@@ -100,31 +99,14 @@ class Streamed(Storage):
             taken[i, j] = (tile.toarray() if sparse.issparse(tile) else tile)[rows[i] - down.start]
         return taken
 
-    def take(self, rows: Rows, columns: Indices) -> Floats:
-        if not 0 < 2 * len(self) * len(columns) <= _CELLS_KEPT:
-            return self.read(rows, columns)
-        kept, wanted = self._kept, columns.tolist()  # other threads replace the dict, and never change it
-        if absent := sorted(set(wanted) - kept.keys()):
-            if (len(kept) + len(absent)) * len(self) > _CELLS_KEPT:
-                kept = {j: kept[j].copy() for j in wanted if j in kept}
-            self._kept = kept = kept | dict(zip(absent, self.read(None, np.array(absent)).T, strict=True))
-        taken = np.array([kept[j] for j in wanted])
-        return (taken if rows is None else taken.take(rows, axis=1)).T
-
     def combine(self, rows: Rows, columns: Indices, coefficients: Floats) -> Floats:
-        if 2 * len(self) * len(columns) <= _CELLS_KEPT:
+        if self.can_keep(len(columns)):
             return self.take(rows, columns) @ coefficients
         total, vector = np.zeros(len(self)), np.bincount(columns, coefficients, self.shape[1])
         for down, across in self._slices():
             if len(used := np.flatnonzero(vector[across])):
                 total[down] += self.tiles.read(down, across)[:, used] @ vector[across][used]
         return total if rows is None else total[rows]
-
-    def matrix(self, rows: Rows, weights: Floats, intercept: bool, threads: int, moments: Moments | None) -> Matrix:
-        if moments is None:
-            shares = weights if rows is None else np.bincount(rows, weights, len(self))
-            moments = self._moments(shares / len(weights))
-        return RemoteMatrix(self, rows, intercept, moments)
 
     def _moments(self, shares: Floats) -> Moments:
         """The second pass is about the means of the first, and corrects their rounding."""

@@ -28,7 +28,7 @@ def small_tiles(monkeypatch):
     """Treat a small matrix as a large one."""
     monkeypatch.setattr(assays, "_MOST_COPIED", 0)
     monkeypatch.setattr(streamed, "_CELLS_IN_A_TILE", 700)
-    monkeypatch.setattr(streamed, "_CELLS_KEPT", 1600)
+    monkeypatch.setattr(streamed.Streamed, "cells_kept", 1600)
     monkeypatch.setattr(features, "_MOST_AT_ONCE", 16)
     monkeypatch.setattr(features, "_CELLS_READ_AHEAD", 1400)
 

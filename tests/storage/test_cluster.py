@@ -96,7 +96,7 @@ def test_workers_read_the_features_themselves(kind, client, tmp_path, monkeypatc
     stored = zarr.open(tmp_path / "X.zarr") if kind == "zarr" else lazy.persist()
     client.wait_for_workers(2)  # one may be restarting, and for a single worker joblib does the work itself
     monkeypatch.delattr(streamed.DenseTiles, "read")  # only in this process
-    monkeypatch.delattr(remote.Remote, "take")
+    monkeypatch.delattr(remote.Remote, "read")
     monkeypatch.delattr(dask.array.Array, "__array__")
     with joblib.parallel_config(backend="dask"):
         found = hd.featurewise("cols('g*') ~ y", frame, features=annotated(genes, stored)).fit().test()
