@@ -136,7 +136,9 @@ cdef class Screen:
         cdef const double* earlier = &self.earlier_gradient[0]
         cdef double* guess = &self.scratch[0]
         cdef double reach = 0
-        if self.earlier_level > self.level > self.penalty.lam:
+        # In least squares a non-convex penalty jumps between local minima, and its last move says little of the next.
+        cdef bint jumps = self.working.loss.quadratic and not (self.working.loss.adaptive or self.penalty.convex)
+        if not jumps and self.earlier_level > self.level > self.penalty.lam:
             reach = min((self.level - self.penalty.lam) / (self.earlier_level - self.level), 2)
         for j in range(self.gradient.shape[0]):
             guess[j] = last[j] + reach * (last[j] - earlier[j])

@@ -4,10 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from hdstats._typing import Floats, Indices, Mask
 
 COVARIANCES = ("unstructured", "diagonal", "identity")
+
+
+def summing(subjects: Indices, count: int | None = None) -> sparse.csc_array:
+    """The matrix that adds up each subject's rows. `count` includes any last subjects that have none."""
+    shape = None if count is None else (count, len(subjects))
+    return sparse.csc_array((np.ones(len(subjects)), subjects, np.arange(len(subjects) + 1)), shape)
 
 
 def is_nested(inner: Indices, outer: Indices) -> bool:

@@ -7,9 +7,9 @@ from scipy import special
 
 from hdstats._parallel import map_fits, stop_if_abandoned
 from hdstats._typing import Floats, Indices
+from hdstats.covariance.grouping import summing
 from hdstats.engine import Likelihood, Sandwiches
 from hdstats.inference.double_selection import DoubleSelection
-from hdstats.inference.sandwich import summing
 from hdstats.inference.wald import Wald, WaldTests, two_sided
 
 _CELLS_AT_ONCE = 2**20

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.linalg
 
 from hdstats._typing import Floats, Indices, Mask
+from hdstats.covariance.grouping import summing
 from hdstats.engine import Nuisance, Problem
-from hdstats.inference.sandwich import summing
 
 _PROBES, _SAME = 64, 0.9
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdstats._typing import Floats
+from hdstats.covariance.grouping import summing
 from hdstats.inference import assumptions, knockoffs, wald
 from hdstats.inference.debiased import Debiased
 from hdstats.inference.double_selection import DoubleSelection
 from hdstats.inference.joint import column_tests
 from hdstats.inference.least_squares import LeastSquares, LeastSquaresForm
-from hdstats.inference.sandwich import summing
 from hdstats.inference.splitting import N_SPLITS, split_pvalues, split_qvalues
 from hdstats.penalties import SLOPE, Lasso
 

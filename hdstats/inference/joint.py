@@ -5,10 +5,10 @@ from scipy import special
 
 from hdstats._parallel import map_fits, stop_if_abandoned
 from hdstats._typing import Floats, Indices
+from hdstats.covariance.grouping import summing
 from hdstats.design.stacked import coefficients_of
 from hdstats.inference.debiased import ColumnTests, Debiased, ratio_or_score
 from hdstats.inference.double_selection import DoubleSelection
-from hdstats.inference.sandwich import summing
 from hdstats.inference.wald import Wald, WaldTests
 
 _CELLS_AT_ONCE = 2**20

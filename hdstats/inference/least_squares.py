@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from hdstats._typing import Floats
+from hdstats.covariance.grouping import summing
 from hdstats.design import Response
 from hdstats.engine import Fit, Likelihood, Problem, Sample, solve_path
 from hdstats.inference.double_selection import DoubleSelection
-from hdstats.inference.sandwich import summing
 from hdstats.penalties import Penalty
 from hdstats.storage import Dense
 

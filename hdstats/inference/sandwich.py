@@ -7,18 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from hdstats._typing import Floats, Indices, Mask
+from hdstats.covariance.grouping import summing
 from hdstats.engine import Estimate, Likelihood, Sandwiches
 
 _POWERS = {"CR0": 0.0, "CR2": 0.5, "CR3": 1.0}  # of (I - H)^-1
 _EXACT = 1e-9  # of 1 - leverage
 _SLIGHT = 0.01  # of a typical subject's squared influence
 _MOST_UNSEEN = 0.05  # of a contrast's variance
-
-
-def summing(subjects: Indices, count: int | None = None) -> sparse.csc_array:
-    """The matrix that adds up each subject's rows. `count` includes any last subjects that have none."""
-    shape = None if count is None else (count, len(subjects))
-    return sparse.csc_array((np.ones(len(subjects)), subjects, np.arange(len(subjects) + 1)), shape)
 
 
 @dataclass(frozen=True)

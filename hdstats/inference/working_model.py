@@ -4,9 +4,9 @@ import numpy as np
 import scipy.linalg
 
 from hdstats._typing import Floats, Indices
+from hdstats.covariance.grouping import summing
 from hdstats.engine import Fit, Problem
 from hdstats.inference.nodewise import NodewiseSelection
-from hdstats.inference.sandwich import summing
 
 _FAR = 4.0  # standard deviations
 

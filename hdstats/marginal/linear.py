@@ -9,8 +9,9 @@ import numpy as np
 from hdstats._core import EffectsFactor
 from hdstats._core.feature_fits import FeatureFits
 from hdstats._typing import Floats, Indices, Mask
+from hdstats.covariance.grouping import summing
 from hdstats.covariance.random_effects import RandomEffects
-from hdstats.inference.sandwich import Sandwich, summing
+from hdstats.inference.sandwich import Sandwich
 from hdstats.marginal.estimates import Estimates
 from hdstats.marginal.features import Block
 from hdstats.marginal.layout import EXACT, FAILED, FEW_ROWS, PER_SUBJECT, Layout, screened

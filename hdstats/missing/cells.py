@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from scipy import sparse
 
 from hdstats._typing import Floats, Indices, Mask
+from hdstats.covariance.grouping import summing
 from hdstats.missing.chained import Chain, observed_means
 from hdstats.missing.identities import Constraints, Identity, find_identities, learn_chain
 from hdstats.missing.low_rank import LowRank
@@ -36,7 +36,7 @@ _CELLS_AT_ONCE = 2**21
 
 def _totals(table: Floats, subjects: Indices) -> tuple[Floats, Floats]:
     """Each subject's sums and counts of the observed cells."""
-    add, missing = sparse.csr_array((np.ones(len(subjects)), (subjects, np.arange(len(subjects))))), np.isnan(table)
+    add, missing = summing(subjects), np.isnan(table)
     return add @ np.where(missing, 0, table), add @ ~missing
 
 

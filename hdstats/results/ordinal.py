@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from hdstats._typing import Floats
+from hdstats.covariance.grouping import summing
 from hdstats.engine import Estimate
-from hdstats.inference.sandwich import summing
 from hdstats.likelihoods.ordinal.likelihood import Cumulative
 from hdstats.likelihoods.ordinal.proportional_odds import score_tests
 from hdstats.results.fitted import FittedModel

@@ -176,7 +176,7 @@ class Refit(OrdinaryResult):
         if not self._debiased.controls.fixed:
             raise ValueError(
                 "These data also chose the columns, so the refit understates the error and its intervals would be "
-                "too narrow. Use refit(data=independent_sample).predict_interval(...)."
+                "too narrow. Take them from refit(data=independent_sample)."
             )
         return replace(self._tested, use_t=True)  # as in `conf_int`
 

@@ -31,27 +31,33 @@ def _dense(block: Any) -> np.ndarray:
 
 
 def _strips(block: np.ndarray) -> Iterator[tuple[slice, Floats]]:
-    """In double precision, so few columns at a time that they stay in cache."""
-    step = max(_CELLS_IN_CACHE // max(len(block), 1), 16)
-    for start in range(0, block.shape[1], step):
-        yield (columns := slice(start, start + step)), block[:, columns].astype(float)
+    """A few rows at a time, in double precision. They share one buffer: on Dask's workers fresh memory is slow."""
+    step = max(_CELLS_IN_CACHE // max(block.shape[1], 1), 16)
+    buffer = np.empty_like(block[:step], dtype=float)
+    for start in range(0, len(block), step):
+        strip = buffer[: len(block) - start]
+        strip[:] = block[start : start + step]
+        yield slice(start, start + step), strip
 
 
 def _products(block: np.ndarray, vectors: Floats) -> Floats:
-    products = np.empty((*vectors.shape[:-1], block.shape[1]))
-    for columns, strip in _strips(block):
-        products[..., columns] = vectors @ strip
+    products = np.zeros((*vectors.shape[:-1], block.shape[1]))
+    part = np.empty_like(products)
+    for rows, strip in _strips(block):
+        products += np.matmul(vectors[..., rows], strip, out=part)
     return products
 
 
 def _sums(block: np.ndarray, shares: Floats) -> Floats:
     """The weighted means, and the sums of squares about them. Both start from one row, so that little cancels."""
-    sums = np.zeros((2, block.shape[1]))
-    for columns, strip in _strips(block) if shares.any() else ():
-        strip -= (origin := strip[shares.argmax()].copy())
-        shift = shares @ strip / shares.sum()
-        sums[:, columns] = origin + shift, shares @ np.square(strip, out=strip) - shares.sum() * shift**2
-    return sums
+    if not shares.any():
+        return np.zeros((2, block.shape[1]))
+    origin, (first, second) = block[shares.argmax()].astype(float), np.zeros((2, block.shape[1]))
+    for rows, strip in _strips(block):
+        strip -= origin
+        first += shares[rows] @ strip
+        second += shares[rows] @ np.square(strip, out=strip)
+    return np.array([origin + first / shares.sum(), second - first**2 / shares.sum()])
 
 
 def _cells(block: np.ndarray, columns: Indices) -> np.ndarray:

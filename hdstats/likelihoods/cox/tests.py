@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from hdstats._typing import Floats, Indices, Mask
+from hdstats.covariance.grouping import summing
 from hdstats.engine import Estimate, Fit, Likelihood, Sandwiches, Tests
-from hdstats.inference.sandwich import summing
 from hdstats.likelihoods.cox import firth
 
 if TYPE_CHECKING:

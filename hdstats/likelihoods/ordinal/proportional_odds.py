@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from hdstats._typing import Floats, Indices
+from hdstats.covariance.grouping import summing
 from hdstats.engine import Fit
-from hdstats.inference.sandwich import summing
 from hdstats.likelihoods.ordinal.likelihood import Cumulative
 
 
