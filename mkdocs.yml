@@ -117,6 +117,7 @@ nav:
           - methods/benchmarks.md
           - methods/calibration.md
           - methods/calibration-methods.md
+          - methods/measured-scale.md
           - methods/measured-outcomes.md
           - methods/measured-sets.md
           - methods/measured-featurewise.md

@@ -58,30 +58,47 @@ def megabytes(n: int, p: int) -> float:
     return peak / 1e6
 
 
+def imputed_seconds() -> tuple[float, float]:
+    """Those of the refit's summary, and of the fit."""
+    data = study(1000, 100)
+    data = data.mask(np.random.default_rng(1).random(data.shape) < 0.05).assign(y=data["y"])
+    fits = [timed(lambda: hd.lm("y ~ .", data, missing="impute").fit(), 1) for _ in range(5)]
+    fit_times, results = zip(*fits, strict=True)
+    summaries = [timed(lambda each=each: str(each.refit().summary()), 1)[0] for each in results]
+    return float(np.median(summaries)), float(np.median(fit_times))
+
+
 def row(job: str, ours: float, beside: str, other: float, most: float) -> dict[str, Any]:
     ratio = ours / other
     return {
         "job": job,
-        "ours": ours,
+        "s or MB": ours,
         "beside": beside,
-        "its": other,
+        "that": other,
         "ratio": ratio,
-        "most": most,
+        "at most": float(most),
         "met": ratio <= most,
     }
+
+
+def step(label: str, job: Callable[[pd.DataFrame], Any], n: int, fewer: int) -> dict[str, Any]:
+    return row(f"{label}, {n:,} × 2,000", seconds(job, n, 2000), f"{fewer:,} rows", seconds(job, fewer, 2000), 2)
 
 
 if __name__ == "__main__":
     small, middle, large = (seconds(analysis, 200, p) for p in (2000, 20_000, 200_000))
     tall, one_fit = seconds(fit, 10_000, 2000, 1), seconds(least_squares, 10_000, 2000, 1)
+    imputed_refit, imputed_fit = imputed_seconds()
     rows = [
-        row("fit, 2,100 x 2,000", seconds(fit, 2100, 2000), "1,990 x 2,000", seconds(fit, 1990, 2000), 2),
-        row("mixed fit, 2,100 x 2,000", seconds(mixed_fit, 2100, 2000), "1,990", seconds(mixed_fit, 1990, 2000), 2),
-        row("fit, 4,100 x 2,000", seconds(fit, 4100, 2000), "3,900 x 2,000", seconds(fit, 3900, 2000), 2),
-        row("fit, 10,000 x 2,000", tall, "least squares", one_fit, 3),
-        row("analysis, 200 x 20,000", middle, "200 x 2,000", small, 12),
-        row("analysis, 200 x 200,000", large, "200 x 20,000", middle, 12),
-        row("analysis, 200 x 20,000", middle, "cv.glmnet", cv_glmnet(200, 20_000), 1 / 3),
-        row("MB, 200 x 200,000", megabytes(200, 200_000), "the design", 320, 2),
+        row("Analysis, 200 × 20,000", middle, "One `cv.glmnet`", cv_glmnet(200, 20_000), 1 / 3),
+        row("Analysis, 200 × 20,000", middle, "200 × 2,000", small, 12),
+        row("Analysis, 200 × 200,000", large, "200 × 20,000", middle, 12),
+        row("Its peak memory", megabytes(200, 200_000), "The design", 320.0, 2),
+        step("Fit", fit, 2100, 1990),
+        step("Fit", fit, 4100, 3900),
+        step("Mixed fit", mixed_fit, 2100, 1990),
+        step("Mixed fit", mixed_fit, 4100, 3900),
+        row("Fit, 10,000 × 2,000", tall, "NumPy's least squares", one_fit, 3),
+        row("Refit's summary, 1,000 × 100 with 5% imputed", imputed_refit, "Its fit", imputed_fit, 20),
     ]
     conclude(rows)

@@ -1,7 +1,7 @@
 """The default analysis and `featurewise` on a methylation array in Zarr, on a local Dask cluster that cannot hold it.
 
 It runs with one worker, with two, and with two of which one is killed halfway through each job. Bytes moved are those
-of the loopback interface, so nothing else should use it. The array takes 3 GB of a temporary folder. Linux only.
+of the loopback interface, so nothing else should use it. The array takes 3.6 GB of a temporary folder. Linux only.
 
 Usage: cluster.py [--features 450000] [--samples 2000]
 """
@@ -31,6 +31,8 @@ from scipy import special
 import hdstats as hd
 
 CHUNK, WORKER_BYTES, N_SIGNALS = 2000, 1e9, 5
+# By default Dask's workers hand each chunk's memory back to Linux, and must have it cleared again for the next.
+KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": 2**28, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
 
 def write_study(folder: Path, n: int, p: int) -> pd.DataFrame:
@@ -38,7 +40,7 @@ def write_study(folder: Path, n: int, p: int) -> pd.DataFrame:
     rng = np.random.default_rng(0)
     cells, age = rng.normal(size=(n, 3)), rng.normal(size=n)
     y, causes = 0.3 * age + rng.normal(size=n), np.linspace(10, p - 10, N_SIGNALS).astype(int)
-    stored = zarr.open(folder / "X.zarr", mode="w", shape=(n, p), chunks=(n, CHUNK), dtype="float32")
+    stored = zarr.create_array(folder / "X.zarr", shape=(n, p), chunks=(n, CHUNK), dtype="float32", compressors=None)
     for start in range(0, p, CHUNK):
         width = min(CHUNK, p - start)
         logits = filters.lfilter([0.75**0.5], [1, -0.5], rng.standard_normal((n, width), dtype=np.float32))
@@ -94,6 +96,7 @@ def main() -> None:
     parser.add_argument("--features", type=int, default=450_000)
     parser.add_argument("--samples", type=int, default=2000)
     options, rows, first, seconds = parser.parse_args(), [], {}, {}
+    dask.config.set({f"distributed.nanny.pre-spawn-environ.{name}": size for name, size in KEEP_MEMORY.items()})
     with tempfile.TemporaryDirectory() as name:
         samples = write_study(Path(name), options.samples, options.features)
         sites = pd.DataFrame(index=[f"cg{j}" for j in range(options.features)])

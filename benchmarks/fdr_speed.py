@@ -11,9 +11,9 @@ def compare(seed: int) -> dict[str, object]:
     fit, both = timed(model.fit, 5)[0], timed(lambda: model.fit().fdr(), 5)[0]
     return {
         "seed": seed,
-        "fit ms": 1e3 * fit,
-        "report ms": 1e3 * (both - fit),
-        "fits": both / fit - 1,
+        "fit, ms": 1e3 * fit,
+        "report, ms": 1e3 * (both - fit),
+        "ratio": both / fit - 1,
         "met": both <= 101 * fit,
     }
 

@@ -57,7 +57,7 @@ def time_formulas(with_formulaic: bool) -> list[dict]:
             {
                 "table": table,
                 "seconds": seconds,
-                "formulaic": theirs,
+                "formulaic's": theirs,
                 "ratio": seconds / theirs,
                 "met": seconds < TARGET * theirs,
             }

@@ -34,9 +34,11 @@ def races() -> Iterator[Race]:
     pulls = np.linalg.norm(((work.y - work.y.mean()) @ work.X).reshape(-1, SIZE), axis=1) / len(work.y)
     lambdas, penalty = work.grid(pulls.max() / np.sqrt(SIZE)), hd.penalties.GroupLasso(np.arange(20000) // SIZE)
     arrays = {"X": work.X, "y": work.y, "lambdas": lambdas}
-    for tol in (1e-12, 1e-10):
+    for tol, target in ((1e-12, 1), (1e-10, 1.5)):
         peer = run_python("adelie", arrays, family="gaussian", group_size=SIZE, tol=tol, threads=[1, 2], repeats=1)
         theirs = violation(work, sparse_path(peer, (len(lambdas), 20001)), lambdas)
         seconds, path = timed(lambda tol=theirs: hd.LM(work.y, work.X, penalty=penalty).fit_path(lambdas, tol=tol), 3)
         ours = seconds, violation(work, path.params.to_numpy(), lambdas)
-        yield Race("group lasso, wide", f"adelie at {tol:g}", ours, (peer["seconds"], theirs), 1, work.pass_seconds)
+        yield Race(
+            "group lasso, wide", f"adelie at {tol:g}", ours, (peer["seconds"], theirs), target, work.pass_seconds
+        )

@@ -23,4 +23,4 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=9)
     rounds = [(import_seconds(OURS), import_seconds(PEER)) for _ in range(1 + parser.parse_args().repeats)]
     ours, theirs = map(median, zip(*rounds[1:], strict=True))  # the first round fills the caches
-    conclude([{OURS: ours, PEER: theirs, "ratio": ours / theirs, "met": ours <= theirs}])
+    conclude([{f"`{OURS}`, s": ours, f"`{PEER}`, s": theirs, "ratio": ours / theirs, "met": ours <= theirs}])

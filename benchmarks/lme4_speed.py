@@ -18,12 +18,12 @@ def lme4(data: pd.DataFrame, formula: str, family: str, repeats: int) -> dict:
     return run_r("lme4", arrays, formula=formula, family=family, reml=True, repeats=repeats)
 
 
-def ordinary(name: str, data: pd.DataFrame, formula: str, family: str, repeats: int) -> Race:
+def ordinary(name: str, data: pd.DataFrame, formula: str, family: str, repeats: int, target: float) -> Race:
     seconds, fit = timed(lambda: hd.glmm(formula, data, family, quadrature=1, penalty=None).fit(), 3)
     peer = lme4(data, formula, family, repeats)
     if not (fit.converged and peer["llf"] - 1e-3 < fit.llf < peer["llf"] + 0.02):
         raise AssertionError(f"The log-likelihoods on {name} differ: {fit.llf} and {peer['llf']}.")
-    return Race(f"ordinary fit, {name}", "lme4", (seconds, np.nan), (peer["seconds"], np.nan), 3)
+    return Race(f"ordinary fit, {name}", "lme4", (seconds, np.nan), (peer["seconds"], np.nan), target)
 
 
 def logistic_path(by_subject: bool) -> Race:
@@ -42,10 +42,10 @@ def logistic_path(by_subject: bool) -> Race:
 
 def races() -> Iterator[Race]:
     ratings = pd.read_csv(io.BytesIO(subprocess.check_output(["Rscript", "-e", "write.csv(lme4::InstEval)"])))
-    yield ordinary("InstEval", ratings, "y ~ service + (1 | s) + (1 | d) + (1 | dept)", "gaussian", 1)
+    yield ordinary("InstEval", ratings, "y ~ service + (1 | s) + (1 | d) + (1 | dept)", "gaussian", 1, 8)
     toenail = hd.datasets.load("toenail")
     toenail = toenail.assign(
         outcome=toenail["outcome"].cat.codes, treatment=1 * (toenail["treatment"] == "terbinafine")
     )
-    yield ordinary("toenail", toenail, "outcome ~ treatment * time + (1 | patientID)", "binomial", 3)
+    yield ordinary("toenail", toenail, "outcome ~ treatment * time + (1 | patientID)", "binomial", 3, 3)
     yield from map(logistic_path, (False, True))

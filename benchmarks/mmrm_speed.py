@@ -46,13 +46,18 @@ def main() -> None:
     tuned_seconds, tuned = timed(lambda: hd.lmm(formula, wide, unpenalized=FIXED).fit(), 3)
     small, large = peak_memory(data, 1), peak_memory(data, 10)
     rows = [
-        ("ordinary fit, s", seconds, peer["seconds"], agrees and 10 * seconds <= peer["seconds"]),
-        ("with genes, s", tuned_seconds, peer["seconds"], len(tuned.selected) == 3 and tuned_seconds < peer["seconds"]),
-        ("MB for 10 times the subjects", large, small, large <= 12 * small),
+        ("The ordinary fit, beside mmrm's, s", seconds, peer["seconds"], agrees and 10 * seconds <= peer["seconds"]),
+        (
+            "With 5,000 genes, beside mmrm without them, s",
+            tuned_seconds,
+            peer["seconds"],
+            len(tuned.selected) == 3 and tuned_seconds < peer["seconds"],
+        ),
+        ("Ten times the subjects, beside the study itself, MB", large, small, large <= 12 * small),
     ]
     conclude(
         [
-            {"job": job, "ours": ours, "beside": other, "ratio": other / ours, "met": met}
+            {"job": job, "measured": ours, "beside": other, "ratio": ours / other, "met": met}
             for job, ours, other, met in rows
         ]
     )

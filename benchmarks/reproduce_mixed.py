@@ -1,6 +1,7 @@
 """The simulation and the fish-oil analysis of Ghosh and Thoresen (2018)."""
 
 import warnings
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -59,11 +60,12 @@ def _trial_run(effects: tuple[float, ...], screened: bool, way: str, seed: int) 
     genes = study.data.filter(like="gene_")
     unseen = genes.corrwith(study.data["y"]).abs().nsmallest(genes.shape[1] - 506).index if screened else []
     data, fixed = study.data.drop(columns=unseen), "y ~ treatment * time + cols('gene_*')"
+    plain = partial(hd.lm, independent_rows=way == "their way")  # they count each visit as a subject
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", hd.ConvergenceWarning)  # their rule runs into saturated fits
         fits = [
             build(formula, data, penalty=name, unpenalized=study.unpenalized, **options).fit(**rule)
-            for build, formula in ((hd.lmm, f"{fixed} + (time || subject)"), (hd.lm, fixed))
+            for build, formula in ((hd.lmm, f"{fixed} + (time || subject)"), (plain, fixed))
             for name in ("scad", "lasso")
         ]
     true = len(set(fits[0].selected) & set(study.signals))

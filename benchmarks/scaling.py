@@ -32,7 +32,7 @@ def measure(kind: str, n: int, p: int) -> dict[str, float]:
     return {
         "selected": len(path.at(LAMBDAS[-1]).selected),
         "seconds": seconds,
-        "passes": passes,
+        "in X′r passes": passes,
         "extra MB": peak / 1e6,
     }
 
@@ -42,6 +42,11 @@ if __name__ == "__main__":
     for kind, shapes in RUNS.items():
         runs = [measure(kind, *shape) for shape in shapes]
         for (n, p), run in zip(shapes, runs, strict=True):
-            growth = {"time x": run["seconds"] / runs[0]["seconds"], "memory x": run["extra MB"] / runs[0]["extra MB"]}
-            rows.append({"model": kind, "rows": n, "columns": p, **run, **growth, "met": max(growth.values()) <= 12})
+            growth = {
+                "growth in time": run["seconds"] / runs[0]["seconds"],
+                "growth in memory": run["extra MB"] / runs[0]["extra MB"],
+            }
+            rows.append(
+                {"model": kind, "rows × columns": f"{n:,} × {p:,}", **run, **growth, "met": max(growth.values()) <= 12}
+            )
     conclude(rows)

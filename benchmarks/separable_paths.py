@@ -26,7 +26,7 @@ def violation(work: Workload, path: np.ndarray, lambdas: np.ndarray, penalty: st
 
 def races(name: str) -> Iterator[Race]:
     work = Workload.named(name)
-    return best_of(7 if np.prod(work.X.shape) < 1e6 else 1, lambda: one_round(work))
+    return best_of(7 if np.prod(work.X.shape) < 1e6 else 3 if name == "tall" else 1, lambda: one_round(work))
 
 
 def one_round(work: Workload) -> Iterator[Race]:
@@ -48,10 +48,10 @@ def one_round(work: Workload) -> Iterator[Race]:
 
     settings = {"family": work.family, "tol": PEER_TOL, "repeats": 1 if np.prod(work.X.shape) > 1e7 else repeats}
     glmnet = measured(run_r("glmnet", arrays, **settings))
-    peers = {"glmnet": (glmnet, 1 if name in ("tall", "sparse") else 3)}
+    peers = {"glmnet": (glmnet, {"tall": 1, "sparse": 1, "khan": 4}.get(name, 3))}
     if name == "tall":
         seconds, (_, path, _) = timed(lambda: lasso_path(work.X, work.y - work.y.mean(), alphas=lambdas, tol=1e-6), 7)
-        peers["scikit-learn"] = (seconds, violation(work, np.insert(path.T, 0, work.y.mean(), axis=1), lambdas)), 1
+        peers["scikit-learn"] = (seconds, violation(work, np.insert(path.T, 0, work.y.mean(), axis=1), lambdas)), 1.5
     elif not is_sparse:
         peers["adelie"] = measured(run_python("adelie", arrays, group_size=1, threads=[1, 2], **settings)), 2
     lasso = ours("lasso", min(1e-5, *(accuracy for (_, accuracy), _ in peers.values())))
@@ -61,6 +61,8 @@ def one_round(work: Workload) -> Iterator[Race]:
         for penalty in ("scad", "mcp"):
             folded = ours(penalty, min(1e-5, glmnet[1]))
             yield Race(f"{penalty.upper()}, {name}", "glmnet's lasso", folded, glmnet, 1, work.pass_seconds)
+            if (name, penalty) == ("wide", "scad"):
+                yield Race("SCAD, wide", "our lasso", folded, (lasso[0], np.nan), 0.5, work.pass_seconds)
     if name == "omics":
         by_rows = np.ascontiguousarray(work.X)
         yield Race(

@@ -21,7 +21,7 @@ import mixed_speed
 import separable_paths
 import slope_path
 import sorted_speed
-from common import Race
+from common import Race, publish
 from workloads import SHAPES
 
 
@@ -39,7 +39,6 @@ def draw(races: list[Race]) -> None:
 
 
 if __name__ == "__main__":
-    print(Race.HEADER)
     separable = map(separable_paths.races, [*SHAPES, "khan", *sys.argv[1:], "sparse"])
     races = []
     for race in chain(
@@ -50,8 +49,9 @@ if __name__ == "__main__":
         lme4_speed.races(),
         sorted_speed.races(),
     ):
-        print(race, flush=True)
+        print(race, file=sys.stderr, flush=True)
         races.append(race)
+    publish("speed", "\n".join([Race.HEADER, *map(str, races), ""]))
     draw(races)
     if not all(race.met for race in races):
         sys.exit("A target was missed.")

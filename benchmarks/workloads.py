@@ -15,7 +15,7 @@ SHAPES = {  # rows, columns, correlation, family
     "wide": (1000, 20000, 0.5, "gaussian"),
     "omics": (200, 20000, 0.5, "gaussian"),
     "logistic": (1000, 20000, 0.5, "binomial"),
-    "tall": (20000, 250, 0.5, "gaussian"),
+    "tall": (30000, 200, 0.5, "gaussian"),
     "500 x 5,000": (500, 5000, 0.5, "gaussian"),
     "omics, AR(0.9)": (200, 20000, 0.9, "gaussian"),
 }
