@@ -101,6 +101,19 @@ def sparse_path(answer: dict[str, Any], shape: tuple[int, int]) -> np.ndarray:
     return path
 
 
+def fixed(value: float, digits: int = 3) -> str:
+    return "–" if np.isnan(value) else f"{value:.{digits}f}".replace("-", "−")
+
+
+def with_error(mean: float, error: float, digits: int = 3) -> str:
+    return f"{fixed(mean, digits)} ({fixed(error, digits)})"
+
+
+def log(label: str, figures: dict[str, float] | pd.Series) -> None:
+    """Show progress, with the figures for which the manual's table has no column."""
+    print(f"{label}: " + ", ".join(f"{name} {value:.3g}" for name, value in figures.items()), file=sys.stderr)
+
+
 def markdown(table: pd.DataFrame) -> str:
     """Three significant digits, but every digit before the point."""
 
@@ -122,16 +135,46 @@ def write_table(name: str, text: str) -> None:
     page.write_text(re.sub(rf"{marker}(\|.*\n)*", lambda _: marker + text, page.read_text("utf-8")), "utf-8")
 
 
-def publish(name: str, table: pd.DataFrame | str) -> None:
-    """Print a table. If the environment has WRITE_MANUAL=1, also put it into the manual."""
+def is_writing(partial: bool = False) -> bool:
+    """Whether the environment has WRITE_MANUAL=1. A `partial` run, which lacks some of a table's rows, never writes."""
+    asked = os.environ.get("WRITE_MANUAL") == "1"
+    if asked and partial:
+        print("This run lacks some rows, so the manual's table stays as it is.", file=sys.stderr)
+    return asked and not partial
+
+
+def publish(name: str | None, table: pd.DataFrame | str, partial: bool = False) -> None:
+    """Print a table. If it has a name and the environment has WRITE_MANUAL=1, also put it into the manual."""
     print(text := table if isinstance(table, str) else markdown(table), flush=True)
-    if os.environ.get("WRITE_MANUAL") == "1":
+    if name and is_writing(partial):
         write_table(name, text)
 
 
-def conclude(rows: list[dict[str, Any]]) -> None:
-    """Publish the table under the script's name, and fail if any row's ``met`` is false."""
+def report(name: str | None, rows: Iterable[dict[str, Any]], partial: bool = False) -> bool:
+    """Publish the rows, and say whether all met their targets. A row without a target has no ``met``, or NaN."""
     table = pd.DataFrame(rows)
-    publish(Path(sys.argv[0]).stem, table.rename(columns=lambda name: name[0].upper() + name[1:]))
-    if not table["met"].all():
+    publish(name, table.rename(columns=lambda name: name[0].upper() + name[1:]), partial)
+    return "met" not in table or bool(table["met"].all())
+
+
+def report_races(name: str, races: Iterable[Race], heading: str = "Job") -> bool:
+    """Print each race in full as it ends, publish their times, and say whether all met their targets."""
+    print(Race.HEADER)
+    rows = []
+    for race in races:
+        print(race, flush=True)
+        row = {heading: race.job, "Peer": race.peer, "hdstats, s": race.ours[0], "Peer, s": race.theirs[0]}
+        rows.append(row | {"Speed-up": race.speed_up, "Target": race.target, "Met": race.met})
+    print()
+    publish(name, pd.DataFrame(rows))
+    return all(row["Met"] for row in rows)
+
+
+def require(*met: bool) -> None:
+    if not all(met):
         sys.exit("A target was missed.")
+
+
+def conclude(rows: list[dict[str, Any]], name: str | None = None, partial: bool = False) -> None:
+    """Publish the table, by default under the script's name, and fail if any row's ``met`` is false."""
+    require(report(name or Path(sys.argv[0]).stem, rows, partial))

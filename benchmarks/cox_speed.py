@@ -5,13 +5,12 @@ no more than its peer's. COXME_RSCRIPT names an R with coxme, and ADELIE_PYTHON 
 """
 
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import Race, best_of, run_peer, sparse_path, timed
+from common import Race, best_of, report, report_races, require, run_peer, sparse_path, timed
 
 import hdstats as hd
 
@@ -68,7 +67,7 @@ def path_races(n: int, p: int) -> Iterator[Race]:
     tol = min(1e-5, *(accuracy for (_, accuracy), _ in peers.values()))
     seconds, path = timed(lambda: hd.Cox(time, event, X, ties="breslow", penalty="lasso").fit_path(lambdas, tol=tol), 3)
     for peer, (theirs, target) in peers.items():
-        yield Race(f"Cox lasso, {n:,} × {p:,}", peer, (seconds, violation(path.params.to_numpy())), theirs, target)
+        yield Race(f"Lasso path, {n:,} × {p:,}", peer, (seconds, violation(path.params.to_numpy())), theirs, target)
 
 
 def frailty_races() -> Iterator[Race]:
@@ -83,25 +82,24 @@ def frailty_races() -> Iterator[Race]:
 
         seconds, (llf, _) = timed(ours, 9)
         gaps = np.round(max(llf, answer["llf"]) - np.array([llf, answer["llf"]]), 4)
-        yield Race(f"frailty, {name}", "coxme", (seconds, gaps[0]), (answer["seconds"], gaps[1]), 5)
+        yield Race(f"Frailty, `{name}`", "coxme", (seconds, gaps[0]), (answer["seconds"], gaps[1]), 5)
 
 
-def growth() -> float:
+def growth() -> dict[str, object]:
     """The time of a lasso path on 100,000 rows and 50 columns, over that on 10,000."""
     seconds = []
     for n in (10_000, 100_000):
         X, time, event = study(n, 50)
         seconds.append(timed(lambda data=(time, event, X): hd.Cox(*data, penalty="lasso").fit_path(), 5)[0])
-    print(f"\n10,000 rows: {seconds[0]:.3f} s. 100,000: {seconds[1]:.3f} s, or {seconds[1] / seconds[0]:.1f} times.")
-    return seconds[1] / seconds[0]
+    ratio = seconds[1] / seconds[0]
+    return {"10,000 rows, s": seconds[0], "100,000 rows, s": seconds[1], "ratio": ratio, "met": ratio <= 15}
+
+
+def races() -> Iterator[Race]:
+    yield from path_races(300, 8000)
+    yield from path_races(1000, 20_000)
+    yield from best_of(2, frailty_races)
 
 
 if __name__ == "__main__":
-    print(Race.HEADER)
-    races = []
-    for run in (lambda: path_races(300, 8000), lambda: path_races(1000, 20_000), lambda: best_of(2, frailty_races)):
-        for race in run():
-            print(race, flush=True)
-            races.append(race)
-    if growth() > 15 or not all(race.met for race in races):
-        sys.exit("A target was missed.")
+    require(report_races("cox_speed", races()), report("cox_growth", [growth()]))

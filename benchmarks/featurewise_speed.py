@@ -4,14 +4,13 @@ Times run from the table to the tests of one coefficient, with moderation. lmerT
 In place of a KKT violation, the peer's side shows the median relative difference of its t statistics from ours.
 """
 
-import sys
 import tracemalloc
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import Race, run_peer, timed
+from common import Race, fixed, report, report_races, require, run_peer, timed
 
 import hdstats as hd
 
@@ -36,6 +35,10 @@ def analysis(data: pd.DataFrame, bars: str, moderate: bool = True) -> pd.DataFra
     return hd.featurewise(f"cols('gene_*') ~ arm * time{bars}", data, moderate=moderate).fit().test("arm:time")
 
 
+def label(bars: str) -> str:
+    return f"`{bars.removeprefix(' + ')}`".replace("|", "\\|") if bars else "None"
+
+
 def races() -> Iterator[Race]:
     data, script = study(FEATURES), ["Rscript", Path(__file__).with_name("featurewise_peers.R")]
     for bars, target in JOBS.items():
@@ -46,11 +49,11 @@ def races() -> Iterator[Race]:
         if (gap := np.median(np.abs(answer["t"] / ours - 1))) > 1e-4:
             raise AssertionError(f"The t statistics with {bars!r} differ by {gap:.1g}.")
         seconds = timed(lambda bars=bars: analysis(data, bars), 3 if bars else 7)[0]
-        theirs, job = (answer["seconds"] * FEATURES / count, gap), f"arm * time{bars}".replace("|", "\\|")
-        yield Race(job, "lmerTest" if bars else "limma", (seconds, np.nan), theirs, target)
+        theirs = answer["seconds"] * FEATURES / count, gap
+        yield Race(label(bars), "lmerTest" if bars else "limma", (seconds, np.nan), theirs, target)
 
 
-def growth(bars: str) -> bool:
+def growth(bars: str) -> dict[str, object]:
     tables = [study(p) for p in (FEATURES, 10 * FEATURES)]
     small, large = (
         timed(lambda each=each: analysis(each, bars), repeats)[0] for each, repeats in zip(tables, (3, 1), strict=True)
@@ -59,16 +62,12 @@ def growth(bars: str) -> bool:
     analysis(tables[1], bars)
     peak = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    print(f"arm * time{bars}: ten times the features take {large / small:.1f} times as long, and {peak:.0f} MB in all.")
-    return large / small <= 12 and peak < 500
+    row = {"random effects": label(bars), "time over that of 20,000": fixed(large / small, 1)}
+    return row | {"memory, MB": fixed(peak, 0), "met": large / small <= 12 and peak < 500}
 
 
 if __name__ == "__main__":
-    print(Race.HEADER)
-    met = []
-    for race in races():
-        print(race, flush=True)
-        met.append(race.met)
-    print()
-    if not all([*met, growth(""), growth(" + (1 | subject)")]):
-        sys.exit("A target was missed.")
+    require(
+        report_races("featurewise_speed", races(), "Random effects"),
+        report("featurewise_growth", [growth(""), growth(" + (1 | subject)")]),
+    )

@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pandas as pd
-from common import conclude
+from common import conclude, fixed, log
 from joblib import Parallel, delayed
 from scipy import special, stats
 
@@ -17,6 +17,15 @@ import hdstats as hd
 TRUTH = pd.Series({"x": 0.7, "z": -0.5})
 LINEAR = ("linear", "linear, refit among 200 genes", "linear, one site", "linear, a panel", "tukey, outliers")
 KINDS = (*LINEAR, "binomial", "poisson", "mixed, by visit", "mixed, by subject")
+LABELS = {
+    "linear, one site": "linear, x missing at one whole site instead",
+    "linear, a panel": "linear, a close relative missing with x",
+    "tukey, outliers": "Tukey's loss, with 10% outliers",
+    "binomial": "logistic",
+    "poisson": "Poisson",
+    "mixed, by visit": "mixed, x by visit",
+    "mixed, by subject": "mixed, x by subject",
+}
 
 
 def replicate(kind: str, seed: int) -> dict[str, float]:
@@ -61,7 +70,8 @@ if __name__ == "__main__":
     replicates, rows = int(sys.argv[1]) if sys.argv[1:] else 1000, []
     for kind in KINDS:
         means = pd.DataFrame(Parallel(-1)(delayed(replicate)(kind, seed) for seed in range(replicates))).mean()
-        rows.append(
-            {"model": kind, **means.rename({"x": "cover x", "z": "cover z"}), "met": means[["x", "z"]].min() >= 0.92}
-        )
+        log(kind, means[["missing"]])
+        row = {"model": LABELS.get(kind, kind), f"bias of x (true {TRUTH['x']})": fixed(means["bias of x"])}
+        row |= {f"coverage of {name}": fixed(means[name]) for name in TRUTH.index}
+        rows.append(row | {"met": means[["x", "z"]].min() >= 0.92})
     conclude(rows)

@@ -5,14 +5,13 @@ glmnet and jsonlite, and ADELIE_PYTHON to name the Python of an environment with
 """
 
 import os
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
-from common import Race, run_peer, sparse_path, timed
+from common import Race, report_races, require, run_peer, sparse_path, timed
 from scipy import signal, special, stats
 
 import hdstats as hd
@@ -68,11 +67,11 @@ class Classes:
         # hdstats measures its own violation in log odds against a reference, which differs by a small factor.
         seconds, path = timed(partial(self.fit, min(theirs, 0.5) / 2), max(repeats, 3))
         ours = self.violation(np.insert(path.params.to_numpy().reshape(shape), 0, 0, axis=2))
-        job, one_pass = f"multinomial lasso, {self.name}", timed(lambda: self.y @ self.X, 15)[0]
-        return Race(job, f"{peer} at {tol:g}", (seconds, ours), (answer["seconds"], theirs), target, one_pass)
+        one_pass = timed(lambda: self.y @ self.X, 15)[0]
+        return Race(self.name, peer, (seconds, ours), (answer["seconds"], theirs), target, one_pass)
 
 
-def races(names: tuple[str, ...] = ("khan", "500 x 10,000")) -> Iterator[Race]:
+def races(names: tuple[str, ...] = ("khan", "500 × 10,000, five classes")) -> Iterator[Race]:
     peer = Path(__file__).with_name("multinomial_peer")
     for work in map(Classes.named, names):
         yield work.race("glmnet", ["Rscript", peer.with_suffix(".R")], 1e-7, 3)
@@ -80,10 +79,4 @@ def races(names: tuple[str, ...] = ("khan", "500 x 10,000")) -> Iterator[Race]:
 
 
 if __name__ == "__main__":
-    print(Race.HEADER)
-    results = []
-    for each in races():
-        print(each, flush=True)
-        results.append(each)
-    if not all(each.met for each in results):
-        sys.exit("A target was missed.")
+    require(report_races("multinomial_speed", races(), "Data"))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import Race, timed
+from common import Race, report_races, timed
 
 import hdstats as hd
 
@@ -32,19 +32,19 @@ def race(name: str, data: pd.DataFrame, formula: str, repeats: int) -> Race:
     fit = hd.ordinal(formula, data, penalty=None, quadrature=1).fit()
     if not (fit.converged and abs(fit.llf - llf) < 1e-3):
         raise AssertionError(f"The log-likelihoods on {name} differ: {fit.llf} and {llf}.")
-    return Race(f"ordinal mixed fit, {name}", "clmm", (seconds, np.nan), (theirs, np.nan), 10)
+    return Race(name, "clmm", (seconds, np.nan), (theirs, np.nan), 10)
 
 
 def races() -> Iterator[Race]:
     wine, soup = (pd.read_csv(REFERENCE / f"{name}.csv") for name in ("wine", "soup"))
     trial = hd.datasets.load("btheb").dropna()
     trial = trial.assign(grade=np.minimum(trial["bdi"] // 10, 3))
-    yield race("wine", wine, "ordered(rating) ~ temp + contact + (1 | judge)", 5)
-    yield race("btheb", trial, "ordered(grade) ~ treatment + month + (1 | patient)", 3)
-    yield race("soup", soup, "ordered(SURENESS) ~ PROD + (1 | RESP)", 1)
-    yield race("soup, crossed", soup, "ordered(SURENESS) ~ PROD + (1 | RESP) + (1 | PRODID)", 1)
-    yield race("soup, a random slope", soup, "ordered(SURENESS) ~ PROD + (PROD | RESP)", 1)
+    yield race("`wine`", wine, "ordered(rating) ~ temp + contact + (1 | judge)", 5)
+    yield race("`btheb`", trial, "ordered(grade) ~ treatment + month + (1 | patient)", 3)
+    yield race("`soup`", soup, "ordered(SURENESS) ~ PROD + (1 | RESP)", 1)
+    yield race("`soup`, crossed effects", soup, "ordered(SURENESS) ~ PROD + (1 | RESP) + (1 | PRODID)", 1)
+    yield race("`soup`, a random slope", soup, "ordered(SURENESS) ~ PROD + (PROD | RESP)", 1)
 
 
 if __name__ == "__main__":
-    print(Race.HEADER, *races(), sep="\n")
+    report_races("ordinal_speed", races(), "Data")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import conclude, run_r
+from common import fixed, report, require, run_r, with_error
 from joblib import Parallel, delayed
 
 import hdstats as hd
@@ -64,19 +64,21 @@ def criterion(X: np.ndarray, y: np.ndarray, support: set[int]) -> float:
 def analyse(X: np.ndarray, y: np.ndarray, signals: set[int], debiased_too: bool = False) -> dict[str, float]:
     start = time.perf_counter()
     fit = hd.LM(y, X).fit()
-    report = fit.fdr(Q)
-    outcome = {"seconds": time.perf_counter() - start, **tally(positions(report.sets), signals)}
+    sets = fit.fdr(Q).sets
+    outcome = {"seconds": time.perf_counter() - start, **tally(positions(sets), signals)}
     outcome["beaten"] = criterion(X, y, signals) < criterion(X, y, set(positions([fit.selected])[0])) - 1e-6
     if debiased_too:
         outcome["debiased"] = tally(positions(fit.fdr(Q, "debiased").sets), signals)["found"]
     return outcome
 
 
-def row_of(design: str, method: str, runs: pd.DataFrame) -> dict[str, object]:
+def mean_size(runs: pd.DataFrame) -> float:
+    return runs["members"].mean() / max(runs["sets"].mean(), 1e-9)
+
+
+def findings(runs: pd.DataFrame) -> dict[str, str]:
     means, errors = runs.mean(), runs.sem()
-    row = {"design": design, "method": method, "found": means["found"], "± se": errors["found"], "FDR": means["FDR"]}
-    row |= {"± se ": errors["FDR"], "size": means["members"] / max(means["sets"], 1e-9), "seconds": means["seconds"]}
-    return row | {"true support better": means.get("beaten", np.nan), "met": True}
+    return {"found": with_error(means["found"], errors["found"], 2), "FDR": with_error(means["FDR"], errors["FDR"])}
 
 
 def beside_susie(name: str, X: np.ndarray, options: argparse.Namespace) -> Iterator[dict[str, object]]:
@@ -89,15 +91,19 @@ def beside_susie(name: str, X: np.ndarray, options: argparse.Namespace) -> Itera
             {"seconds": each["seconds"], **tally(each["sets"], signals)}
             for each, signals in zip(answer, truths, strict=True)
         ]
-    own, peer = row_of(name, "hdstats", pd.DataFrame(ours)), row_of(name, "susieR", pd.DataFrame(theirs))
-    own["met"] = (
+    sides = {"hdstats": pd.DataFrame(ours), "susieR": pd.DataFrame(theirs)}
+    own, peer = (runs.mean() for runs in sides.values())
+    met = (
         own["found"] >= max(peer["found"], FEWEST_FOUND)
         and own["FDR"] <= Q
-        and own["size"] <= LARGEST_MEAN_SIZE
+        and mean_size(sides["hdstats"]) <= LARGEST_MEAN_SIZE
         and own["seconds"] <= peer["seconds"]
-        and own["true support better"] <= MOST_BEATEN
+        and own["beaten"] <= MOST_BEATEN
     )
-    yield from (own, peer)
+    for method, runs in sides.items():
+        row = {"columns": f"{name}, {len(X)} × {X.shape[1]:,}", "method": method, **findings(runs)}
+        row |= {"mean size of a set": fixed(mean_size(runs), 1), "seconds": fixed(runs["seconds"].mean(), 2)}
+        yield row | {"beaten": fixed(own["beaten"], 2), "met": met} if method == "hdstats" else row
 
 
 def independent_run(n: int, p: int, count: int, seed: int, run: int) -> dict[str, float]:
@@ -112,9 +118,10 @@ def beside_debiased(n: int, p: int, count: int, options: argparse.Namespace) -> 
         delayed(independent_run)(n, p, count, options.seed, run) for run in range(options.runs // (1 + count // 10))
     )
     runs = pd.DataFrame(Parallel(-1)(jobs))
-    row = row_of(f"{n} x {p}, {count} signals", "hdstats", runs) | {"debiased finds": runs["debiased"].mean()}
-    row["met"] = row["found"] >= row["debiased finds"] and row["FDR"] <= Q and row["true support better"] <= MOST_BEATEN
-    return row
+    means = runs.mean()
+    row = {"rows × columns": f"{n} × {p:,}", "signals": count, "runs": len(runs), **findings(runs)}
+    row |= {"found by the debiased tests": fixed(means["debiased"], 2), "beaten": fixed(means["beaten"], 2)}
+    return row | {"met": means["found"] >= means["debiased"] and means["FDR"] <= Q and means["beaten"] <= MOST_BEATEN}
 
 
 def real_columns(paths: list[Path]) -> Iterator[tuple[str, np.ndarray]]:
@@ -130,12 +137,13 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--columns", type=Path, action="append", default=[], help="a CSV file of real columns")
     parser.add_argument("--only", choices=["real", "independent"])
-    options, rows = parser.parse_args(), []
+    options, met = parser.parse_args(), []
     if options.only != "independent":
-        rows += [row for name, X in real_columns(options.columns) for row in beside_susie(name, X, options)]
+        rows = [row for name, X in real_columns(options.columns) for row in beside_susie(name, X, options)]
+        met.append(report("sets_real", rows, partial=not options.columns))
     if options.only != "real":
-        rows += [beside_debiased(*shape, options) for shape in INDEPENDENT]
-    conclude(rows)
+        met.append(report("sets_independent", [beside_debiased(*shape, options) for shape in INDEPENDENT]))
+    require(*met)
 
 
 if __name__ == "__main__":

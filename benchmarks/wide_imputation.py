@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from common import conclude
+from common import conclude, fixed, log
 from joblib import Parallel, delayed
 from scipy import signal, special, stats
 
@@ -24,6 +24,12 @@ SHAPES = [  # subjects, visits, genes, share of cells missing, whether the genes
     (200, 3, 20_000, 0.05, True, "gaussian"),
     (1000, 1, 5000, 0.1, True, "gaussian"),
 ]
+GAPS = {
+    "at random": "Completely at random",
+    "by response": "Likelier for a high response",
+    "by batch": "In one batch",
+    "low values": "The lowest values",
+}
 
 
 def analysis(data: pd.DataFrame, formula: str, family: str, missing: str) -> tuple[float, list[list[str]]]:
@@ -48,13 +54,14 @@ def speed(subjects: int, visits: int, p: int, rate: float, coexpressed: bool, fa
         for each, missing in ((X, "raise"), (np.where(rng.uniform(size=X.shape) < rate, np.nan, X), "impute"))
     )
     found = [sum(f"g{j}" in each for each in sets for j in signals) for sets in (before, after)]
+    design = f"{subjects:,} × {visits} × {p:,}, {'co-expressed' if coexpressed else 'independent'}"
+    log(design, {"signals found without gaps": found[0], "with gaps": found[1]})
     return {
-        "design": f"{subjects} × {visits} × {p}, {'co-expressed' if coexpressed else 'independent'}, {family}",
-        "missing": rate,
-        "complete, s": complete,
-        "with gaps, s": incomplete,
-        "ratio": incomplete / complete,
-        "found of 5": f"{found[0]} / {found[1]}",
+        "subjects × visits × columns": design if family == "gaussian" else f"{design}, logistic",
+        "missing": f"{rate:.0%}",
+        "complete, s": fixed(complete, 2),
+        "with gaps, s": fixed(incomplete, 2),
+        "ratio": fixed(incomplete / complete, 1),
         "met": incomplete <= 10 * complete,
     }
 
@@ -86,13 +93,20 @@ def replicate(gaps: str, correlation: float, seed: int) -> dict[str, float]:
 
 def levels(gaps: str, correlation: float, runs: int) -> dict[str, object]:
     means = pd.DataFrame(Parallel(-1)(delayed(replicate)(gaps, correlation, seed) for seed in range(runs))).mean()
-    met = gaps == "low values" or (means["covered"] >= 0.9 and means["twin rejected"] <= 0.1)
-    return {"gaps": gaps, "correlation": correlation, **means, "met": met}
+    log(f"{gaps}, {correlation}", means[["twin selected"]])
+    return {
+        "gaps": GAPS[gaps],
+        "correlation": correlation,
+        "bias of the effect": f"{fixed(100 * means['bias'], 1)}%",
+        "95% interval covers": fixed(means["covered"]),
+        "twin's p < 0.05": means["twin rejected"],
+        "twin discovered": means["twin discovered"],
+        "met": np.nan if gaps == "low values" else means["covered"] >= 0.9 and means["twin rejected"] <= 0.1,
+    }
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["levels"]:
-        cells = product(("at random", "by response", "by batch", "low values"), (0.4, 0.9))
-        conclude([levels(*cell, int(sys.argv[2])) for cell in cells])
+        conclude([levels(*cell, int(sys.argv[2])) for cell in product(GAPS, (0.4, 0.9))], "wide_imputation_levels")
     else:
         conclude([speed(*shape) for shape in SHAPES])
