@@ -14,7 +14,7 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from common import conclude
+from common import conclude, fixed, log, with_error
 from scipy import signal, stats
 
 import hdstats as hd
@@ -29,6 +29,13 @@ LAWS = {
     "t3": lambda rng, size: rng.standard_t(3, size) / np.sqrt(3),
     "rare": lambda rng, size: 1.0 * (rng.random(size) < rng.uniform(0.01, 0.05, size[1])),
     "very rare": lambda rng, size: 1.0 * (rng.random(size) < 0.01),
+}
+LABELS = {
+    "normal": "Normal",
+    "lognormal": "Lognormal",
+    "t3": "t₃",
+    "rare": "0/1, with 1–5% ones",
+    "very rare": "0/1, with 1% ones",
 }
 
 
@@ -75,9 +82,14 @@ def measure(method: Method, study: Callable[[int], Study], replicates: int, firs
     return {"FDR": np.mean(false), "SE": stats.sem(false), "power": np.mean(found), "seconds": seconds}
 
 
-def row(setting: Setting, figures: dict[str, float], has_target: bool = True, **others: object) -> dict[str, object]:
-    met = not has_target or figures["FDR"] <= Q + 2 * figures["SE"]
-    return {**dict(zip(("rho", "signals", "strength"), setting, strict=True)), **figures, **others, "met": met}
+def described(setting: Setting) -> dict[str, object]:
+    rho, k, strength = setting
+    return {"columns": f"AR({rho})" if rho else "Independent", "signals": k, "strength": strength or "–"}
+
+
+def row(design: dict[str, object], figures: dict[str, float], others: dict[str, object]) -> dict[str, object]:
+    rates = {"FDR (SE)": with_error(figures["FDR"], figures["SE"]), "power": fixed(figures["power"], 2)}
+    return design | rates | others | {"met": figures["FDR"] <= Q + 2 * figures["SE"]}
 
 
 def levels(replicates: int = 100, lasso_replicates: int = 100) -> list[dict[str, object]]:
@@ -85,8 +97,8 @@ def levels(replicates: int = 100, lasso_replicates: int = 100) -> list[dict[str,
     for rho, (k, strength) in product((0.0, 0.5), [(0, 0), *product((5, 10, 20), (1, 2, 3, 4))]):
         setting = rho, k, strength
         peer = measure(lasso, partial(simulate, setting), lasso_replicates)
-        beside = {"lasso FDR": peer["FDR"], "lasso power": peer["power"]}
-        rows.append(row(setting, measure(abslope, partial(simulate, setting), replicates), **beside))
+        beside = {"lasso's FDR / power": f"{fixed(peer['FDR'], 2)} / {fixed(peer['power'], 2)}"}
+        rows.append(row(described(setting), measure(abslope, partial(simulate, setting), replicates), beside))
     return rows
 
 
@@ -95,17 +107,23 @@ def tails(replicates: int = 100, first: int = 0) -> list[dict[str, object]]:
     laws, rows = [*laws, ("very rare", "lognormal"), ("normal", "lognormal")], []
     for (columns, errors), (k, missing) in product(laws, [(0, 0), (5, 0), (5, MISSING)]):
         figures = measure(abslope, partial(simulate_tails, columns, errors, k, missing), replicates, first)
-        design = {"columns": columns, "errors": errors, "signals": k, "missing": missing}
-        rows.append({**design, **figures, "met": figures["FDR"] <= Q + 2 * figures["SE"]})
+        design = {"columns": LABELS[columns], "errors": LABELS[errors], "signals": k, "missing": f"{missing:.0%}"}
+        rows.append(row(design, figures, {}))
     return rows
 
 
 def variants(replicates: int = 100) -> list[dict[str, object]]:
-    options = {"default": {}, "saem": {"method": "saem"}, "sigma=1": {"sigma": 1}, "confirm=False": {"confirm": False}}
+    options = {
+        "Default": {},
+        '`method="saem"`': {"method": "saem"},
+        "`sigma=1`": {"sigma": 1},
+        "`confirm=False`": {"confirm": False},
+    }
     rows = []
     for setting, (name, chosen) in product([(0.0, 10, 2), (0.5, 20, 2)], options.items()):
         figures = measure(partial(abslope, **chosen), partial(simulate, setting), replicates)
-        rows.append(row(setting, figures, "confirm" not in chosen, fit=name))
+        cells = row(described(setting) | {"`fit()`": name}, figures, {"seconds": fixed(figures["seconds"], 2)})
+        rows.append(cells | {"met": np.nan} if "confirm" in chosen else cells)
     return rows
 
 
@@ -117,18 +135,19 @@ def size() -> list[dict[str, object]]:
         result = hd.ABSLOPE(y, X).fit()
         seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         counts = {"true": len(signals.intersection(result.selected)), "false": len(set(result.selected) - signals)}
-        rows.append({"n": n, "p": p, "seconds": seconds, "peak MiB": peak, **counts, "met": result.converged})
+        log(shape := f"{n:,} × {p:,}", counts)
+        rows.append({"rows × columns": shape, "seconds": seconds, "peak memory, MiB": peak, "met": result.converged})
     return rows
 
 
 def tests() -> list[dict[str, object]]:
     y, X, _ = simulate((0.5, 10, 3), 0)
     rows = []
-    for name, job in {"refit()": lambda fit: fit.refit().pvalues, "fdr()": lambda fit: fit.fdr()}.items():
+    for name, job in {"`refit().pvalues`": lambda fit: fit.refit().pvalues, "`fdr()`": lambda fit: fit.fdr()}.items():
         result = hd.ABSLOPE(y, X).fit()
         start = time.process_time()
         job(result)
-        rows.append({"call": name, "seconds": time.process_time() - start, "met": True})
+        rows.append({"call": name, "seconds": time.process_time() - start})
     return rows
 
 
@@ -136,4 +155,4 @@ if __name__ == "__main__":
     arguments = sys.argv[1:]
     studies = {"tails": tails, "variants": variants, "size": size, "tests": tests}
     study = studies[arguments.pop(0)] if arguments and arguments[0].isalpha() else levels
-    conclude(study(*map(int, arguments)))
+    conclude(study(*map(int, arguments)), f"abslope_{study.__name__}")

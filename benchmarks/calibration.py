@@ -20,6 +20,7 @@ import pandas as pd
 from calibration_designs import Sham, Trial, grid
 from calibration_gaps import gap_cells
 from calibration_survival import survival_cells
+from common import METHODS, is_writing
 from joblib import Parallel, delayed
 from scipy import special
 
@@ -27,7 +28,6 @@ import hdstats as hd
 
 ALPHA, Q, MOST_SELECTED, MOST_SHAM = 0.05, 0.1, 0.3, 0.07
 LEVELS = {"arm": ALPHA, "arm × time": ALPHA, "FDR": Q}
-METHODS = Path(__file__).parents[1] / "docs" / "methods"
 
 
 def analyse(cell: Trial | Sham, planted: bool, seed: int, run: int) -> dict[str, float]:
@@ -118,7 +118,6 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("--columns", action="append", default=[], help="a CSV file of real columns; 70 rows or more")
     parser.add_argument("--only", default="", help="a regular expression for the cells' names")
     parser.add_argument("--part", choices=PARTS, default="main", help="of the grid; each has a page of the manual")
-    parser.add_argument("--write", action="store_true", help="put the table into the manual")
     return parser.parse_args()
 
 
@@ -143,7 +142,7 @@ def main() -> None:
         lines += [table_row(cell, outcomes[cell], broken[cell]) for cell in outcomes if cells[cell] == title]
     text = "\n".join(lines)
     print(text)
-    if options.write:
+    if is_writing(partial=bool(options.only) or not options.columns):
         manual = METHODS / page
         before, _, after = re.split(
             r"(?<=<!-- grid -->\n)(.*)(?=<!-- end of grid -->)", manual.read_text("utf-8"), flags=re.S

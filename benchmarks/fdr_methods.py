@@ -10,12 +10,18 @@ import sys
 
 import numpy as np
 import pandas as pd
-from common import conclude
+from common import fixed, log, report, require
 from fdr_designs import DESIGNS
 from joblib import Parallel, delayed
 
 Q, METHODS = 0.1, ("debiased", "split", "knockoff", "slope", "marginal")
 LEAST_POWER = {"independent": 0.8, "trial, three genes": 1.4 / 3}
+INTERVALS = {
+    "signals": "`debiased()`, signals",
+    "nulls": "`debiased()`, ten nulls",
+    "refit": "`refit().conf_int()`, all selected at once",
+}
+CORRELATED = ("AR(0.8)", "latent factors")  # the designs on which the manual shows the default
 
 
 def covered(limits: pd.DataFrame, truth: pd.Series) -> pd.Series:
@@ -47,26 +53,34 @@ def replicate(design: str, seed: int) -> dict[str, float]:
     }
 
 
-def summarize(design: str, replicates: int) -> dict[str, object]:
-    runs = pd.DataFrame(Parallel(-1)(delayed(replicate)(design, seed) for seed in range(replicates)))
-    row: dict[str, object] = {"design": design}
-    met = True
-    for method in ("default", *METHODS):
-        false = runs.get(f"{method} false", pd.Series(dtype=float)).dropna()
-        if len(false) < replicates / 10:
-            row[method] = "refused"
-            continue
-        row[method] = f"{false.mean():.3f} ({false.sem():.3f}) {runs[f'{method} power'].mean():.2f}".removesuffix(
-            " nan"
-        )
-        met &= false.mean() <= Q + 2 * false.sem()
-    coverage = runs[["signals", "nulls", "refit"]].mean()
-    met &= coverage.min() >= 0.92 and not runs["default power"].mean() < LEAST_POWER.get(design, 0)
-    row |= {f"cover {name}": value for name, value in coverage.items()} | {"met": met}
-    print(row, file=sys.stderr)
-    return row
+def rates(runs: pd.DataFrame, design: str, method: str) -> tuple[str, bool]:
+    """A method's FDR / power, and whether it met its targets."""
+    false = runs.get(f"{method} false", pd.Series(dtype=float)).dropna()
+    if len(false) < len(runs) / 10:
+        return "refused", True
+    power = runs[f"{method} power"].mean()
+    log(f"{design}, {method}", {"FDR": false.mean(), "its standard error": false.sem(), "power": power})
+    least = LEAST_POWER.get(design, 0) if method == "default" else 0
+    met = false.mean() <= Q + 2 * false.sem() and not power < least
+    text = fixed(false.mean()) if np.isnan(power) else f"{false.mean():.3f} / {power:.2f}"
+    return text if met else f"{text} **missed**", met
 
 
 if __name__ == "__main__":
-    print("Each method: FDR (its standard error) power")
-    conclude([summarize(design, int(sys.argv[1]) if sys.argv[1:] else 200) for design in sys.argv[2:] or DESIGNS])
+    replicates, designs = int(sys.argv[1]) if sys.argv[1:] else 200, sys.argv[2:] or list(DESIGNS)
+    others, defaults, coverages, verdicts = [], [], [], []
+    for design in designs:
+        runs = pd.DataFrame(Parallel(-1)(delayed(replicate)(design, seed) for seed in range(replicates)))
+        cells = {}
+        for method in ("default", *METHODS):
+            cells[method], met = rates(runs, design, method)
+            verdicts.append(met)
+        others.append({"design": design} | {f"`{method}`": cells[method] for method in METHODS})
+        defaults.append({"design": design, "replicates": replicates, "FDR / power": cells["default"]})
+        coverage = runs[list(INTERVALS)].mean().rename(INTERVALS)
+        coverages.append({"design": design, **coverage.map(fixed), "met": coverage.min() >= 0.92})
+    partial = set(designs) != set(DESIGNS)
+    report("fdr_methods", others, partial)
+    if set(CORRELATED) <= set(designs):
+        report("fdr_default", [row for row in defaults if row["design"] in CORRELATED])
+    require(report("fdr_coverage", coverages, partial), *verdicts)

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from calibration import Q, excess_pvalue
+from common import conclude, fixed, log
 
 import hdstats as hd
 
@@ -28,6 +29,7 @@ JOBS = {
     "predictors, Cox": ("Surv(days, died) ~ each('g*')", {}, 50, "each"),
 }
 MOST_PREDICTORS = 100
+FILES_IN_MANUAL = 3
 
 
 def run(real: np.ndarray, counts: bool, job: str, planted: bool, rng: np.random.Generator) -> tuple[float, float]:
@@ -58,7 +60,7 @@ def studies(files: list[str]) -> Iterator[tuple[str, np.ndarray]]:
 
 if __name__ == "__main__":
     seed, runs, rows = int(sys.argv[1]), int(sys.argv[2]), []
-    print("| Data | Design | FDR without effects | FDR with | Found |", "|---" * 5 + "|", sep="\n")
+    pvalues = []  # each row's smaller one
     for name, real in studies(sys.argv[3:]):
         for k, job in enumerate(JOBS):
             if "counts" in name and ("predictors" in job or "missing" in job):
@@ -68,10 +70,10 @@ if __name__ == "__main__":
                 pd.DataFrame([run(real, "counts" in name, job, each, rng) for _ in range(runs)])
                 for each in (False, True)
             )
-            rows += [null[0], shifted[0]]
-            print(
-                f"| {name} | {job} | {null[0].mean():.3f} | {shifted[0].mean():.3f} | {shifted[1].mean():.2f} |",
-                flush=True,
-            )
-    if min(excess_pvalue(each, Q) for each in rows) < 0.05 / len(rows):
-        sys.exit("An FDR is significantly above its level.")
+            rates = {"FDR without effects": null[0].mean(), "FDR with": shifted[0].mean()}
+            log(f"{name}, {job}", rates)
+            row = {"data": name, "design": job, **{label: fixed(rate) for label, rate in rates.items()}}
+            rows.append(row | {"found": fixed(shifted[1].mean(), 2)})
+            pvalues.append(min(excess_pvalue(null[0], Q), excess_pvalue(shifted[0], Q)))
+    rows = [row | {"met": pvalue >= 0.05 / (2 * len(rows))} for row, pvalue in zip(rows, pvalues, strict=True)]
+    conclude(rows, partial=len(sys.argv[3:]) < FILES_IN_MANUAL)

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 from bed_reader import create_bed
-from common import conclude
+from common import fixed, report, require, with_error
 from scipy import signal, special, stats
 
 import hdstats as hd
 
-Q, CHROMOSOME = 0.1, 2000
+Q, CHROMOSOME, MOST_GB = 0.1, 2000, 1.5
 DEFAULT_FIT = """
 import sys, time, numpy as np, hdstats as hd
 start, rng = time.perf_counter(), np.random.default_rng(1)
@@ -59,21 +59,13 @@ if __name__ == "__main__":
         write(path := Path(folder, "large.bed"), 5000, 200000, rng)
         output = subprocess.run([sys.executable, "-c", DEFAULT_FIT, path], check=True, stdout=subprocess.PIPE).stdout
         selected, seconds, peak = map(float, output.split())
-        rows.append(
-            {
-                "job": "default fit, 20 causal",
-                "selected": selected,
-                "seconds": seconds,
-                "peak GB": peak,
-                "met": peak < 1.5,
-            }
-        )
+        fit = {"job": "Default fit, 5,000 × 200,000 genotypes, 20 causal", "selected": selected, "seconds": seconds}
+        fit_met = report("genome_fit", [fit | {"peak memory, GB": peak, "at most": MOST_GB, "met": peak < MOST_GB}])
         write(path := Path(folder, "small.bed"), 2000, 20000, rng)
         genotypes = hd.genetics.read_bed(path)
         for k in (0, 5, 20):
             false, power = np.transpose([scan_once(genotypes, k, rng) for _ in range(replicates)])
-            figures = {"FDR": false.mean(), "SE": stats.sem(false), "power": power.mean()}
-            rows.append(
-                {"job": f"scan of 2,000 x 20,000, {k} causal", **figures, "met": false.mean() <= Q + 2 * figures["SE"]}
-            )
-    conclude(rows)
+            rate, error = false.mean(), stats.sem(false)
+            row = {"causal markers": k, "FDR (SE)": with_error(rate, error)}
+            rows.append(row | {"power": fixed(power.mean() if k else np.nan, 2), "met": rate <= Q + 2 * error})
+    require(fit_met, report("genome_scan", rows))

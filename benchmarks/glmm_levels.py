@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pandas as pd
-from common import conclude
+from common import conclude, fixed
 from joblib import Parallel, delayed
 from scipy import special
 
@@ -30,7 +30,9 @@ def measure(family: str, centres: int, slope: bool, replicates: int) -> dict[str
     runs = np.array(Parallel(-1)(delayed(pvalues)(family, centres, slope, seed) for seed in range(replicates)))
     level, z_level = np.mean(runs < 0.05, axis=0)
     met = level <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / replicates)
-    return {"family": family, "centres": centres, "slope": slope, "default": level, "Z": z_level, "met": met}
+    row = {"response": "Binary" if family == "binomial" else "Poisson"}
+    row |= {"centres": f"{centres}, with a slope" if slope else centres}
+    return row | {"default": fixed(level), "`use_t=False`": fixed(z_level), "met": met}
 
 
 if __name__ == "__main__":

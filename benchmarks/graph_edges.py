@@ -10,13 +10,14 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from common import conclude
+from common import conclude, log, report, require
 from scipy import stats
 
 import hdstats as hd
 
 P, REPLICATES, SIZES = 50, 20, (40, 100, 400)
 GRAPHS = ("empty", "chain", "hubs", "random", "cliques")
+LAWS = {"normal": "Normal", "t5": "t₅", "lognormal": "Mixed lognormals"}
 
 
 def precision_of(graph: str, rng: np.random.Generator) -> np.ndarray:
@@ -53,7 +54,7 @@ def counts(result: hd.beyond.GraphResult, truth: np.ndarray) -> tuple[int, int]:
     return (found & truth).sum(), (found & ~truth).sum()
 
 
-def measure(graph: str, n: int) -> dict[str, object]:
+def measure(graph: str, n: int) -> pd.Series:
     rows = []
     for seed in range(REPLICATES):
         X, truth = simulate(graph, n, seed)
@@ -62,7 +63,16 @@ def measure(graph: str, n: int) -> dict[str, object]:
             true, false = counts(hd.graphical(X, **options).fit(), truth)
             row |= {f"{name} true": true, f"{name} false": false, f"{name} FDR": false / max(true + false, 1)}
         rows.append(row)
-    return {"graph": graph, "n": n, **pd.DataFrame(rows).mean()}
+    log(f"{graph}, n = {n}", means := pd.DataFrame(rows).mean())
+    return means
+
+
+def default_fits(graph: str) -> dict[str, str]:
+    means = {n: measure(graph, n) for n in SIZES}
+    row = {"graph (edges)": f"{graph.capitalize()} ({means[SIZES[0]]['edges']:.0f})"}
+    for name, n in product(("SLOPE", "lasso"), SIZES):
+        row[f"{name}, n = {n}"] = f"{means[n][f'{name} true']:.1f} / {means[n][f'{name} false']:.2f}"
+    return row
 
 
 def best_on_path(graph: str, n: int) -> dict[str, object]:
@@ -72,10 +82,12 @@ def best_on_path(graph: str, n: int) -> dict[str, object]:
         X, truth = simulate(graph, n, seed)
         path = hd.graphical(X).fit_path()
         best.append(max((counts(path.at(lam), truth) for lam in path.lambdas), key=lambda pair: pair[0] - pair[1]))
-    return {"graph": graph, "n": n, **dict(zip(("true", "false"), np.mean(best, axis=0), strict=True))}
+    true, false = np.mean(best, axis=0)
+    return {"graph": graph.capitalize(), "rows": n, "true edges": true, "false edges": false}
 
 
-def discoveries(graph: str, law: str, n: int, q: float, replicates: int = 100, first: int = 0) -> dict[str, object]:
+def discoveries(graph: str, law: str, n: int, q: float, replicates: int = 100, first: int = 0) -> tuple[str, bool]:
+    """The mean numbers of true / false ones with their FDR, and whether that meets its target."""
     found = []
     for seed in range(first, first + replicates):
         X, truth = simulate(graph, n, seed, law)
@@ -83,8 +95,16 @@ def discoveries(graph: str, law: str, n: int, q: float, replicates: int = 100, f
         true = sum(truth[int(source[1:]), int(target[1:])] for source, target in pairs)
         found.append((true, len(pairs) - true, (len(pairs) - true) / max(len(pairs), 1)))
     (true, false, rate), error = np.mean(found, axis=0), stats.sem(found)[2]
-    figures = {"true": true, "false": false, "FDR": rate, "SE": error, "met": rate <= q + 2 * error}
-    return {"graph": graph, "law": law, "n": n, "q": q, **figures}
+    log(f"{graph}, {law}, n = {n}, q = {q}", {"FDR": rate, "SE": error})
+    return f"{true:.1f} / {false:.2f} ({rate:.3f})", rate <= q + 2 * error
+
+
+def fdr_row(graph: str, law: str, *runs: int) -> dict[str, object]:
+    row, verdicts = {"graph": graph.capitalize(), "distribution": LAWS[law]}, []
+    for n, q in [*product(SIZES, [0.1]), (400, 0.01)]:
+        row[f"{n} rows, q = {q}"], met = discoveries(graph, law, n, q, *runs)
+        verdicts.append(met)
+    return row | {"met": all(verdicts)}
 
 
 def wide_null(n: int, p: int, replicates: int = 200) -> dict[str, object]:
@@ -102,10 +122,10 @@ def wide_null(n: int, p: int, replicates: int = 200) -> dict[str, object]:
 if __name__ == "__main__":
     if sys.argv[1:2] == ["fdr"]:
         designs = [*product([*GRAPHS, "dense"], ["normal"]), *product(["empty", "random"], ["t5", "lognormal"])]
-        settings = [*product(SIZES, [0.1]), (400, 0.01)]
-        conclude([discoveries(*design, *each, *map(int, sys.argv[2:])) for design, each in product(designs, settings)])
+        conclude([fdr_row(*design, *map(int, sys.argv[2:])) for design in designs], "graph_fdr")
     elif sys.argv[1:] == ["wide"]:
-        conclude([wide_null(n, 200) for n in (12, 20, 60)])
+        require(report(None, [wide_null(n, 200) for n in (12, 20, 60)]))
+    elif sys.argv[1:]:
+        report("graph_path", [best_on_path("random", 400)])
     else:
-        table = [best_on_path("random", 400)] if sys.argv[1:] else [measure(*each) for each in product(GRAPHS, SIZES)]
-        print(pd.DataFrame(table).round(2).to_string(index=False))
+        report("graph_edges", map(default_fits, GRAPHS))

@@ -11,7 +11,7 @@ import warnings
 
 import knockpy
 import numpy as np
-import pandas as pd
+from common import fixed, report, with_error
 from fdr_designs import DESIGNS
 from joblib import Parallel, delayed
 from scipy import stats
@@ -29,7 +29,9 @@ def replicate(design: str, seed: int) -> tuple[float, float]:
 
 if __name__ == "__main__":
     replicates, rows = int(sys.argv[1]) if sys.argv[1:] else 200, []
-    for design in sys.argv[2:] or ("independent", "AR(0.5)", "tall"):
+    designs = sys.argv[2:] or ("independent", "AR(0.5)", "tall")
+    for design in designs:
         false, power = np.transpose(Parallel(-1)(delayed(replicate)(design, seed) for seed in range(replicates)))
-        rows.append({"design": design, "FDR": false.mean(), "SE": stats.sem(false), "power": power.mean()})
-    print(pd.DataFrame(rows).round(3).to_string(index=False))
+        rate = with_error(false.mean(), stats.sem(false))
+        rows.append({"design": design, "FDR (SE)": rate, "power": fixed(power.mean(), 2)})
+    report("knockpy_peer", rows, partial=not {"independent", "tall"} <= set(designs))

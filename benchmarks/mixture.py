@@ -8,18 +8,24 @@ import time
 from itertools import permutations
 
 import numpy as np
-from common import conclude
+from common import fixed, log, report, require
 
 import hdstats as hd
 
 N, P = 200, 500
 # Name: each component's slopes on the first columns, intercepts, mixing weights, runs, and the target if it has one.
 DESIGNS = {
-    "disjoint, 4 each, 60:40": ([[2] * 4 + [0] * 4, [0] * 4 + [2] * 4], [1, -1], [0.6, 0.4], 50, 0.9),
-    "opposite, 5 each, 50:50": ([[1.5] * 5, [-1.5] * 5], [0, 0], [0.5, 0.5], 50, 0.9),
-    "disjoint, 5 each, 70:30": ([[1.5] * 5 + [0] * 5, [0] * 5 + [1.5] * 5], [0, 0], [0.7, 0.3], 15, None),
-    "one component, 4": ([[1.5] * 4], [0], [1.0], 10, None),
-    "pure noise": ([[0]], [0], [1.0], 10, None),
+    "Disjoint, 4 each, 60:40, unequal intercepts": (
+        [[2] * 4 + [0] * 4, [0] * 4 + [2] * 4],
+        [1, -1],
+        [0.6, 0.4],
+        50,
+        0.9,
+    ),
+    "Opposite, 5 each, 50:50": ([[1.5] * 5, [-1.5] * 5], [0, 0], [0.5, 0.5], 50, 0.9),
+    "Disjoint, 5 each, 70:30": ([[1.5] * 5 + [0] * 5, [0] * 5 + [1.5] * 5], [0, 0], [0.7, 0.3], 15, None),
+    "One component, 4": ([[1.5] * 4], [0], [1.0], 10, None),
+    "Pure noise": ([[0]], [0], [1.0], 10, None),
 }
 
 
@@ -47,9 +53,18 @@ def recovery():
             noise = len(set(result.selected).difference(*truth))
             exact, aside = tuple(truth) in orders, len(result.noise_rows)
             outcomes.append([right, by_plain_bic, found, exact, noise, aside, result.converged, seconds])
-        labels = ["right K", "by plain BIC", "all found", "exact", "noise columns", "outliers", "converged", "seconds"]
-        row = dict(zip(labels, np.mean(outcomes, axis=0), strict=True))
-        yield {"design": name, "runs": runs, **row, "target": target, "met": row["exact"] >= (target or 0)}
+        right, by_plain_bic, found, exact, noise, aside, converged, seconds = np.mean(outcomes, axis=0)
+        log(name, {"noise columns": noise, "outliers": aside, "converged": converged})
+        yield {
+            "signals, and mixing weights": name,
+            "runs": runs,
+            "right number of components": fixed(right, 2),
+            "plain BIC's would be": fixed(by_plain_bic, 2),
+            "all signals found": fixed(found if any(truth) else np.nan, 2),
+            "exact supports": fixed(exact, 2),
+            "seconds": fixed(seconds, 1),
+            "met": exact >= target if target else np.nan,
+        }
 
 
 def outliers(runs=20):
@@ -90,8 +105,8 @@ def outliers(runs=20):
 def level(runs=30):
     """Two components are fitted at a lambda that lets noise in, to 120 rows of 150 AR(0.5) columns."""
     designs = {
-        "pure noise": ([[0]], [0], [1.0]),
-        "two components, 2 each": ([[2, 0, 2, 0, 0, 0, 0], [0, 0, 0, 0, 2, 0, 2]], [0, 0], [0.5, 0.5]),
+        "Pure noise": ([[0]], [0], [1.0]),
+        "Two components, 2 signals each": ([[2, 0, 2, 0, 0, 0, 0], [0, 0, 0, 0, 2, 0, 2]], [0, 0], [0.5, 0.5]),
     }
     for name, design in designs.items():
         outcomes = []
@@ -103,14 +118,22 @@ def level(runs=30):
                 nominal = result.refit().pvalues_nominal.drop(["Intercept", *signals], errors="ignore")
             except hd.mixtures.CollapseError:
                 continue
-            report = result.fdr(q=0.1)
-            pvalues, found = report.candidates["p-value"], set(report.discoveries)
+            findings = result.fdr(q=0.1)
+            pvalues, found = findings.candidates["p-value"], set(findings.discoveries)
             false_share = len(found - signals) / max(len(found), 1)
             power = len(found & signals) / len(signals) if signals else np.nan
             errors = (nominal < 0.05).any(axis=None), pvalues.drop(list(signals)).min() < 0.05
             outcomes.append([*errors, false_share, power])
-        row = dict(zip(["nominal FWER", "FWER", "FDR", "power"], np.mean(outcomes, axis=0), strict=True))
-        yield {"design": name, "runs": len(outcomes), **row, "met": row["FWER"] <= 0.05 and row["FDR"] <= 0.1}
+        nominal, adjusted, false_share, power = np.mean(outcomes, axis=0)
+        yield {
+            "data": name,
+            "runs": len(outcomes),
+            "any false `pvalues_nominal` < 0.05": fixed(nominal, 2),
+            "any false `pvalues` < 0.05": fixed(adjusted, 2),
+            "FDR at q = 0.1": fixed(false_share, 2),
+            "power": fixed(power, 2),
+            "met": adjusted <= 0.05 and false_share <= 0.1,
+        }
 
 
 def narrow(seed, slope, n=100, p=5):
@@ -136,9 +159,14 @@ def counts(runs=15):
     def repeated(seed):
         return hd.Mixture(*narrow(seed, 3, 150), freq_weights=1 + np.arange(150) % 3)
 
-    for build, truth in ((noise, 1), (unpenalized, 1), (separated, 2), (repeated, 2)):
+    for data, fit, build, truth in (
+        ("Pure noise, n = 100, p = 5", "`penalty=None`", noise, 1),
+        ("One component, n = 60, p = 4", "Three columns unpenalized", unpenalized, 1),
+        ("Slopes ±3, 70:30, n = 100, p = 5", "`penalty=None`", separated, 2),
+        ("The same with n = 150", "`freq_weights` of 1 to 3", repeated, 2),
+    ):
         right = np.mean([build(3000 + seed).fit().n_components == truth for seed in range(runs)])
-        yield {"design": build.__name__, "runs": runs, "right K": right, "met": right >= 0.9}
+        yield {"data": data, "fit": fit, "right number of components": fixed(right, 2), "met": right >= 0.9}
 
 
 def ordinary(runs=100):
@@ -154,12 +182,12 @@ def ordinary(runs=100):
         return y + X[:, 0] + levels, np.column_stack([X[:, 0], np.arange(100) < 1 + seed % 4])
 
     designs = {
-        "slopes 3": lambda seed: narrow(seed, 3),
-        "slopes 1": lambda seed: narrow(seed, 1),
-        "slopes 1, n = 400": lambda seed: narrow(seed, 1, 400),
-        "pure noise": lambda seed: narrow(seed, 0),
-        "error SD grows with x1": uneven,
-        "a level with 1 to 4 rows": rare,
+        "Slopes ±3": lambda seed: narrow(seed, 3),
+        "Slopes ±1": lambda seed: narrow(seed, 1),
+        "Slopes ±1, n = 400": lambda seed: narrow(seed, 1, 400),
+        "Pure noise": lambda seed: narrow(seed, 0),
+        "Slopes ±3, error SD grows with the null column": uneven,
+        "Intercepts 6 apart, a null level with 1 to 4 rows": rare,
     }
     for name, design in designs.items():
         outcomes = []
@@ -172,12 +200,17 @@ def ordinary(runs=100):
             rates = [np.mean(nominal < 0.05), *(np.mean(null < alpha) for alpha in (0.05, 0.01, 0.001))]
             power, narrowest = result.pvalues.loc["x0"] < 0.05, result.scale.min()
             outcomes.append([*rates, *power, narrowest < 0.14**2, len(result.noise_rows) > 0])
-        labels = ["nominal", "at 0.05", "at 0.01", "at 0.001", "power, large", "power, small", "an SD < 0.14"]
-        row = dict(zip([*labels, "any outlier"], np.mean(outcomes, axis=0), strict=True))
-        yield {"design": name, "runs": len(outcomes), **row, "met": row["at 0.05"] <= 0.05}
+        *rates, large, small, narrow_share, aside = np.mean(outcomes, axis=0)
+        log(name, {"runs": len(outcomes), "an SD < 0.14": narrow_share, "any outlier": aside})
+        labels = ["`pvalues_nominal` < 0.05", "`pvalues` < 0.05", "< 0.01", "< 0.001"]
+        row = {"data": name, **{label: fixed(rate, 4) for label, rate in zip(labels, rates, strict=True)}}
+        power = np.nan if name == "Pure noise" else f"{large:.2f}, {small:.2f}"
+        yield row | {"power in the large, small component": power, "met": rates[1] <= 0.05}
 
 
 if __name__ == "__main__":
+    verdicts = []
     for study in (recovery, outliers, level, counts, ordinary):
         if study.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            conclude(list(study()))
+            verdicts.append(report(None if study is outliers else f"mixture_{study.__name__}", study()))
+    require(*verdicts)

@@ -8,15 +8,20 @@ import time
 
 import numpy as np
 import pandas as pd
-from common import conclude
+from common import fixed, log, report, require, with_error
 from joblib import Parallel, delayed
 
 import hdstats as hd
 
 LOSSES = ("tukey", "dpd", "huber", "quantile", "rank", "squared")
 REDESCENDING = LOSSES[:2]
-KINDS = {"clean": (0, False), "+10": (10, False), "±10": (10, True), "+1000": (1000, False), "±1000": (1000, True)}
+KINDS = {"none": (0, False), "+10": (10, False), "±10": (10, True), "+1,000": (1000, False), "±1,000": (1000, True)}
 Q, ALPHA = 0.1, 0.05
+RATES = {  # each one's heading and target
+    "FWER": ("family-wise error of `refit()` at 0.05", ALPHA),
+    "level": ("an unpenalized term's level at 0.05", ALPHA),
+    "FDR": ('FDR of `fdr(0.1, "debiased")`', Q),
+}
 
 
 def draw(seed, n, p, signals, effect=1.0):
@@ -34,10 +39,10 @@ def spoiled(errors, size, two_sided, rng):
     return errors + np.pad(shifts, (0, len(errors) - count))
 
 
-def rate(name, outcomes, target):
-    """A rate is met unless it is over its target by two standard errors."""
+def rate(outcomes, target):
+    """Its mean and standard error. It is met unless it is over its target by two standard errors."""
     mean, error = np.mean(outcomes), np.std(outcomes) / np.sqrt(len(outcomes))
-    return {name: mean, f"{name} SE": error}, mean <= target + 2 * error
+    return mean, error, mean <= target + 2 * error
 
 
 def slope_errors(seed, size):
@@ -46,7 +51,7 @@ def slope_errors(seed, size):
     errors = {}
     for kind, outliers in KINDS.items():
         y = X @ beta + spoiled(noise, *outliers, rng)
-        for loss in LOSSES if kind in ("clean", "+1000") else REDESCENDING:
+        for loss in LOSSES if kind in ("none", "+1,000") else REDESCENDING:
             slopes = hd.LM(y, X, loss=loss, penalty="scad").fit().params.to_numpy()[1:]
             if loss == "rank" and slopes.any():
                 slopes = slopes * np.linalg.norm(beta) / np.linalg.norm(slopes)
@@ -55,15 +60,25 @@ def slope_errors(seed, size):
 
 
 def error(replicates=50):
-    """Mean Euclidean error of the slopes."""
+    """Mean Euclidean error of the slopes, and its largest ratio to that on clean data."""
+    rows, worst, ratios = [], {}, {}
     for size in ((100, 200, 3), (100, 1000, 5), (100, 1000, 10), (200, 1000, 10)):
         errors = pd.DataFrame(Parallel(-1)(delayed(slope_errors)(seed, size) for seed in range(replicates)))
+        design = {"rows, columns, signals": ", ".join(f"{each:,}" for each in size)}
+        means = errors.mean()
+        for kind in list(KINDS)[:-1]:
+            cells = {f"`{loss}`": fixed(means.get((loss, kind), np.nan), 2) for loss in LOSSES}
+            rows.append({**design, "outliers": kind, **cells})
         for loss in LOSSES:
-            means = errors[loss].mean()
-            ratio = means.max() / means["clean"]
-            spread = (errors[loss, means.idxmax()] - ratio * errors[loss, "clean"]).sem() / means["clean"]
-            met = ratio <= 2 or loss not in REDESCENDING
-            yield {"n, p, signals": size, "loss": loss, **means, "worst ratio": ratio, "its SE": spread, "met": met}
+            ratio = means[loss].max() / means[loss, "none"]
+            spread = (errors[loss, means[loss].idxmax()] - ratio * errors[loss, "none"]).sem() / means[loss, "none"]
+            log(f"{size}, {loss}", {**means[loss], "worst ratio": ratio, "its SE": spread})
+            if loss in REDESCENDING and ratio > worst.get(loss, 0):
+                worst[loss] = ratio
+                cells = {"worst ratio (SE)": with_error(ratio, spread, 2), "met": ratio <= 2}
+                ratios[loss] = {"loss": f"`{loss}`", **design, **cells}
+    report("robust_error", rows)
+    return report("robust_ratio", ratios.values())
 
 
 def decisions(seed, loss):
@@ -82,17 +97,23 @@ def decisions(seed, loss):
 
 def level(replicates=300):
     """At 100 x 200, with 3 signals and an unpenalized column without effect; and null fits without signals."""
+    rows = []
     for loss in LOSSES[:-1]:
         runs = pd.DataFrame(Parallel(-1)(delayed(decisions)(seed, loss) for seed in range(replicates)))
-        rates = [rate(name, runs[name], target) for name, target in (("FWER", ALPHA), ("level", ALPHA), ("FDR", Q))]
-        figures = {name: value for cells, _ in rates for name, value in cells.items()}
-        row = {"loss": loss, "null selections": runs["null"].mean(), **figures, "power": runs["power"].mean()}
-        yield row | {"met": all(met for _, met in rates)}
+        row, verdicts = {"loss": f"`{loss}`", "columns selected without any signal": fixed(runs["null"].mean(), 2)}, []
+        for name, (label, target) in RATES.items():
+            mean, error, met = rate(runs[name], target)
+            log(loss, {name: mean, "its SE": error})
+            row[label] = fixed(mean)
+            verdicts.append(met)
+        rows.append(row | {"its power": fixed(runs["power"].mean(), 2), "met": all(verdicts)})
+    return report("robust_level", rows)
 
 
 def outliers(replicates=40):
     """At 200 x 300, with 5 signals."""
-    for kind, shifts in {"none": (0, False), "+5": (5, False), "+1000": (1000, False)}.items():
+    rows = []
+    for kind, shifts in {"none": (0, False), "+5": (5, False), "+1,000": (1000, False)}.items():
         false, found = [], []
         for seed in range(replicates):
             X, beta, noise, rng = draw(seed, 200, 300, 5)
@@ -100,30 +121,29 @@ def outliers(replicates=40):
             real = np.count_nonzero(flagged < 20) * bool(shifts[0])
             false.append((len(flagged) - real) / max(len(flagged), 1))
             found.append(real / 20)
-        cells, met = rate("FDR", false, Q)
-        yield {"shifts": kind, **cells, "power": np.mean(found), "met": met}
+        mean, error, met = rate(false, Q)
+        power = fixed(np.mean(found) if shifts[0] else np.nan, 2)
+        rows.append({"outliers": kind, "FDR (SE)": with_error(mean, error), "power": power, "met": met})
+    return report("robust_outliers", rows)
 
 
 def speed():
     """CPU seconds for a SCAD fit at 200 x 1,000."""
     X, beta, noise, rng = draw(0, 200, 1000, 5)
-    y = X @ beta + spoiled(noise, 100, False, rng)
+    y, rows = X @ beta + spoiled(noise, 100, False, rng), []
     for loss in LOSSES:
         times = []
         for _ in range(3):
             start = time.process_time()
             hd.LM(y, X, loss=loss, penalty="scad").fit()
             times.append(time.process_time() - start)
-        yield {"loss": loss, "seconds": np.median(times), "met": np.median(times) <= 1}
+        rows.append({"loss": loss, "seconds": np.median(times), "met": np.median(times) <= 1})
+    return report(None, rows)
 
 
 if __name__ == "__main__":
-    studies, missed = {study.__name__: study for study in (error, level, outliers, speed)}, None
+    studies, verdicts = {study.__name__: study for study in (error, level, outliers, speed)}, []
     for name in sys.argv[1:] or studies:
         print(f"\n{name}: {studies[name].__doc__}")
-        try:
-            conclude(list(studies[name]()))
-        except SystemExit as verdict:
-            missed = verdict
-    if missed:
-        raise missed
+        verdicts.append(studies[name]())
+    require(*verdicts)

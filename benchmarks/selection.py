@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from common import conclude
+from common import fixed, report, require
 from joblib import Parallel, delayed
 
 import hdstats as hd
@@ -17,7 +17,7 @@ from hdstats.simulate import Simulation
 # name: (design, fewest true columns to find, most false ones). The published |S| of 5.4 counts 5 true ones.
 DESIGNS: dict[str, tuple[Callable[..., Simulation], float, float]] = {
     **{
-        f"published, p={p}, rho={rho}": (partial(hd.simulate.published, p, rho), 3, 0.4)
+        f"published, p = {p}, ρ = {rho}": (partial(hd.simulate.published, p, rho), 3, 0.4)
         for p in (300, 500)
         for rho in (0, 0.5)
     },
@@ -53,23 +53,10 @@ if __name__ == "__main__":
     for name, (design, fewest, most) in DESIGNS.items():
         runs = Parallel(-1)(delayed(count_selected)(design, seed) for seed in seeds)
         found, false, converged = np.mean(runs, axis=0)
-        rows.append(
-            {
-                "design": name,
-                "found": found,
-                "false": false,
-                "met": found >= fewest and false <= most and converged == 1,
-            }
-        )
+        signals = len(design(seed=first).signals)
+        row = {"design": name, "true columns found": f"{found:.3g} of {signals}" if signals else np.nan}
+        rows.append(row | {"false ones": false, "met": found >= fewest and false <= most and converged == 1})
     size, alarms, nominal = np.mean(Parallel(-1)(map(delayed(false_alarms), seeds)), axis=0)
     limit = 0.05 + 2 * np.sqrt(0.05 * 0.95 / replicates)
-    rows.append(
-        {
-            "design": "null trial, forced",
-            "false": size,
-            "any p < 0.05": alarms,
-            "any nominal p < 0.05": nominal,
-            "met": alarms <= limit,
-        }
-    )
-    conclude(rows)
+    forced = {"genes forced in": fixed(size, 1), "`refit().pvalues`": alarms, "textbook p-values": nominal}
+    require(report("selection", rows), report("selection_forced", [forced | {"met": alarms <= limit}]))

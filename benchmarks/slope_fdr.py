@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from common import fixed, report, with_error
 from joblib import Parallel, delayed
 
 import hdstats as hd
@@ -13,7 +14,7 @@ from hdstats.simulate import Simulation
 
 gaussian = partial(hd.simulate.regression, 200, 1000, n_signals=10, effect=0.5, snr=2.5)
 DESIGNS = {
-    "independent, n=200, p=1,000": partial(gaussian, rho=0),
+    "independent, n = 200, p = 1,000": partial(gaussian, rho=0),
     "AR(0.5)": partial(gaussian, rho=0.5),
     "AR(0.8)": partial(gaussian, rho=0.8),
     "null trial": partial(hd.simulate.trial, effects=()),
@@ -31,7 +32,9 @@ def replicate(design: Callable[..., Simulation], seed: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    seeds = range(int(sys.argv[1]) if len(sys.argv) > 1 else 400)
+    seeds, rows = range(int(sys.argv[1]) if len(sys.argv) > 1 else 400), []
     for name, design in DESIGNS.items():
         runs = pd.DataFrame(Parallel(-1)(delayed(replicate)(design, seed) for seed in seeds))
-        print(f"{name}: FDR {runs['FDR'].mean():.3f} ({runs['FDR'].sem():.3f}), power {runs['power'].mean():.2f}")
+        rate = with_error(runs["FDR"].mean(), runs["FDR"].sem())
+        rows.append({"design": name, "FDR (SE)": rate, "power": fixed(runs["power"].mean(), 2)})
+    report("slope_selection", rows)

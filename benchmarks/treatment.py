@@ -9,7 +9,7 @@ Usage: treatment.py [replicates] [first seed]
 import sys
 
 import numpy as np
-from common import conclude
+from common import conclude, fixed
 from joblib import Parallel, delayed
 
 import hdstats as hd
@@ -17,10 +17,11 @@ import hdstats as hd
 # Each effect is in arms B and C. A level is compared between subjects, where the genes matter; a slope within them.
 TERMS = {"level": ["treatment[T.B]", "treatment[T.C]"], "slope": ["treatment[T.B]:time", "treatment[T.C]:time"]}
 EFFECTS = {"level": 1.25, "slope": 0.85}
+LABELS = {"level": "Level, between subjects", "slope": "Slope, within subjects"}
 TRUE_MODEL = "y ~ treatment * time + gene_001 + gene_002 + gene_003 + (time || subject)"
 ANALYSES = {
-    "unpenalized": {"unpenalized": "treatment * time"},
-    "randomized": {"randomized": "treatment", "baseline": "cols('gene_*')"},
+    "`unpenalized=`": {"unpenalized": "treatment * time"},
+    "`randomized=` and `baseline=`": {"randomized": "treatment", "baseline": "cols('gene_*')"},
 }
 
 
@@ -38,6 +39,7 @@ if __name__ == "__main__":
     for real in (False, True):
         runs = Parallel(-1)(delayed(rejections)(seed, real) for seed in range(first, first + replicates))
         for term, (*ours, oracle) in zip(TERMS, np.mean(runs, axis=0), strict=True):
-            row = {"term": term, "effect": EFFECTS[term] * real, **dict(zip(ANALYSES, ours, strict=True))}
-            rows.append(row | {"true model": oracle, "met": min(ours) >= 0.72 if real else max(ours) <= 0.07})
-    conclude(rows)
+            row = {"treatment term": LABELS[term], "effect": EFFECTS[term] * real}
+            row |= dict(zip(ANALYSES, map(fixed, ours), strict=True))
+            rows.append(row | {"true model": fixed(oracle), "met": min(ours) >= 0.72 if real else max(ours) <= 0.07})
+    conclude(sorted(rows, key=lambda row: row["treatment term"]))

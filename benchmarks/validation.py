@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from common import report
 from scipy import special
 from sklearn import metrics
 
@@ -12,11 +13,11 @@ import hdstats as hd
 
 SUBJECTS, COLUMNS, NEW_SUBJECTS = 100, 50, 3000
 DESIGNS = {  # family, visits, the size of three effects, and lambda unless EBIC chooses it
-    "linear, noise, lasso": ("gaussian", 1, 0.0, 0.1),
-    "linear, signal, SCAD": ("gaussian", 1, 0.6, None),
-    "logistic, noise, lasso": ("binomial", 1, 0.0, 0.05),
-    "logistic, signal, lasso": ("binomial", 1, 1.0, 0.05),
-    "mixed, signal, lasso": ("gaussian", 4, 0.6, 0.1),
+    "Linear, noise, lasso": ("gaussian", 1, 0.0, 0.1),
+    "Linear, signal, SCAD by EBIC": ("gaussian", 1, 0.6, None),
+    "Mixed, four visits, signal, lasso": ("gaussian", 4, 0.6, 0.1),
+    "Logistic, noise, lasso": ("binomial", 1, 0.0, 0.05),
+    "Logistic, signal, lasso": ("binomial", 1, 1.0, 0.05),
 }
 
 
@@ -43,6 +44,14 @@ def true_scores(y: np.ndarray, eta: np.ndarray, family: str) -> dict[str, float]
     return scores
 
 
+def coverage(design: str, means: pd.DataFrame) -> dict[str, str]:
+    """A design's row, from the means of each of its scores."""
+    row = {"design": design, "score": ", ".join(means["score"].replace({"R2": "R²", "calibration slope": "slope"}))}
+    for label, column in (("covers the folds' fits", "covered"), ("covers the final fit", "final covered")):
+        row[label] = ", ".join(f"{share:.2f}" for share in means[column])
+    return row
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=150)
@@ -54,8 +63,8 @@ def main() -> None:
         for _ in range(options.runs):
             y, X, subjects = draw(rng, SUBJECTS, family, visits, size)
             model = build(y, X, subjects, family, lam)
-            report, new = model.validate(lam), draw(rng, NEW_SUBJECTS, family, visits, size)
-            folds, scores = report.predictions["fold"].to_numpy(), report.scores
+            validation, new = model.validate(lam), draw(rng, NEW_SUBJECTS, family, visits, size)
+            folds, scores = validation.predictions["fold"].to_numpy(), validation.scores
             fits = [build(y[folds != k], X[folds != k], subjects[folds != k], family, lam).fit(lam) for k in range(10)]
             y, X, subjects = new
             params = np.array([fit.params for fit in [*fits, model.fit(lam)]])
@@ -67,7 +76,9 @@ def main() -> None:
                     row = {"design": name, "score": score, "estimate": estimate, "folds' fits": of_folds[score]}
                     row |= {"covered": lower <= of_folds[score] <= upper, "final fit": final}
                     rows.append(row | {"final covered": lower <= final <= upper, "gain found": gain > 0})
-    print(pd.DataFrame(rows).groupby(["design", "score"], sort=False).mean().round(3).to_string())
+    means = pd.DataFrame(rows).groupby(["design", "score"], sort=False).mean()
+    print(means.round(3).to_string(), end="\n\n")
+    report("validation", [coverage(*each) for each in means.reset_index().groupby("design", sort=False)])
 
 
 if __name__ == "__main__":
