@@ -72,7 +72,7 @@ def row(job: str, ours: float, beside: str, other: float, most: float) -> dict[s
     ratio = ours / other
     return {
         "job": job,
-        "s or MB": ours,
+        "seconds or MB": ours,
         "beside": beside,
         "that": other,
         "ratio": ratio,
