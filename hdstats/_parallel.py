@@ -7,7 +7,7 @@ fixed pieces of work to OpenMP, or whole fits to joblib.
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import TypeVar
 
@@ -55,7 +55,7 @@ def serial_blas() -> Iterator[None]:
 @contextmanager
 def computation() -> Iterator[None]:
     """Around whatever a user calls that may take long."""
-    with serial_blas(), progress_line():
+    with serial_blas(), progress_line() if getattr(_worker, "job", None) is None else nullcontext():
         yield
 
 
@@ -73,20 +73,25 @@ def stop_if_abandoned() -> None:
 
 
 @contextmanager
-def as_worker(job: int = 0) -> Iterator[None]:
+def new_job() -> Iterator[int]:
+    """The number under which workers run its tasks. If the caller leaves by an exception, they stop."""
+    job = int.from_bytes(os.urandom(8))
+    try:
+        yield job
+    except BaseException:
+        _abandoned.add(job)
+        raise
+
+
+def run_task(job: int, function: Callable[[Item], Output], item: Item) -> Output:
     """Within another job, it is that one which may be abandoned."""
     outer = getattr(_worker, "job", None)
     _worker.job = job if outer is None else outer
     try:
         with serial_blas():
-            yield
+            return function(item)
     finally:
         _worker.job = outer
-
-
-def _run(job: int, function: Callable[[Item], Output], item: Item) -> Output:
-    with as_worker(job):
-        return function(item)
 
 
 def map_fits(
@@ -100,10 +105,6 @@ def map_fits(
     streams = backend.supports_return_generator
     if not streams:  # "multiprocessing", which also cannot pickle a closure
         function = joblib.wrap_non_picklable_objects(function, keep_wrapper=False)
-    job = int.from_bytes(os.urandom(8))
-    try:
+    with new_job() as job:
         run = joblib.Parallel(workers, prefer="threads", return_as="generator" if streams else "list")
-        return list(counted(run(joblib.delayed(_run)(job, function, item) for item in items), unit, count))
-    except BaseException:
-        _abandoned.add(job)
-        raise
+        return list(counted(run(joblib.delayed(run_task)(job, function, item) for item in items), unit, count))

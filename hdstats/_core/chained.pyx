@@ -197,7 +197,7 @@ cdef class LearningTable(Table):
 
     def learn(self, weights):
         """The arguments of `replay`. It takes a normal number for each cell that it fills, and two for each slope."""
-        cdef Py_ssize_t step, n = self.Z.shape[0], most = np.max(self.counts), steps = self.targets.shape[0]
+        cdef Py_ssize_t step, column, n = self.Z.shape[0], most = np.max(self.counts), steps = self.targets.shape[0]
         cdef BayesianRidge ridge = BayesianRidge(most)
         self.Z = Z = np.ascontiguousarray(np.column_stack([self.Z, np.ones(n)]))
         scaled = Z * np.sqrt(weights)[:, None]
@@ -223,8 +223,8 @@ cdef class LearningTable(Table):
                     ridge.perturb(self.next_normals(self.k), &drawn[0])
                     ridge.perturb(self.next_normals(self.k), slopes)
                 self.refill(self.intercept(&drawn[0]), &drawn[0], spread)
-                for n in range(self.Z.shape[1]):
-                    self.gram[n, self.target] = self.gram[self.target, n]
+                for column in range(self.Z.shape[1]):
+                    self.gram[column, self.target] = self.gram[self.target, column]
                 intercepts[step] = self.intercept(slopes)
         return learnt[0], learnt[1][:len(learnt[1]) - 1], learnt[2]
 

@@ -86,14 +86,10 @@ cdef class GroupPenalty(BlockPenalty):
     cdef void sweep(self, double negligible) noexcept nogil:
         cdef Py_ssize_t i, a, slot, block
         cdef double curvature, outward, target, t
-        # Without a Gram matrix each block costs a pass over its columns. Newton's method moves them all for less.
-        cdef bint leaves_to_newton = self.convex and not self.working.has_gram and self.newton.took_full_step
         self.take_stock()
         self.ties.clear()
         for i in range(self.n_held):
             block = self.held[i]
-            if self.magnitudes[block] > 0 and leaves_to_newton:
-                continue
             if self.magnitudes[block] == 0:
                 for a in range(self.width(block)):
                     slot = self.slot(block, a)

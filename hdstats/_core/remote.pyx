@@ -28,7 +28,7 @@ cdef class RemoteMatrix(Matrix):
 
     def _load(self, wanted):
         """If that takes a pass, it also brings the columns with the largest products, which tend to be wanted next."""
-        if self.last_products is not None and self.source.lacks(wanted):
+        if self.ahead and self.last_products is not None and self.source.lacks(wanted):
             likely = np.union1d(wanted, np.argpartition(-np.abs(self.last_products), self.ahead)[:self.ahead])
             if self.source.can_keep(len(likely)):
                 self.source.take(None, likely)
@@ -37,7 +37,7 @@ cdef class RemoteMatrix(Matrix):
     cdef int correlate(self, const double* vector, double* out) except -1 nogil:
         Matrix.correlate(self, vector, out)
         with gil:
-            self.last_products = np.array(<double[:self.stored_columns]>(out + self.intercept))
+            self.last_products = np.array(<double[:self.n_columns]>out)[self.intercept:]
         return 0
 
     def many_products(self, vectors):

@@ -21,6 +21,7 @@ cdef class SeparablePenalty(Penalty):
     cdef ActiveSetNewton newton
     cdef double[::1] scales, curvatures
     cdef const double[::1] centres
+    cdef char[::1] settled
     cdef double typical_curvature, least_curvature, least_weight
     cdef bint follows_metric, jumps
 
@@ -30,7 +31,7 @@ cdef class SeparablePenalty(Penalty):
         self.starts = self.members = self.block_of = np.arange(self.n_blocks + 1)
         self.scales, self.gains = np.array(scales), 1 / scales
         self.centres, self.follows_metric = centres, centres is not None
-        self.typical_curvature = typical_curvature
+        self.typical_curvature, self.settled = typical_curvature, np.empty(self.n_blocks, dtype=np.int8)
 
     cdef int attach(self, WorkingSet working) except -1:
         self.working, self.newton = working, ActiveSetNewton(working)
@@ -170,9 +171,9 @@ cdef class SeparablePenalty(Penalty):
         cdef bint is_exact = self.working.has_gram and self.working.loss.quadratic and not self.working.loss.adaptive
         for slot in range(self.working.size):
             gradient = self.working.gradient[slot]
-            self.newton.free[slot] = is_exact and self.is_settled(slot, gradient, negligible)
+            self.settled[slot] = is_exact and self.is_settled(slot, gradient, negligible)
         for slot in range(self.working.size):
-            if self.newton.free[slot]:
+            if self.settled[slot]:
                 continue
             column, beta = self.working.column_at[slot], self.working.beta[slot]
             gain, gradient = self.gains[column], self.working.gradient_at(slot)

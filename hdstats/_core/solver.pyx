@@ -54,7 +54,7 @@ cdef class Solver:
         """
         stays_sparse = isinstance(matrix, SparseMatrix) and isinstance(penalty, SeparablePenalty) and loss.diagonal
         kind = SparseWorkingSet if stays_sparse else WorkingSet
-        if is_tall and isinstance(matrix, DenseMatrix):
+        if is_tall and isinstance(matrix, DenseMatrix) and loss.diagonal:
             kind = TallWorkingSet
         self.reuses_model = not isinstance(matrix, StackedMatrix)  # without a Gram matrix a new one costs little
         self.working = (kind if self.reuses_model else StackedWorkingSet)(matrix, loss)

@@ -7,7 +7,7 @@ cdef class TiedNewton:
     cdef TiedBlocks ties
     cdef BlockPenalty blocks
     cdef WorkingSet working
-    cdef bint factored, took_full_step
+    cdef bint factored
     cdef double[::1, :] factor, images
     cdef double[::1] curvatures, tensions, step, remainder, search, product, change, image
 

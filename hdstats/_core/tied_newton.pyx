@@ -37,7 +37,6 @@ cdef class TiedNewton:
         cdef double before, fraction = 1, first_zero = 1
         # Many wide blocks are as ill-conditioned sideways as outward, so that a factor would not repay its cost.
         self.factored = self.working.has_gram or self.working.size < 3 * self.ties.count or self.ties.count < 50
-        self.took_full_step = False
         if self.ties.count == 0 or (self.factored and not self.factorize()):
             return 0
         if not self.factored:
@@ -49,7 +48,6 @@ cdef class TiedNewton:
         before = self.blocks.value_on(&self.working.beta[0])
         for _ in range(12):
             if self.attempt(fraction, before):
-                self.took_full_step = fraction == 1
                 break
             if fraction > first_zero and (fraction < 3 * first_zero or fraction < 0.02):
                 fraction = first_zero

@@ -195,14 +195,13 @@ class Likelihood(ABC):
         single = Estimate(fit, ~subspace.kept, found.likelihoods, found.scale, method, uncertainty)
         if not (tests and converged and pool is None and self.sample.rows_with_missing(columns).any()):
             return single
-        draws, own = self.sample.imputations(columns, self.imputation_response(fit)), np.arange(len(columns))
+        draws = self.sample.imputations(columns, self.imputation_response(fit))
+
+        def imputed(number: int) -> Estimate | None:
+            return self.on(draws[number]()).estimate(np.arange(len(columns)), method, tests=True)
+
         effort = self.sample.n_rows * len(columns) ** 2 // 10
-        return pooled(
-            single,
-            map_fits(
-                lambda draw: self.on(draw()).estimate(own, method, tests=True), draws, len(draws), effort, "imputation"
-            ),
-        )
+        return pooled(single, map_fits(imputed, range(len(draws)), len(draws), effort, "imputation"))
 
     def imputation_response(self, fit: Fit) -> Floats:
         """The response, on a scale on which the columns depend on it about linearly. NaN where it says nothing."""

@@ -18,7 +18,7 @@ from hdstats.design import Response
 from hdstats.design.stacked import columns_of
 from hdstats.engine.records import Fit
 from hdstats.engine.sample import Sample
-from hdstats.engine.subspace import ColumnPool, Subspace
+from hdstats.engine.subspace import ColumnPool, Subspace, triangle
 
 
 class StackedSample(Sample):
@@ -82,8 +82,10 @@ class StackedSample(Sample):
         return self.plain.rows_with_missing(columns_of(columns, self.width))
 
     def imputations(self, columns: Indices, response: Floats) -> list[Callable[[], Sample]]:
-        draws = self.plain.imputations(columns_of(columns, self.width), response)
-        return [partial(lambda draw: self.of(draw()), draw) for draw in draws]
+        def stacked(draw: Callable[[], Sample]) -> Sample:
+            return self.of(draw())
+
+        return [partial(stacked, draw) for draw in self.plain.imputations(columns_of(columns, self.width), response)]
 
 
 def spread(X: Floats, predictors: Indices, width: int) -> Floats:
@@ -107,6 +109,10 @@ class StackedPool(ColumnPool):
     @cached_property
     def normalized(self) -> Floats:  # type: ignore[override]
         return spread(self.plain.normalized[:, self.places], self.predictors, self.width)
+
+    def _triangle_of(self, positions: Indices) -> Floats:
+        """This pool's own factor is not triangular."""
+        return triangle(self.triangle[:, np.append(positions, -1)])
 
     def span(self, columns: Indices) -> "StackedSubspace":
         found = super().span(columns)

@@ -55,10 +55,15 @@ class ColumnPool:
         scaled *= np.sqrt(sample.weights / sample.n_rows)[:, None]
         self.triangle = triangle(scaled)
 
+    def _triangle_of(self, positions: Indices) -> Floats:
+        if len(positions) == len(self.columns):
+            return self.triangle
+        return triangle(self.triangle[:, np.append(positions, -1)])
+
     def span(self, columns: Indices) -> "Subspace":
         """Both the pool's columns and these are sorted, and include the intercept if there is one."""
         positions = np.searchsorted(self.columns, columns)
-        R = self.triangle if len(columns) == len(self.columns) else triangle(self.triangle[:, np.append(positions, -1)])
+        R = self._triangle_of(positions)
         kept = np.abs(np.diag(R)[:-1]) > _ALIASED
         if not kept.all():
             kept = independent(R[:, :-1])

@@ -43,7 +43,7 @@ class Featurewise:
 
     @computation()
     def fit(self, *, cluster: Any = None) -> FeaturewiseResult:
-        """Fit all features, a block at a time. `joblib.parallel_config` chooses the workers.
+        """Fit all features, a block at a time. `joblib.parallel_config` chooses the workers, but for a Dask array.
 
         Parameters
         ----------

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from hdstats._parallel import as_worker, map_fits
+from hdstats._parallel import map_fits
 from hdstats._typing import Floats
 from hdstats.marginal.counts import Libraries, Trend
 from hdstats.marginal.estimates import Estimates
@@ -55,8 +55,7 @@ class Fitted(NamedTuple):
 
 
 def _of_cells(function: Callable[[Block], Output], cells: Floats) -> Output:
-    with as_worker():
-        return function(Block(cells.T, {}))
+    return function(Block(cells.T, {}))
 
 
 def over_blocks(
@@ -65,7 +64,7 @@ def over_blocks(
     parts, link = features.parts(cells_each), features.link
     if link.assay.remote is not None:
         sets = [part.columns for part in parts]
-        return link.assay.remote.map_columns(partial(_of_cells, function), link.rows[features.rows], sets)
+        return link.assay.remote.map_columns(partial(_of_cells, function), link.rows[features.rows], sets, cells_each)
     return map_fits(
         function, (part.read() for part in parts), len(parts), int(effort * cells_each * len(features)), "block"
     )

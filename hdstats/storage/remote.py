@@ -1,13 +1,14 @@
 """A Dask array, whose chunks stay on the workers. Dask redoes the work of one that dies."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from hdstats._parallel import new_job, run_task
 from hdstats._progress import counted, tally
 from hdstats._typing import Floats, Indices
 from hdstats.storage.base import Moments, Rows
@@ -60,8 +61,14 @@ def _sums(block: np.ndarray, shares: Floats) -> Floats:
     return np.array([origin + first / shares.sum(), second - first**2 / shares.sum()])
 
 
-def _cells(block: np.ndarray, columns: Indices) -> np.ndarray:
-    return block[:, columns]
+def _cells(block: np.ndarray, rows: Rows, columns: Indices) -> np.ndarray:
+    return block[:, columns] if rows is None else block[np.ix_(rows, columns)]
+
+
+def _by_chunk(ends: Indices, positions: Indices) -> dict[int, Indices]:
+    """Positions along one axis, within each chunk that has any."""
+    chunks, starts = np.searchsorted(ends, positions, side="right"), np.append(0, ends)
+    return {int(chunk): positions[chunks == chunk] - starts[chunk] for chunk in np.unique(chunks)}
 
 
 def _joined(parts: list[np.ndarray], n_bands: int, order: Indices) -> np.ndarray:
@@ -128,36 +135,43 @@ class Remote(Fetched):
         overall = origin + totals @ (means - origin)
         return overall, squares.sum(axis=0) + totals @ (means - overall) ** 2
 
-    def _plan(self, columns: Indices) -> tuple[dict[tuple[int, int], tuple[Indices]], Indices]:
-        """The columns that each chunk has of these, and the order in which they then come."""
-        chunks, starts = np.searchsorted(self._column_ends, columns, side="right"), np.append(0, self._column_ends)
-        own = {int(j): (columns[chunks == j] - starts[j],) for j in np.unique(chunks)}
-        return {(i, j): own[j] for i in range(len(self._row_ends)) for j in own}, np.argsort(chunks, kind="stable")
+    def _plan(self, rows: Rows, columns: Indices) -> tuple[dict[tuple[int, int], tuple[Rows, Indices]], int, Indices]:
+        """The cells that each chunk has of these, the number of bands of rows, and the order in which columns come."""
+        down = dict.fromkeys(range(len(self._row_ends))) if rows is None else _by_chunk(self._row_ends, rows)
+        across = _by_chunk(self._column_ends, columns)
+        order = np.argsort(np.searchsorted(self._column_ends, columns, side="right"), kind="stable")
+        return {(i, j): (down[i], across[j]) for i in down for j in across}, len(down), order
 
     def read(self, rows: Rows, columns: Indices) -> Floats:
-        if not len(columns):
-            return np.empty((len(self) if rows is None else len(rows), 0))
-        needed, order = self._plan(columns)
+        if 0 in (shape := (len(self) if rows is None else len(rows), len(columns))):
+            return np.empty(shape)
+        needed, n_bands, order = self._plan(rows, columns)
         parts = self._map(_cells, needed)
-        return _some_rows(_joined([parts[at] for at in needed], len(self._row_ends), order), rows)
+        return _some_rows(_joined([parts[at] for at in needed], n_bands, order), None)
 
-    def map_columns(self, function: Callable[[Floats], Output], rows: Rows, sets: list[Indices]) -> list[Output]:
-        """The function of some rows of each set of columns. It runs on the workers, so that no cell comes back."""
+    def map_columns(
+        self, function: Callable[[Floats], Output], rows: Rows, sets: list[Indices], cells_each: int
+    ) -> list[Output]:
+        """The function of any rows of each set of columns, if a column's work is that of so many cells.
+
+        It runs on the workers, so that no cell comes back.
+        """
         import dask
 
-        shared = dask.delayed([function, rows], traverse=False)  # sent once, and not with each task
-
         def task(own: list[Indices]) -> Any:
-            needed, order = self._plan(np.concatenate(own))
+            needed, n_bands, order = self._plan(None, np.concatenate(own))
             parts = [dask.delayed(_cells, pure=False)(self._blocks[at], *given) for at, given in needed.items()]
-            ends = np.cumsum([len(each) for each in own])
-            return dask.delayed(_applied, pure=False)(shared, parts, len(self._row_ends), order, ends)
+            return dask.delayed(_applied, pure=False)(shared, parts, n_bands, order, np.cumsum(list(map(len, own))))
 
-        most = max(_CELLS_IN_A_TASK // (len(self) * len(sets[0])), 1)
+        most = max(_CELLS_IN_A_TASK // (max(cells_each, len(self)) * len(sets[0])), 1)
         by_chunk = groupby(sets, lambda columns: np.searchsorted(self._column_ends, columns[0], side="right"))
-        tasks = [task(own) for _, together in by_chunk for own in _batches(list(together), most)]
-        parts = _batches(tasks, max(_FEWEST_TASKS, len(tasks) // _PARTS + 1))
-        return [each for part in counted(parts, "part", len(parts)) for done in dask.compute(*part) for each in done]
+        with new_job() as job:
+            shared = dask.delayed([partial(run_task, job, function), rows], traverse=False)  # sent once to each worker
+            tasks = [task(own) for _, together in by_chunk for own in _batches(list(together), most)]
+            parts = _batches(tasks, max(_FEWEST_TASKS, len(tasks) // _PARTS + 1))
+            return [
+                each for part in counted(parts, "part", len(parts)) for done in dask.compute(*part) for each in done
+            ]
 
     def on_rows(self, rows: Indices) -> "Remote":
         return Remote(self.array[rows])

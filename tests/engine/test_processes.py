@@ -61,7 +61,8 @@ y = 2 * X[:, 0] + rng.normal(size=60)
 
 def answers():
     result = hd.LM(y, X, penalty="lasso").fit(select=hd.tuning.CrossValidation(3))
-    return result.tuning, result.debiased()
+    gaps = np.where(X[:, 3:6] > 1, np.nan, X[:, :3])
+    return result.tuning, result.debiased(), hd.LM(y, gaps, penalty=None, missing="impute").fit().bse
 
 with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
     pooled = answers()
@@ -88,7 +89,7 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_package_usable():
 
 
 def test_a_pool_of_processes_gives_the_same_answers():
-    assert run(MULTIPROCESSING, 1) == ["True", "True"]
+    assert run(MULTIPROCESSING, 1) == ["True"] * 3
 
 
 @pytest.mark.parametrize("audience", ["log", "terminal", "notebook"])

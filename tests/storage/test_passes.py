@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import lasso_path
 
 import hdstats as hd
-from hdstats.storage import Dense, Remote
+from hdstats.storage import Dense, Remote, remote
 from hdstats.storage.joined import Joined
 from hdstats.storage.streamed import DenseTiles, Streamed
 
@@ -55,7 +55,7 @@ def test_many_products_are_those_of_the_normalized_columns(storage, intercept):
 def test_a_function_of_columns_gets_them_in_their_order():
     X, rows = np.random.default_rng(0).normal(size=(20, 12)), np.array([3, 3, 19, 0])
     sets = [np.array(each) for each in ([0, 1], [2, 7], [11, 4, 6], [10])]
-    for found, columns in zip(chunked(X).map_columns(np.copy, rows, sets), sets, strict=True):
+    for found, columns in zip(chunked(X).map_columns(np.copy, rows, sets, 1), sets, strict=True):
         assert np.array_equal(found, X[np.ix_(rows, columns)])
 
 
@@ -69,3 +69,15 @@ def test_a_column_is_fetched_once(monkeypatch):
     assert result.refit().pvalues["x5"] < 1e-3
     assert 5 in fetched
     assert len(fetched) == len(set(fetched))
+
+
+def test_only_the_rows_that_are_asked_for_come_back(monkeypatch):
+    X, rows, sizes, cells = np.arange(240.0).reshape(20, 12), np.array([1, 15, 16]), [], remote._cells
+    monkeypatch.setattr(remote, "_cells", lambda *given: sizes.append((part := cells(*given)).size) or part)
+    assert np.array_equal(chunked(X).read(rows, np.array([11, 0, 6])), X[np.ix_(rows, [11, 0, 6])])
+    assert sum(sizes) == 9
+
+
+def test_a_dask_array_without_columns_leaves_the_mean():
+    y = np.arange(9.0)
+    assert_allclose(hd.LM(y, dask.array.from_array(np.empty((9, 0)), chunks=(5, 1))).fit().params, [4])
