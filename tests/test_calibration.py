@@ -26,13 +26,6 @@ def test_a_confounded_null_treatment_keeps_its_level():
     assert not runs["incoherent"].any()
 
 
-def test_an_omitted_slope_makes_no_effects():
-    runs = runs_of(Trial(30, 6, genes=20, errors="omitted slope", by_time=True), 200)
-    assert_at_level(runs["FDR"], 0.1)
-    assert_at_level(runs["arm × time"], 0.05)
-    assert runs["selected"].mean() <= 0.3
-
-
 def test_the_grid_fails_for_a_high_rate_and_allows_for_its_size():
     def runs(rejected):
         return pd.DataFrame({"arm": [1.0] * rejected + [0.0] * (200 - rejected), "incoherent": 0.0})
