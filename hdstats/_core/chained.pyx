@@ -134,8 +134,8 @@ cdef class Table:
         if columns.min() < 0 or columns.max() >= Z.shape[1] or counts.min() < 0 or counts.sum() != len(predictors):
             raise ValueError("The imputer's regressions do not fit its columns.")
         self.Z, self.targets, self.counts, self.guide = Z, targets, counts, guide
-        self.predictors = np.append(predictors, 0)
-        self.gaps = np.flatnonzero(missing.T) % len(Z)
+        # A spare entry gives an empty list an address.
+        self.predictors, self.gaps = np.append(predictors, 0), np.append(np.flatnonzero(missing.T) % len(Z), 0)
         self.gap_starts = np.append(0, np.cumsum(missing.sum(axis=0)))
         self.draws, self.normals = normals is not None, np.append([] if normals is None else normals, 0)
 

@@ -61,5 +61,6 @@ cdef class RemoteMatrix(Matrix):
 
 
 cdef int copy(const double[::1] values, double* out) except -1:
-    memcpy(out, &values[0], values.shape[0] * sizeof(double))
+    if values.shape[0]:
+        memcpy(out, &values[0], values.shape[0] * sizeof(double))
     return 0
