@@ -69,10 +69,13 @@ cdef class FeatureFits:
                 memcpy(&self.columns[0, self.shared], &own[g, 0, 0], own.shape[1] * self.n * sizeof(double))
                 self.weights, self.df = &weights[g % weights.shape[0], 0], df[g]
                 self.ridge = &ridges[g % ridges.shape[0], 0, 0]
-                memcpy(&theta[g, 0], &self.start[0], d * sizeof(double))
-                if search and d and not self.minimize(&theta[g, 0], &hessians[g, 0, 0], &slopes[g, 0, 0, 0]):
-                    continue
-                converged[g] = self.evaluate(&theta[g, 0], NULL if search else &gradients[g, 0]) < INFINITY
+                if d:
+                    memcpy(&theta[g, 0], &self.start[0], d * sizeof(double))
+                    if search and not self.minimize(&theta[g, 0], &hessians[g, 0, 0], &slopes[g, 0, 0, 0]):
+                        continue
+                    converged[g] = self.evaluate(&theta[g, 0], NULL if search else &gradients[g, 0]) < INFINITY
+                else:
+                    converged[g] = self.evaluate(NULL, NULL) < INFINITY
                 rss[g] = self.rss
                 self.invert(&inverses[g, 0, 0])
                 for j in range(k):
@@ -120,7 +123,7 @@ cdef class FeatureFits:
         cdef const double* weights = self.weights
         cdef const double* loadings
         cdef const Py_ssize_t* index
-        cdef double* b = &self.effects[0, j]
+        cdef double* b = &self.effects[0, j] if self.d else NULL
         cdef double* rest = &self.rests[0, j]
         cdef double* weighted = &self.weighted[0, j]
         memcpy(rest, &self.columns[0, j], n * sizeof(double))
